@@ -1,0 +1,6 @@
+"""Evaluate video models. The public API is `framegauge.quality`, `.grounding`, `.report` and `.checks`."""
+
+from framegauge.errors import FramegaugeError
+
+__version__ = "0.1.0"
+__all__ = ["FramegaugeError"]

@@ -1,0 +1,3 @@
+from framegauge.cli.main import main
+
+main()

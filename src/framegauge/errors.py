@@ -1,0 +1,45 @@
+"""Errors whose message is written for the user, and the phrases they share."""
+
+from collections.abc import Collection, Iterable
+
+
+class FramegaugeError(Exception):
+    """Something the user can put right. The message says what."""
+
+
+class VideoError(FramegaugeError):
+    """One video cannot be read or measured. The message leaves naming it to the caller."""
+
+
+class StorageError(FramegaugeError):
+    """Results cannot be saved, so going on would waste work."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for a failure; errors from other libraries keep their type."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, FramegaugeError) else f"{type(error).__name__}: {text[:500]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def require_choice(what: str, value: object, allowed: Collection[str]) -> None:
+    if value not in allowed:
+        raise FramegaugeError(f"Unknown {what} {value!r}. Choose from: {', '.join(allowed)}.")
+
+
+def require_range(what: str, value: float, lowest: float, highest: float) -> None:
+    if not lowest <= value <= highest:
+        raise FramegaugeError(f"{what} must be between {lowest:,} and {highest:,}, not {value}.")
+
+
+def missing_extra(extra: str) -> FramegaugeError:
+    return FramegaugeError(f'This needs the {extra} extra. In the framegauge checkout, run: pip install ".[{extra}]"')

@@ -1,0 +1,13 @@
+"""The largest inputs accepted. Each lies well above real use and bounds memory or time."""
+
+FRAME_SIDE = 8192
+FRAME_PIXELS = 8192 * 4352
+FRAMES = 200_000
+VIDEO_BYTES = 16 * 2**30
+# AMT's correlation volume grows with the square of this.
+WORKING_PIXELS = 1920 * 1088
+TEXT_BYTES = 64 * 2**20
+PROMPT_CHARACTERS = 20_000
+REPLY_CHARACTERS = 1_000_000
+SEGMENTS_PER_VIDEO = 1_000
+SECONDS = 1e7

@@ -1,0 +1,95 @@
+"""Seeded bootstrap intervals and paired tests over videos.
+
+Every score here is a pure function of column sums over a matrix with one row a video, so one resampler serves
+means, rated totals and Macro-F1 alike.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Interval = tuple[float, float]
+Statistic = Callable[[Floats], Floats]
+"""Column sums, with any leading axes, to one score each."""
+
+RESAMPLES = 2000
+SEED = 0
+_CHUNK = 100
+_EXACT_UP_TO = 11
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A score on two runs' shared videos. `difference` is b minus a."""
+
+    a: float
+    b: float
+    difference: float
+    interval: Interval | None
+    p_value: float | None
+
+
+def interval(rows: Floats, statistic: Statistic) -> Interval | None:
+    """The 95% expanded percentile interval, or None under two rows.
+
+    Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t.
+    """
+    from scipy.special import ndtr, stdtrit
+
+    count = len(rows)
+    if count < 2:
+        return None
+    random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
+    share = np.full(count, 1 / count)
+    sums = np.concatenate([random.multinomial(count, share, _CHUNK) @ rows for _ in range(RESAMPLES // _CHUNK)])
+    scores = statistic(sums)
+    tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
+    low, high = np.quantile(scores[np.isfinite(scores)], [tail, 1 - tail], method="nearest")
+    return float(low), float(high)
+
+
+def mean(values: Sequence[float]) -> float | None:
+    return math.fsum(values) / len(values) if values else None
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    # Sorted, so that the order of the files cannot move the interval.
+    return interval(with_counts(np.sort(values)[:, None]), lambda sums: means(sums)[..., 0])
+
+
+def with_counts(values: Floats) -> Floats:
+    """Rows for `means`: the values with NaN as 0, then a 1 for each value present."""
+    return np.hstack([np.nan_to_num(values), np.isfinite(values)])
+
+
+def means(sums: Floats) -> Floats:
+    totals, counts = np.split(sums, 2, axis=-1)
+    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)  # type: ignore[no-any-return]
+
+
+def paired(a: Floats, b: Floats, statistic: Statistic) -> Paired:
+    """Compare two runs whose rows are the same videos. The p-value is two-sided, from swapping a video's rows."""
+
+    def difference(sums: Floats) -> Floats:
+        first, second = np.split(sums, 2, axis=-1)
+        return statistic(second) - statistic(first)
+
+    both = np.hstack([a, b])
+    observed = float(difference(both.sum(0)))
+    count = len(both)
+    p_value = None
+    if count > 1:
+        exact = count <= _EXACT_UP_TO
+        if exact:
+            swaps = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+        else:
+            # The unswapped row counts as one draw, which keeps p above zero.
+            swaps = np.random.RandomState(SEED).randint(0, 2, (RESAMPLES, count), dtype=np.int8)
+            swaps[0] = 0
+        swapped = difference(both.sum(0) + swaps @ (np.hstack([b, a]) - both))
+        p_value = float(np.mean(np.abs(swapped) >= abs(observed) - 1e-12))
+    return Paired(float(statistic(a.sum(0))), float(statistic(b.sum(0))), observed, interval(both, difference), p_value)

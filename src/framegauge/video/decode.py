@@ -1,0 +1,53 @@
+"""Decoding a file into upright frames of one size, timed from the first."""
+
+import struct
+from collections.abc import Generator
+from fractions import Fraction
+from pathlib import Path
+
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from framegauge.errors import VideoError
+from framegauge.video.container import open_video, require_length, require_size
+from framegauge.video.frame import Chain, Converter, Frame
+
+
+def decode(path: Path) -> Generator[Frame, None, None]:
+    with open_video(path) as (container, stream):
+        converter = Converter()
+        step = 1 / nominal_rate(stream)
+        seconds = Fraction(0)
+        turn: Chain = ()
+        size, previous_pts = (0, 0), None
+        for index, picture in enumerate(container.decode(stream)):
+            require_length(index + 1)
+            require_size(picture.width, picture.height)
+            if picture.is_corrupt:
+                raise VideoError(f"frame {index} is damaged")
+            if index == 0:
+                size, turn = (picture.width, picture.height), _turn_upright(picture)
+            elif picture.pts is None or previous_pts is None or picture.pts <= previous_pts or not stream.time_base:
+                seconds += step  # raw streams have no stamps, and joined ones start again
+            else:
+                seconds += (picture.pts - previous_pts) * stream.time_base
+            previous_pts = picture.pts
+            resized = (picture.width, picture.height) != size
+            chain = (f"scale={size[0]}:{size[1]}:flags=bicubic", *turn) if resized else turn
+            yield Frame(converter.filter(picture, chain) if chain else picture, float(seconds), converter, resized)
+
+
+def nominal_rate(stream: VideoStream) -> Fraction:
+    return Fraction(stream.guessed_rate or stream.average_rate or 25)
+
+
+def _turn_upright(picture: VideoFrame) -> Chain:
+    """The filters that apply the display matrix, mirrored ones included."""
+    matrix = picture.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return ()
+    a, b, _, c, d, *_ = struct.unpack("9i", bytes(matrix))
+    transposed = abs(b) > abs(a)
+    across, down = (c, b) if transposed else (a, d)
+    steps = {"transpose=cclock_flip": transposed, "hflip": across < 0, "vflip": down < 0}
+    return tuple(step for step, needed in steps.items() if needed)

@@ -1,0 +1,102 @@
+"""What a video holds, from its packets and first frame. Headers are not trusted."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from framegauge.errors import VideoError
+from framegauge.video.container import open_video, require_length
+from framegauge.video.decode import decode, nominal_rate
+
+_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    frames: int
+    width: int
+    height: int
+    fps: float
+    """The nominal rate where the stamps keep to it, otherwise the mean rate."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def duration(self) -> float:
+        return self.frames / self.fps
+
+    def as_decoded(self, seconds: Sequence[float]) -> "VideoInfo":
+        """Corrected by the times of all frames, for the rare file whose packets and frames differ in number."""
+        if len(seconds) == self.frames:
+            return self
+        return replace(self, frames=len(seconds), fps=_rate(seconds, [self.fps])[0])
+
+
+def scan(path: Path) -> VideoInfo:
+    with open_video(path) as (container, stream):
+        require_length(stream.frames)
+        seconds = _packet_times(container, stream)
+        rates = [float(rate) for rate in (stream.average_rate, nominal_rate(stream)) if rate]
+        pixel_shape = stream.sample_aspect_ratio
+    with closing(decode(path)) as frames:
+        first = next(frames, None)
+    if first is None or not seconds:
+        raise VideoError("the video has no frames")
+
+    fps, constant = _rate(seconds, rates)
+    warnings = []
+    if not constant:
+        warnings.append("variable frame rate: times follow the stamps, but motion is measured from frame to frame")
+    if transfer := _HDR_TRANSFERS.get(first.picture.color_trc):
+        warnings.append(f"tagged HDR ({transfer}): read as 8-bit without tone mapping, so it will look washed out")
+    if pixel_shape and abs(pixel_shape - 1) > 0.02:
+        warnings.append(f"pixels are not square ({pixel_shape}): frames are measured as stored, not as shown")
+    return VideoInfo(len(seconds), first.picture.width, first.picture.height, fps, tuple(warnings))
+
+
+def _packet_times(container: InputContainer, stream: VideoStream) -> list[float]:
+    """The time of each frame that will be shown. Raises if the file ends before it says it does."""
+    step = float(1 / nominal_rate(stream))
+    # MP4 indexes every packet up front; other containers' indexes are partial or come last.
+    indexed = len(stream.index_entries) if container.format.name.startswith("mov") else 0
+    times: list[float] = []
+    packets, end = 0, 0.0
+    for packet in container.demux():
+        if packet.size == 0:
+            continue
+        time = None if packet.pts is None else float(packet.pts * packet.time_base)
+        if time is not None:
+            end = max(end, time + (float(packet.duration * packet.time_base) if packet.duration else step))
+        if packet.stream_index != stream.index:
+            continue
+        packets += 1
+        require_length(packets)
+        if packet.is_corrupt and not container.format.name.startswith("mpegts"):  # joining streams sets it too
+            raise VideoError(f"the file is cut off or damaged at frame {packets}")
+        if not packet.is_discard:  # an edit list hides what was trimmed
+            times.append(len(times) * step if time is None else time)
+
+    if container.format.name == "avi":
+        indexed, packets = stream.frames, max(packets, round(end / step))  # dropped frames have no packet
+    if packets < indexed:
+        raise VideoError(f"the file is cut off: it holds {packets} of {indexed} frames")
+    if container.format.name.startswith(("matroska", "flv")) and container.duration:
+        promised = container.duration / 1e6
+        last_gap = float(np.diff(sorted(times)).max(initial=step))
+        if end < promised - max(1.5 * last_gap, 0.1):
+            raise VideoError(f"the file is cut off: it ends at {end:.2f} s of {promised:.2f} s")
+    return sorted(times)
+
+
+def _rate(seconds: Sequence[float], nominal: list[float]) -> tuple[float, bool]:
+    """The frame rate, and whether it is constant."""
+    times = np.asarray(seconds) - seconds[0]
+    for rate in nominal:
+        if np.abs(times * rate - np.arange(len(times))).max() < 0.5:
+            return rate, True
+    gap = float(np.median(np.diff(times))) or 1 / nominal[-1]
+    return len(times) / (float(times[-1]) + gap), False

@@ -1,0 +1,142 @@
+"""The views that metrics ask for. Resizing is part of a metric's definition, so each recipe is exact."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from framegauge import limits
+from framegauge.errors import VideoError
+from framegauge.video.frame import Frame, View
+
+Pixels = NDArray[Any]
+
+# FFmpeg's AVColorSpace and AVColorRange values.
+_MATRICES = {1: "bt709", 4: "bt601", 5: "bt601", 6: "bt601", 7: "bt709", 9: "bt2020", 10: "bt2020"}
+_FULL_RANGE = 2
+
+
+@dataclass(frozen=True)
+class WorkingSize:
+    """HeliosBench's `--width` and `--height` settings."""
+
+    width: int = 640
+    height: int = 384
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+    def of(self, frame: Frame) -> tuple[int, int]:
+        aspect = frame.picture.width / frame.picture.height
+        # The settings choose the branch, not the source: by default, portrait video is 640 wide too.
+        wide = self.width > self.height
+        sides = (self.width, int(self.width / aspect)) if wide else (int(self.height * aspect), self.height)
+        width, height = (2 * round(side / 2) for side in sides)
+        if min(width, height) < 2 or width * height > limits.WORKING_PIXELS:
+            raise VideoError(
+                f"its shape gives a working size of {width}x{height}; the limit is {limits.WORKING_PIXELS:,} pixels"
+            )
+        return width, height
+
+
+@dataclass(frozen=True)
+class Yuv:
+    """A yuv420p picture, left unconverted because it is half the size of RGB on its way to a device."""
+
+    planes: Pixels
+    matrix: str
+    full_range: bool
+
+    @property
+    def nbytes(self) -> int:
+        return self.planes.nbytes
+
+
+@dataclass(frozen=True)
+class WorkingYuv:
+    """Scaled by FFmpeg's fast bilinear filter to the working size."""
+
+    size: WorkingSize
+
+    def render(self, frame: Frame) -> Yuv:
+        width, height = self.size.of(frame)
+        source = frame.picture
+        is_rgb = source.format.is_rgb or source.format.has_palette
+        full_range = not is_rgb and source.color_range == _FULL_RANGE
+        # Left to itself, FFmpeg would choose the range, and the matrix for RGB, without telling us.
+        to_yuv = (
+            "scale=out_color_matrix=bt601:out_range=tv" if is_rgb else f"scale=out_range={'pc' if full_range else 'tv'}"
+        )
+        chain = (to_yuv, "format=yuv420p") if source.format.name != "yuv420p" else ()
+        scaled = frame.converter.filter(source, (*chain, f"scale={width}:{height}:flags=fast_bilinear"))
+        untagged = "bt601" if height < 720 else "bt709" if height <= 1080 else "bt2020"
+        matrix = "bt601" if is_rgb else _MATRICES.get(source.colorspace, untagged)
+        return Yuv(scaled.to_ndarray(), matrix, full_range)
+
+
+@dataclass(frozen=True)
+class SourceRgb:
+    def render(self, frame: Frame) -> Pixels:
+        return frame.converter.rgb(frame.picture).to_ndarray()
+
+
+@dataclass(frozen=True)
+class WorkingRgb:
+    """FFmpeg's RGB, resized bilinearly by OpenCV to the working size."""
+
+    size: WorkingSize
+
+    def render(self, frame: Frame) -> Pixels:
+        return cv2.resize(frame.view(SourceRgb()), self.size.of(frame), interpolation=cv2.INTER_LINEAR)
+
+
+@dataclass(frozen=True)
+class LongSideRgb:
+    """FFmpeg's RGB, resized by area so that its long side has this many pixels."""
+
+    pixels: int
+
+    def render(self, frame: Frame) -> Pixels:
+        width, height = frame.picture.width, frame.picture.height
+        long = max(width, height)
+        size = [max(1, side * self.pixels // long) for side in (width, height)]
+        return cv2.resize(frame.view(SourceRgb()), size, interpolation=cv2.INTER_AREA)
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A small RGB picture straight from FFmpeg's scaler: cheap enough for every frame."""
+
+    pixels: int
+
+    def render(self, frame: Frame) -> Pixels:
+        width, height = frame.picture.width, frame.picture.height
+        width, height = (2 * max(1, round(side * self.pixels / max(width, height) / 2)) for side in (width, height))
+        chain = (f"scale={width}:{height}:flags=area+accurate_rnd+full_chroma_int", "format=rgb24")
+        return frame.converter.filter(frame.picture, chain).to_ndarray()
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Another view passed through a function, on the decoding thread."""
+
+    base: View
+    function: Callable[[Pixels], Any]
+
+    def render(self, frame: Frame) -> Any:
+        return self.function(frame.view(self.base))
+
+
+def to_jpeg(rgb: Pixels, quality: int = 95) -> bytes:
+    _, data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return data.tobytes()
+
+
+def from_jpeg(data: bytes) -> Pixels:
+    bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+    if bgr is None:
+        raise VideoError("a stored frame is not a readable image")
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
