@@ -1,0 +1,105 @@
+"""AMT-S: the frame halfway between two others, and how far a real frame is from it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from framegauge.errors import VideoError
+from framegauge.models import checkpoint
+from framegauge.models.amt_blocks import Correlation, Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.device import Device
+from framegauge.models.sampling import warp
+from framegauge.video.views import Pixels
+
+_CANDIDATES = 3
+# The coarsest correlation level is 1/64 of the padded picture.
+_SMALLEST_SIDE = 49
+
+
+class AmtS(nn.Module):
+    """Flows are kept as one tensor of four channels: to the first image, then to the second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.feat_encoder = MatchingEncoder()
+        self.encoder = nn.ModuleDict(
+            {
+                f"pyramid{level}": nn.Sequential(unit(inputs, outputs, stride=2), unit(outputs, outputs))
+                for level, (inputs, outputs) in enumerate(pairwise((3, 20, 32, 44, 56)), 1)
+            }
+        )
+        self.decoder4, self.update4 = Decoder(113, 112, 48), Update(44, ratio=1)
+        self.decoder3, self.update3 = Decoder(136, 132, 36), Update(32, ratio=2)
+        self.decoder2, self.update2 = Decoder(100, 96, 24), Update(20, ratio=4)
+        self.decoder1 = Decoder(64, 60, 8 * _CANDIDATES)
+        self.comb_block = nn.Sequential(conv(9, 18), nn.PReLU(18), conv(18, 3))
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        """Images in 0..1, with sides that are multiples of 16."""
+        centre = (first.mean((1, 2, 3), keepdim=True) + second.mean((1, 2, 3), keepdim=True)) / 2
+        first, second = first - centre, second - centre
+        x = torch.cat([first, second]).contiguous(memory_format=torch.channels_last)
+        matching = self.feat_encoder(x).chunk(2)
+        correlations = Correlation(*matching), Correlation(*reversed(matching))
+        pyramid = []
+        for level in self.encoder.values():
+            x = level(x)
+            pyramid.append(x.chunk(2))
+
+        coarsest = pyramid.pop()
+        output = self.decoder4(*coarsest, torch.full_like(coarsest[0][:, :1], 0.5))
+        flows = output[:, :4]
+        for update, decoder in (
+            (self.update4, self.decoder3),
+            (self.update3, self.decoder2),
+            (self.update2, self.decoder1),
+        ):
+            more_features, more_flow = update(output[:, 4:], flows, *correlations)
+            features, flows = output[:, 4:] + more_features, flows + more_flow
+            from_first, from_second = pyramid.pop()
+            output = decoder(features, warp(from_first, flows[:, :2]), warp(from_second, flows[:, 2:]), flows)
+            flows = 2 * scale(flows, 2)
+            if pyramid:
+                flows = flows + output[:, :4]
+        return self._blend(first.contiguous(), second.contiguous(), centre, flows.contiguous(), output.contiguous())
+
+    def _blend(self, first: Tensor, second: Tensor, centre: Tensor, flows: Tensor, output: Tensor) -> Tensor:
+        parts = (part.chunk(_CANDIDATES, 1) for part in output.split([6, 6, 3, 9], 1))
+        candidates = [
+            torch.lerp(warp(second, flows[:, 2:] + to_second), warp(first, flows[:, :2] + to_first), mask.sigmoid())
+            .add_(residual)
+            .add_(centre)
+            for to_first, to_second, mask, residual in zip(*parts, strict=True)
+        ]
+        blended: Tensor = torch.stack(candidates).mean(0) + self.comb_block(join(*candidates))
+        return blended.clamp(0, 1)
+
+
+class Interpolator:
+    def __init__(self, weights: Path, device: Device) -> None:
+        self._device = device
+        with checkpoint.loading(weights):
+            self.network = checkpoint.build(AmtS, checkpoint.read(weights)["state_dict"])
+        self.network.to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def errors(self, triples: Sequence[Sequence[Pixels]]) -> Tensor:
+        """For each triple of RGB frames, the mean absolute error, in 0..255, of predicting its middle one."""
+        height, width, _ = triples[0][0].shape
+        if min(height, width) < _SMALLEST_SIDE:
+            raise VideoError(f"the working size of {width}x{height} is too small for AMT")
+        rows, columns = -height % 16, -width % 16
+        top, left = rows // 2, columns // 2
+        with self._device.inference():
+            first, middle, last = (
+                self._device.upload(frames).permute(0, 3, 1, 2) for frames in zip(*triples, strict=True)
+            )
+            padding = (left, columns - left, top, rows - top)
+            ends = [functional.pad(frames / 255, padding, mode="replicate") for frames in (first, last)]
+            with self._device.reduced():
+                predicted: Tensor = self.network(*ends)[..., top : top + height, left : left + width]
+            # Truncated as a float: a cast to uint8 would turn a NaN into a score.
+            return ((predicted * 255).floor_() - middle).abs_().mean((1, 2, 3))

@@ -1,0 +1,85 @@
+"""CLIP's image tower, with LAION's aesthetic head on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from framegauge.models import checkpoint, colour, linear, transformer
+from framegauge.models.checkpoint import Tensors
+from framegauge.models.device import Device
+from framegauge.video.views import Yuv
+
+SIDE, PATCH = 224, 14
+_MEAN = (0.48145466, 0.4578275, 0.40821073)
+_DEVIATION = (0.26862954, 0.26130258, 0.27577711)
+
+
+def preprocess(rgb: Tensor, device: Device, rounded: bool) -> Tensor:
+    """Float RGB in 0..255, channels first, to the network's input."""
+    height, width = rgb.shape[-2:]
+    size = [int(SIDE * side / min(height, width)) for side in (height, width)]
+    resized = functional.interpolate(rgb, size, mode="bicubic", align_corners=False)
+    top, left = (round((side - SIDE) / 2) for side in size)
+    crop = resized[..., top : top + SIDE, left : left + SIDE]
+    if rounded:
+        crop = crop.clamp(0, 255).round()
+    mean, deviation = device.constant([_MEAN, _DEVIATION])[..., None, None]
+    return (crop / 255 - mean) / deviation
+
+
+class VisionTower(nn.Module):
+    """Embeds images, or clips of `frames` images as one sequence."""
+
+    def __init__(self, width: int, depth: int, embedding: int, frames: int | None = None) -> None:
+        super().__init__()
+        self.conv1 = (
+            nn.Conv3d(3, width, (1, PATCH, PATCH), bias=False) if frames else nn.Conv2d(3, width, PATCH, bias=False)
+        )
+        self.class_embedding = transformer.parameter(width)
+        self.positional_embedding = transformer.parameter((SIDE // PATCH) ** 2 + 1, width)
+        self.temporal_positional_embedding = transformer.parameter(1, frames, width) if frames else None
+        self.ln_pre, self.ln_post = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.transformer = transformer.Transformer(width, depth)
+        self.proj = transformer.parameter(width, embedding)
+
+    @classmethod
+    def load(cls, tensors: Tensors, device: Device, frames: int | None = None) -> "VisionTower":
+        width, embedding = tensors["proj"].shape
+        depth = transformer.depth(tensors)
+        tower = checkpoint.build(lambda: cls(width, depth, embedding, frames), transformer.adapted(tensors))
+        linear.prepare(tower, device)
+        return tower
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = functional.conv2d(images, self.conv1.weight.view(-1, 3, PATCH, PATCH), stride=PATCH)
+        x = patches.flatten(2).transpose(1, 2) + self.positional_embedding[1:]
+        if (times := self.temporal_positional_embedding) is not None:
+            x = (x.unflatten(0, (-1, times.shape[1])) + times[:, :, None]).flatten(1, 2)
+        first = (self.class_embedding + self.positional_embedding[0]).expand(len(x), 1, -1)
+        x = self.transformer(self.ln_pre(torch.cat([first, x], 1)), first_only=True)
+        embedding: Tensor = self.ln_post(x[:, 0]) @ self.proj
+        return embedding.float()
+
+
+class AestheticPredictor:
+    def __init__(self, clip: Path, head: Path, device: Device) -> None:
+        self._device = device
+        with checkpoint.loading(clip):
+            self._tower = VisionTower.load(checkpoint.under("visual.", checkpoint.read(clip)), device)
+        with checkpoint.loading(head):
+            embedding = self._tower.proj.shape[1]
+            self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head)).to(device.place)
+
+    def embed(self, rgb: Tensor) -> Tensor:
+        images = preprocess(rgb, self._device, rounded=False)
+        with self._device.reduced():
+            return self._tower.forward(images)
+
+    def __call__(self, frames: Sequence[Yuv]) -> Tensor:
+        """LAION's 1 to 10 rating of each frame."""
+        with self._device.inference():
+            embeddings = self.embed(colour.to_rgb(frames, self._device).float())
+            return self._head.forward(functional.normalize(embeddings, dim=-1))[:, 0]

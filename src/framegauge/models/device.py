@@ -1,0 +1,85 @@
+"""A torch device with its precision: uploads that do not wait, and the settings that inference runs under."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from framegauge.errors import FramegaugeError
+
+
+@dataclass(frozen=True)
+class Device:
+    place: torch.device
+    dtype: torch.dtype = torch.float32
+
+    @classmethod
+    def named(cls, name: str, precision: str) -> "Device":
+        place = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+        if place.type == "cuda" and (place.index or 0) >= torch.cuda.device_count():
+            raise FramegaugeError(
+                f"There is no {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu."
+            )
+        if place.type == "mps" and not torch.backends.mps.is_available():
+            raise FramegaugeError("PyTorch sees no mps device. Try --device cpu.")
+        return cls(place, getattr(torch, precision))
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.place.type == "cpu"
+
+    def upload(self, arrays: Sequence[NDArray[Any]]) -> torch.Tensor:
+        """Stack arrays on the device. Pinned memory lets the copy queue behind running work."""
+        dtype = torch.from_numpy(np.empty(0, arrays[0].dtype)).dtype
+        staged = torch.empty((len(arrays), *arrays[0].shape), dtype=dtype, pin_memory=self.place.type == "cuda")
+        np.stack(arrays, out=staged.numpy())
+        return staged.to(self.place, non_blocking=self.place.type == "cuda")
+
+    def constant(self, values: Any, dtype: Any = np.float32) -> torch.Tensor:
+        """Like `torch.tensor(values, device=...)`, which would wait for the device."""
+        return self.upload([np.asarray(values, dtype)])[0]
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """No gradients, and true float32 whatever a training loop around us has set."""
+        with ExitStack() as stack:
+            stack.enter_context(torch.inference_mode())
+            stack.enter_context(self._autocast(enabled=False))
+            if self.place.type == "cuda":
+                stack.enter_context(_without_tf32())
+            try:
+                yield
+            except torch.OutOfMemoryError as error:
+                raise MemoryError(f"{self.place} ran out of memory") from error
+
+    def reduced(self) -> AbstractContextManager[Any]:
+        """Run matrix work at the chosen precision."""
+        return self._autocast(enabled=self.dtype != torch.float32)
+
+    def _autocast(self, enabled: bool) -> AbstractContextManager[Any]:
+        if not torch.amp.is_autocast_available(self.place.type):
+            return nullcontext()
+        return torch.autocast(self.place.type, torch.float16, enabled=enabled)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """cuDNN rounds float32 convolutions to ten bits unless told not to."""
+    cudnn: Any = torch.backends.cudnn
+    switches: list[tuple[Any, str, Any]] = (
+        [(cudnn.conv, "fp32_precision", "ieee"), (torch.backends.cuda.matmul, "fp32_precision", "ieee")]
+        if hasattr(cudnn, "conv")  # PyTorch 2.9 replaced the older switches
+        else [(cudnn, "allow_tf32", False), (torch.backends.cuda.matmul, "allow_tf32", False)]
+    )
+    before = [getattr(owner, name) for owner, name, _ in switches]
+    try:
+        for owner, name, value in switches:
+            setattr(owner, name, value)
+        yield
+    finally:
+        for (owner, name, _), value in zip(switches, before, strict=True):
+            setattr(owner, name, value)

@@ -1,0 +1,73 @@
+"""A CLIP- or SigLIP-like model from transformers: images and texts as unit vectors in one space."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from framegauge.errors import FramegaugeError
+from framegauge.models import linear, pretrained
+from framegauge.models.device import Device
+from framegauge.models.weights import Weights
+from framegauge.video.views import Pixels
+
+
+class DualEncoder:
+    def __init__(self, weights: Weights, device: Device, trust_remote_code: bool) -> None:
+        self._device = device
+        options = {"trust_remote_code": trust_remote_code}
+        with pretrained.loading(weights):
+            self._model = pretrained.load_model(transformers.AutoModel, weights, torch.float32, trust_remote_code)
+            if not (hasattr(self._model, "get_image_features") and hasattr(self._model, "get_text_features")):
+                raise FramegaugeError("it is not a dual encoder such as CLIP or SigLIP")
+            # The default back end, and with it the pixels, depends on what is installed.
+            self._processor = transformers.AutoImageProcessor.from_pretrained(weights.path, backend="pil", **options)
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(weights.path, **options)
+            if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # built empty when its files are absent
+                raise FramegaugeError("its tokenizer files are missing")
+            positions = self._model.config.text_config.max_position_embeddings
+        self._context = min(positions, self._tokenizer.model_max_length)
+        linear.prepare(self._model, device)
+
+    def preprocess(self, rgb: Pixels) -> dict[str, Pixels]:
+        inputs = self._processor(images=Image.fromarray(rgb), return_tensors="np")
+        return {name: np.asarray(values)[0] for name, values in inputs.items()}
+
+    def embed_images(self, images: Sequence[dict[str, Pixels]]) -> Tensor:
+        with self._device.inference(), self._device.reduced():
+            inputs = {name: self._device.upload([image[name] for image in images]) for name in images[0]}
+            return _unit(self._model.get_image_features(**inputs))
+
+    def embed_text(self, text: str) -> Pixels:
+        """The whole text: one too long for the model is embedded in pieces, averaged by their length."""
+        pieces = self._pieces(text)
+        tokens = self._tokenizer(
+            pieces, padding="max_length", max_length=self._context, truncation=True, return_tensors="pt"
+        )
+        with self._device.inference(), self._device.reduced():
+            embeddings = _unit(self._model.get_text_features(**tokens.to(self._device.place))).cpu().numpy()
+        mean: Pixels = np.average(embeddings, axis=0, weights=[self._length(piece) for piece in pieces])
+        return (mean / np.linalg.norm(mean)).astype(np.float32)  # type: ignore[no-any-return]
+
+    def _pieces(self, text: str) -> list[str]:
+        """Halve the text until each piece fits: at a sentence's end if it has one, else at a space."""
+        if self._length(text) <= self._context or len(text) < 2:
+            return [text]
+        for boundary in (r"(?<=[.!?;])\s+(?=\S)|(?<=\u3002)(?=.)", r"(?<=\S)\s+(?=\S)", r"(?<=.)(?=.)"):
+            if cuts := [match.start() for match in re.finditer(boundary, text, re.DOTALL)]:
+                break
+        cut = min(cuts, key=lambda position: abs(position - len(text) / 2))
+        return self._pieces(text[:cut].strip()) + self._pieces(text[cut:].strip())
+
+    def _length(self, text: str) -> int:
+        return len(self._tokenizer(text, verbose=False)["input_ids"])
+
+
+def _unit(output: Any) -> Tensor:
+    return functional.normalize(output.pooler_output.float(), dim=-1)

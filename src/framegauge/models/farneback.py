@@ -1,0 +1,93 @@
+"""Farnebäck flow as batched tensor operations, equal to OpenCV's with the settings in `flow.py`."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from framegauge.models.device import Device
+from framegauge.models.sampling import displaced, sample
+
+LEVELS, WINDOW, ITERATIONS, POLY_RADIUS, POLY_SIGMA = 3, 15, 3, 5, 1.2
+_SMALLEST_SIDE = 32
+_EDGE_WEIGHTS = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
+
+
+def farneback(greys: Tensor, first: Tensor, second: Tensor, device: Device) -> Tensor:
+    """The flow from `greys[first]` to `greys[second]`. A frame in two pairs is expanded once."""
+    greys = greys[:, None].float()
+    height, width = greys.shape[-2:]
+    coarsest = max(k for k in range(LEVELS + 1) if k == 0 or min(height, width) / 2**k >= _SMALLEST_SIDE)
+    flow = greys.new_zeros(len(first), 2, 1, 1)
+    for level in range(coarsest, -1, -1):
+        size = round(height / 2**level), round(width / 2**level)
+        polynomials = _expand(_resize(_blur(greys, level, device), size), device)
+        flow = 2 * _resize(flow, size)
+        before, after, edges = polynomials[first], polynomials[second], _edge_weights(size, device)
+        for _ in range(ITERATIONS):
+            flow = _refine(flow, before, after, edges)
+    return flow
+
+
+def _resize(x: Tensor, size: tuple[int, int]) -> Tensor:
+    return x if x.shape[-2:] == size else functional.interpolate(x, size, mode="bilinear", align_corners=False)
+
+
+def _blur(images: Tensor, level: int, device: Device) -> Tensor:
+    sigma = (2**level - 1) / 2
+    taps = max(3, round(5 * sigma) | 1)
+    kernel = device.constant(cv2.getGaussianKernel(taps, sigma))
+    padded = functional.pad(images, [taps // 2] * 4, mode="reflect")
+    return functional.conv2d(functional.conv2d(padded, kernel.view(1, 1, 1, -1)), kernel.view(1, 1, -1, 1))
+
+
+def _expand(images: Tensor, device: Device) -> Tensor:
+    """The coefficients of x, y, x², y² and xy in a quadratic fitted around each pixel."""
+    down, across = _expansion_filters(device)
+    # The filters ignore a constant; removing one keeps float32 from cancelling large sums.
+    padded = functional.pad(images - 128, [POLY_RADIUS] * 4, mode="replicate")
+    return functional.conv2d(functional.conv2d(padded, down), across)
+
+
+@cache
+def _expansion_filters(device: Device) -> tuple[Tensor, Tensor]:
+    """Weighted least squares as two separable passes: three moments down the columns, then five sums across."""
+    offsets = np.arange(-POLY_RADIUS, POLY_RADIUS + 1.0)
+    gaussian = np.exp(-(offsets**2) / (2 * POLY_SIGMA**2))
+    moments = np.stack([gaussian * offsets**power for power in range(3)]) / gaussian.sum()
+    powers = [(0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1)]  # of x and of y
+    gram = [[(moments[x] @ offsets**i) * (moments[y] @ offsets**j) for i, j in powers] for x, y in powers]
+    across = np.zeros((5, 3, len(offsets)))
+    for weights, (x, y) in zip(np.linalg.inv(gram)[1:].T, powers, strict=True):
+        across[:, y] += weights[:, None] * moments[x]
+    return device.constant(moments[:, None, :, None]), device.constant(across[:, :, None])
+
+
+def _edge_weights(size: tuple[int, int], device: Device) -> Tensor:
+    def along(length: int) -> Tensor:
+        from_start = np.ones(length)
+        from_start[: len(_EDGE_WEIGHTS)] = _EDGE_WEIGHTS[:length]
+        return device.constant(from_start * from_start[::-1])
+
+    return along(size[0])[:, None] * along(size[1])
+
+
+def _refine(flow: Tensor, before: Tensor, after: Tensor, edges: Tensor) -> Tensor:
+    height, width = flow.shape[-2:]
+    x, y = displaced(flow)
+    inside = ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]
+    after = sample(after, x, y, "border")
+    bx, by = ((before[:, :2] - after[:, :2] * inside) / 2).unbind(1)
+    xx, yy, xy = torch.where(inside, (before[:, 2:] + after[:, 2:]) / 2, before[:, 2:]).unbind(1)
+    xy = xy / 2
+    u, v = flow.unbind(1)
+    dx, dy = bx + xx * u + xy * v, by + xy * u + yy * v
+    products = [xx * xx + xy * xy, (xx + yy) * xy, yy * yy + xy * xy, xx * dx + xy * dy, xy * dx + yy * dy]
+
+    padded = functional.pad(torch.stack(products, 1) * edges.square(), [WINDOW // 2] * 4, mode="replicate")
+    averaged = functional.avg_pool2d(functional.avg_pool2d(padded, (1, WINDOW), 1), (WINDOW, 1), 1)
+    gxx, gxy, gyy, tx, ty = averaged.unbind(1)
+    return torch.stack([gyy * tx - gxy * ty, gxx * ty - gxy * tx], 1) / (gxx * gyy - gxy * gxy + 1e-3)[:, None]

@@ -1,0 +1,38 @@
+"""Loading a transformers model strictly and quietly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers.utils import logging
+
+from framegauge.errors import FramegaugeError, describe, listed
+from framegauge.models.weights import Weights
+
+
+@contextmanager
+def loading(weights: Weights) -> Iterator[None]:
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:
+        cause = describe(error)
+        if "trust_remote_code" in str(error):
+            cause = "it needs to run its own Python code. If you trust it, pass --trust-remote-code."
+        raise FramegaugeError(f"Cannot load {weights.name}: {cause}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_model(auto_class: Any, weights: Weights, dtype: Any, trust_remote_code: bool) -> Any:
+    model, report = auto_class.from_pretrained(
+        weights.path, dtype=dtype, weights_only=True, trust_remote_code=trust_remote_code, output_loading_info=True
+    )
+    # transformers would fill these with random numbers and go on.
+    if report["missing_keys"]:
+        raise FramegaugeError(f"missing tensors: {listed(sorted(report['missing_keys']), 4)}")
+    return model.eval()

@@ -1,0 +1,63 @@
+"""The transformer that CLIP and ViCLIP share. Attribute names are those of the official tensors."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from framegauge.models import linear
+from framegauge.models.checkpoint import Tensors
+
+_HEAD_WIDTH = 64
+_GELU_GAIN = 1.702
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.ln_1, self.ln_2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attn = nn.ModuleDict({"in_proj": nn.Linear(width, 3 * width), "out_proj": nn.Linear(width, width)})
+        self.mlp = nn.ModuleDict({"c_fc": nn.Linear(width, 4 * width), "c_proj": nn.Linear(4 * width, width)})
+
+    def forward(self, x: Tensor, causal: bool, first_only: bool) -> Tensor:
+        heads = self.attn["in_proj"](self.ln_1(x)).unflatten(-1, (3, -1, _HEAD_WIDTH))
+        query, key, value = heads.permute(2, 0, 3, 1, 4)
+        if first_only:
+            x, query = x[:, :1], query[:, :, :1]
+        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+        x = x + self.attn["out_proj"](attended.transpose(1, 2).flatten(2))
+        return x.add_(self.mlp["c_proj"](linear.with_silu(self.mlp["c_fc"], self.ln_2(x))))
+
+
+class Transformer(nn.Module):
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.resblocks = nn.ModuleList(Block(width) for _ in range(depth))
+
+    def forward(self, x: Tensor, causal: bool = False, first_only: bool = False) -> Tensor:
+        """With `first_only`, the last block works on the class token alone, since nothing else is read."""
+        for number, block in enumerate(self.resblocks, 1):
+            x = block(x, causal, first_only and number == len(self.resblocks))
+        return x
+
+
+def depth(tensors: Mapping[str, Tensor]) -> int:
+    return 1 + max(int(name.split(".")[2]) for name in tensors if name.startswith("transformer.resblocks."))
+
+
+def adapted(tensors: Tensors) -> Tensors:
+    """Official tensors as `Block` wants them.
+
+    `z * sigmoid(g z)` is `silu(g z) / g`: with g folded into the layers around it, the activation is one fused kernel.
+    """
+    gains = {"c_fc.weight": _GELU_GAIN, "c_fc.bias": _GELU_GAIN, "c_proj.weight": 1 / _GELU_GAIN}
+    result = {}
+    for name, tensor in tensors.items():
+        gain = gains.get(name.partition(".mlp.")[2])
+        result[name.replace("in_proj_", "in_proj.")] = tensor if gain is None else tensor.float() * gain
+    return result
+
+
+def parameter(*shape: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape))

@@ -1,0 +1,122 @@
+"""Finding weights on disk or on Hugging Face, and identifying them by content."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import FramegaugeError, describe
+
+_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
+_FORMATS = ("*.safetensors", "pytorch_model*.bin")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A weights file or model folder. `official` is None where no published hash exists to compare with."""
+
+    name: str
+    path: Path
+    sha256: str
+    official: bool | None = None
+
+    def require_same_here(self) -> None:
+        """For a worker on another machine, whose disk may hold something else at the same path."""
+        if not self.path.exists() or _content_hash(self.path) != self.sha256:
+            raise FramegaugeError(f"A worker finds {self.path} missing or different. Put it on shared storage.")
+
+
+@dataclass(frozen=True)
+class PublishedFile:
+    place: str
+    """Its path inside a checkpoints folder."""
+    sha256: str
+    megabytes: int
+    licence: str
+    repository: str
+    name_in_repository: str
+
+    def cached(self) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.repository, self.name_in_repository)
+        return Path(cached) if isinstance(cached, str) else None
+
+    def download(self) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return Path(hf_hub_download(self.repository, self.name_in_repository))
+        except Exception as error:
+            raise FramegaugeError(f"Cannot download {self.name_in_repository} ({type(error).__name__}).") from error
+
+    @property
+    def url(self) -> str:
+        return f"https://huggingface.co/{self.repository}/resolve/main/{self.name_in_repository}"
+
+    def identify(self, path: Path) -> Weights:
+        sha256 = _content_hash(path)
+        return Weights(self.place, path.absolute(), sha256, sha256 == self.sha256)
+
+
+def hub_model(name: str) -> Weights:
+    """A transformers model, by folder or by name. One already in the cache is used without asking for a newer one."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        folder = cached_model(name) or _download_model(name)
+    if not _is_whole(folder):
+        raise FramegaugeError(f"{name} is not a whole transformers model: it needs config.json and all its weights.")
+    return Weights(name, folder.absolute(), _content_hash(folder))
+
+
+def cached_model(name: str) -> Path | None:
+    from huggingface_hub import snapshot_download
+
+    for weights in _FORMATS:
+        with suppress(OSError, ValueError):
+            folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, weights], local_files_only=True))
+            if _is_whole(folder):
+                return folder
+    return None
+
+
+def _download_model(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        for weights in _FORMATS:
+            folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, weights]))
+            if _is_whole(folder):
+                break
+    except Exception as error:
+        raise FramegaugeError(
+            f"{name} is not a folder, and cannot be downloaded from Hugging Face ({type(error).__name__}). "
+            "Check the name and the connection, or give the path of a folder that holds the model."
+        ) from error
+    return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    found = _weight_files(folder)
+    shards: set[str] = set()
+    for index in folder.glob(f"*{found[0].suffix}.index.json") if found else ():
+        shards.update(json.loads(index.read_bytes())["weight_map"].values())
+    return (folder / "config.json").is_file() and bool(found) and shards <= {path.name for path in found}
+
+
+def _weight_files(folder: Path) -> list[Path]:
+    return next((found for pattern in _FORMATS if (found := sorted(folder.glob(pattern)))), [])
+
+
+def _content_hash(path: Path) -> str:
+    try:
+        if not path.is_dir():
+            return files.sha256(path)
+        members = _weight_files(path) + sorted(member for pattern in _SETTINGS for member in path.glob(pattern))
+        members = [member for member in members if not member.name.startswith(".")]
+        with ThreadPoolExecutor(4) as pool:
+            return files.digest(dict(zip((m.name for m in members), pool.map(files.sha256, members), strict=True)))
+    except OSError as error:
+        raise FramegaugeError(f"Cannot read {path}: {describe(error)}") from error
