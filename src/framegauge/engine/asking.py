@@ -1,0 +1,104 @@
+"""Asking a chat model: replies are stored before anything parses them, and a stored one is not asked for again."""
+
+import queue
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Self
+
+from framegauge.engine.metric import Metric
+from framegauge.engine.store import Store
+from framegauge.errors import FramegaugeError, StorageError
+from framegauge.models.chat import ChatModel, ChatRefusedError, Reply, Request
+
+_PENDING_BYTES = 64 * 2**20
+_ATTEMPTS = 3
+_FAILURES_IN_A_ROW = 16
+
+
+class AskingMetric(Metric):
+    """Its `measure` gives a "request" column, and the engine stores a "reply" column in its place."""
+
+    chat: ChatModel
+    concurrency: int
+
+    @abstractmethod
+    def is_usable(self, reply: Reply) -> bool: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Only the driver asks, which keeps the key off the workers and the concurrency limit whole.
+        return {name: value for name, value in super().__getstate__().items() if name != "chat"}
+
+
+class ChatPool:
+    """Sends requests to a remote model from threads. `submit` waits only when too many bytes are pending."""
+
+    def __init__(
+        self, model: ChatModel, store: Store, concurrency: int, is_usable: Callable[[Reply], bool] = lambda reply: True
+    ) -> None:
+        model.load()
+        self._model, self._store, self._is_usable, self._concurrency = model, store, is_usable, concurrency
+        self._queue: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
+        self._futures: dict[str, Future[Reply]] = {}
+        self._changed = threading.Condition()
+        self._pending_bytes = self._failures = 0
+        self._stopped: FramegaugeError | None = None
+        for _ in range(concurrency):
+            # Daemons, so that Ctrl-C need not wait for a slow server.
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped = FramegaugeError("the run was stopped")
+        for _thread in range(self._concurrency):
+            self._queue.put(None)
+
+    def submit(self, request: Request) -> Future[Reply]:
+        key = request.key(self._model)
+        if key not in self._futures:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending_bytes < _PENDING_BYTES)
+                self._pending_bytes += request.nbytes
+            self._futures[key] = Future()
+            self._queue.put((key, request))
+        return self._futures[key]
+
+    def _work(self) -> None:
+        for key, request in iter(self._queue.get, None):
+            try:
+                self._futures[key].set_result(self._answer(key, request))
+            except Exception as error:
+                error.__cause__ = error.__context__ = None  # their tracebacks would keep the frames alive
+                self._futures[key].set_exception(error.with_traceback(None))
+            with self._changed:
+                self._pending_bytes -= request.nbytes
+                self._changed.notify_all()
+
+    def _answer(self, key: str, request: Request) -> Reply:
+        for reply in self._store.replies(key):
+            if self._is_usable(reply):
+                return reply
+        for _ in range(_ATTEMPTS):
+            if self._is_usable(reply := self._ask(key, request)):
+                return reply
+        raise FramegaugeError(f"no usable reply in {_ATTEMPTS} tries; the last was {reply.text[:80]!r}")
+
+    def _ask(self, key: str, request: Request) -> Reply:
+        if self._stopped:
+            raise type(self._stopped)(str(self._stopped))
+        try:
+            [reply] = self._model.ask([request])
+            self._store.add_reply(key, reply)
+        except (ChatRefusedError, StorageError) as error:
+            self._stopped = error
+            raise
+        except FramegaugeError as error:
+            self._failures += 1
+            if self._failures >= _FAILURES_IN_A_ROW + self._concurrency:
+                self._stopped = FramegaugeError(f"{error}; asking stopped after many failures in a row")
+            raise
+        self._failures = 0
+        return self._store.replies(key)[-1]

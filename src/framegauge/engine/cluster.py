@@ -1,0 +1,180 @@
+"""Spreading work over Ray actors. Workers compute and return; only the driver writes."""
+
+import importlib.util
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from framegauge.errors import FramegaugeError, describe, missing_extra
+
+log = logging.getLogger(__name__)
+
+Task = TypeVar("Task")
+ATTEMPTS = 3
+_START_SECONDS = 1800
+_RESTART_SECONDS = 300
+
+
+class Work(Protocol):
+    """Settings and paths that are sent to each worker, which loads its models once."""
+
+    def load(self) -> None: ...
+
+    def __call__(self, task: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    device_name: str = "auto"
+    gpus_per_worker: int = 1
+
+    def __post_init__(self) -> None:
+        if importlib.util.find_spec("ray") is None:
+            raise missing_extra("ray")
+        if self.device_name not in ("auto", "cpu", "cuda"):
+            raise FramegaugeError("With --ray the device is auto, cpu or cuda. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+
+    def map(self, work: Work, tasks: Iterable[Task], count: int) -> Generator[tuple[Task, Any], None, None]:
+        """Each of `count` tasks with its result, or with a string saying why it failed, as they finish."""
+        with self._connected() as ray:
+            scheduler = _Scheduler(ray, work, self._shares(ray)[:count], tasks)
+            try:
+                yield from scheduler.run()
+            finally:
+                scheduler.stop()
+
+    @contextmanager
+    def _connected(self) -> Iterator[Any]:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        options: dict[str, Any] = {}
+        if self.address == "local":
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # stay on loopback; read at import
+            options["include_dashboard"] = False
+        import ray
+
+        if ray.is_initialized():
+            yield ray
+            return
+        try:
+            ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        except Exception as error:
+            raise FramegaugeError(f"Cannot use Ray at {self.address}: {describe(error)}") from error
+        try:
+            yield ray
+        finally:
+            ray.shutdown()
+
+    def _shares(self, ray: Any) -> list[dict[str, int]]:
+        """Each worker's resources: its GPUs with an even part of their node's cores, or a whole node without."""
+        nodes = [
+            (int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in ray.nodes() if n["Alive"]
+        ]
+        shares = []
+        if self.device_name == "cuda" or (self.device_name == "auto" and any(gpus for _, gpus in nodes)):
+            for cpus, gpus in nodes:
+                workers = gpus // self.gpus_per_worker
+                shares += [{"num_cpus": cpus // workers, "num_gpus": self.gpus_per_worker} for _ in range(workers)]
+        else:
+            shares = [{"num_cpus": cpus, "num_gpus": 0} for cpus, _ in nodes if cpus]
+        if not shares:
+            raise FramegaugeError("No node of the Ray cluster has the GPUs or cores that one worker needs.")
+        return sorted(shares, key=lambda share: -share["num_cpus"])
+
+
+class _Actor:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+
+    def load(self) -> str | None:
+        try:
+            self._work.load()
+        except Exception as error:
+            return describe(error)
+        return None
+
+    def run(self, task: Any) -> Any:
+        try:
+            return self._work(task)
+        except Exception as error:
+            return describe(error)
+
+
+@dataclass
+class _Worker:
+    actor: Any
+    share: dict[str, int]
+    failed_starts: int
+    task: Any = None
+    attempt: int = 0
+    """Which try at its task this is; 0 while the worker loads."""
+
+
+class _Scheduler:
+    """Plain actors under `ray.wait`: Ray's own pools retry a crash for ever, or lose its task."""
+
+    def __init__(self, ray: Any, work: Work, shares: list[dict[str, int]], tasks: Iterable[Any]) -> None:
+        self._ray, self._work = ray, work
+        self._fresh = iter(tasks)
+        self._queue: deque[tuple[Any, int]] = deque()
+        self._busy: dict[Any, _Worker] = {}
+        self._idle: list[_Worker] = []
+        self._deadline = time.monotonic() + _START_SECONDS
+        for share in shares:
+            self._start(share, 0)
+
+    def run(self) -> Iterator[tuple[Any, Any]]:
+        while self._has_work() or self._running():
+            while self._idle and self._has_work():
+                worker = self._idle.pop()
+                worker.task, worker.attempt = self._queue.popleft()
+                self._busy[worker.actor.run.remote(worker.task)] = worker
+            if not self._running() and (not self._busy or time.monotonic() > self._deadline):
+                while self._has_work():
+                    yield self._queue.popleft()[0], "no Ray worker could be started for it"
+                return
+            for finished in self._ray.wait(list(self._busy), timeout=1)[0]:
+                yield from self._collect(finished)
+
+    def stop(self) -> None:
+        for worker in (*self._busy.values(), *self._idle):
+            self._ray.kill(worker.actor)
+
+    def _has_work(self) -> bool:
+        if not self._queue and (task := next(self._fresh, None)) is not None:
+            self._queue.append((task, 1))
+        return bool(self._queue)
+
+    def _running(self) -> bool:
+        return any(worker.attempt for worker in self._busy.values())
+
+    def _start(self, share: dict[str, int], failed_starts: int) -> None:
+        actor = self._ray.remote(_Actor).options(**share).remote(self._work)
+        self._busy[actor.load.remote()] = _Worker(actor, share, failed_starts)
+
+    def _collect(self, finished: Any) -> Iterator[tuple[Any, Any]]:
+        worker = self._busy.pop(finished)
+        try:
+            result = self._ray.get(finished)
+        except self._ray.exceptions.RayError as error:
+            log.warning("A Ray worker was lost (%s).", type(error).__name__)
+            self._ray.kill(worker.actor)
+            self._deadline = time.monotonic() + _RESTART_SECONDS
+            failed_starts = 0 if worker.attempt else worker.failed_starts + 1
+            if failed_starts < ATTEMPTS:
+                self._start(worker.share, failed_starts)
+            if worker.attempt == ATTEMPTS:
+                yield worker.task, f"its Ray worker was lost {ATTEMPTS} times"
+            elif worker.attempt:
+                self._queue.appendleft((worker.task, worker.attempt + 1))
+            return
+        self._idle.append(worker)
+        if worker.attempt:
+            yield worker.task, result
+        elif result is not None:
+            raise FramegaugeError(result)

@@ -1,0 +1,96 @@
+"""A thread that decodes one video ahead of the networks, into a buffer bounded by bytes."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from framegauge.engine.metric import Job, Metric
+from framegauge.video.frame import Frame, View
+
+_FRAME_OVERHEAD = 1024
+
+
+class Feed:
+    """Yields, for each frame, the views that the job's metrics need of it, by metric name.
+
+    A view that cannot be built is yielded as its exception, so that it fails one metric and not the rest.
+    """
+
+    def __init__(self, job: Job, metrics: Mapping[str, Metric], frames: int, buffer_bytes: int) -> None:
+        self.job = job
+        self.plans = {name: metrics[name].plan(frames) for name in job.metrics}
+        self.seconds: list[float] = []
+        self.resized_at: int | None = None
+        self._views = {name: metrics[name].view for name in job.metrics}
+        self._room = self._capacity = buffer_bytes
+        self._buffer: deque[tuple[dict[str, Any], int]] = deque()
+        self._changed = threading.Condition()
+        self._error: Exception | None = None
+        self._ended = self._closed = False
+        self._thread = threading.Thread(target=self._decode, daemon=True)
+        self._thread.start()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._buffer or self._ended)
+                if not self._buffer:
+                    break
+                views, size = self._buffer.popleft()
+                self._room += size
+                self._changed.notify_all()
+            yield views
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _decode(self) -> None:
+        try:
+            wanted = defaultdict(list)
+            for name, plan in self.plans.items():
+                for index in {index for indices in plan for index in indices}:
+                    wanted[index].append(name)
+            with closing(self.job.video.frames()) as frames:
+                for index, frame in enumerate(islice(frames, self.job.max_frames)):
+                    self.seconds.append(frame.seconds)
+                    if frame.resized and self.resized_at is None:
+                        self.resized_at = index
+                    if not self._put({name: _attempt(frame, self._views[name]) for name in wanted.pop(index, ())}):
+                        return
+            self.job.video.require_unchanged()
+        except Exception as error:
+            self._error = error
+        finally:
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
+
+    def _put(self, views: dict[str, Any]) -> bool:
+        size = min(self._capacity, _FRAME_OVERHEAD + sum({id(v): _nbytes(v) for v in views.values()}.values()))
+        with self._changed:
+            self._changed.wait_for(lambda: self._room >= size or self._closed)
+            self._room -= size
+            self._buffer.append((views, size))
+            self._changed.notify_all()
+            return not self._closed
+
+
+def _attempt(frame: Frame, view: View) -> Any:
+    try:
+        return frame.view(view)
+    except Exception as error:
+        return error.with_traceback(None)  # a traceback would keep the frame alive
+
+
+def _nbytes(view: Any) -> int:
+    if isinstance(view, dict):
+        return sum(map(_nbytes, view.values()))
+    return len(view) if isinstance(view, bytes) else getattr(view, "nbytes", 0)

@@ -1,0 +1,83 @@
+"""One metric's way through one video: gather tuples as frames pass, measure them in batches, keep only values."""
+
+import logging
+from collections import Counter, defaultdict, deque
+from typing import Any
+
+import numpy as np
+
+from framegauge.engine.metric import Columns, Metric, Plan
+from framegauge.errors import FramegaugeError, describe
+
+log = logging.getLogger(__name__)
+
+
+class Lane:
+    def __init__(self, metric: Metric, plan: Plan, batch_sizes: dict[str, int]) -> None:
+        """`batch_sizes` outlives the video, so that a batch once found too large is not tried again."""
+        self._metric, self._plan, self._batch_sizes = metric, plan, batch_sizes
+        self._order = sorted(set(plan), key=lambda indices: (max(indices), indices))
+        self._waiting = deque(self._order)
+        self._uses = Counter(index for indices in self._order for index in indices)
+        self._held: dict[int, Any] = {}
+        self._ready: list[tuple[Any, ...]] = []
+        self._parts: defaultdict[str, list[Any]] = defaultdict(list)
+        self.failure: str | None = None
+
+    def offer(self, index: int, view: Any) -> None:
+        if self.failure:
+            return
+        try:
+            if isinstance(view, Exception):
+                raise view
+            self._held[index] = view
+            while self._waiting and max(self._waiting[0]) <= index:
+                self._gather(self._waiting.popleft())
+            while len(self._ready) >= self._batch_sizes[self._metric.name] or (self._ready and not self._waiting):
+                self._measure()
+        except Exception as error:
+            self.failure = describe(error)
+            self._held.clear()
+            self._ready.clear()
+
+    def finish(self, prompt: str | None) -> Columns:
+        if self.failure:
+            raise FramegaugeError(self.failure)
+        if not self._plan:
+            return {}
+        row = {indices: number for number, indices in enumerate(self._order)}
+        rows = [row[indices] for indices in self._plan]
+        # The only wait for the device: once a video.
+        measured = {
+            name: np.concatenate([_on_host(part) for part in parts])[rows] for name, parts in self._parts.items()
+        }
+        columns = self._metric.finish(measured, prompt)
+        if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in columns.values()):
+            raise FramegaugeError("the network gave NaN or infinity; check its weights, or use --precision float32")
+        return columns
+
+    def _gather(self, indices: tuple[int, ...]) -> None:
+        self._ready.append(tuple(self._held[index] for index in indices))
+        for index in indices:
+            self._uses[index] -= 1
+            if not self._uses[index]:
+                del self._held[index]
+
+    def _measure(self) -> None:
+        name = self._metric.name
+        batch = self._ready[: self._batch_sizes[name]]
+        try:
+            values = self._metric.measure(batch)
+        except MemoryError:
+            if len(batch) == 1:
+                raise
+            self._batch_sizes[name] = len(batch) // 2
+            log.warning("Out of memory in %s: going on with batches of %d.", name, len(batch) // 2)
+            return
+        del self._ready[: len(batch)]
+        for column, part in values.items():
+            self._parts[column].append(part)
+
+
+def _on_host(part: Any) -> Any:
+    return part.cpu().numpy() if hasattr(part, "cpu") else np.asarray(part)

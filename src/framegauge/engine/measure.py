@@ -1,0 +1,95 @@
+"""Measuring videos in this process. Each is decoded once for all its metrics."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from framegauge.engine.feed import Feed
+from framegauge.engine.lane import Lane
+from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.errors import describe
+from framegauge.models.runtime import cores
+
+_BUFFER_BYTES_PER_CORE = 16 * 2**20
+_MOST_DECODERS = 8
+
+
+class Measurer:
+    def __init__(self, metrics: Mapping[str, Metric]) -> None:
+        self._metrics = metrics
+        self._batch_sizes: dict[str, int] = {}
+
+    def load(self) -> None:
+        for name, metric in self._metrics.items():
+            _ = metric.network
+            self._batch_sizes[name] = metric.batch_size
+
+    def measure(
+        self, jobs: Iterable[Job], advance: Callable[[int], None] = lambda frames: None
+    ) -> Generator[tuple[Job, Outcomes], None, None]:
+        """Measure the jobs in order, while threads decode the next few."""
+        upcoming = (self._feed(job, job.frames) for job in jobs)
+        decoders = max(2, min(cores() // 2, _MOST_DECODERS))
+        feeds: deque[Feed] = deque()
+        with _single_threaded_opencv():
+            try:
+                feeds.extend(islice(upcoming, decoders))
+                while feeds:
+                    yield feeds[0].job, self._consume(feeds[0], feeds[0].job.frames, advance)
+                    feeds.popleft().close()
+                    feeds.extend(islice(upcoming, 1))
+            finally:
+                for feed in feeds:
+                    feed.close()
+
+    def _feed(self, job: Job, frames: int) -> Feed:
+        return Feed(job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * min(cores(), 2 * _MOST_DECODERS))
+
+    def _consume(self, feed: Feed, planned: int, advance: Callable[[int], None], last_try: bool = False) -> Outcomes:
+        job = feed.job
+        lanes = {name: Lane(self._metrics[name], plan, self._batch_sizes) for name, plan in feed.plans.items()}
+        seen = 0
+        try:
+            for index, views in enumerate(feed):
+                for name, view in views.items():
+                    lanes[name].offer(index, view)
+                advance(1)
+                seen += 1
+        except Exception as error:
+            return dict.fromkeys(job.metrics, describe(error))
+        finally:
+            advance(planned - seen)
+
+        if seen != planned:
+            if last_try or not seen:
+                return dict.fromkeys(job.metrics, f"{seen} frames decode, where {planned} were expected")
+            with closing(self._feed(job, seen)) as again:
+                return self._consume(again, seen, lambda frames: None, last_try=True)
+
+        warnings = []
+        if seen != job.frames:
+            warnings.append(f"{seen} frames decode, though the file lists {job.frames}")
+        if feed.resized_at is not None:
+            warnings.append(f"the size changes at frame {feed.resized_at}: all frames are scaled to the first's")
+        outcomes: Outcomes = {}
+        for name, lane in lanes.items():
+            try:
+                outcomes[name] = Record(np.array(feed.seconds), lane.finish(job.prompt), tuple(warnings))
+            except Exception as error:
+                outcomes[name] = describe(error)
+        return outcomes
+
+
+@contextmanager
+def _single_threaded_opencv() -> Iterator[None]:
+    """We run OpenCV from several threads, so its own pool would only oversubscribe the cores."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)

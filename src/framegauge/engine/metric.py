@@ -1,0 +1,104 @@
+"""What the engine asks of a metric, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from framegauge import files
+from framegauge.models.runtime import Lazy
+from framegauge.models.weights import Weights
+from framegauge.video.frame import View
+from framegauge.video.sources import Source
+
+Plan = list[tuple[int, ...]]
+Batch = Sequence[Sequence[Any]]
+Columns = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One metric's values for one video."""
+
+    seconds: NDArray[Any]
+    """The time of every frame that the plan was made for."""
+    columns: Columns
+    """One row for each tuple of the plan, unless the metric's `finish` says otherwise."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def frames(self) -> int:
+        return len(self.seconds)
+
+
+class Metric(Lazy, ABC):
+    """A function of tuples of frames. It keeps no state for a video, and loads its networks on first use."""
+
+    name: ClassVar[str]
+    revision: ClassVar[int] = 1
+    """Raise it when a change to the code changes the values, so that stored ones are measured again."""
+    uses_prompt: ClassVar[bool] = False
+
+    @property
+    def weights(self) -> Sequence[Weights]:
+        return ()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Everything besides the weights that changes the values, and nothing that does not."""
+        return {}
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        hashes = [weights.sha256 for weights in self.weights]
+        return {"metric": self.name, "revision": self.revision, "weights": hashes, **self.settings}
+
+    @property
+    @abstractmethod
+    def view(self) -> View: ...
+
+    @property
+    def batch_size(self) -> int:
+        return 1
+
+    @cached_property
+    def network(self) -> Any:
+        """The runner reads this before the first video, so that a bad checkpoint stops the run at once."""
+        return None
+
+    @abstractmethod
+    def plan(self, frames: int) -> Plan: ...
+
+    @abstractmethod
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        """Named arrays with a row for each tuple of views. Tensors may stay on their device."""
+
+    def finish(self, columns: Columns, prompt: str | None) -> Columns:
+        """Reduce a video's measurements to what is stored."""
+        return columns
+
+
+@dataclass(frozen=True)
+class Job:
+    """A video, and the names of the metrics to take of its first `max_frames` frames."""
+
+    video: Source
+    prompt: str | None
+    metrics: tuple[str, ...]
+    max_frames: int | None = None
+
+    @property
+    def frames(self) -> int:
+        return min(self.video.info.frames, self.max_frames or self.video.info.frames)
+
+    def key(self, metric: Metric) -> str:
+        prompt = self.prompt if metric.uses_prompt else None
+        cut = self.max_frames if self.frames < self.video.info.frames else None
+        return files.digest([self.video.sha256, prompt, cut, metric.signature])
+
+
+Outcomes = dict[str, Record | str]
+"""By metric name: its record, or why it failed."""

@@ -1,0 +1,45 @@
+"""Progress on standard error: a bar in a terminal, a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def progress(title: str, total: int, unit: str, shown: bool) -> Iterator[Callable[[int], None]]:
+    """Yields a function that adds to the count done."""
+    if not shown or not total:
+        yield lambda count: None
+    elif sys.stderr.isatty():
+        from rich import progress as bar
+        from rich.console import Console
+
+        columns = (
+            title,
+            bar.BarColumn(),
+            bar.MofNCompleteColumn(),
+            unit,
+            bar.TimeRemainingColumn(elapsed_when_finished=True),
+        )
+        with bar.Progress(*columns, console=Console(stderr=True), speed_estimate_period=300) as display:
+            task = display.add_task(title, total=total)
+            yield lambda count: display.advance(task, count)
+    else:
+        started = printed = time.monotonic()
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done, printed
+            done += count
+            if (now := time.monotonic()) - printed > _SECONDS_BETWEEN_LINES and done > 0:
+                left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
+                print(f"{title}: {done:,}/{total:,} {unit}, {left} left", file=sys.stderr)
+                printed = now
+
+        print(f"{title}: 0/{total:,} {unit}", file=sys.stderr)
+        yield advance
+        print(f"{title}: {done:,}/{total:,} {unit} in {time.monotonic() - started:.1f} s", file=sys.stderr)

@@ -1,0 +1,128 @@
+"""Bringing the store up to date for a list of jobs: measure what it lacks, and store each result at once."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from framegauge.engine.asking import AskingMetric, ChatPool
+from framegauge.engine.cluster import Cluster
+from framegauge.engine.measure import Measurer
+from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.engine.progress import progress
+from framegauge.engine.store import Store
+from framegauge.errors import StorageError, describe
+from framegauge.models.chat import Reply
+
+
+def run(
+    jobs: Sequence[Job],
+    metrics: Sequence[Metric],
+    store: Store,
+    cluster: Cluster | None = None,
+    show_progress: bool = False,
+) -> dict[str, str]:
+    """Returns why each record that is still missing failed, by its key."""
+    by_name = {metric.name: metric for metric in metrics}
+    todo = _missing(jobs, by_name, store)
+    if not todo:
+        return {}
+    needed = {name: by_name[name] for job in todo for name in job.metrics}
+    measurer = Measurer(needed)
+    if cluster is None:
+        measurer.load()
+
+    with ExitStack() as stack:
+        pools = {
+            name: stack.enter_context(ChatPool(metric.chat, store, metric.concurrency, metric.is_usable))
+            for name, metric in needed.items()
+            if isinstance(metric, AskingMetric)
+        }
+        writer = _Writer(store, pools)
+        with progress("Measuring", sum(job.frames for job in todo), "frames", show_progress) as advance:
+            results = (
+                measurer.measure(todo, advance) if cluster is None else _distribute(cluster, needed, todo, advance)
+            )
+            for job, outcomes in stack.enter_context(closing(results)):
+                for name, outcome in outcomes.items():
+                    writer.take(job.key(needed[name]), needed[name], outcome)
+                writer.settle(wait=False)
+        with progress("Waiting for replies", len(writer.asked), "videos", show_progress) as advance:
+            writer.settle(wait=True, advance=advance)
+    return writer.failures
+
+
+def _missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store) -> list[Job]:
+    """The jobs cut down to what is not stored. Copies of one video are measured once."""
+    claimed: set[str] = set()
+    todo = []
+    for job in jobs:
+        keys = {name: job.key(metrics[name]) for name in job.metrics}
+        names = tuple(name for name, key in keys.items() if key not in claimed and key not in store)
+        claimed.update(keys.values())
+        if names:
+            todo.append(replace(job, metrics=names))
+    return todo
+
+
+class _Writer:
+    """Stores outcomes. Those that are questions for a chat model are stored once their replies are in."""
+
+    def __init__(self, store: Store, pools: Mapping[str, ChatPool]) -> None:
+        self._store, self._pools = store, pools
+        self.asked: dict[str, tuple[Metric, Record, list[Future[Reply]]]] = {}
+        self.failures: dict[str, str] = {}
+
+    def take(self, key: str, metric: Metric, outcome: Record | str) -> None:
+        if isinstance(outcome, str):
+            self.failures[key] = outcome
+        elif pool := self._pools.get(metric.name):
+            futures = [pool.submit(request) for request in outcome.columns["request"]]
+            self.asked[key] = metric, replace(outcome, columns={}), futures
+        else:
+            self._store.put(key, metric.signature, outcome)
+
+    def settle(self, wait: bool, advance: Callable[[int], None] = lambda videos: None) -> None:
+        for key, (metric, record, futures) in list(self.asked.items()):
+            if not wait and not all(future.done() for future in futures):
+                continue
+            del self.asked[key]
+            # Every request is waited for, so that no paid reply is lost to a sibling's failure.
+            errors = [error for future in futures if (error := future.exception())]
+            for error in errors:
+                if isinstance(error, StorageError):
+                    raise error
+            if errors:
+                self.failures[key] = describe(errors[0])
+            else:
+                replies = np.array([future.result().text for future in futures], str)
+                self._store.put(key, metric.signature, replace(record, columns={"reply": replies}))
+            advance(1)
+
+
+@dataclass
+class _MeasureWork:
+    metrics: Mapping[str, Metric]
+
+    def load(self) -> None:
+        for weights in {weights for metric in self.metrics.values() for weights in metric.weights}:
+            weights.require_same_here()
+        self._measurer = Measurer(self.metrics)
+        self._measurer.load()
+
+    def __call__(self, job: Job) -> Outcomes:
+        [(_, outcomes)] = self._measurer.measure([job])
+        return outcomes
+
+
+def _distribute(
+    cluster: Cluster, metrics: Mapping[str, Metric], jobs: Sequence[Job], advance: Callable[[int], None]
+) -> Generator[tuple[Job, Outcomes], None, None]:
+    # Longest first, so that no worker is left alone with a long video at the end.
+    longest_first = sorted(jobs, key=lambda job: -job.frames)
+    with closing(cluster.map(_MeasureWork(metrics), longest_first, len(jobs))) as results:
+        for job, outcomes in results:
+            advance(job.frames)
+            yield job, dict.fromkeys(job.metrics, outcomes) if isinstance(outcomes, str) else outcomes

@@ -1,0 +1,88 @@
+"""Measurements and raw replies in SQLite, each committed as soon as it exists."""
+
+import io
+import json
+import sqlite3
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from framegauge import files
+from framegauge.engine.metric import Record
+from framegauge.errors import StorageError
+from framegauge.models.chat import Reply
+
+FILE_NAME = "framegauge.sqlite"
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, signature TEXT NOT NULL, arrays BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS replies (request TEXT NOT NULL, text TEXT NOT NULL, finish_reason TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS replies_by_request ON replies (request);
+PRAGMA user_version = {files.FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Store:
+    """Safe across threads and processes. It keeps SQLite's default journal, which works on network disks."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, the store lives in memory."""
+        self._path = Path(":memory:") if folder is None else folder / FILE_NAME
+        self._lock = threading.Lock()
+        try:
+            self._connection = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                self._connection.executescript(_SCHEMA)
+            else:
+                files.require_known_format(self._path, version)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._execute("SELECT 1 FROM records WHERE key = ?", key))
+
+    def get(self, key: str) -> Record:
+        [(blob,)] = self._execute("SELECT arrays FROM records WHERE key = ?", key)
+        with np.load(io.BytesIO(blob), allow_pickle=False) as saved:
+            columns = dict(saved)
+        return Record(columns.pop("_seconds"), columns, tuple(columns.pop("_warnings").tolist()))
+
+    def put(self, key: str, signature: Mapping[str, Any], record: Record) -> None:
+        arrays: dict[str, Any] = {"_seconds": record.seconds, "_warnings": np.array(record.warnings, str)}
+        blob = io.BytesIO()
+        np.savez_compressed(blob, **arrays, **record.columns)
+        self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", key, json.dumps(signature), blob.getvalue())
+
+    def replies(self, request: str) -> list[Reply]:
+        """Every reply to a request, oldest first."""
+        rows = self._execute("SELECT text, finish_reason FROM replies WHERE request = ? ORDER BY rowid", request)
+        return [Reply(*row) for row in rows]
+
+    def add_reply(self, request: str, reply: Reply) -> None:
+        text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
+        self._execute("INSERT INTO replies VALUES (?, ?, ?)", request, text, reply.finish_reason)
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._connection.execute(statement, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.Error) -> StorageError:
+        if getattr(error, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            return StorageError(f"{self._path} is damaged ({error}). Move it away to measure everything again.")
+        return files.cannot_save(self._path, str(error))
