@@ -1,0 +1,125 @@
+"""Naturalness: a vision-language judge's 1 to 5 on whether the footage is real."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framegauge import files, limits
+from framegauge.engine.asking import AskingMetric
+from framegauge.engine.metric import Batch, Plan, Record
+from framegauge.errors import FramegaugeError, require_range
+from framegauge.files import StrPath
+from framegauge.models.chat import Reply, Request
+from framegauge.models.chat_openai import OpenAiChat
+from framegauge.quality import sampling
+from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.video.views import LongSideRgb, Mapped, to_jpeg
+
+PUBLISHED_JUDGE = "gpt-5.2-2025-12-11"
+PUBLISHED_RUBRIC = "d4f41b8ff87f5d0cceab3bd46d5df0f8159355ef57e82ca5d3bffe9561aec7c7"
+_PLACEHOLDER = "##NUM_FRAMES##"
+_MAX_TOKENS = 512
+
+RUBRIC = f"""\
+Above are up to {_PLACEHOLDER} stills from one video. Decide how likely it is that a camera filmed this footage, \
+as opposed to a model generating it.
+
+The stills lie far apart in time, so weigh each one by itself, and do not count jumps between them as evidence.
+
+Look for four kinds of evidence:
+- Rendering: textures that smear, melt or repeat, and edges that wobble or dissolve.
+- Physics: light, shadows and reflections that disagree, and things that float or sink where they should touch.
+- Bodies: wrong hands, limbs, teeth or eyes, and expressions that no face would make.
+- Objects: ghosted or doubled shapes, and separate things that run into each other.
+
+Use this scale:
+1: certainly generated
+2: probably generated
+3: cannot tell
+4: probably real
+5: certainly real
+
+Reply with that one digit and nothing else."""
+
+_ANSWER = re.compile(
+    r"(?:(?:the |my |final )*(?:score|rating|answer)(?: is)? ?[:=]? ?)?(\d{1,2}(?:\.\d{1,2})?)(?: ?(?:/|out of) ?5)?[.!]?"
+)
+
+
+@dataclass(frozen=True)
+class Judge:
+    """A chat model at OpenAI, or at any compatible `url`. The key defaults to OPENAI_API_KEY."""
+
+    url: str | None = field(default=None, repr=False)
+    model: str = PUBLISHED_JUDGE
+    rubric_file: StrPath | None = None
+    api_key: str | None = field(default=None, repr=False)
+    frames: int = 16
+    concurrency: int = 16
+    timeout: float = 120
+    retries: int = 4
+
+
+def read_answer(text: str) -> float | None:
+    """The number, if the reply's first line gives one and nothing else. A digit inside a refusal is no score."""
+    lines = text.rpartition("</think>")[2].strip().splitlines()
+    first = re.sub(r"[*_`\"'#]", "", lines[0][:200]) if lines else ""
+    match = _ANSWER.fullmatch(" ".join(first.lower().split()))
+    # Two numbers on lines of their own are a list, or a second thought.
+    ambiguous = any(re.match(r"\W*(or )?\d", line) for line in lines[1:])
+    return float(match[1]) if match and not ambiguous else None
+
+
+class Naturalness(AskingMetric, QualityMetric):
+    name = "naturalness"
+
+    def __init__(self, setup: Setup, judge: Judge) -> None:
+        require_range("The number of frames for the judge", judge.frames, 1, 256)
+        require_range("The number of requests at once", judge.concurrency, 1, 1024)
+        self.chat = OpenAiChat(judge.model, _MAX_TOKENS, judge.url, judge.api_key, judge.timeout, judge.retries)
+        self.concurrency = judge.concurrency
+        self._setup, self._model, self._frames = setup, judge.model, judge.frames
+        rubric = files.read_text(Path(judge.rubric_file)).strip() if judge.rubric_file else RUBRIC
+        if not 0 < len(rubric) <= limits.PROMPT_CHARACTERS:
+            raise FramegaugeError(f"{judge.rubric_file} must hold 1 to {limits.PROMPT_CHARACTERS:,} characters.")
+        self._rubric_sha256 = hashlib.sha256(rubric.encode()).hexdigest()
+        self._text = rubric.replace(_PLACEHOLDER, str(judge.frames))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"judge": self._model, "rubric": self._rubric_sha256, "frames": self._frames, "drift": self._setup.drift}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        published = self._rubric_sha256 == PUBLISHED_RUBRIC
+        return {"model_name": self._model, "num_frames_per_video": self._frames, "published_rubric": published}
+
+    @property
+    def view(self) -> Mapped:
+        return Mapped(LongSideRgb(512), to_jpeg)
+
+    def plan(self, frames: int) -> Plan:
+        spans = range(frames), *(sampling.windows(frames) if self._setup.drift else ())
+        return [sampling.strided(span, self._frames) for span in spans]
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"request": np.array([Request(tuple(jpegs), self._text) for jpegs in batch], object)}
+
+    def is_usable(self, reply: Reply) -> bool:
+        return read_answer(reply.text) is not None
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        whole, *windows = record.columns["reply"].tolist()
+        start, end = map(_score, windows) if windows else (None, None)
+        raw = dict(zip(("start_raw_score", "end_raw_score"), windows, strict=False))
+        return {self.name: Summary(_score(whole), start, end, extra={"raw_score": whole}, drift_extra=raw)}
+
+
+def _score(reply: str) -> float | None:
+    answer = read_answer(reply)
+    return None if answer is None else (min(max(answer, 1), 5) - 1) / 4

@@ -1,0 +1,63 @@
+"""Semantic: the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.models.weights import Weights
+from framegauge.quality import sampling
+from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.video.views import WorkingYuv
+
+if TYPE_CHECKING:
+    from framegauge.models.viclip import ViClip
+
+
+@dataclass(eq=False)
+class Semantic(QualityMetric):
+    setup: Setup
+    viclip: Weights
+    vocabulary: Weights
+
+    name = "semantic"
+    uses_prompt = True
+
+    @property
+    def weights(self) -> Sequence[Weights]:
+        return self.viclip, self.vocabulary
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision, "drift": self.setup.drift}
+
+    @property
+    def view(self) -> WorkingYuv:
+        return WorkingYuv(self.setup.size)
+
+    @property
+    def batch_size(self) -> int:
+        return self.setup.runtime.batch(cpu=1, gpu=3)
+
+    @cached_property
+    def network(self) -> "ViClip":
+        from framegauge.models.viclip import ViClip
+
+        return ViClip(self.viclip.path, self.vocabulary.path, self.setup.runtime.device)
+
+    def plan(self, frames: int) -> Plan:
+        return [sampling.semantic(frames), *(sampling.semantic_windows(frames) if self.setup.drift else ())]
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"embedding": self.network.embed_clips(batch)}
+
+    def finish(self, columns: Columns, prompt: str | None) -> Columns:
+        assert prompt is not None
+        clips, text = columns["embedding"].astype(float), self.network.embed_text(prompt).astype(float)
+        return {"cosine": clips @ text / np.linalg.norm(clips, axis=1) / np.linalg.norm(text)}
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        return {self.name: Summary(*record.columns["cosine"].tolist())}

@@ -1,0 +1,112 @@
+"""Frozen, repeated and looping stretches, from a small grey fingerprint of each frame.
+
+Tolerances are in grey levels, set above what H.264 adds to a frame that is shown twice.
+"""
+
+from collections import Counter
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from framegauge.quality.sampling import spread
+from framegauge.uncertainty import Floats
+
+Prints = NDArray[np.uint8]
+Stretch = tuple[int, int]
+"""The first and last frame."""
+
+_FROZEN_PEAK, _FROZEN_RMS = 6, 1.0
+_FROZEN_SECONDS, _FROZEN_FRAMES = 0.75, 5
+_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION, _VISIBLE_RMS = 1.0, 0.2, 1.0
+# Raising 24 fps to 30 repeats one frame in five.
+_REPEATS_APART, _REPEAT_RUNS = 6, 5
+_LOOP_RMS, _LOOP_SHARE_OF_MOTION = 1.5, 0.2
+_PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 1024
+
+
+def still(prints: Prints) -> list[Stretch]:
+    """Stretches that stay like their first frame. Comparing neighbours would also catch slow pans and fades."""
+    stretches = []
+    first = 0
+    for index in range(1, len(prints) + 1):
+        if index < len(prints):
+            change = prints[index].astype(np.float32) - prints[first]
+            if np.abs(change).max() <= _FROZEN_PEAK and np.mean(change**2) <= _FROZEN_RMS**2:
+                continue
+        if index - first >= max(2, min(_FROZEN_FRAMES, len(prints))):
+            stretches.append((first, index - 1))
+        first = index
+    return stretches
+
+
+def is_frozen(seconds: Floats, first: int, last: int) -> bool:
+    return bool(seconds[last] - seconds[first] >= _FROZEN_SECONDS) or last - first + 1 == len(seconds)
+
+
+def repeats(prints: Prints) -> NDArray[np.bool_]:
+    """Which frames show the one before again, while the frames around them move."""
+    if len(prints) < 2:
+        return np.zeros(len(prints), bool)
+    steps = _distances(prints, 1)
+    motion = sliding_window_view(np.pad(steps, 4), 9).max(1)
+    same = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
+    return np.concatenate([[False], same])
+
+
+def repeated_stretch(repeated: NDArray[np.bool_]) -> Stretch | None:
+    """The longest stretch in which repeats keep coming. A hiccup or two is not one."""
+    at = np.flatnonzero(repeated)
+    longest = max(np.split(at, np.flatnonzero(np.diff(at) > _REPEATS_APART) + 1), key=len)
+    # A cut in a still scene makes its neighbours look repeated, so several separate runs are needed.
+    runs = np.count_nonzero(np.diff(longest) > 1) + 1
+    return (int(longest[0]) - 1, int(longest[-1])) if runs >= _REPEAT_RUNS else None
+
+
+def loop(prints: Prints) -> tuple[int, int, int] | None:
+    """The first frame, last frame and period of the longest stretch that plays the same moving frames twice or more."""
+    best = None
+    for period in _likely_periods(prints):
+        again = _distances(prints, period)
+        halfway = _distances(prints, period // 2)[: len(again)]
+        edges = np.flatnonzero(np.diff(np.concatenate([[0], again <= _LOOP_RMS, [0]])))
+        for start, end in edges.reshape(-1, 2).tolist():
+            moved = np.median(halfway[start:end])
+            is_loop = end - start >= max(period - 1, 4) and moved > 2 * _LOOP_RMS
+            last = end + period - 1
+            # Periods rise, so a multiple of the true one wins only by covering more.
+            if (
+                is_loop
+                and again[start:end].mean() <= _LOOP_SHARE_OF_MOTION * moved
+                and (not best or last - start > best[1] - best[0] + 2)
+            ):
+                best = start, last, period
+    return best
+
+
+def _likely_periods(prints: Prints) -> list[int]:
+    """How far a sample of frames is from the first time that each comes back."""
+    probes = spread(len(prints), _PROBES)
+    sample = prints[probes].astype(np.float32) - 128
+    parts = []
+    for start in range(0, len(prints), _CHUNK):
+        chunk = prints[start : start + _CHUNK].astype(np.float32) - 128
+        squares = (sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk)
+        parts.append(squares / prints.shape[1])
+    votes: Counter[int] = Counter()
+    for probe, squares in zip(probes, np.hstack(parts), strict=True):
+        later = squares[probe:]
+        near = later <= _LOOP_RMS**2
+        returns = np.flatnonzero(near[1:] & ~near[:-1]) + 1
+        if len(returns):
+            # A slow video is near for several frames; the period is the nearest of them.
+            length = int(np.argmin(np.append(near[returns[0] :], False)))
+            votes[int(returns[0] + later[returns[0] : returns[0] + length].argmin())] += 1
+    return sorted(period for period, _ in votes.most_common(_LAGS_TRIED))
+
+
+def _distances(prints: Prints, lag: int) -> Floats:
+    """The RMS difference between each frame and the one `lag` later."""
+    early, late = prints[:-lag], prints[lag:]
+    chunks = (slice(start, start + _CHUNK) for start in range(0, len(early), _CHUNK))
+    return np.concatenate([np.sqrt(np.square(late[part].astype(np.float32) - early[part]).mean(1)) for part in chunks])

@@ -1,0 +1,53 @@
+"""Which frames each metric looks at. The float arithmetic is the protocol's, and decides ties."""
+
+import math
+
+import numpy as np
+
+WINDOW_SHARE = 0.15
+CLIP_FRAMES = 8
+
+Indices = tuple[int, ...]
+
+
+def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
+    """The first and last 15% of a video."""
+    length = max(shortest, int(WINDOW_SHARE * frames))
+    return range(length), range(frames - length, frames)
+
+
+def triples(window: range) -> list[Indices]:
+    return [(index, index + 1, index + 2) for index in window[:-2:2]]
+
+
+def semantic(frames: int) -> Indices:
+    count = min(CLIP_FRAMES, frames)
+    bounds = np.linspace(0, frames, count + 1).astype(int).tolist()
+    middles = [(bounds[j] + bounds[j + 1] - 1) // 2 for j in range(count)]
+    return (*middles, *middles[-1:] * (CLIP_FRAMES - count))
+
+
+def semantic_windows(frames: int) -> list[Indices]:
+    spans = (0, int(frames * WINDOW_SHARE)), (int(frames * (1.0 - WINDOW_SHARE)), frames)
+    return [_semantic_window(start, end, frames) for start, end in spans]
+
+
+def _semantic_window(start: int, end: int, frames: int) -> Indices:
+    length = end - start
+    if length >= CLIP_FRAMES:
+        return tuple(int(start + j * (length / CLIP_FRAMES)) for j in range(CLIP_FRAMES))
+    lacking = (CLIP_FRAMES - length) / 2
+    start, end = max(0, start - math.ceil(lacking)), min(frames, end + math.floor(lacking))
+    if end - start < CLIP_FRAMES:
+        start, end = (0, min(frames, CLIP_FRAMES)) if start == 0 else (max(0, frames - CLIP_FRAMES), end)
+    return tuple(np.linspace(start, end - 1, CLIP_FRAMES).astype(int).tolist())
+
+
+def strided(window: range, count: int) -> Indices:
+    """The judge's frames."""
+    return tuple(window[:: max(len(window) // count, 1)][:count])
+
+
+def spread(frames: int, count: int) -> list[int]:
+    """Up to `count` frames, evenly from the first to the last."""
+    return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]

@@ -1,0 +1,122 @@
+"""A generator's throughput: frames produced for each second of wall time."""
+
+import logging
+import math
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from framegauge import files
+from framegauge.errors import FramegaugeError, require_range
+from framegauge.files import StrPath
+from framegauge.quality import ratings, results, summary
+
+log = logging.getLogger(__name__)
+
+_PUBLISHED_SIZE = (384, 640)
+_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Throughput:
+    fps: float
+    score: int
+    frames: list[int] = field(default_factory=list)
+    """How many frames each timed call returned. Empty where the rate was given."""
+    seconds: list[float] = field(default_factory=list)
+    height: int | None = None
+    width: int | None = None
+
+
+def throughput(
+    generate: Callable[[], Any] | None = None,
+    *,
+    fps: float | None = None,
+    warmup: int = 1,
+    repeats: int = 3,
+    model_dir: StrPath | None = None,
+) -> Throughput:
+    """Time `generate`, which takes no arguments and returns or yields a video's frames; or rate a known `fps`.
+
+    With `model_dir`, a model's folder under a results folder, the rate is stored there and enters its tables.
+    """
+    if (generate is None) == (fps is None):
+        raise FramegaugeError("Give either a function to time or --fps, and not both.")
+    if generate is not None:
+        result = _measure(generate, warmup, repeats)
+    else:
+        assert fps is not None
+        require_range("fps", fps, 1e-9, 1e9)
+        result = Throughput(fps, ratings.throughput_score(fps))
+    if model_dir is not None:
+        folder = Path(model_dir)
+        files.write_json(folder / results.THROUGHPUT_FILE, asdict(result) | {"format_version": files.FORMAT_VERSION})
+        if (folder.parent / summary.TABLE_FILE).exists():
+            summary.refresh(folder.parent)
+        elif results.is_model_folder(folder):
+            summary.rate(folder)
+    return result
+
+
+def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughput:
+    require_range("The number of warm-up calls", warmup, 0, 1000)
+    require_range("The number of timed calls", repeats, 1, 1000)
+    runs = [_time_once(generate) for _ in range(warmup + repeats)][warmup:]
+    frames, seconds, sizes = (list(column) for column in zip(*runs, strict=True))
+    for height, width in set(sizes) - {_PUBLISHED_SIZE}:
+        log.warning(
+            "The frames are %dx%d, not 384x640, so this rate is not comparable with the paper's.", height, width
+        )
+    fps = sum(frames) / sum(seconds)
+    return Throughput(fps, ratings.throughput_score(fps), frames, seconds, *sizes[0])
+
+
+def _time_once(generate: Callable[[], Any]) -> tuple[int, float, tuple[int, int]]:
+    _synchronise()
+    started = time.perf_counter()
+    frames, size = _count(generate())  # a generator does its work while it is counted
+    _synchronise()
+    return frames, time.perf_counter() - started, size
+
+
+def _synchronise() -> None:
+    """Wait for queued GPU work. Asking a GPU that is not in use would take memory on it."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        for index in range(torch.cuda.device_count()):
+            if torch.cuda.memory_reserved(index):
+                torch.cuda.synchronize(index)
+
+
+def _count(video: Any) -> tuple[int, tuple[int, int]]:
+    """The number of frames in what a generator returned, and their height and width."""
+    video = getattr(video, "frames", video)  # a diffusers pipeline's output
+    if hasattr(video, "shape"):
+        return _count_array(tuple(video.shape))
+    if hasattr(video, "height") and hasattr(video, "width"):
+        return 1, (video.height, video.width)
+    if (
+        hasattr(video, "__iter__")
+        and not isinstance(video, str | bytes | dict)
+        and (parts := [_count(part) for part in video])
+    ):
+        return sum(count for count, _ in parts), parts[0][1]
+    raise FramegaugeError(f"The function must return frames (arrays, tensors or PIL images), not {video!r:.80}.")
+
+
+def _count_array(shape: tuple[int, ...]) -> tuple[int, tuple[int, int]]:
+    leading = list(shape)
+    if len(shape) >= 3 and shape[-1] in _CHANNELS:
+        *leading, height, width, _ = shape
+    elif len(shape) >= 3 and 3 in shape[:-2]:
+        *leading, height, width = shape
+        leading.remove(3)  # channels come before or after time
+    else:
+        height = width = 0
+    count = math.prod(leading)
+    if not count * height * width:
+        raise FramegaugeError(f"The function returned an array of shape {shape}, which holds no RGB frames.")
+    return count, (height, width)
