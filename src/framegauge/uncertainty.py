@@ -7,6 +7,7 @@ means, rated totals and Macro-F1 alike.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,13 +44,18 @@ def interval(rows: Floats, statistic: Statistic) -> Interval | None:
     count = len(rows)
     if count < 2:
         return None
-    random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
-    share = np.full(count, 1 / count)
-    sums = np.concatenate([random.multinomial(count, share, _CHUNK) @ rows for _ in range(RESAMPLES // _CHUNK)])
-    scores = statistic(sums)
+    scores = statistic(np.concatenate([draws @ rows for draws in _resamples(count)]))
     tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
     low, high = np.quantile(scores[np.isfinite(scores)], [tail, 1 - tail], method="nearest")
     return float(low), float(high)
+
+
+@lru_cache(maxsize=8)
+def _resamples(count: int) -> list[NDArray[np.uint8]]:
+    """How often each row is drawn in each resample, in chunks."""
+    random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
+    share = np.full(count, 1 / count)
+    return [random.multinomial(count, share, _CHUNK).astype(np.uint8) for _ in range(RESAMPLES // _CHUNK)]
 
 
 def mean(values: Sequence[float]) -> float | None:
@@ -68,7 +74,7 @@ def with_counts(values: Floats) -> Floats:
 
 def means(sums: Floats) -> Floats:
     totals, counts = np.split(sums, 2, axis=-1)
-    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)  # type: ignore[no-any-return]
+    return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
 
 
 def paired(a: Floats, b: Floats, statistic: Statistic) -> Paired:

@@ -1,10 +1,10 @@
 """The part that metrics on a dual encoder share, in both jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from framegauge.engine.metric import Batch, Metric
+from framegauge.engine.metric import Metric
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import Weights
 from framegauge.video.frame import View
@@ -41,6 +41,3 @@ class EmbeddingMetric(Metric):
     @property
     def batch_size(self) -> int:
         return self.runtime.batch(cpu=4, gpu=128)
-
-    def measure(self, batch: Batch) -> Mapping[str, Any]:
-        return {"embedding": self.network.embed_images([image for (image,) in batch])}

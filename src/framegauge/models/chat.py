@@ -32,18 +32,18 @@ class Timing:
 
 @dataclass(frozen=True)
 class Request:
-    """One user message: JPEG frames, then a text. With `timing` the frames are one video, else separate images."""
+    """One user message: encoded frames (JPEG, for a server), then a text. With `timing` they are one video."""
 
-    jpegs: tuple[bytes, ...]
+    images: tuple[bytes, ...]
     text: str
     timing: Timing | None = None
 
     @property
     def nbytes(self) -> int:
-        return sum(map(len, self.jpegs))
+        return sum(map(len, self.images))
 
     def key(self, model: "ChatModel") -> str:
-        frames = [hashlib.sha256(jpeg).hexdigest() for jpeg in self.jpegs]
+        frames = [hashlib.sha256(image).hexdigest() for image in self.images]
         return files.digest([model.signature, frames, self.text, self.timing and self.timing.metadata()])
 
 

@@ -13,7 +13,7 @@ from framegauge.errors import FramegaugeError, describe
 from framegauge.models.chat import Reply, Request
 from framegauge.models.runtime import Lazy, Runtime
 from framegauge.models.weights import Weights
-from framegauge.video.views import Pixels, from_jpeg
+from framegauge.video.views import Pixels, from_image_file
 
 
 def has_vllm() -> bool:
@@ -50,7 +50,7 @@ class LocalChat(Lazy):
         assert request.timing is not None
         messages = [{"role": "user", "content": [{"type": "video"}, {"type": "text", "text": request.text}]}]
         prompt = self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        return prompt, np.stack([from_jpeg(jpeg) for jpeg in request.jpegs]), request.timing.metadata()
+        return prompt, np.stack([from_image_file(image) for image in request.images]), request.timing.metadata()
 
 
 @dataclass(frozen=True)

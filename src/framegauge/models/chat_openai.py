@@ -61,7 +61,7 @@ class OpenAiChat:
     def _ask(self, request: Request) -> Reply:
         import openai
 
-        frames = [base64.b64encode(jpeg).decode() for jpeg in request.jpegs]
+        frames = [base64.b64encode(jpeg).decode() for jpeg in request.images]
         parts: list[dict[str, Any]]
         if request.timing is None:
             extra = None

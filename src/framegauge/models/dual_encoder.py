@@ -44,6 +44,11 @@ class DualEncoder:
             inputs = {name: self._device.upload([image[name] for image in images]) for name in images[0]}
             return _unit(self._model.get_image_features(**inputs))
 
+    def cosines(self, images: Sequence[dict[str, Pixels]], texts: Sequence[Pixels]) -> Tensor:
+        """A row for each image, and a column for each embedded text."""
+        with self._device.inference():
+            return self.embed_images(images) @ self._device.upload(texts).T
+
     def embed_text(self, text: str) -> Pixels:
         """The whole text: one too long for the model is embedded in pieces, averaged by their length."""
         pieces = self._pieces(text)
@@ -53,7 +58,7 @@ class DualEncoder:
         with self._device.inference(), self._device.reduced():
             embeddings = _unit(self._model.get_text_features(**tokens.to(self._device.place))).cpu().numpy()
         mean: Pixels = np.average(embeddings, axis=0, weights=[self._length(piece) for piece in pieces])
-        return (mean / np.linalg.norm(mean)).astype(np.float32)  # type: ignore[no-any-return]
+        return (mean / np.linalg.norm(mean)).astype(np.float32)
 
     def _pieces(self, text: str) -> list[str]:
         """Halve the text until each piece fits: at a sentence's end if it has one, else at a space."""

@@ -15,7 +15,7 @@ _PIECES = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 class ClipTokenizer:
     def __init__(self, path: Path) -> None:
         lines = gzip.decompress(path.read_bytes()).decode().strip().split("\n")
-        merges = [tuple(line.split()) for line in lines[1 : 1 + _MERGES]]
+        merges = [(left, right) for left, right in map(str.split, lines[1 : 1 + _MERGES])]
         alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())  # GPT-2's order is that of the code points
         symbols = [*alphabet, *(symbol + "</w>" for symbol in alphabet), *("".join(pair) for pair in merges)]
         self.start, self.end = len(symbols), len(symbols) + 1

@@ -18,7 +18,10 @@ UNOFFICIAL = "unofficial weights"
 def notes(model: "ModelResult") -> list[str]:
     found = [*departures(model), *_coverage(model), *_ratings(model)]
     kinds = Counter(kind for video in model.videos for kind in {flag["kind"] for flag in video.get("flags", ())})
-    return found + [f"{counted(count, 'video')} with {kind} frames" for kind, count in sorted(kinds.items())]
+    found += [f"{counted(count, 'video')} with {kind} frames" for kind, count in sorted(kinds.items())]
+    if declining := model.declines:
+        found.append(f"{counted(len(declining), 'video')} with a lasting decline")
+    return found
 
 
 def departures(model: "ModelResult") -> Iterator[str]:

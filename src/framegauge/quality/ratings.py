@@ -58,7 +58,7 @@ def total(by_name: Mapping[str, float], short: bool) -> float:
 def totals(raw: Floats, short: bool) -> Floats:
     """The total for each row of raw scores, whose columns follow `weights`."""
     terms = [weight * ratings(name, raw[..., i], short) for i, (name, weight) in enumerate(weights(short).items())]
-    return np.round(np.sum(terms, axis=0), 4)  # type: ignore[no-any-return]
+    return np.round(np.sum(terms, axis=0), 4)
 
 
 def throughput_score(fps: float) -> int:

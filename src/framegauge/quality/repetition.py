@@ -1,6 +1,6 @@
-"""Frozen, repeated and looping stretches, from a small grey fingerprint of each frame.
+"""Frozen, repeated and looping stretches, from a tiny RGB print of each frame.
 
-Tolerances are in grey levels, set above what H.264 adds to a frame that is shown twice.
+Tolerances are in levels of 255, set above what H.264 adds to a frame that is shown twice.
 """
 
 from collections import Counter
@@ -16,13 +16,13 @@ Prints = NDArray[np.uint8]
 Stretch = tuple[int, int]
 """The first and last frame."""
 
-_FROZEN_PEAK, _FROZEN_RMS = 6, 1.0
+_FROZEN_PEAK, _FROZEN_RMS = 8, 1.5
 _FROZEN_SECONDS, _FROZEN_FRAMES = 0.75, 5
-_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION, _VISIBLE_RMS = 1.0, 0.2, 1.0
+_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION, _VISIBLE_RMS = 1.5, 0.2, 1.0
 # Raising 24 fps to 30 repeats one frame in five.
 _REPEATS_APART, _REPEAT_RUNS = 6, 5
-_LOOP_RMS, _LOOP_SHARE_OF_MOTION = 1.5, 0.2
-_PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 1024
+_LOOP_RMS, _LOOP_SHARE_OF_MOTION = 2.0, 0.35
+_PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 256
 
 
 def still(prints: Prints) -> list[Stretch]:
@@ -68,40 +68,39 @@ def loop(prints: Prints) -> tuple[int, int, int] | None:
     best = None
     for period in _likely_periods(prints):
         again = _distances(prints, period)
-        halfway = _distances(prints, period // 2)[: len(again)]
+        halfway = _distances(prints, period // 2)
         edges = np.flatnonzero(np.diff(np.concatenate([[0], again <= _LOOP_RMS, [0]])))
         for start, end in edges.reshape(-1, 2).tolist():
             moved = np.median(halfway[start:end])
-            is_loop = end - start >= max(period - 1, 4) and moved > 2 * _LOOP_RMS
+            if end - start < max(period - 1, 4) or moved < _VISIBLE_RMS:
+                continue
             last = end + period - 1
             # Periods rise, so a multiple of the true one wins only by covering more.
-            if (
-                is_loop
-                and again[start:end].mean() <= _LOOP_SHARE_OF_MOTION * moved
-                and (not best or last - start > best[1] - best[0] + 2)
-            ):
+            is_longest = best is None or last - start > best[1] - best[0] + 2
+            if is_longest and again[start:end].mean() <= _LOOP_SHARE_OF_MOTION * moved:
                 best = start, last, period
     return best
 
 
 def _likely_periods(prints: Prints) -> list[int]:
-    """How far a sample of frames is from the first time that each comes back."""
+    """How far a sample of frames is from the first time that each comes back, after the picture has moved away."""
     probes = spread(len(prints), _PROBES)
-    sample = prints[probes].astype(np.float32) - 128
+    sample = prints[probes].astype(float)
     parts = []
     for start in range(0, len(prints), _CHUNK):
-        chunk = prints[start : start + _CHUNK].astype(np.float32) - 128
-        squares = (sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk)
-        parts.append(squares / prints.shape[1])
+        chunk = prints[start : start + _CHUNK].astype(float)
+        # einsum, since `@` would wake a second pool of threads beside PyTorch's.
+        parts.append((sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk))
     votes: Counter[int] = Counter()
-    for probe, squares in zip(probes, np.hstack(parts), strict=True):
-        later = squares[probe:]
-        near = later <= _LOOP_RMS**2
-        returns = np.flatnonzero(near[1:] & ~near[:-1]) + 1
-        if len(returns):
+    for probe, distances in zip(probes, np.sqrt(np.hstack(parts) / prints.shape[1]), strict=True):
+        later = distances[probe:]
+        farthest = np.maximum.accumulate(later)
+        back = (later <= np.minimum(_LOOP_RMS, _LOOP_SHARE_OF_MOTION * farthest)) & (farthest >= _VISIBLE_RMS)
+        if back.any():
             # A slow video is near for several frames; the period is the nearest of them.
-            length = int(np.argmin(np.append(near[returns[0] :], False)))
-            votes[int(returns[0] + later[returns[0] : returns[0] + length].argmin())] += 1
+            first = int(back.argmax())
+            length = int(np.append(back[first:], False).argmin())
+            votes[first + int(later[first : first + length].argmin())] += 1
     return sorted(period for period, _ in votes.most_common(_LAGS_TRIED))
 
 

@@ -14,6 +14,7 @@ from framegauge.quality import caveats, ratings
 from framegauge.quality.catalogue import SCORES, Score
 from framegauge.quality.curves import Curve
 from framegauge.quality.inputs import model_name
+from framegauge.quality.prompts import VideoName
 from framegauge.uncertainty import Floats, Interval
 
 VIDEOS_FILE = "videos.json"
@@ -89,6 +90,13 @@ class ModelResult:
         return None if total is None or score is None else ratings.with_throughput(total, score)
 
     @property
+    def total_with_throughput_interval(self) -> Interval | None:
+        ends, score = self.total_interval, self.throughput_score
+        if ends is None or score is None:
+            return None
+        return ratings.with_throughput(ends[0], score), ratings.with_throughput(ends[1], score)
+
+    @property
     def official_weights(self) -> bool | None:
         """None if no file says."""
         known = {metric.data.get("official_weights") for metric in self.metrics.values()} - {None}
@@ -98,6 +106,16 @@ class ModelResult:
     def failed(self) -> dict[str, str]:
         """The videos that at least one metric failed on, with the first cause."""
         return {name: cause for metric in reversed(self.metrics.values()) for name, cause in metric.failed.items()}
+
+    @property
+    def declines(self) -> dict[str, dict[str, float]]:
+        """By video name and metric, the time in seconds at which a lasting decline begins."""
+        found: dict[str, dict[str, float]] = {}
+        for name, metric in self.metrics.items():
+            for entry in metric.data.get("per_video_results", ()):
+                if (onset := entry.get("decline_onset_seconds")) is not None:
+                    found.setdefault(entry["video_name"], {})[SCORES[name].base] = onset
+        return found
 
     @property
     def notes(self) -> list[str]:
@@ -175,6 +193,7 @@ def load_model(folder: Path, short: bool | None = None) -> ModelResult:
         videos = {video["video_name"]: video for video in listing.get("videos", ())}
     for entry in (entry for file in data.values() for entry in file.get("per_video_results", ())):
         video = videos.setdefault(entry["video_name"], {"id": entry.get("id"), "video_name": entry["video_name"]})
+        video.setdefault("target_frames", VideoName.parse(entry["video_name"]).target_frames)
         video["prompt"] = video.get("prompt") or entry.get("prompt")
     unused = listing.get("prompts_without_video", [])
     return ModelResult(model_name(folder), folder, short, metrics, list(videos.values()), unused, _fps(folder))

@@ -80,7 +80,7 @@ class Scorer:
         asked = [metrics] if isinstance(metrics, str) else metrics
         self._suite = Suite(suite, asked, self._setup, checkpoints, judge or Judge(), str(encoder), trust_remote_code)
 
-    def score(self, video: StrPath | Any, prompt: str | None = None, *, fps: float = 24) -> dict[str, float | None]:
+    def score(self, video: Any, prompt: str | None = None, *, fps: float = 24) -> dict[str, float | None]:
         """Raw scores by name, None where the video is too short for one. Nothing is stored, and a failure raises.
 
         `video` is a path, or a sequence of RGB frames at `fps`: arrays, tensors or PIL images, with channels

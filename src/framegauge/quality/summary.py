@@ -74,6 +74,19 @@ def signs(model: ModelResult) -> dict[str, tuple[float, Interval | None]]:
     return found
 
 
+def by_target_length(model: ModelResult) -> dict[int, dict[str, dict[str, Any]]]:
+    """For each target length in frames, each score's mean, interval and number of videos."""
+    groups: dict[int, dict[str, dict[str, Any]]] = {}
+    for length in sorted({video["target_frames"] for video in model.videos if video["target_frames"]}):
+        videos = [video["video_name"] for video in model.videos if video["target_frames"] == length]
+        groups[length] = {}
+        for name, metric in model.metrics.items():
+            values = [metric.per_video[video] for video in videos if video in metric.per_video]
+            mean, interval = uncertainty.mean(values), uncertainty.mean_interval(values)
+            groups[length][name] = {"raw_score": mean, "interval": interval, "num_videos": len(values)}
+    return groups
+
+
 def _write(folder: Path, outputs: dict[Path, Any]) -> None:
     for name, data in outputs.items():
         files.write_json(folder / name, data)
@@ -133,6 +146,7 @@ def _merged(model: ModelResult) -> dict[str, Any]:
         "rating_scale": 10,
         "summary": groups | {TOTAL: model.total, "total_interval": model.total_interval} | _throughput(model),
         "per_video": {},
+        "by_target_length": by_target_length(model),
         "signs": {name: {"mean": mean, "interval": interval} for name, (mean, interval) in signs(model).items()},
         **_standing(model),
         "format_version": files.FORMAT_VERSION,

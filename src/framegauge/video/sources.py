@@ -19,7 +19,27 @@ from framegauge.video.decode import decode
 from framegauge.video.frame import Converter, Frame
 from framegauge.video.scan import VideoInfo, scan
 
-EXTENSIONS = frozenset(".mp4 .m4v .mov .mkv .webm .avi .gif .ts .mts .m2ts .mpg .mpeg .flv .wmv .ogv .y4m .3gp".split())
+EXTENSIONS = frozenset(
+    [
+        ".mp4",
+        ".m4v",
+        ".mov",
+        ".mkv",
+        ".webm",
+        ".avi",
+        ".gif",
+        ".ts",
+        ".mts",
+        ".m2ts",
+        ".mpg",
+        ".mpeg",
+        ".flv",
+        ".wmv",
+        ".ogv",
+        ".y4m",
+        ".3gp",
+    ]
+)
 
 
 class Source(Protocol):

@@ -135,7 +135,7 @@ def to_jpeg(rgb: Pixels, quality: int = 95) -> bytes:
     return data.tobytes()
 
 
-def from_jpeg(data: bytes) -> Pixels:
+def from_image_file(data: bytes) -> Pixels:
     bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     if bgr is None:
         raise VideoError("a stored frame is not a readable image")

@@ -1,12 +1,13 @@
 """The lite suite's prompt match, image quality and consistency, from one dual-encoder pass over sampled frames."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from framegauge.engine.embedding import EmbeddingMetric
-from framegauge.engine.metric import Columns, Plan, Record
+from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.models.weights import Weights
 from framegauge.quality import sampling
 from framegauge.quality.metrics.base import QualityMetric, Setup, Summary, over_time
@@ -43,10 +44,13 @@ class Appearance(EmbeddingMetric, QualityMetric):
     @cached_property
     def _towards_good(self) -> Floats:
         embed = self.network.embed_text
-        return np.mean([embed(good) - embed(bad) for good, bad in _GOOD_AND_BAD], axis=0)  # type: ignore[no-any-return]
+        return np.mean([embed(good) - embed(bad) for good, bad in _GOOD_AND_BAD], axis=0)
 
     def plan(self, frames: int) -> Plan:
         return [(index,) for index in sampling.spread(frames, self._samples)]
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"embedding": self.network.embed_images([image for (image,) in batch])}
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
         images = columns["embedding"].astype(float)

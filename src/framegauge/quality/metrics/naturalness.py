@@ -47,7 +47,8 @@ Use this scale:
 Reply with that one digit and nothing else."""
 
 _ANSWER = re.compile(
-    r"(?:(?:the |my |final )*(?:score|rating|answer)(?: is)? ?[:=]? ?)?(\d{1,2}(?:\.\d{1,2})?)(?: ?(?:/|out of) ?5)?[.!]?"
+    r"(?:(?:the |my |final )*(?:score|rating|answer)(?: is)? ?[:=]? ?)?"
+    r"(\d{1,2}(?:\.\d{1,2})?)(?: ?(?:/|out of) ?5)?[.!]?"
 )
 
 

@@ -12,7 +12,7 @@ from framegauge.quality.metrics.base import QualityMetric, Summary, over_time
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
-_PRINT_SIZE = (32, 32)
+_PRINT_SIZE = (24, 24)
 
 
 class Signs(QualityMetric):
@@ -49,7 +49,7 @@ def _read_frame(rgb: Pixels) -> dict[str, Any]:
     return {
         "brightness": np.float32(cv2.mean(grey)[0] / 255),
         "saturation": np.float32(cv2.mean(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))[1] / 255),
-        "print": cv2.resize(grey, _PRINT_SIZE, interpolation=cv2.INTER_AREA).ravel(),
+        "print": cv2.resize(rgb, _PRINT_SIZE, interpolation=cv2.INTER_AREA).ravel(),
     }
 
 

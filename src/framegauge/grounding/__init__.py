@@ -1,0 +1,21 @@
+"""When actions happen in a video: choose frames, ask a model, score the answer. EatBench's task is built in."""
+
+from framegauge.grounding.frames import Selection, select_frames
+from framegauge.grounding.pipeline import Run, run
+from framegauge.grounding.prediction import Predictions, predict
+from framegauge.grounding.scoring import Scores, score
+from framegauge.grounding.settings import Encoder, Model, Sampling
+
+__all__ = [
+    "Encoder",
+    "Model",
+    "Predictions",
+    "Run",
+    "Sampling",
+    "Scores",
+    "Selection",
+    "predict",
+    "run",
+    "score",
+    "select_frames",
+]

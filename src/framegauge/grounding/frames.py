@@ -1,0 +1,164 @@
+"""Stage 1: choose each video's frames, and write them with their manifest."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framegauge import files
+from framegauge.engine.metric import Record
+from framegauge.engine.progress import progress as progress_bar
+from framegauge.engine.store import Store
+from framegauge.errors import VideoError
+from framegauge.files import StrPath
+from framegauge.grounding import safr
+from framegauge.grounding.annotations import read_annotations
+from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE
+from framegauge.grounding.settings import Encoder, Sampling
+from framegauge.grounding.similarity import Similarity
+from framegauge.grounding.task import load_task
+from framegauge.grounding.videos import locate, open_videos
+from framegauge.models.runtime import cores
+from framegauge.video.scan import VideoInfo
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import SourceRgb, to_jpeg
+
+log = logging.getLogger(__name__)
+
+_CURVE_POINTS = 240
+
+
+@dataclass(frozen=True)
+class Selection:
+    manifest: Path
+    indices: dict[str, list[int]]
+    """The chosen frames, by video name."""
+    failed: dict[str, str]
+    """The cause, by video name."""
+
+
+def select_frames(
+    video_dir: StrPath,
+    out: StrPath,
+    *,
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    sampling: Sampling | None = None,
+    encoder: Encoder | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+) -> Selection:
+    """Choose frames from the annotated videos, or without annotations from every video in the folder.
+
+    Similarity curves are stored in `out`, so that another budget or smoothing width needs no model.
+    """
+    sampling, out, actions = sampling or Sampling(), Path(out), load_task(task)
+    names = read_annotations(Path(annotations), actions).clips if annotations else None
+    paths = locate(Path(video_dir), names)
+    videos, failed = open_videos(paths)
+    similarity = Similarity(encoder or Encoder(), actions) if sampling.mode == "safr" else None
+    folder = out / sampling.folder_name
+
+    with files.exclusive(folder), Store(out) as store:
+        if similarity:
+            failed |= similarity.ensure(videos, store, ray, progress)
+        chosen = {name: video for name, video in videos.items() if name not in failed}
+        curves: dict[str, Any] = {}
+
+        def extract(name: str) -> dict[str, Any] | str:
+            record = similarity.record(chosen[name], store) if similarity else None
+            if record:
+                curves[name] = _for_display(record, sampling)
+            try:
+                entry = _extract(chosen[name], record, sampling, folder / name)
+            except VideoError as error:
+                return str(error)
+            smooth_w, clip_model = (sampling.smooth, similarity.facts["encoder"]) if similarity else (None, None)
+            return {
+                "video_path": str(paths[name]),
+                **entry,
+                "mode": sampling.mode,
+                "smooth_w": smooth_w,
+                "clip_model": clip_model,
+            }
+
+        manifest = {}
+        with (
+            ThreadPoolExecutor(min(cores(), 16)) as pool,
+            progress_bar("Saving frames", len(chosen), "videos", progress) as advance,
+        ):
+            try:
+                for name, entry in zip(chosen, pool.map(extract, chosen), strict=True):
+                    if isinstance(entry, str):
+                        failed[name] = entry
+                    else:
+                        manifest[name] = entry
+                    advance(1)
+            finally:
+                pool.shutdown(cancel_futures=True)
+        settings = asdict(sampling) | (similarity.facts if similarity else {"smooth": None})
+        selection = {
+            "settings": settings,
+            "failed": failed,
+            "curves": {name: curves[name] for name in manifest if name in curves},
+        }
+        files.write_json(folder / SELECTION_FILE, {"format_version": files.FORMAT_VERSION} | selection, indent=None)
+        files.write_json(folder / MANIFEST_FILE, manifest)
+    indices = {name: [frame["idx"] for frame in entry["frames"]] for name, entry in manifest.items()}
+    return Selection(folder / MANIFEST_FILE, indices, failed)
+
+
+def _choose(info: VideoInfo, record: Record | None, sampling: Sampling) -> list[int]:
+    count = safr.budget(info.duration, sampling.fps, sampling.max_frames)
+    return (
+        safr.relocate(record.columns["cosine"].T, count, sampling.smooth)
+        if record
+        else safr.anchors(info.frames, count)
+    )
+
+
+def _extract(video: VideoFile, record: Record | None, sampling: Sampling, folder: Path) -> dict[str, Any]:
+    info = video.info.as_decoded(record.seconds.tolist()) if record else video.info
+    frames, seconds = _save(video, _choose(info, record, sampling), folder)
+    if len(seconds) != info.frames:
+        info = info.as_decoded(seconds)
+        frames, _ = _save(video, _choose(info, record, sampling), folder)
+    video.require_unchanged()
+    with files.saving(folder):
+        for from_another_choice in set(folder.glob("f_*_idx*.jpg")) - {Path(frame["path"]) for frame in frames}:
+            from_another_choice.unlink()
+    return {
+        "duration": info.duration,
+        "fps": info.fps,
+        "total_frames": info.frames,
+        "nframes": len(frames),
+        "frames": frames,
+    }
+
+
+def _save(video: VideoFile, indices: list[int], folder: Path) -> tuple[list[dict[str, Any]], list[float]]:
+    """Write the chosen frames. The whole video is decoded: seeking misses frames, and damage can lie anywhere."""
+    wanted = set(indices)
+    frames: list[dict[str, Any]] = []
+    seconds, resized = [], False
+    for index, frame in enumerate(video.frames()):
+        seconds.append(frame.seconds)
+        resized |= frame.resized
+        if index in wanted:
+            path = folder / f"f_{len(frames):03d}_idx{index:06d}.jpg"
+            files.write_bytes(path, to_jpeg(frame.view(SourceRgb())))
+            frames.append({"k": len(frames), "idx": index, "t": round(frame.seconds, 3), "path": str(path)})
+    if resized:
+        log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
+    return frames, seconds
+
+
+def _for_display(record: Record, sampling: Sampling) -> dict[str, list[float]]:
+    """The curve whose peaks SAFR picks, thinned for the report. The store has all of it."""
+    best = safr.smooth(record.columns["cosine"].T, sampling.smooth).max(0)
+    step = -(-len(best) // _CURVE_POINTS)
+    peaks = [start + int(best[start : start + step].argmax()) for start in range(0, len(best), step)]
+    return {"seconds": np.round(record.seconds[peaks], 3).tolist(), "values": np.round(best[peaks], 5).tolist()}

@@ -1,0 +1,65 @@
+"""All three stages in one call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from framegauge import files
+from framegauge.files import StrPath
+from framegauge.grounding import backends
+from framegauge.grounding.frames import Selection, select_frames
+from framegauge.grounding.prediction import Predictions, Stage
+from framegauge.grounding.scoring import THRESHOLDS, Scores, checked_thresholds, score
+from framegauge.grounding.settings import Encoder, Model, Sampling
+
+PREDICTIONS_FILE = "predictions.json"
+METRICS_FILE = "metrics.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    selection: Selection | None
+    """None for the prior back end, which needs no frames."""
+    predictions: Predictions
+    scores: Scores | None
+    """None without annotations, or if every video failed."""
+
+
+def run(
+    video_dir: StrPath,
+    out: StrPath,
+    *,
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    sampling: Sampling | None = None,
+    encoder: Encoder | None = None,
+    model: Model | None = None,
+    thresholds: Sequence[float] = THRESHOLDS,
+    ray: str | None = None,
+    progress: bool = False,
+) -> Run:
+    """Choose frames, predict and score, into the folder `out`. A second call does only what is missing."""
+    out, model, encoder = Path(out), model or Model(), encoder or Encoder()
+    # Whatever can be refused is refused before the first stage spends any time.
+    checked_thresholds(thresholds)
+    stage = Stage(
+        out / PREDICTIONS_FILE, video_dir, annotations, task, model, backends.open_chat(model), encoder, ray, progress
+    )
+    with files.exclusive(out):
+        selection = None
+        if model.backend != "prior":
+            selection = select_frames(
+                video_dir,
+                out,
+                annotations=annotations,
+                task=task,
+                sampling=sampling,
+                encoder=encoder,
+                ray=ray,
+                progress=progress,
+            )
+        predictions = stage.run(selection.manifest if selection else None)
+        scores = None
+        if annotations is not None and predictions.segments:
+            scores = score(annotations, predictions.path, out / METRICS_FILE, thresholds=thresholds, task=task)
+    return Run(selection, predictions, scores)

@@ -1,0 +1,207 @@
+"""Stage 2: a model's segments for each video."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from framegauge import __version__, files
+from framegauge.engine import store as stores
+from framegauge.errors import FramegaugeError, VideoError, counted, listed
+from framegauge.files import StrPath
+from framegauge.grounding import backends, baselines
+from framegauge.grounding.annotations import Clip, read_annotations
+from framegauge.grounding.frames import select_frames
+from framegauge.grounding.manifest import Entry, read_manifest, read_selection
+from framegauge.grounding.replies import UNPARSED, parse_reply
+from framegauge.grounding.segments import Segments, pairs
+from framegauge.grounding.settings import Encoder, Model, Sampling
+from framegauge.grounding.similarity import Similarity
+from framegauge.grounding.task import Task, load_task
+from framegauge.grounding.videos import locate, open_videos
+from framegauge.video.sources import open_all
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    path: Path
+    segments: dict[str, dict[str, list[list[float]]]] = field(repr=False)
+    """As in the file: by video name and action key, [start, end] pairs in seconds."""
+    remarks: dict[str, int]
+    """How many replies needed each kind of repair, or were "unparsed"."""
+    failed: dict[str, str]
+    """Why each video that is absent from the file got no answer."""
+
+
+def details_path(predictions: Path) -> Path:
+    """The predictions file has video names for keys, so all else goes beside it."""
+    return predictions.with_name(f"{predictions.stem}.details.json")
+
+
+def predict(
+    out: StrPath,
+    *,
+    manifest: StrPath | None = None,
+    video_dir: StrPath | None = None,
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    model: Model | None = None,
+    encoder: Encoder | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+) -> Predictions:
+    """Write the predictions file `out` for the annotated videos, or for all in the manifest or the folder.
+
+    Without a manifest, uniform frames are first chosen from `video_dir`. Replies are stored beside `out` as they
+    arrive, and none is asked for twice.
+    """
+    model = model or Model()
+    stage = Stage(
+        Path(out), video_dir, annotations, task, model, backends.open_chat(model), encoder or Encoder(), ray, progress
+    )
+    if manifest is None and stage.chat is not None and video_dir is not None:
+        log.info("No manifest was given, so frames are chosen uniformly.")
+        sampling = Sampling("uniform")
+        manifest = select_frames(
+            video_dir, stage.out.parent, annotations=annotations, task=task, sampling=sampling, progress=progress
+        ).manifest
+    return stage.run(None if manifest is None else Path(manifest))
+
+
+@dataclass
+class Stage:
+    out: Path
+    video_dir: StrPath | None
+    annotations: StrPath | None
+    task: StrPath | None
+    model: Model
+    chat: backends.Chat | None
+    encoder: Encoder
+    ray: str | None
+    progress: bool
+
+    def run(self, manifest: Path | None) -> Predictions:
+        if self.out.is_dir():
+            raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
+        for source in (manifest, self.annotations, self.task):
+            if source and Path(source).resolve() == self.out.resolve():
+                raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
+        task = load_task(self.task)
+        clips = read_annotations(Path(self.annotations), task).clips if self.annotations else {}
+        entries = read_manifest(manifest) if manifest else {}
+        selection = read_selection(manifest) if manifest else {}
+        backend = backends.backend_name(self.model)
+        self._settings: dict[str, Any] = {"backend": backend, "task_sha256": task.sha256}
+        self._failed: dict[str, str] = dict(selection.get("failed", {}))
+        self._replies: dict[str, Any] = {}
+        names = list(clips or {**entries, **self._failed} or self._paths(None, entries))
+
+        with files.exclusive(self.out.parent, self.out.stem):
+            if self.chat is not None:
+                self._settings |= selection.get("settings", {})
+                found = self._from_chat(self.chat, {name: entries[name] for name in names if name in entries}, task)
+            elif backend == "similarity":
+                found = self._from_similarity(self._paths(names, entries), entries, task, manifest)
+            else:
+                found = self._from_prior(names, clips, entries, task)
+            segments = {name: pairs(found[name]) for name in names if name in found}
+            failed = {name: self._failed.get(name, "it is not in the manifest") for name in names if name not in found}
+            remarks = dict(Counter(kind for reply in self._replies.values() for kind in reply["remarks"]).most_common())
+            details = {
+                "format_version": files.FORMAT_VERSION,
+                "framegauge": __version__,
+                "predictions_sha256": files.digest(segments),
+                "manifest": manifest and os.path.relpath(manifest, self.out.parent),
+                "settings": self._settings,
+                "remarks": remarks,
+                "failed": failed,
+                "replies": self._replies,
+            }
+            # A run in which everything failed must not replace a good file.
+            if segments or not self.out.exists():
+                files.write_json(details_path(self.out), details)
+                files.write_json(self.out, segments)
+        return Predictions(self.out, segments, remarks, failed)
+
+    def _paths(self, names: list[str] | None, entries: Mapping[str, Entry]) -> dict[str, Path]:
+        if self.video_dir is not None:
+            return locate(Path(self.video_dir), names)
+        if not entries:
+            raise FramegaugeError("Give the videos: a folder with --video-dir, or chosen frames with --manifest.")
+        return {name: entries[name].video_path for name in names or () if name in entries}
+
+    def _from_chat(self, chat: backends.Chat, entries: Mapping[str, Entry], task: Task) -> dict[str, Segments]:
+        if not entries:
+            raise FramegaugeError("No frames for these videos. Give their --manifest, or their folder as --video-dir.")
+        self._settings |= chat.signature | {
+            "model": str(self.model.checkpoint),
+            "timestamps": backends.timestamps(self.model),
+        }
+        with stores.Store(self.out.parent) as store:
+            answers = backends.ask(chat, self.model, entries, task, store, self.ray, self.progress)
+        found = {}
+        for name, entry in entries.items():
+            if isinstance(answer := answers[name], str):
+                self._failed[name] = answer
+                continue
+            parsed = parse_reply(answer.text, task, entry.duration)
+            found[name] = parsed.segments
+            self._replies[name] = {
+                "text": answer.text,
+                "finish_reason": answer.finish_reason,
+                "remarks": parsed.remarks,
+            }
+        if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply["remarks"]]:
+            cut = sum(self._replies[name]["finish_reason"] == "length" for name in unparsed)
+            hint = f" {cut} of them ran into --max-tokens." if cut else ""
+            log.warning(
+                "Unreadable replies for %s count as empty: %s.%s",
+                counted(len(unparsed), "video"),
+                listed(unparsed, 3),
+                hint,
+            )
+        return found
+
+    def _from_similarity(
+        self, paths: Mapping[str, Path], entries: Mapping[str, Entry], task: Task, manifest: Path | None
+    ) -> dict[str, Segments]:
+        videos, unreadable = open_videos(paths)
+        name = self.encoder.name or next((entry.encoder for entry in entries.values()), None)
+        similarity = Similarity(replace(self.encoder, name=name), task)
+        self._settings |= similarity.facts
+        # SAFR has usually stored these very curves, one folder above its manifest.
+        of_frames = manifest and manifest.absolute().parent.parent
+        with stores.Store(
+            of_frames if of_frames and (of_frames / stores.FILE_NAME).exists() else self.out.parent
+        ) as store:
+            failures = similarity.ensure(videos, store, self.ray, self.progress)
+            found = {}
+            for name, video in videos.items():
+                if name not in failures:
+                    record = similarity.record(video, store)
+                    found[name] = baselines.from_curves(
+                        record, video.info.as_decoded(record.seconds.tolist()).duration, task
+                    )
+        self._failed |= unreadable | failures
+        return found
+
+    def _from_prior(
+        self, names: list[str], clips: Mapping[str, Clip], entries: Mapping[str, Entry], task: Task
+    ) -> dict[str, Segments]:
+        # The annotated length comes first, so that this equals the baseline that `score` shows.
+        durations = {name: entry.duration for name, entry in entries.items()}
+        durations |= {name: clip.duration for name, clip in clips.items() if clip.duration}
+        unknown = [name for name in names if name not in durations]
+        self._failed = dict.fromkeys(unknown, "its length is unknown; give --video-dir") | self._failed
+        if unknown and self.video_dir is not None:
+            for name, video in zip(unknown, open_all(self._paths(unknown, entries).values()), strict=True):
+                if isinstance(video, VideoError):
+                    self._failed[name] = str(video)
+                else:
+                    durations[name] = video.info.duration
+        return {name: baselines.blind(duration, task) for name, duration in durations.items()}

@@ -1,0 +1,47 @@
+"""The videos of a grounding run, found and checked before any model loads."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+
+from framegauge.errors import FramegaugeError, VideoError, listed
+from framegauge.video.sources import VideoFile, list_videos, open_all
+
+log = logging.getLogger(__name__)
+
+
+def require_inside(name: str) -> None:
+    """Names come from users' files, and are joined to the video and output folders."""
+    path = PureWindowsPath(name)  # the stricter reading: either slash separates, and drives count
+    if path.anchor or ".." in path.parts or not path.parts or "\0" in name:
+        raise FramegaugeError(f"The video name {name!r} would lead outside its folder. Use a plain file name.")
+
+
+def locate(folder: Path, names: Iterable[str] | None) -> dict[str, Path]:
+    """The named videos' paths, or with no names, those of all videos in the folder."""
+    if names is None:
+        return {path.name: path for path in list_videos(folder)}
+    paths = {}
+    for name in names:
+        require_inside(name)
+        paths[name] = folder / name
+    return paths
+
+
+def open_videos(paths: Mapping[str, Path]) -> tuple[dict[str, VideoFile], dict[str, str]]:
+    """The videos that open, and why each other one does not."""
+    videos, failed = {}, {}
+    for name, video in zip(paths, open_all(paths.values()), strict=True):
+        if isinstance(video, VideoError):
+            failed[name] = str(video)
+            continue
+        videos[name] = video
+        for warning in video.info.warnings:
+            log.warning("%s: %s.", name, warning)
+    if not videos:
+        raise FramegaugeError(
+            f"No video can be read: {listed((f'{paths[n]} ({why})' for n, why in failed.items()), 3)}."
+        )
+    if failed:
+        log.warning("%d of %d videos cannot be read: %s.", len(failed), len(paths), listed(failed, 3))
+    return videos, failed
