@@ -1,0 +1,6 @@
+"""Stored results as tables, comparisons and one HTML page. No model is run."""
+
+from framegauge.report.comparison import Comparison, compare
+from framegauge.report.page import write_report
+
+__all__ = ["Comparison", "compare", "write_report"]

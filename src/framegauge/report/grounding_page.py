@@ -1,0 +1,78 @@
+"""What the page shows of one grounding run."""
+
+from typing import Any
+
+import numpy as np
+
+from framegauge.grounding import matching
+from framegauge.grounding.manifest import Entry
+from framegauge.grounding.stored import StoredRun
+from framegauge.report import grounding_tables, pictures
+
+_MOST_PICTURES = 16
+
+
+def build(run: StoredRun, title: str, among: int) -> dict[str, Any]:
+    entries, curves = run.frames()
+    replies = run.details.get("replies", {})
+    videos = [
+        _video(name, video, entries.get(name), curves.get(name), replies.get(name), among)
+        for name, video in run.videos.items()
+    ]
+    scores = run.scores
+    return {
+        "title": title,
+        "settings": {
+            name: value
+            for name, value in run.details.get("settings", {}).items()
+            if name in ("backend", "model", "mode", "encoder", "timestamps") and value
+        },
+        "headline": grounding_tables.headline(scores) if scores else None,
+        "tables": grounding_tables.per_class(scores) + grounding_tables.breakdowns(scores) if scores else [],
+        "failed": run.details.get("failed", {}),
+        "remarks": run.details.get("remarks", {}),
+        "videos": sorted(videos, key=lambda video: video["f1"] or 0),
+    }
+
+
+def _video(
+    name: str,
+    video: dict[str, Any],
+    entry: Entry | None,
+    curve: dict[str, list[float]] | None,
+    reply: dict[str, Any] | None,
+    among: int,
+) -> dict[str, Any]:
+    truth, prediction = video.get("truth", {}), video["prediction"]
+    ends = [end for side in (truth, prediction) for found in side.values() for _, end in found]
+    duration = (entry and entry.duration) or video.get("duration") or max([*ends, 1.0])
+
+    def percent(seconds: float) -> float:
+        return round(100 * min(max(seconds / duration, 0), 1), 2)
+
+    def bars(found: list[list[float]]) -> list[tuple[float, float, str]]:
+        return [
+            (percent(start), round(percent(end) - percent(start), 2), f"{start:g} to {end:g} s") for start, end in found
+        ]
+
+    line = None
+    if curve:
+        heights = 95 - 90 * (np.array(curve["values"]) - min(curve["values"])) / (np.ptp(curve["values"]) or 1)
+        line = " ".join(
+            f"{percent(time):g},{height:.0f}" for time, height in zip(curve["seconds"], heights, strict=True)
+        )
+    threshold, counts = next(iter(video.get("counts", {}).items()), (None, None))
+    return {
+        "name": name,
+        "category": video.get("category"),
+        "duration": duration,
+        "threshold": threshold,
+        "f1": None if counts is None else float(matching.macro_f1(np.sum(counts, axis=0))),
+        "lanes": [(key.replace("_", " "), bars(truth.get(key, [])), bars(found)) for key, found in prediction.items()],
+        "curve": line,
+        "ticks": [(percent(time), f"{time:g} s") for time in entry.seconds] if entry else [],
+        "picture": pictures.filmstrip(entry.frame_paths[:: -(-len(entry.frame_paths) // _MOST_PICTURES)], among)
+        if entry
+        else None,
+        "reply": reply,
+    }

@@ -1,0 +1,87 @@
+"""The Helios paper's results (arXiv 2603.04379, tables 4 and 3), and whether a run may stand beside them."""
+
+from framegauge import files
+from framegauge.quality import caveats
+from framegauge.quality.results import ModelResult
+
+_PROMPT_COUNT = 240
+_PROMPTS_SHA256 = "9d29aeedbc31d9939090a411450d7ada6a5b068d6ca62707828325d0a2fdf076"
+
+# The total as printed, then the ratings in the order of `ratings.weights`.
+LONG = {
+    "NOVA 0.6B": (2.38, (1, 1, 9, 1, 2, 1, 9, 1, 2)),
+    "Pyramid Flow 2B": (2.75, (6, 3, 9, 3, 1, 1, 8, 1, 2)),
+    "MAGI-1 4.5B": (4.82, (7, 3, 10, 6, 2, 1, 10, 6, 5)),
+    "InfinityStar 8B": (2.43, (4, 4, 8, 2, 1, 1, 9, 1, 1)),
+    "SkyReelsV2-DF 1.3B": (3.19, (6, 6, 9, 4, 1, 1, 9, 2, 1)),
+    "SkyReelsV2-DF 14B": (3.77, (6, 6, 8, 5, 2, 1, 8, 4, 1)),
+    "CausVid": (4.58, (8, 6, 9, 3, 1, 6, 10, 7, 6)),
+    "Self Forcing": (4.3, (7, 5, 9, 5, 2, 1, 10, 5, 3)),
+    "Rolling Forcing": (6.16, (8, 3, 9, 5, 4, 7, 10, 9, 7)),
+    "LongLive": (6.22, (8, 5, 9, 5, 4, 8, 10, 9, 6)),
+    "Infinite Forcing": (5.8, (8, 6, 9, 4, 4, 7, 10, 9, 5)),
+    "Reward Forcing": (6.18, (8, 7, 9, 5, 4, 7, 10, 9, 6)),
+    "Causal Forcing": (3.61, (7, 10, 8, 4, 1, 1, 9, 3, 3)),
+    "Dummy Forcing Long": (5.44, (8, 4, 9, 5, 3, 7, 10, 8, 3)),
+    "SANA Video Long": (5.53, (9, 2, 10, 5, 1, 7, 10, 9, 8)),
+    "Krea 14B": (3.8, (7, 10, 9, 5, 1, 1, 10, 3, 1)),
+    "LongCat-Video": (6.44, (8, 7, 9, 6, 4, 7, 10, 8, 7)),
+    "Helios-Base": (6.47, (8, 6, 9, 6, 5, 7, 10, 8, 5)),
+    "Helios-Mid": (5.95, (7, 5, 9, 5, 5, 5, 10, 7, 6)),
+    "Helios-Distilled": (6.34, (8, 6, 10, 5, 5, 7, 10, 7, 7)),
+}
+SHORT = {
+    "SANA Video": (4.6, (9, 7, 9, 5, 1)),
+    "CogVideoX 2B": (5.55, (7, 10, 7, 4, 5)),
+    "CogVideoX 1.5": (5.15, (7, 5, 8, 5, 4)),
+    "Mochi-1": (5.35, (6, 7, 9, 5, 4)),
+    "HV Video": (6.0, (8, 8, 9, 5, 5)),
+    "HV Video 1.5": (6.9, (8, 10, 9, 5, 7)),
+    "Wan 2.1 1.3B": (6.1, (8, 10, 8, 6, 4)),
+    "Wan 2.2 5B": (6.05, (7, 7, 8, 5, 6)),
+    "Wan 2.1 14B": (6.15, (8, 6, 9, 6, 5)),
+    "Wan 2.2 14B": (6.35, (8, 8, 9, 5, 6)),
+    "LTX Video": (4.45, (6, 4, 10, 1, 6)),
+    "LTX Video 2": (6.0, (8, 8, 9, 6, 4)),
+    "Kandinsky 5 lite": (6.25, (8, 6, 10, 5, 6)),
+    "Kandinsky 5 pro": (7.35, (8, 10, 10, 6, 7)),
+    "StepVideo T2V": (4.0, (6, 4, 9, 1, 5)),
+    "FastVideoWan 2.1": (5.25, (9, 3, 9, 5, 4)),
+    "TurboDiffusion 2.1": (5.1, (8, 6, 9, 4, 4)),
+    "TurboDiffusion 2.1-Quant": (5.45, (8, 6, 9, 4, 5)),
+    "NOVA": (3.7, (5, 2, 9, 4, 2)),
+    "Pyramid Flow": (4.55, (8, 3, 10, 4, 3)),
+    "MAGI-1": (5.25, (8, 3, 10, 6, 3)),
+    "InfinityStar": (5.3, (8, 8, 9, 6, 2)),
+    "SkyReelsV2-DF 1.3B": (5.65, (8, 8, 9, 5, 4)),
+    "SkyReelsV2-DF 14B": (5.55, (8, 7, 9, 5, 4)),
+    "CausVid": (4.5, (8, 7, 9, 4, 2)),
+    "Self Forcing": (5.75, (8, 9, 9, 5, 4)),
+    "Rolling Forcing": (5.25, (8, 4, 9, 5, 4)),
+    "LongLive": (5.8, (8, 5, 10, 5, 5)),
+    "Infinite Forcing": (5.1, (8, 6, 9, 4, 4)),
+    "Reward Forcing": (5.55, (8, 7, 9, 5, 4)),
+    "Causal Forcing": (5.4, (8, 10, 8, 5, 3)),
+    "Dummy Forcing Long": (5.45, (9, 4, 10, 5, 4)),
+    "SANA Video Long": (3.85, (9, 2, 10, 4, 1)),
+    "Krea": (5.95, (9, 10, 9, 5, 4)),
+    "LongCat-Video": (6.3, (9, 10, 9, 6, 4)),
+    "Helios-Base": (6.35, (8, 8, 9, 5, 6)),
+    "Helios-Mid": (6.25, (8, 7, 9, 5, 6)),
+    "Helios-Distilled": (6.0, (8, 7, 10, 5, 5)),
+}
+
+
+def obstacles(model: ModelResult) -> list[str]:
+    """Why this model's total cannot be compared with the paper's; empty if it can."""
+    found = list(caveats.departures(model))
+    prompts = {(video["id"], " ".join((video["prompt"] or "").split())) for video in model.videos}
+    if len(prompts) != _PROMPT_COUNT:
+        found.append(f"{len(prompts)} prompts, not the benchmark's {_PROMPT_COUNT}")
+    elif not all(isinstance(id_, int) for id_, _ in prompts) or files.digest(sorted(prompts)) != _PROMPTS_SHA256:
+        found.append("not the benchmark's prompts")
+    if model.total is None:
+        found.append("no total")
+    elif model.failed or any(metric.num_videos < len(model.videos) for metric in model.metrics.values()):
+        found.append("some videos were not scored")
+    return found
