@@ -1,0 +1,132 @@
+"""Checking videos, prompts, weights and the judge before a long run. No model is loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from framegauge.engine import runner
+from framegauge.engine.metric import Job
+from framegauge.engine.store import Store
+from framegauge.errors import FramegaugeError, counted, listed, require_choice
+from framegauge.files import StrPath
+from framegauge.grounding.annotations import read_annotations
+from framegauge.grounding.task import load_task
+from framegauge.grounding.videos import locate
+from framegauge.models import chat_openai
+from framegauge.models.weights import cached_model
+from framegauge.quality import checkpoints as helios
+from framegauge.quality.catalogue import SUITES
+from framegauge.quality.inputs import NO_PROMPT, InputVideo, model_name, survey
+from framegauge.quality.metrics import signs
+from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.quality.prompts import read_prompts
+from framegauge.quality.suite import NO_JUDGE
+from framegauge.video.sources import list_videos
+
+__all__ = ["Check", "VideoCheck", "check"]
+
+
+@dataclass(frozen=True)
+class VideoCheck:
+    name: str
+    path: str
+    frames: int | None = None
+    width: int | None = None
+    height: int | None = None
+    fps: float | None = None
+    duration: float | None = None
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    videos: list[VideoCheck]
+    warnings: list[str]
+    """Those that concern no single video."""
+
+
+def check(
+    paths: StrPath | Sequence[StrPath],
+    prompts: StrPath | None = None,
+    *,
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    suite: str = "helios",
+    checkpoints: StrPath | None = None,
+    judge_url: str | None = None,
+    quick: bool = False,
+    progress: bool = False,
+) -> Check:
+    """Check video files and folders of them, for a quality run or, with `annotations`, for a grounding run.
+
+    Every frame is decoded, which finds damage and frozen, repeated or looping stretches. `quick` reads only each
+    file's packets and first frame, as the start of every run does.
+    """
+    require_choice("suite", suite, SUITES)
+    table = read_prompts(Path(prompts)) if prompts else None
+    annotated = read_annotations(Path(annotations), load_task(task)) if annotations else None
+    warnings = [*(table.warnings if table else ()), *(annotated.warnings if annotated else ())]
+    groups: dict[Path, list[Path]] = {}
+    for path in map(Path, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
+        if not path.exists():
+            raise FramegaugeError(f"{path} does not exist.")
+        if not path.is_dir():
+            groups.setdefault(path.parent, []).append(path)
+        else:
+            groups[path] = list(locate(path, annotated.clips).values()) if annotated else list_videos(path)
+
+    found = []
+    for folder, members in groups.items():
+        inputs = survey(model_name(folder), members, table)
+        warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
+        for video in inputs.videos:
+            unmatched = [NO_PROMPT] if table and video.prompt is None else []
+            found.append((folder, replace(video, warnings=video.warnings + unmatched)))
+    if not annotated:
+        warnings += _setup_warnings(suite, checkpoints, judge_url)
+    return Check(_decoded(found, progress) if not quick else [_scanned(*pair) for pair in found], warnings)
+
+
+def _scanned(folder: Path, video: InputVideo) -> VideoCheck:
+    result = VideoCheck(video.name, str(folder / video.name), warnings=tuple(video.warnings), error=video.error)
+    if video.file is None:
+        return result
+    info = video.file.info
+    return replace(
+        result, frames=info.frames, width=info.width, height=info.height, fps=info.fps, duration=info.duration
+    )
+
+
+def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
+    watch = signs.Signs()
+    jobs = {number: Job(video.file, None, (watch.name,)) for number, (_, video) in enumerate(found) if video.file}
+    results = [_scanned(*pair) for pair in found]
+    with Store(None) as store:
+        failures = runner.run(list(jobs.values()), [watch], store, show_progress=progress)
+        for number, job in jobs.items():
+            if error := failures.get(job.key(watch)):
+                results[number] = replace(results[number], frames=None, error=error)
+                continue
+            record = store.get(job.key(watch))
+            info = job.video.info.as_decoded(record.seconds.tolist())
+            warnings = *results[number].warnings, *record.warnings, *(flag["message"] for flag in signs.flags(record))
+            results[number] = replace(
+                results[number], frames=info.frames, fps=info.fps, duration=info.duration, warnings=warnings
+            )
+    return results
+
+
+def _setup_warnings(suite: str, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
+    if suite == "lite":
+        return [] if cached_model(DEFAULT_ENCODER) else [f"{DEFAULT_ENCODER} is not here yet, and will be downloaded."]
+    warnings = []
+    if missing := [file.place for file in helios.ALL if not helios.find(helios.Checkpoints(checkpoints), file)]:
+        where = f"missing from {checkpoints}" if checkpoints else "not downloaded yet"
+        warnings.append(
+            f"{counted(len(missing), 'weights file')} of the helios suite {where}: {listed(missing)}. "
+            "See `framegauge weights`; --suite lite needs none of them."
+        )
+    if not chat_openai.is_configured(judge_url, None):
+        warnings.append(f"{NO_JUDGE}: the helios suite will give no naturalness and no total.")
+    return warnings

@@ -1,0 +1,67 @@
+"""What all commands share: two argument forms that Typer lacks, and errors as messages and exit codes."""
+
+import os
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from framegauge.cli import console
+from framegauge.errors import FramegaugeError
+
+SOME_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def group(help_text: str) -> typer.Typer:
+    # Typer's pretty tracebacks can print local variables, and with them a key.
+    return typer.Typer(
+        help=help_text,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _expand(args))
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (FramegaugeError, OSError) as error:
+            console.warn(f"Error: {error}")
+            raise typer.Exit(BAD_INPUT) from None
+        except KeyboardInterrupt:
+            console.warn("\nStopped. What was finished is stored: run the same command again to resume.")
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)  # without waiting for threads that are inside a decoder or a request
+
+
+def _expand(args: list[str]) -> list[str]:
+    """A bare `--ray` means `--ray local`, and `--thresholds` takes several values."""
+    expanded: list[str] = []
+    listing = False
+    for arg, following in zip(args, [*args[1:], "-"], strict=False):
+        listing = listing and arg.replace(".", "").replace(",", "").isdecimal()
+        if listing and expanded[-1] != "--thresholds":
+            expanded.append("--thresholds")
+        expanded.append(arg)
+        listing = listing or arg == "--thresholds"
+        if arg == "--ray" and following.startswith("-"):
+            expanded.append("local")
+    return expanded
+
+
+def finish(failed: dict[str, str]) -> None:
+    """Name each failure, and exit with 1 if there are any."""
+    for name, cause in failed.items():
+        console.warn(f"Failed: {name}: {cause}")
+    if failed:
+        console.warn(f"{len(failed)} failed. Running the same command again tries only what is missing.")
+        raise typer.Exit(SOME_FAILED)

@@ -1,0 +1,84 @@
+"""Results on standard output; warnings and progress on standard error."""
+
+import io
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+from framegauge.errors import require_choice
+from framegauge.report import table as tables
+from framegauge.report.table import Number, Table
+
+FORMATS = ("table", *tables.FORMATS)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def set_up() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logger = logging.getLogger("framegauge")
+    logger.handlers, logger.propagate = [_Handler()], False
+    logger.setLevel(logging.INFO)
+
+
+def _plain(text: str) -> str:
+    """File names and replies must not be able to drive the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(_plain(text))
+
+
+def warn(text: str) -> None:
+    sys.stdout.flush()
+    print(_plain(text), file=sys.stderr)
+
+
+def require_format(format_name: str) -> None:
+    require_choice("format", format_name, FORMATS)
+
+
+def show(found: Sequence[Table], format_name: str = "table") -> None:
+    if format_name != "table":
+        say(tables.render(found, format_name).rstrip("\n"))
+        return
+    for table in found:
+        say(table.title)
+        _print(table)
+        for note in table.all_notes:
+            say(note)
+        say()
+
+
+def _print(table: Table) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    rows: list[Sequence[str | Number]] = [table.columns, *table.rows]
+    numeric = [table.is_numeric(column) for column in range(len(table.columns))]
+    if table.columns[0] == "model" and len(table.rows) <= 4:  # a few models and many metrics fit better turned
+        rows = list(zip(*rows, strict=True))
+        numeric = [False] * len(rows[0])
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, is_numeric in zip(rows[0], numeric, strict=True):
+        grid.add_column(Text(_plain(str(name))), justify="right" if is_numeric else "left")
+    for row in rows[1:]:
+        grid.add_row(
+            *(
+                Text.assemble(c.text, (f" {c.interval_text}".rstrip(), "dim"))
+                if isinstance(c, Number)
+                else Text(_plain(c))
+                for c in row
+            )
+        )
+    # Never squeezed to the terminal's width, which would cut numbers short.
+    Console(width=100_000).print(grid)

@@ -1,0 +1,246 @@
+"""framegauge grounding frames | predict | score | run"""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from framegauge import grounding
+from framegauge.cli import console, options
+from framegauge.cli.command import SOME_FAILED, Command, finish, group
+from framegauge.errors import FramegaugeError, counted
+from framegauge.grounding import Encoder, Model, Sampling
+from framegauge.grounding.scoring import THRESHOLDS
+from framegauge.grounding.settings import DEFAULT_ENCODER
+from framegauge.report import grounding_tables, write_report
+
+app = group("Find actions in videos with a vision-language model, and score it (EatBench).")
+
+Folder = Annotated[Path | None, Argument(help="The folder of videos.", metavar="VIDEO_DIR")]
+VideoDir = Annotated[Path | None, Option("--video-dir", "--video_dir", help="The same, as an option.", metavar="DIR")]
+OutDir = Annotated[Path, Option("--out", "--output_dir", help="The output folder.", metavar="DIR")]
+Mode = Annotated[str, Option(help="safr, or uniform.", metavar="NAME")]
+Smooth = Annotated[int, Option("--smooth", "--smooth_w", help="The width of SAFR's moving average, in frames.")]
+Fps = Annotated[float, Option(help="Frames to choose for each second of video.")]
+MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
+EncoderName = Annotated[
+    str | None,
+    Option(help=f"A CLIP- or SigLIP-like model, by name or folder. Default: {DEFAULT_ENCODER}.", metavar="NAME"),
+]
+Backend = Annotated[
+    str,
+    Option(
+        help="vllm, transformers, openai, similarity or prior. auto: openai with --url, else vllm if installed.",
+        metavar="NAME",
+    ),
+]
+Checkpoint = Annotated[str, Option("--checkpoint", "--model", help="The model, by name or folder.", metavar="NAME")]
+Timestamps = Annotated[
+    str, Option(help="true, or reference for the times that the reference makes up.", metavar="NAME")
+]
+MaxTokens = Annotated[int, Option(help="The longest reply.")]
+Url = Annotated[
+    str | None,
+    Option(
+        "--url", "--base_url", help="An OpenAI-compatible server. Its key comes from OPENAI_API_KEY.", metavar="URL"
+    ),
+]
+Send = Annotated[str, Option(help="images, which any server takes, or video, which vLLM's does.", metavar="NAME")]
+Concurrency = Annotated[int, Option(help="Requests to the server at once.")]
+TensorParallel = Annotated[int, Option(help="GPUs for one vLLM model.")]
+GpuMemory = Annotated[float, Option(help="The share of each GPU's memory for vLLM.")]
+Thresholds = Annotated[list[str] | None, Option(help="tIoU thresholds. Default: 0.1 0.3 0.5.", metavar="T...")]
+
+
+@app.command(cls=Command)
+def frames(
+    out: OutDir,
+    folder: Folder = None,
+    video_dir: VideoDir = None,
+    annotations: options.Annotations = None,
+    task: options.Task = None,
+    mode: Mode = Sampling.mode,
+    smooth: Smooth = Sampling.smooth,
+    fps: Fps = Sampling.fps,
+    max_frames: MaxFrames = Sampling.max_frames,
+    encoder: EncoderName = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+    batch_size: options.BatchSize = None,
+    ray: options.Ray = None,
+    trust_remote_code: options.TrustRemoteCode = False,
+) -> None:
+    """Choose each video's frames, and write them with a manifest."""
+    selection = grounding.select_frames(
+        _one_folder(folder, video_dir),
+        out,
+        annotations=annotations,
+        task=task,
+        sampling=Sampling(mode, smooth, fps, max_frames),
+        encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
+        ray=ray,
+        progress=True,
+    )
+    chosen = sum(map(len, selection.indices.values()))
+    console.say(f"{counted(chosen, 'frame')} from {counted(len(selection.indices), 'video')}: {selection.manifest}")
+    finish(selection.failed)
+
+
+@app.command(cls=Command)
+def predict(
+    out: Annotated[Path, Option("--out", "--output_json", help="The predictions file.", metavar="JSON")],
+    folder: Folder = None,
+    video_dir: VideoDir = None,
+    manifest: Annotated[
+        Path | None,
+        Option("--manifest", "--manifest_json", help="From `frames`. Default: uniform frames.", metavar="JSON"),
+    ] = None,
+    annotations: options.Annotations = None,
+    task: options.Task = None,
+    backend: Backend = Model.backend,
+    checkpoint: Checkpoint = str(Model.checkpoint),
+    timestamps: Timestamps = Model.timestamps,
+    max_tokens: MaxTokens = Model.max_tokens,
+    url: Url = None,
+    send: Send = Model.send,
+    concurrency: Concurrency = Model.concurrency,
+    timeout: options.Timeout = Model.timeout,
+    retries: options.Retries = Model.retries,
+    tensor_parallel: TensorParallel = Model.tensor_parallel,
+    gpu_memory: GpuMemory = Model.gpu_memory,
+    encoder: EncoderName = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+    batch_size: options.BatchSize = None,
+    ray: options.Ray = None,
+    trust_remote_code: options.TrustRemoteCode = False,
+    api_key: options.ApiKey = None,
+) -> None:
+    """Ask a model when each action happens. A second run asks only for what is missing."""
+    given = locals()
+    predictions = grounding.predict(
+        out,
+        manifest=manifest,
+        video_dir=_one_folder(folder, video_dir) if folder or video_dir else None,
+        annotations=annotations,
+        task=task,
+        model=_model(given),
+        encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
+        ray=ray,
+        progress=True,
+    )
+    _show_predictions(predictions)
+    finish(predictions.failed)
+
+
+@app.command(cls=Command)
+def score(
+    annotations: Annotated[Path, Option("--annotations", "--annotation_json", help="The truth.", metavar="JSON")],
+    predictions: Annotated[Path, Option("--predictions", "--pred_json", help="In either format.", metavar="JSON")],
+    out: Annotated[
+        Path | None, Option("--out", "--output_json", help="The metrics file to write.", metavar="JSON")
+    ] = None,
+    thresholds: Thresholds = None,
+    task: options.Task = None,
+    format_name: options.Format = "table",
+) -> None:
+    """Score predictions, beside a baseline that never sees the video."""
+    console.require_format(format_name)
+    scores = grounding.score(annotations, predictions, out, thresholds=_thresholds(thresholds), task=task)
+    show_scores(scores, format_name)
+    if scores.data["unreadable_segments"]:
+        raise typer.Exit(SOME_FAILED)
+
+
+@app.command(cls=Command)
+def run(
+    out: OutDir,
+    folder: Folder = None,
+    video_dir: VideoDir = None,
+    annotations: options.Annotations = None,
+    task: options.Task = None,
+    mode: Mode = Sampling.mode,
+    smooth: Smooth = Sampling.smooth,
+    fps: Fps = Sampling.fps,
+    max_frames: MaxFrames = Sampling.max_frames,
+    encoder: EncoderName = None,
+    backend: Backend = Model.backend,
+    checkpoint: Checkpoint = str(Model.checkpoint),
+    timestamps: Timestamps = Model.timestamps,
+    max_tokens: MaxTokens = Model.max_tokens,
+    url: Url = None,
+    send: Send = Model.send,
+    concurrency: Concurrency = Model.concurrency,
+    timeout: options.Timeout = Model.timeout,
+    retries: options.Retries = Model.retries,
+    tensor_parallel: TensorParallel = Model.tensor_parallel,
+    gpu_memory: GpuMemory = Model.gpu_memory,
+    thresholds: Thresholds = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+    batch_size: options.BatchSize = None,
+    ray: options.Ray = None,
+    trust_remote_code: options.TrustRemoteCode = False,
+    api_key: options.ApiKey = None,
+) -> None:
+    """Choose frames, predict, score and write a report."""
+    given = locals()
+    result = grounding.run(
+        _one_folder(folder, video_dir),
+        out,
+        annotations=annotations,
+        task=task,
+        sampling=Sampling(mode, smooth, fps, max_frames),
+        encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
+        model=_model(given),
+        thresholds=_thresholds(thresholds),
+        ray=ray,
+        progress=True,
+    )
+    _show_predictions(result.predictions)
+    if result.scores:
+        show_scores(result.scores)
+    if result.predictions.segments:
+        console.say(f"Report: {write_report(out)}")
+    finish(result.predictions.failed)
+
+
+def show_scores(scores: grounding.Scores, format_name: str = "table") -> None:
+    headline, classes = grounding_tables.headline(scores), grounding_tables.per_class(scores)
+    if format_name == "table":
+        headline.warnings = []  # they follow on standard error
+        console.say(f"Videos evaluated: {scores.data['summary']['num_videos']}\n")
+        console.show([*classes, headline])
+    else:
+        console.show([headline, *classes], format_name)
+    for note in scores.notes:
+        console.warn(f"Warning: {note}")
+
+
+def _show_predictions(predictions: grounding.Predictions) -> None:
+    if predictions.segments:
+        console.say(f"Predictions for {counted(len(predictions.segments), 'video')}: {predictions.path}")
+    if predictions.remarks:
+        console.say("Replies: " + ", ".join(f"{count} {kind}" for kind, count in predictions.remarks.items()))
+
+
+def _model(arguments: dict[str, Any]) -> Model:
+    """Each of its fields is an option of the same name."""
+    return Model(**{field.name: arguments[field.name] for field in fields(Model)})
+
+
+def _one_folder(argument: Path | None, option: Path | None) -> Path:
+    folder = argument or option
+    if folder is None or (argument and option):
+        raise FramegaugeError("Give one folder of videos.")
+    return folder
+
+
+def _thresholds(texts: list[str] | None) -> Sequence[float]:
+    try:
+        return [float(part) for text in texts for part in text.replace(",", " ").split()] if texts else THRESHOLDS
+    except ValueError as error:
+        raise FramegaugeError(f"Thresholds are numbers, as in --thresholds 0.1 0.3 0.5: {error}.") from error

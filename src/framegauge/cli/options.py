@@ -1,0 +1,39 @@
+"""Options that several commands have. Spellings with underscores are the references'."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
+Precision = Annotated[str, Option(help="float32, or float16 for the networks' matrix work.", metavar="NAME")]
+BatchSize = Annotated[int | None, Option(help="Frames or requests in a batch. The default suits the device.")]
+Ray = Annotated[
+    str | None,
+    Option(help="Spread the videos over Ray: this machine's GPUs, or the cluster at ADDRESS.", metavar="[ADDRESS]"),
+]
+TrustRemoteCode = Annotated[
+    bool, Option("--trust-remote-code", help="Let a model run Python code from its repository.")
+]
+Format = Annotated[str, Option("--format", help="table, csv, markdown or latex.", metavar="NAME")]
+Prompts = Annotated[
+    Path | None, Option("--prompts", "--input_csv", help="A CSV with the columns id and prompt.", metavar="CSV")
+]
+Suite = Annotated[str, Option(help="helios, or lite, which needs one small model and no key.", metavar="NAME")]
+Checkpoints = Annotated[
+    Path | None,
+    Option(help="HeliosBench's weights, in the reference's layout. Default: Hugging Face's cache.", metavar="DIR"),
+]
+JudgeUrl = Annotated[
+    str | None, Option("--judge-url", "--base_url", help="An OpenAI-compatible server for naturalness.", metavar="URL")
+]
+ApiKey = Annotated[str | None, Option("--api_key", "--api-key", hidden=True)]
+Timeout = Annotated[float, Option(help="Seconds to wait for one reply from the server.")]
+Retries = Annotated[int, Option(help="Further tries after a server's error or a time-out.")]
+ScoreType = Annotated[str, Option("--score-type", "--score_type", help="rating, raw or normalized.", metavar="NAME")]
+Annotations = Annotated[
+    Path | None, Option("--annotations", "--annotation_json", help="EatBench-style annotations.", metavar="JSON")
+]
+Task = Annotated[
+    Path | None, Option(help="Other actions or wording, as TOML or JSON. Default: EatBench's.", metavar="FILE")
+]

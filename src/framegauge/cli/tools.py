@@ -1,0 +1,133 @@
+"""framegauge demo | check | compare | report | weights"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from framegauge import checks, quality
+from framegauge.cli import console, options
+from framegauge.cli.command import SOME_FAILED, finish
+from framegauge.errors import counted, require_choice
+from framegauge.models.weights import hub_model
+from framegauge.quality.catalogue import SUITES
+from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.report import comparison, grounding_tables, quality_tables, write_report
+from framegauge.report.table import Number, Table
+
+
+def demo(
+    out: Annotated[Path, Option(help="Where the clips and results go.", metavar="DIR")] = Path("demo-output"),
+) -> None:
+    """Run both jobs on a few small clips. Downloads one model of 0.8 GB."""
+    from framegauge.demo import run_demo
+
+    result = run_demo(out)
+    console.say("\nQuality: two made-up models pan over the same photographs, and one decays from 1.2 s on.\n")
+    console.show(quality_tables.overview(result.models))
+    if result.run.scores:
+        console.say("Grounding: three scenes to find in a spliced clip, with the similarity back end.\n")
+        console.show([grounding_tables.headline(result.run.scores)])
+    console.say(f"Report: {result.report.absolute()}")
+    finish(result.models[0].failed | result.models[1].failed | result.run.predictions.failed)
+
+
+def check(
+    paths: Annotated[list[Path], Argument(help="Videos, or folders of them.", metavar="PATH...")],
+    prompts: options.Prompts = None,
+    annotations: options.Annotations = None,
+    task: options.Task = None,
+    suite: options.Suite = "helios",
+    checkpoints: options.Checkpoints = None,
+    judge_url: options.JudgeUrl = None,
+    quick: Annotated[bool, Option("--quick", help="Read packets only, without decoding every frame.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print a list with one object for each video.")] = False,
+) -> None:
+    """List each video's true length, size and rate, and every problem. Loads no model."""
+    result = checks.check(
+        paths,
+        prompts,
+        annotations=annotations,
+        task=task,
+        suite=suite,
+        checkpoints=checkpoints,
+        judge_url=judge_url,
+        quick=quick,
+        progress=True,
+    )
+    if as_json:
+        print(json.dumps([asdict(video) for video in result.videos], indent=2))
+    else:
+        table = Table(counted(len(result.videos), "video"), ["video", "frames", "size", "fps", "seconds"])
+        for video in result.videos:
+            size = f"{video.width}x{video.height}" if video.width else "n/a"
+            table.rows.append(
+                [
+                    video.path,
+                    Number(video.frames, digits=0),
+                    size,
+                    Number(video.fps, digits=2),
+                    Number(video.duration, digits=2),
+                ]
+            )
+            table.row_notes[video.path] = [f"ERROR: {video.error}"] * bool(video.error) + list(video.warnings)
+        console.show([table])
+    for warning in result.warnings:
+        console.warn(f"Warning: {warning}")
+    if broken := [video.name for video in result.videos if video.error]:
+        console.warn(f"{counted(len(broken), 'video')} cannot be read: {', '.join(broken)}")
+        raise typer.Exit(SOME_FAILED)
+
+
+def compare(
+    run_a: Annotated[Path, Argument(help="A model's quality results, or a grounding run or metrics file.")],
+    run_b: Annotated[Path, Argument(help="The same for the other run.")],
+    format_name: options.Format = "table",
+) -> None:
+    """Is the gap between two runs real? Gives paired differences, intervals and p-values."""
+    console.require_format(format_name)
+    result = comparison.compare(run_a, run_b)
+    if verdict := comparison.verdict(result):
+        (console.say if format_name == "table" else console.warn)(verdict + "\n")
+    console.show(comparison.tables(result), format_name)
+
+
+def report(
+    folder: Annotated[Path, Argument(help="Results of either job, also the references'.", metavar="RESULTS_DIR")],
+    out: Annotated[
+        Path | None,
+        Option(help="A .html page, or .csv, .md or .tex tables. Default: report.html in the folder.", metavar="FILE"),
+    ] = None,
+    score_type: options.ScoreType = "rating",
+) -> None:
+    """Write one self-contained HTML page, or tables, from stored results."""
+    console.say(f"Report: {write_report(folder, out, score_type=score_type)}")
+
+
+def weights(
+    checkpoints: options.Checkpoints = None,
+    suite: options.Suite = "helios",
+    download: Annotated[bool, Option(help="Fetch the helios suite's missing files.")] = True,
+) -> None:
+    """Download a suite's weights ahead of time, and show each file's hash status and licence."""
+    require_choice("suite", suite, SUITES)
+    if suite == "lite":
+        console.say(f"{DEFAULT_ENCODER} (Apache-2.0): {hub_model(DEFAULT_ENCODER).path}")
+        return
+    statuses = quality.fetch_weights(checkpoints, download=download)
+    table = Table(
+        "HeliosBench's weights", ["file", "hash", "licence"], [[s.file, s.status, s.licence] for s in statuses]
+    )
+    if any(status.status == "unofficial" for status in statuses):
+        table.notes.append(
+            "An unofficial file's hash is not the published one. It can be used, and its scores are marked."
+        )
+    console.show([table])
+    if missing := [status for status in statuses if status.path is None]:
+        for status in missing:
+            console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
+        console.warn("Then pass that folder as --checkpoints. `--suite lite` needs none of these files.")
+        raise typer.Exit(SOME_FAILED)

@@ -1,0 +1,33 @@
+"""Both jobs from end to end, on clips made from the photographs that scikit-image ships."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from framegauge import grounding, quality
+from framegauge.demo import clips
+from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.report import write_report
+
+
+@dataclass(frozen=True)
+class Demo:
+    models: list[quality.ModelResult]
+    run: grounding.Run
+    report: Path
+
+
+def run_demo(out: Path) -> Demo:
+    inputs, results = out / "inputs", out / "results"
+    folders, prompts = clips.write_generated(inputs)
+    models = quality.Scorer("lite").score_folders(folders, results, prompts, progress=True)
+    videos, annotations, task = clips.write_spliced(inputs)
+    run = grounding.run(
+        videos,
+        results / "grounding",
+        annotations=annotations,
+        task=task,
+        encoder=grounding.Encoder(DEFAULT_ENCODER),
+        model=grounding.Model("similarity"),
+        progress=True,
+    )
+    return Demo(models, run, write_report(results))

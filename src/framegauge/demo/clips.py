@@ -1,0 +1,89 @@
+"""The demo's inputs: slow pans over real photographs, some of which decay, and one clip spliced from several."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import skimage.data
+
+from framegauge import files
+from framegauge.video.encode import write_video
+from framegauge.video.views import Pixels
+
+_WIDTH, _HEIGHT = 480, 288
+_FRAMES, _FPS = 72, 24
+_DECAY_BEGINS = 0.4
+_SCENES = {
+    "chelsea": "A close-up of a tabby cat with green eyes.",
+    "coffee": "A cup of espresso on a red saucer with a spoon, on a wooden table.",
+    "astronaut": "A smiling astronaut in an orange suit, in front of a flag.",
+}
+_SPLICED_FPS = 6
+_SPLICE = (
+    ("coffee", 2),
+    ("rocket", 1),
+    ("astronaut", 2),
+    ("chelsea", 1.5),
+    ("coffee", 1.5),
+    ("astronaut", 1),
+    ("rocket", 1),
+)
+_ACTIONS = {
+    "chelsea": ("Cat", "a photo of a cat"),
+    "coffee": ("Coffee", "a photo of a cup of coffee"),
+    "rocket": ("Rocket", "a photo of a rocket on its launch pad"),
+}
+
+
+def pan(photo: str, frames: int) -> Iterator[Pixels]:
+    image = getattr(skimage.data, photo)()
+    zoom = 1.2 * _WIDTH / image.shape[1]
+    top = 0.2 * (zoom * image.shape[0] - _HEIGHT)
+    for left in np.linspace(0, 0.2 * _WIDTH - 2, frames):
+        yield cv2.warpAffine(
+            image, np.array([[zoom, 0, -left], [0, zoom, -top]]), (_WIDTH, _HEIGHT), flags=cv2.INTER_CUBIC
+        )
+
+
+def decay(frames: Iterable[Pixels], count: int) -> Iterator[Pixels]:
+    """As a long generation goes wrong: ever more blur, colour, noise and shake."""
+    random = np.random.RandomState(0)
+    for index, frame in enumerate(frames):
+        if (level := (index / count - _DECAY_BEGINS) / (1 - _DECAY_BEGINS)) <= 0:
+            yield frame
+            continue
+        shake = np.hstack([np.eye(2), random.normal(0, 3 * level, (2, 1))])
+        image = cv2.warpAffine(frame, shake, (_WIDTH, _HEIGHT), borderMode=cv2.BORDER_REFLECT)
+        image = cv2.GaussianBlur(image, (0, 0), 5 * level).astype(np.float32)
+        grey = image.mean(2, keepdims=True)
+        noisy = grey + (image - grey) * (1 + 2 * level) + random.normal(0, 20 * level, grey.shape)
+        yield noisy.clip(0, 255).astype(np.uint8)
+
+
+def write_generated(folder: Path) -> tuple[list[Path], Path]:
+    """Two models' folders, and their prompts."""
+    steady, decaying, prompts = folder / "steady", folder / "decaying", folder / "prompts.csv"
+    for number, photo in enumerate(_SCENES, 1):
+        name = f"{number}_{_FRAMES}_ori{_FRAMES}.mp4"
+        write_video(steady / name, pan(photo, _FRAMES), _FPS)
+        write_video(decaying / name, decay(pan(photo, _FRAMES), _FRAMES), _FPS)
+    rows = (f'{number},"{prompt}",{_FRAMES}\n' for number, prompt in enumerate(_SCENES.values(), 1))
+    files.write_text(prompts, "id,prompt,duration\n" + "".join(rows))
+    return [steady, decaying], prompts
+
+
+def write_spliced(folder: Path) -> tuple[Path, Path, Path]:
+    """A folder with one clip, its annotations, and the task of finding three of its scenes."""
+    videos, annotations, task = folder / "spliced", folder / "annotations.json", folder / "task.json"
+    frames = (frame for photo, seconds in _SPLICE for frame in pan(photo, round(seconds * _SPLICED_FPS)))
+    write_video(videos / "scenes.mp4", frames, _SPLICED_FPS)
+    ends = np.cumsum([seconds for _, seconds in _SPLICE]).tolist()
+    actions = [
+        {"Label": _ACTIONS[photo][0], "Start": end - seconds, "End": end, "Video_Duration": ends[-1]}
+        for (photo, seconds), end in zip(_SPLICE, ends, strict=True)
+        if photo in _ACTIONS
+    ]
+    files.write_json(annotations, [{"Video Name": "scenes.mp4", "Category": "Photographs", "Actions": actions}])
+    files.write_json(task, {"actions": [{"label": label, "description": text} for label, text in _ACTIONS.values()]})
+    return videos, annotations, task
