@@ -62,8 +62,9 @@ class Store:
 
     def put(self, key: str, signature: Mapping[str, Any], record: Record) -> None:
         arrays: dict[str, Any] = {"_seconds": record.seconds, "_warnings": np.array(record.warnings, str)}
+        arrays.update(record.columns)
         blob = io.BytesIO()
-        np.savez_compressed(blob, **(arrays | record.columns))
+        np.savez_compressed(blob, **arrays)
         self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", key, json.dumps(signature), blob.getvalue())
 
     def replies(self, request: str) -> list[Reply]:

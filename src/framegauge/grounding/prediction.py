@@ -99,7 +99,7 @@ class Stage:
         self._settings: dict[str, Any] = {"backend": backend, "task_sha256": task.sha256}
         self._failed: dict[str, str] = dict(selection.get("failed", {}))
         self._replies: dict[str, Any] = {}
-        names = list(clips or {**entries, **self._failed} or self._paths(None, entries))
+        names = list(clips) or [*entries, *self._failed] or list(self._paths(None, entries))
 
         with files.exclusive(self.out.parent, self.out.stem):
             if self.chat is not None:

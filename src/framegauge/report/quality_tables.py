@@ -78,7 +78,7 @@ def details(models: Sequence[ModelResult]) -> list[Table]:
             lengths.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])
         if model.official_weights is False:
             lengths.row_notes[model.name] = [caveats.UNOFFICIAL]
-    return [signs_table] * bool(columns) + [lengths] * bool(lengths.rows)
+    return [signs_table] * bool(columns) + [lengths] * (len({str(row[1]) for row in lengths.rows}) > 1)
 
 
 def beside_paper(models: Sequence[ModelResult]) -> list[Table]:

@@ -42,6 +42,8 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         stream = streams[0]
         if stream.codec_context is None:
             raise VideoError("FFmpeg has no decoder for the file's codec")
+        if not stream.codec_context.width:  # FFmpeg forgets a size that is past `max_pixels`
+            raise VideoError(f"the file is cut off, or its frames are past the limit of {limits.FRAME_PIXELS:,} pixels")
         require_size(stream.codec_context.width, stream.codec_context.height)
         # Videos are decoded side by side instead, and frame threads lose errors.
         stream.codec_context.thread_count = 1

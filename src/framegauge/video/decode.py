@@ -25,13 +25,14 @@ def decode(path: Path) -> Generator[Frame, None, None]:
             require_size(picture.width, picture.height)
             if picture.is_corrupt:
                 raise VideoError(f"frame {index} is damaged")
+            pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI stamps the order of decoding
             if index == 0:
                 size, turn = (picture.width, picture.height), _turn_upright(picture)
-            elif picture.pts is None or previous_pts is None or picture.pts <= previous_pts or not stream.time_base:
+            elif pts is None or previous_pts is None or pts <= previous_pts or not stream.time_base:
                 seconds += step  # raw streams have no stamps, and joined ones start again
             else:
-                seconds += (picture.pts - previous_pts) * stream.time_base
-            previous_pts = picture.pts
+                seconds += (pts - previous_pts) * stream.time_base
+            previous_pts = pts
             resized = (picture.width, picture.height) != size
             chain = (f"scale={size[0]}:{size[1]}:flags=bicubic", *turn) if resized else turn
             yield Frame(converter.filter(picture, chain) if chain else picture, float(seconds), converter, resized)

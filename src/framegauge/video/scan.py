@@ -1,5 +1,6 @@
 """What a video holds, from its packets and first frame. Headers are not trusted."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from framegauge.video.container import open_video, require_length
 from framegauge.video.decode import decode, nominal_rate
 
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+_REORDERED_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _packet_times(container: InputContainer, stream: VideoStream) -> list[float]
     # MP4 indexes every packet up front; other containers' indexes are partial or come last.
     indexed = len(stream.index_entries) if container.format.name.startswith("mov") else 0
     times: list[float] = []
-    packets, end = 0, 0.0
+    packets, end, offset, previous_dts = 0, 0.0, 0.0, -math.inf
     for packet in container.demux():
         if packet.size == 0:
             continue
@@ -77,8 +79,11 @@ def _packet_times(container: InputContainer, stream: VideoStream) -> list[float]
         require_length(packets)
         if packet.is_corrupt and not container.format.name.startswith("mpegts"):  # joining streams sets it too
             raise VideoError(f"the file is cut off or damaged at frame {packets}")
+        if times and time is not None and packet.dts is not None and packet.dts < previous_dts:
+            offset = max(times[-_REORDERED_FRAMES:]) + step - time  # a joined stream's stamps start again
+        previous_dts = -math.inf if packet.dts is None else packet.dts
         if not packet.is_discard:  # an edit list hides what was trimmed
-            times.append(len(times) * step if time is None else time)
+            times.append(len(times) * step if time is None else time + offset)
 
     if container.format.name == "avi":
         indexed, packets = stream.frames, max(packets, round(end / step))  # dropped frames have no packet

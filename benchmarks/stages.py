@@ -1,0 +1,117 @@
+"""Frames a second and peak memory, by stage and end to end, on any folder of videos.
+
+Each stage runs in a process of its own, so that its peak is its own. Stages are timed after their networks have
+loaded and seen a few frames; the last row is the whole command, start-up and report included.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from framegauge.engine.measure import Measurer
+from framegauge.engine.metric import Job
+from framegauge.models.runtime import Runtime
+from framegauge.quality import Checkpoints, Judge
+from framegauge.quality.catalogue import SUITES
+from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.quality.metrics.base import Setup
+from framegauge.quality.metrics.signs import Signs
+from framegauge.quality.suite import Suite, needed
+from framegauge.video.sources import VideoFile, list_videos
+
+WARM_UP_FRAMES = 9
+
+
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", type=Path)
+    parser.add_argument("--prompts", type=Path, help="without them, the whole command leaves the prompt's metric out")
+    parser.add_argument("--suite", choices=SUITES, default="helios")
+    parser.add_argument("--checkpoints", type=Path)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--stages", nargs="+", help="some of the rows, by name")
+    parser.add_argument("--child", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def stages(suite):
+    local = [name for name in SUITES[suite] if name != "naturalness"]
+    apart = {name: [name] for name in local} if suite == "helios" else {"appearance": local[:3], "movement": local[3:]}
+    return {"decode": [], "signs": [], **apart, "together": local}
+
+
+def measure_stage(args):
+    videos = [VideoFile.open(path) for path in list_videos(args.videos)]
+    names = stages(args.suite)[args.child]
+    setup = Setup(Runtime(args.device, args.precision, args.batch_size))
+    metrics = [Signs()] if args.child in ("signs", "together") else []
+    if names:
+        suite = Suite(args.suite, names, setup, Checkpoints(args.checkpoints), Judge(), DEFAULT_ENCODER, False)
+        metrics += needed(suite.metrics(names), has_prompt=True)
+    measurer = Measurer({metric.name: metric for metric in metrics})
+    measurer.load()
+    jobs = [
+        Job(video, "A video of something that moves.", tuple(metric.name for metric in metrics)) for video in videos
+    ]
+    on_gpu = bool(names) and setup.runtime.device.place.type == "cuda"
+    # A GPU needs full batches to warm up; a CPU would only spend minutes on them.
+    list(measurer.measure([jobs[0] if on_gpu else replace(jobs[0], max_frames=WARM_UP_FRAMES)]))
+
+    started = time.perf_counter()
+    for _, outcomes in measurer.measure(jobs):
+        if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
+            sys.exit(failures[0])
+    seconds = time.perf_counter() - started
+    print(json.dumps({"seconds": seconds, "gpu": sys.modules["torch"].cuda.max_memory_reserved() if on_gpu else None}))
+
+
+def run(command):
+    """A process's output, wall time and peak resident bytes."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, env=environment)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            sys.exit(errors.read())
+    return output, time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def main():
+    args = parse()
+    if args.child:
+        measure_stage(args)
+        return
+    frames = sum(VideoFile.open(path).info.frames for path in list_videos(args.videos))
+    print(f"{frames} frames, {args.suite} suite, {args.precision}, device {args.device}, {os.cpu_count()} cores\n")
+    print("| Stage | Seconds | Frames a second | Peak memory, GB | Peak GPU memory, GB |\n|---|---:|---:|---:|---:|")
+    for stage in args.stages or [*stages(args.suite), "command"]:
+        if stage == "command":
+            given = {
+                name: getattr(args, name)
+                for name in ("prompts", "suite", "checkpoints", "device", "precision", "batch_size")
+            }
+            options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value]
+            with tempfile.TemporaryDirectory() as out:
+                command = [sys.executable, "-m", "framegauge", "quality", "score", args.videos, "--out", out, *options]
+                _, seconds, peak = run(command)
+            gpu = None
+        else:
+            output, _, peak = run([sys.executable, __file__, *sys.argv[1:], "--child", stage])
+            seconds, gpu = json.loads(output).values()
+        gpu_text = f"{gpu / 1e9:.2f}" if gpu else ""
+        print(f"| {stage} | {seconds:.1f} | {frames / seconds:.1f} | {peak / 1e9:.2f} | {gpu_text} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+import logging
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from framegauge.errors import FramegaugeError
+from framegauge.models.weights import hub_model
+
+from support import networks, videos
+from support.server import ChatServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch):
+    """No test may reach a real judge, or inherit the command's log handler."""
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    yield
+    logger = logging.getLogger("framegauge")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "golden").is_dir():
+        pytest.skip("needs the expected values in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def seeded(shared, tmp_path_factory):
+    """The checkpoints that the expected values were made with, by size."""
+    root = tmp_path_factory.mktemp("seeded")
+
+    def make(size):
+        if not (root / size).exists():
+            subprocess.run(
+                [sys.executable, shared / "tools/seeded_checkpoints.py", root / size, "--size", size], check=True
+            )
+        return root / size
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    return networks.write_checkpoints(tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    return networks.write_clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def tiny_qwen(tmp_path_factory):
+    return networks.write_qwen(tmp_path_factory.mktemp("qwen"))
+
+
+def _from_hub(name):
+    try:
+        hub_model(name)
+    except FramegaugeError:
+        pytest.skip(f"{name} cannot be downloaded")
+    return name
+
+
+@pytest.fixture(scope="session")
+def siglip():
+    return _from_hub("google/siglip-base-patch16-224")
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    return _from_hub("HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
+
+
+@pytest.fixture
+def server():
+    with ChatServer() as chat:
+        threading.Thread(target=chat.serve_forever, args=(0.01,), daemon=True).start()
+        yield chat
+        chat.shutdown()
+
+
+@pytest.fixture
+def model(tmp_path):
+    return videos.model_folder(tmp_path / "model")
+
+
+@pytest.fixture
+def prompts(tmp_path):
+    return videos.prompts_file(tmp_path / "prompts.csv")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """The file name and metrics of each video that the engine decodes."""
+    from framegauge.engine.feed import Feed
+
+    seen, original = [], Feed.__init__
+
+    def watching(self, job, *args):
+        seen.append((getattr(job.video, "path", Path()).name, set(job.metrics)))
+        original(self, job, *args)
+
+    monkeypatch.setattr(Feed, "__init__", watching)
+    return seen

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from framegauge.grounding.replies import parse_reply
+from framegauge.grounding.segments import pairs
+from framegauge.grounding.task import EATBENCH
+
+OBJECT = '{"food_in_mouth": [[3.2, 5]]}'
+EMPTY = {key: [] for key in EATBENCH.keys}
+
+
+def parse(text):
+    parsed = parse_reply(text, EATBENCH, 10)
+    return pairs(parsed.segments), parsed.remarks
+
+
+def answer(value, key="food_in_mouth"):
+    return f'<answer>{{"{key}": {value}}}</answer>'
+
+
+@pytest.mark.parametrize(
+    ("text", "remarks"),
+    [
+        (f"<think>maybe [0, 1]</think><answer>{OBJECT}</answer>", []),
+        (f"<answer>```json\n{OBJECT}\n```</answer>", ["text_around"]),
+        (f"Here's mine:\n```json\n{OBJECT}\n```", ["no_tags", "text_around"]),
+        (OBJECT, ["no_tags"]),
+        ("<answer>{'food_in_mouth': [[3.2, 5]], 'contacting_food': null}</answer>", ["loose_json"]),
+        (answer("[[3.2, 5],],"), ["loose_json"]),
+        (answer('[["3.2s", "5"]]'), ["time_as_text"]),
+        (answer('[["00:03.20", "00:05"]]'), ["time_as_text"]),
+        (answer("[3.2, 5]"), ["unnested"]),
+        (answer('[{"start": 3.2, "end": 5}]'), ["object"]),
+        (answer("[[3.24, 4.96]]"), []),
+        (answer("[[3.2, 5]]", key="Food in Mouth"), ["key_respelled"]),
+        (f"<think>{answer('[[0, 1]]')} no</think><answer>{OBJECT}</answer>", []),
+        (f"{answer('[[0, 1]]')} no</think><ANSWER>{OBJECT}</ANSWER>", []),
+        (f"{answer('[[0, 1]]')} or rather <answer>{OBJECT}", []),
+        (f"<think>so <answer>{OBJECT}</answer>", []),
+        (answer(OBJECT, key="prediction"), ["wrapped"]),
+        (answer('[[3.2, 5]], "food_in_mouth": []'), []),
+        (
+            answer('[[3.2, 5], ["soon", 6], [NaN, 1], [1, 2, 3]], "drinking": [[1, 2]]'),
+            ["unknown_key", "unreadable_segment"],
+        ),
+    ],
+)
+def test_forms_of_one_answer(text, remarks):
+    assert parse(text) == (EMPTY | {"food_in_mouth": [[3.2, 5]]}, remarks)
+
+
+@pytest.mark.parametrize(
+    ("segment", "remark"), [([5, 3.2], "reversed"), ([3.2, 14], "past_the_end"), ([-1, 2], "before_the_start")]
+)
+def test_odd_segments_are_kept_and_counted(segment, remark):
+    assert parse(answer([segment])) == (EMPTY | {"food_in_mouth": [segment]}, [remark])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "I cannot help with that.",
+        '<answer>{"food_in_mouth": [{"start": 3.2, "end": 5}, {"sta',
+        f"<think>{answer('[[0, 1]]')} but wait",
+        f"<think>{answer('[[0, 1]]')}</think>",
+        f'{answer("[[0, 1]]")} no: <answer>{{"food_in',
+        answer("[[1, 2]]", key="drinking"),
+        answer([[0, 1]] * 1001),
+        "{" * 100_000,
+        answer("[" * 50_000 + "]" * 50_000),
+        "<think>" * 100_000,
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_is_no_answer_is_empty_and_counted(text):
+    assert parse(text) == (EMPTY, ["unparsed"])
+
+
+def test_an_empty_answer_is_an_answer():
+    assert parse("<answer>{}</answer>") == parse(answer("[]")) == (EMPTY, [])
+
+
+tenths = st.integers(0, 100).map(lambda n: n / 10)
+answers = st.fixed_dictionaries(
+    {key: st.lists(st.lists(tenths, min_size=2, max_size=2), max_size=4) for key in EATBENCH.keys}
+)
+
+
+@given(answers, st.sampled_from([json.dumps, repr]), st.text(max_size=40))
+def test_any_answer_survives_any_reasoning(segments, spell, reasoning):
+    assert parse(f"<think>{reasoning}</think><answer>{spell(segments)}</answer>")[0] == segments
+
+
+@given(answers, st.data())
+def test_an_answer_cut_anywhere_is_never_partly_read(segments, data):
+    text = f"<answer>{json.dumps(segments)}"
+    assert parse(text[: data.draw(st.integers(0, len(text) - 1))]) == (EMPTY, ["unparsed"])
+
+
+@given(
+    st.lists(st.sampled_from([*"{}[],:'\"1-", '"food_in_mouth"', "1e999", "null", "<answer>", "</think>", "<think>"]))
+)
+def test_nothing_raises_and_every_time_is_finite(tokens):
+    assert json.loads(json.dumps(parse("".join(tokens))[0], allow_nan=False)).keys() == EMPTY.keys()

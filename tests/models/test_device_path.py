@@ -1,0 +1,95 @@
+"""The code that a GPU runs, run without one."""
+
+from itertools import pairwise
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from framegauge.errors import FramegaugeError
+from framegauge.models import colour
+from framegauge.models.amt import Interpolator
+from framegauge.models.clip import AestheticPredictor
+from framegauge.models.device import Device, _without_tf32
+from framegauge.models.dual_encoder import DualEncoder
+from framegauge.models.farneback import farneback
+from framegauge.models.flow import OpticalFlow, opencv_flow
+from framegauge.models.viclip import ViClip
+from framegauge.models.weights import hub_model
+from framegauge.quality import Scorer
+from framegauge.quality.checkpoints import AMT, CLIP, HEAD, VICLIP, VOCABULARY
+from framegauge.video.sources import FrameArrays, VideoFile
+from framegauge.video.views import WorkingSize, WorkingYuv
+
+from support.videos import moving
+
+CPU = Device.named("cpu", "float32")
+
+
+def test_grey_is_opencvs_to_the_byte():
+    rgb = np.random.RandomState(0).randint(0, 256, (500, 500, 3), np.uint8)
+    assert (
+        colour.to_grey(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0].numpy() == cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    ).all()
+
+
+@pytest.mark.parametrize("size", [(640, 368), (322, 258), (130, 70), (48, 30)])
+def test_tensor_flow_equals_opencvs(size):
+    greys = np.array([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in moving(3, *size, speed=2)])
+    found = (
+        farneback(torch.from_numpy(greys), torch.tensor([0, 2]), torch.tensor([1, 0]), CPU).permute(0, 2, 3, 1).numpy()
+    )
+    expected = np.array([opencv_flow(greys[0], greys[1]), opencv_flow(greys[2], greys[0])])
+    assert abs(expected[0, ..., 0].mean()) > 1.5
+    assert np.abs(found - expected).mean() < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("239_120_ori17.mp4", 0.18194490671157837), ("239_120_ori10.mp4", 0.03925809636712074)]
+)
+def test_tensor_flow_gives_the_references_amplitude(shared, name, expected):
+    frames = [frame.view(WorkingYuv(WorkingSize())) for frame in VideoFile.open(shared / "data/short" / name).frames()]
+    flow = OpticalFlow(CPU)
+    flow.on_tensors = True
+    assert abs(float(flow.means(list(pairwise(frames)))[0].mean())) == pytest.approx(expected, abs=1e-4)
+
+
+def test_no_network_waits_for_its_device(checkpoints, tiny_clip):
+    """Meta tensors hold no values, so reading one, or mixing it with a host tensor, raises."""
+    device = Device(torch.device("meta"))
+    rgb = moving(8)
+    yuv = [frame.view(WorkingYuv(WorkingSize(96, 64))) for frame in FrameArrays(rgb, 24).frames()]
+    encoder = DualEncoder(hub_model(str(tiny_clip)), device, False)
+    results = [
+        AestheticPredictor(checkpoints / CLIP.place, checkpoints / HEAD.place, device)(yuv[:2]),
+        ViClip(checkpoints / VICLIP.place, checkpoints / VOCABULARY.place, device).embed_clips([yuv, yuv]),
+        Interpolator(checkpoints / AMT.place, device).errors([rgb[:3], rgb[2:5]]),
+        *OpticalFlow(device).means([yuv[:2], yuv[1:3]]),
+        *OpticalFlow(device).steadiness([yuv[:3], yuv[2:5]]),
+        encoder.cosines([encoder.preprocess(frame) for frame in rgb[:2]], [np.ones(16, np.float32)]),
+    ]
+    assert {(result.device.type, len(result)) for result in results} == {("meta", 2)}
+
+
+@pytest.mark.parametrize("suite", ["helios", "lite"])
+def test_half_precision_stays_near_float32(checkpoints, tiny_clip, suite):
+    options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
+    full, half = (
+        Scorer(suite, precision=name, **options).score(moving(5), "A texture.") for name in ("float32", "float16")
+    )
+    assert half != full
+    # The lite suite's image quality magnifies a cosine by up to 25.
+    assert half == pytest.approx(full, abs=1e-3 if suite == "helios" else 25e-3)
+
+
+def test_tf32_is_switched_off_and_put_back():
+    before = torch.backends.cudnn.conv.fp32_precision
+    with _without_tf32():
+        assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == before
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(FramegaugeError, match="There is no cuda:99"):
+        Device.named("cuda:99", "float32")

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from framegauge import quality
+from framegauge.quality import ratings
+
+from support.commands import cli, load, save
+from support.results import GOOD, reference_folder
+
+scores = st.floats(-0.5, 1.5)
+
+
+@given(st.sampled_from(list(ratings.THRESHOLDS)), scores, scores, st.booleans())
+def test_a_better_score_never_rates_lower(name, a, b, short):
+    worse, better = sorted((a, b), reverse=name.startswith("drifting_"))
+    assert 1 <= ratings.rating(name, worse, short) <= ratings.rating(name, better, short) <= 10
+
+
+@given(st.lists(scores, min_size=9, max_size=9), st.booleans())
+def test_resampled_totals_equal_the_reported_one(raw, short):
+    rated = {name: ratings.rating(name, value, short) for name, value in zip(ratings.THRESHOLDS, raw, strict=True)}
+    assert ratings.totals(np.array(raw), short) == pytest.approx(ratings.total(rated, short), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ratings.THRESHOLDS)
+def test_a_score_exactly_on_a_threshold_meets_it(name):
+    assert [ratings.rating(name, step, short=True) for step in ratings.THRESHOLDS[name]] == list(range(10, 1, -1))
+
+
+@pytest.mark.parametrize(("fps", "score"), [(0.01, 1), (3.2, 1), (3.21, 2), (9.6, 3), (9.61, 4), (22.4, 7), (500, 10)])
+def test_throughput_score(fps, score):
+    assert ratings.throughput_score(fps) == score
+
+
+def test_the_three_score_types(tmp_path):
+    reference_folder(tmp_path / "a", {"motion_amplitude": 1.5})
+    for score_type, value in (("rating", 10), ("raw", 1.5), ("normalized", 1.0)):
+        cli("quality", "rate", tmp_path, "--score-type", score_type)
+        table = load(tmp_path / "all_models_merged.json")
+        assert (table["score_type"], table["models"]["a"]["motion_amplitude"]) == (score_type, value)
+        assert table["models"]["a"]["total_weighted_rating"] == 7.746
+        assert load(tmp_path / "merged_results.json") == table
+
+
+def test_the_references_flags_mean_what_they_mean_there(tmp_path):
+    folder = reference_folder(tmp_path / "a")
+    for flags, total in (
+        (("--input_dir", folder), 7.3),
+        (("--input_dir", folder, "--is_long"), 7.656),
+        ((folder,), 7.656),
+    ):
+        cli("quality", "rate", *flags)
+        assert load(folder / "merged_results.json")["summary"]["total_weighted_rating"] == total
+    cli(
+        "quality",
+        "rate",
+        "--input_dir",
+        tmp_path,
+        "--is_long",
+        "--score_type",
+        "raw",
+        "--output_path",
+        tmp_path / "t.json",
+    )
+    assert load(tmp_path / "t.json")["models"]["a"]["semantic"] == pytest.approx(GOOD["semantic"])
+
+
+def test_a_missing_metric_gives_no_total_and_is_named(tmp_path):
+    [result] = quality.rate(reference_folder(tmp_path, {"semantic": None, "naturalness": 0.0}))
+    assert (result.total, result.metrics["naturalness"].rating) == (None, 1)
+    assert "no total without semantic" in result.notes
+
+
+def test_what_the_reference_left_out_in_silence_is_noted(tmp_path):
+    [result] = quality.rate(reference_folder(tmp_path, {"aesthetic": [0.36, 0.36]}))
+    assert "partial: some of the 4 videos are absent from aesthetic" in result.notes
+    assert "aesthetic rates 1 by the reference's long thresholds, 3 by the paper's" in result.notes
+
+
+def test_a_rating_whose_interval_crosses_a_threshold_is_flagged(tmp_path):
+    [result] = quality.rate(reference_folder(tmp_path, {"semantic": [0.262, 0.268, 0.274, 0.279]}))
+    assert [name for name, metric in result.metrics.items() if metric.borderline] == ["semantic"]
+    assert result.total_interval == (7.401, 7.656)
+    assert "7 [6, 7]" in cli("quality", "rate", tmp_path).stdout
+    lengths = load(tmp_path / "merged_results.json")["by_target_length"]
+    assert {n: group["semantic"]["raw_score"] for n, group in lengths.items()} == pytest.approx(
+        {"120": 0.2735, "240": 0.268}
+    )
+
+
+def test_a_folder_with_only_merged_results_is_read(tmp_path):
+    [whole] = quality.rate(reference_folder(tmp_path / "whole"))
+    save(tmp_path / "kept/a/merged_results.json", load(tmp_path / "whole/merged_results.json"))
+    assert quality.rate(tmp_path / "kept")[0].total == whole.total
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("{", "line 1"), ("[]", "not a results file"), ("{}", "average_score"), ('{"format_version": 2}', "Upgrade")],
+)
+def test_a_bad_results_file_is_named(tmp_path, content, message):
+    (reference_folder(tmp_path) / "semantic_results.json").write_text(content)
+    errors = cli("quality", "rate", tmp_path, code=2).stderr
+    assert "semantic_results.json" in errors and message in errors

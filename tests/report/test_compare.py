@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from framegauge import grounding, quality
+from framegauge.report import compare
+
+from support.commands import SMALL, cli, save
+from support.results import clip, reference_folder
+from support.videos import moving, write
+
+
+def test_quality_is_paired_on_the_shared_prompts(tmp_path):
+    base = np.linspace(0.2, 0.3, 10)
+    a = reference_folder(tmp_path / "a", {"semantic": base}, count=10)
+    b = reference_folder(tmp_path / "b", {"semantic": base[:8] + np.array([0.01] * 7 + [0.09])}, count=8)
+    result = compare(a, b)
+    semantic = result.differences["semantic"]
+    assert (result.shared, result.obstacles) == (8, [])
+    assert (semantic.a, semantic.difference, semantic.p_value) == pytest.approx((base[:8].mean(), 0.02, 2 / 2**8))
+    assert 0 < semantic.interval[0] < 0.02 < semantic.interval[1]
+    assert result.differences["aesthetic"].p_value == 1
+    assert result.differences["total_weighted_rating"].difference == pytest.approx(0.51)
+    assert result.largest["semantic"][0][0] == "id 8"
+    assert result.settings == {"coverage": ("10 of 10 videos scored", "8 of 8 videos scored")}
+
+
+def test_runs_that_are_not_comparable_say_so_first(tmp_path, model, server, checkpoints):
+    for number in (1, 2):
+        write(tmp_path / f"other/{number}_seed1.mp4", moving(9, 128, 64), fps=30)
+    (tmp_path / "rubric.txt").write_text("One digit.")
+    flags = (
+        "--metrics",
+        "naturalness,aesthetic",
+        "--judge-url",
+        server.url,
+        "--checkpoints",
+        checkpoints,
+        "--out",
+        tmp_path / "r",
+        *SMALL,
+    )
+    cli("quality", "score", model, *flags)
+    cli(
+        "quality",
+        "score",
+        tmp_path / "other",
+        *flags,
+        "--judge-prompt",
+        tmp_path / "rubric.txt",
+        "--precision",
+        "float16",
+    )
+    output = cli("compare", tmp_path / "r/model", tmp_path / "r/other").stdout
+    assert output.startswith("These runs are not comparable: they differ in naturalness: rubric.")
+    settings = compare(tmp_path / "r/model", tmp_path / "r/other").settings
+    assert settings.keys() == {"naturalness: rubric", "aesthetic: precision", "frame rate", "resolution", "coverage"}
+    assert "Name one" in cli("compare", tmp_path / "r", tmp_path / "r", code=2).stderr
+
+
+def test_other_prompts_are_an_obstacle_and_other_jobs_an_error(tmp_path):
+    a = reference_folder(tmp_path / "a")
+    b = reference_folder(tmp_path / "b", prompts={n: f"Prompt {n}" for n in (1, 2, 3)} | {4: "Another"})
+    assert compare(a, b).obstacles == ["their prompts differ for id 4"]
+    annotations, predictions = save(tmp_path / "a.json", [clip("x")]), save(tmp_path / "p.json", {"x": {}})
+    grounding.score(annotations, predictions, tmp_path / "m.json")
+    assert "cannot be compared" in cli("compare", a, tmp_path / "m.json", code=2).stderr
+    assert quality.rate(a)[0].total == compare(a, a).differences["total_weighted_rating"].a
+
+
+def test_grounding(tmp_path):
+    def scored(name, right, end=2):
+        annotations = save(tmp_path / "a.json", [clip(f"v{n}", ("Food in Mouth", 1, end)) for n in range(20)])
+        predictions = {f"v{n}": {"food_in_mouth": [[1, 2] if n < right else [5, 6]]} for n in range(20)}
+        return grounding.score(annotations, save(tmp_path / name / "p.json", predictions), tmp_path / name / "m.json")
+
+    a, b = scored("a", 6), scored("b", 18)
+    result = compare(tmp_path / "a", tmp_path / "b/m.json")
+    found = result.differences["Macro-F1 tIoU@0.5"]
+    assert (found.a, found.b) == (a.macro_f1[0.5], b.macro_f1[0.5])
+    assert found.p_value < 0.01 and found.interval[0] > 0 and not result.obstacles
+    assert result.largest["F1 tIoU@0.5"][0] == ("v6", 0, 1)
+    scored("c", 18, end=3)
+    assert "annotations differ" in cli("compare", tmp_path / "a", tmp_path / "c").stdout.splitlines()[0]

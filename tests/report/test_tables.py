@@ -1,0 +1,63 @@
+import csv
+import io
+
+import pytest
+
+from framegauge import quality
+from framegauge.quality.prompts import read_prompts
+from framegauge.report import paper, quality_tables, write_report
+from framegauge.report.table import Number, Table, to_csv, to_latex, to_markdown
+
+from support.commands import cli
+from support.results import reference_folder
+
+
+def one_row(name):
+    return Table("T", ["model", "score"], [[name, Number(-0.123456, (-0.2, 0.1))]], row_notes={name: [name]})
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1+A1", "@SUM(A1)", " =1", "\t=1"])
+def test_formulas_stay_text_and_numbers_stay_numbers(name):
+    header, row = csv.reader(io.StringIO(to_csv(one_row(name))))
+    assert header == ["model", "score", "score_low", "score_high", "notes"]
+    assert row == ["'" + name, "-0.123456", "-0.2", "0.1", "'" + name]
+
+
+def test_latex_is_escaped():
+    escaped = r"{[}a\_b{]} \& 5\% \$\#\{\}\textasciitilde{}\textasciicircum{} \textbackslash{}input\textless{}"
+    assert to_latex(one_row("[a_b] & 5% $#{}~^\n\\input<")).count(escaped) == 3
+
+
+def test_markdown_is_escaped():
+    assert r"| \<b\>a\|b \*c\* my_model \_d\_ | -0.1235 [-0.2000, 0.1000] |" in to_markdown(
+        one_row("<b>a|b\n*c* my_model _d_")
+    )
+
+
+def test_the_console_takes_no_markup_and_no_escape_codes(tmp_path):
+    reference_folder(tmp_path / "[bold]a\x1b[2J")
+    output = cli("quality", "rate", tmp_path).stdout
+    assert "[bold]a" in output and "\x1b" not in output
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [(".csv", "\ufeffmodel,aesthetic"), (".md", "**Ratings**"), (".tex", "% Ratings")]
+)
+def test_the_report_command_writes_tables(tmp_path, suffix, start):
+    text = write_report(reference_folder(tmp_path / "a"), tmp_path / f"table{suffix}").read_text(encoding="utf-8")
+    assert text.startswith(start) and "7.656" in text
+
+
+def test_the_papers_rows_appear_only_beside_a_comparable_run(shared, tmp_path):
+    prompts = {id_: prompt.text for id_, prompt in read_prompts(shared / "data/helios_t2v_prompts.csv").by_id.items()}
+    reference_folder(tmp_path / "full", count=240, prompts=prompts)
+    reference_folder(tmp_path / "reworded", count=240)
+    reference_folder(tmp_path / "some", count=10, prompts=prompts)
+    models = quality.rate(tmp_path)
+    assert [paper.obstacles(m) for m in models] == [
+        [],
+        ["not the benchmark's prompts"],
+        ["10 prompts, not the benchmark's 240"],
+    ]
+    [table] = quality_tables.beside_paper(models)
+    assert [row[0] for row in table.rows[:2]] == ["full", "Helios-Base"] and len(table.rows) == 21

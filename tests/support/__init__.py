@@ -1,0 +1,1 @@
+"""What the tests share: small videos, models and servers that they make themselves."""

@@ -1,0 +1,48 @@
+import json
+import subprocess
+import sys
+import time
+
+from typer.testing import CliRunner
+
+from framegauge.cli import console
+from framegauge.cli.main import app
+
+SMALL = ("--width", 96, "--height", 64)
+
+
+def cli(*args, code=0):
+    """Run the command in this process. An exception that reaches the top is a traceback for a user."""
+    console.set_up()
+    result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def start(*args, **options):
+    command = [sys.executable, "-m", "framegauge", *map(str, args)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def load(path):
+    def refuse(constant):
+        raise AssertionError(f"{path} holds {constant}")
+
+    return json.loads(path.read_text(encoding="utf-8"), parse_constant=refuse)
+
+
+def save(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(data))
+    return path
+
+
+def json_files(folder):
+    return {str(path.relative_to(folder)): load(path) for path in sorted(folder.rglob("*.json"))}

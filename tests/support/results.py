@@ -1,0 +1,40 @@
+"""Result folders and annotations in the references' formats."""
+
+from framegauge.quality.catalogue import SCORES
+
+from support.commands import save
+
+GOOD = {
+    "aesthetic": 0.62,
+    "motion_amplitude": 0.32,
+    "motion_smoothness": 0.985,
+    "semantic": 0.275,
+    "naturalness": 0.52,
+    "drifting_aesthetic": 0.025,
+    "drifting_motion_smoothness": 0.005,
+    "drifting_semantic": 0.015,
+    "drifting_naturalness": 0.11,
+}
+
+
+def reference_folder(folder, values=None, count=4, prompts=None):
+    """`values` has, for some metrics, a number or one number for each video."""
+    for name, value in (GOOD | (values or {})).items():
+        if value is None:
+            continue
+        score, each = SCORES[name], [float(v) for v in value] if hasattr(value, "__len__") else [value] * count
+        entries = [
+            {"id": n, "video_name": f"{n}_{120 * (1 + n % 2)}_ori81.mp4", score.video_key: v}
+            | ({"prompt": prompts[n] if prompts else f"Prompt {n}"} if "semantic" in name else {})
+            for n, v in enumerate(each, 1)
+        ]
+        average = {score.average_key: sum(each) / len(each), "num_videos": len(each)}
+        save(folder / score.file_name, {"metric": score.name_in_file, **average, "per_video_results": entries})
+    return folder
+
+
+def clip(name, *actions, duration=10.0, category="Cake"):
+    entries = [
+        {"Label": label, "Start": start, "End": end, "Video_Duration": duration} for label, start, end in actions
+    ]
+    return {"Video Name": name, "Category": category, "Actions": entries}

@@ -1,0 +1,64 @@
+"""An OpenAI-compatible server on loopback, whose answers a test scripts."""
+
+import contextlib
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def by_content(body):
+    """A digit that depends on the request alone."""
+    return str(1 + hashlib.sha256(json.dumps(body["messages"]).encode()).digest()[0] % 5)
+
+
+class ChatServer(ThreadingHTTPServer):
+    """`answer` takes a request's body, and returns the content, or a status with an error object."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.answer = by_content
+        self.requests, self.keys = [], set()
+        self.busy = self.most_at_once = 0
+        self.lock = threading.Lock()
+
+    def script(self, *answers):
+        """These answers in turn, and then the last for ever."""
+        queue = list(answers)
+
+        def answer(body):
+            found = queue.pop(0) if len(queue) > 1 else queue[0]
+            return found(body) if callable(found) else found
+
+        self.answer = answer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with server.lock:
+            server.requests.append(body)
+            server.keys.add(self.headers["Authorization"])
+            server.busy += 1
+            server.most_at_once = max(server.most_at_once, server.busy)
+        answer = server.answer(body)
+        with server.lock:
+            server.busy -= 1
+        if isinstance(answer, tuple):
+            status, data = answer[0], {"error": answer[1]}
+        else:
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": answer}}
+            status, data = 200, {"id": "1", "object": "chat.completion", "choices": [choice]}
+        payload = json.dumps(data).encode()
+        with contextlib.suppress(ConnectionError):  # the client timed out, or was killed
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(payload)))
+            self.send_header("retry-after-ms", "10")
+            self.end_headers()
+            self.wfile.write(payload)
+
+    def log_message(self, *_):
+        pass

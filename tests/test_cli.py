@@ -1,0 +1,90 @@
+import importlib.util
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.commands import cli, save
+from support.results import clip, reference_folder
+from support.videos import moving, write
+
+
+def test_the_light_commands_never_import_torch(tmp_path, model):
+    results = reference_folder(tmp_path / "results/a")
+    annotations, predictions = save(tmp_path / "a.json", [clip("x")]), save(tmp_path / "p.json", {"x": {}})
+    commands = [
+        ["--help"],
+        ["check", model],
+        ["quality", "rate", results],
+        ["grounding", "score", "--annotations", annotations, "--predictions", predictions],
+        ["report", results],
+        ["compare", results, results],
+    ]
+    script = f"""
+import sys
+from framegauge.cli.main import app
+for command in {[list(map(str, command)) for command in commands]}:
+    assert not app(command, standalone_mode=False), command
+print("loaded:", sorted({{"torch", "transformers", "openai", "ray"}} & set(sys.modules)))
+"""
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines()[-1] == "loaded: []"
+
+
+def test_check_lists_each_video_and_every_problem(model, prompts, tmp_path):
+    write(model / "9_120_ori50.mp4", moving(8), fps=24)
+    (model / "2_120_ori12.mp4").write_bytes(b"")
+    result = cli("check", model, "--prompts", prompts, "--checkpoints", tmp_path / "none", "--json", code=1)
+    videos = {video["name"]: video for video in json.loads(result.stdout)}
+    good = {"frames": 12, "width": 96, "height": 64, "fps": 10, "duration": 1.2, "warnings": [], "error": None}
+    assert videos["1_240_ori12.mp4"].items() >= good.items()
+    assert videos["2_120_ori12.mp4"]["error"] == "the file is empty"
+    assert videos["9_120_ori50.mp4"]["warnings"] == [
+        "its name says 50 frames, and it has 8",
+        "no prompt matches its name",
+    ]
+    for problem in ("mixed frame rates", "amt_model/amt-s.pth", "No judge", "1 video cannot be read"):
+        assert problem in result.stderr
+    assert "96x64" in cli("check", model / "1_240_ori12.mp4", "--quick").stdout
+
+
+def test_check_finds_annotated_videos_that_are_missing(model, tmp_path):
+    annotations = save(tmp_path / "a.json", [clip("1_240_ori12.mp4"), clip("gone.mp4")])
+    assert "gone.mp4: ERROR: no such file" in cli("check", model, "--annotations", annotations, code=1).stdout
+
+
+@pytest.mark.parametrize("job", [("quality", "score", "--metrics", "motion_amplitude"), ("grounding", "frames")])
+def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monkeypatch, job):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *more: None if name == "ray" else find_spec(name, *more)
+    )
+    assert 'pip install ".[ray]"' in cli(*job, model, "--ray", "--encoder", tiny_clip, "--out", out, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("check", "nowhere"),
+        ("report", "nowhere"),
+        ("report", "."),
+        ("compare", "nowhere", "."),
+        ("quality", "rate"),
+        ("quality", "rate", "."),
+        ("quality", "score", "--out", "o"),
+        ("quality", "score", ".", "--out", "o", "--prompts", "nowhere.csv"),
+        ("quality", "throughput"),
+        ("quality", "throughput", "--fps", "nan"),
+        ("grounding", "frames", "--out", "o"),
+        ("grounding", "run", ".", "--out", "o", "--backend", "magic"),
+        ("grounding", "predict", "--out", "p.json", "--backend", "prior"),
+        ("grounding", "predict", ".", "--out", "p.json", "--backend", "openai"),
+        ("grounding", "score", "--annotations", ".", "--predictions", "."),
+    ],
+    ids=" ".join,
+)
+def test_mistakes_get_a_message_and_exit_2(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    result = cli(*command, code=2)
+    assert "Error: " in result.stderr and result.stdout == ""

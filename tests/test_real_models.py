@@ -1,0 +1,66 @@
+"""SmolVLM2-256M for real, in process and behind `transformers serve`. It is too small to give useful answers."""
+
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from framegauge import grounding, quality
+from framegauge.demo.clips import pan
+
+from support.commands import load, save, wait_until
+from support.videos import write
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def url(smolvlm):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def listening():
+        assert process.poll() is None
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+        return False
+
+    serve = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        smolvlm,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with subprocess.Popen([*serve, "--device", "cpu", "--dtype", "float32"]) as process:
+        try:
+            wait_until(listening)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def cat(tmp_path):
+    return write(tmp_path / "videos/1.mp4", list(pan("chelsea", 5))).parent
+
+
+def test_the_judge(smolvlm, url, cat, out, tmp_path):
+    (tmp_path / "rubric.txt").write_text("How realistic is this photo, from 1 to 5? Answer with a single digit.")
+    judge = quality.Judge(url, smolvlm, tmp_path / "rubric.txt", frames=1, concurrency=1, timeout=600)
+    [result] = quality.Scorer(metrics=["naturalness"], short=True, judge=judge).score_folders(cat, out)
+    assert result.failed == {} and result.metrics["naturalness"].raw in (0, 0.25, 0.5, 0.75, 1)
+
+
+@pytest.mark.parametrize("backend", ["transformers", "openai"])
+def test_grounding_back_ends_see_the_frames(smolvlm, request, cat, out, tmp_path, backend):
+    address = request.getfixturevalue("url") if backend == "openai" else None
+    task = save(tmp_path / "t.json", {"actions": ["cat"], "prompt": "Which animal is shown?"})
+    model = grounding.Model(backend, smolvlm, url=address, max_tokens=24)
+    assert grounding.predict(out / "p.json", video_dir=cat, task=task, model=model).failed == {}
+    assert "cat" in load(out / "p.details.json")["replies"]["1.mp4"]["text"].lower()
