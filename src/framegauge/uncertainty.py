@@ -50,12 +50,13 @@ def interval(rows: Floats, statistic: Statistic) -> Interval | None:
     return float(low), float(high)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _resamples(count: int) -> list[NDArray[np.uint8]]:
     """How often each row is drawn in each resample, in chunks."""
     random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
-    share = np.full(count, 1 / count)
-    return [random.multinomial(count, share, _CHUNK).astype(np.uint8) for _ in range(RESAMPLES // _CHUNK)]
+    row_starts = count * np.arange(_CHUNK)[:, None]
+    draws = (row_starts + random.randint(0, count, (_CHUNK, count), np.int32) for _ in range(RESAMPLES // _CHUNK))
+    return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8) for drawn in draws]
 
 
 def mean(values: Sequence[float]) -> float | None:

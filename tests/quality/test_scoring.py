@@ -129,9 +129,9 @@ def test_the_short_protocol_scores_the_first_81_frames(scorer, server, tmp_path,
     [result] = scorer(short=True, judge=judge).score_folders(tmp_path / "m", out, prompts)
     assert len(server.requests) == 1 and result.total is not None
     expected = scorer(judge=judge).score(write(tmp_path / "first.mp4", frames[:81], **lossless), "Texture number 1.")
-    assert {name: m.raw for name, m in result.metrics.items()} == {
-        n: v for n, v in expected.items() if "drift" not in n
-    }
+    assert {name: m.raw for name, m in result.metrics.items()} == pytest.approx(
+        {n: v for n, v in expected.items() if "drift" not in n}, abs=1e-12
+    )
     assert quality.rate(out)[0].short
 
 

@@ -1,5 +1,8 @@
 """The `framegauge` command."""
 
+import atexit
+import gc
+import os
 from typing import Annotated
 
 import typer
@@ -31,5 +34,8 @@ def _root(
 
 
 def main() -> None:
+    # Read when torch is imported. Huge pages halve the time that large networks take to load.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     console.set_up()
+    atexit.register(gc.freeze)  # spares the interpreter a last walk over every object of SciPy and torch
     app(prog_name="framegauge")

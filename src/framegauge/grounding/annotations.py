@@ -1,6 +1,5 @@
 """EatBench-style annotations, and predictions in either of its formats."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding.segments import Segment, Segments, read_number, read_segments, tidy
-from framegauge.grounding.task import Task
+from framegauge.grounding.task import Task, spelling
 
 # Annotated times are rounded, and three of EatBench's own actions begin a few frames before their clip.
 _START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05
@@ -129,11 +128,11 @@ def read_predictions(path: Path, task: Task) -> PredictionFile:
 def _fields(entry: Any, place: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise FramegaugeError(f"{place}: expected an object, not {entry!r:.40}.")
-    return {re.sub(r"[\s_-]", "", name.lower()): value for name, value in entry.items()}
+    return {spelling(name): value for name, value in entry.items()}
 
 
 def _seconds(fields: dict[str, Any], name: str, place: str) -> float:
-    value = fields.get(name.lower().replace("_", ""))
+    value = fields.get(spelling(name))
     if (seconds := read_number(value)) is None:
         cause = "is missing" if value is None else f"is {value!r:.40}, which is not a time in seconds such as 3.2"
         raise FramegaugeError(f'{place}: "{name}" {cause}.')

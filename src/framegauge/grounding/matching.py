@@ -23,15 +23,16 @@ def overlaps(predicted: Sequence[Segment], true: Sequence[Segment]) -> Floats:
     return shared / ((ends - starts)[:, None] + (true_ends - true_starts) - shared)
 
 
-def assign(ious: Floats, threshold: float) -> list[tuple[int, int]]:
-    """The most one-to-one pairs that meet the threshold, and among those the largest summed tIoU."""
+def assign(ious: Floats, threshold: float) -> dict[int, int]:
+    """The most one-to-one pairs that meet the threshold, and among those the largest summed tIoU: row to column."""
     from scipy.optimize import linear_sum_assignment
 
-    allowed = ious >= threshold
-    if not allowed.any():
-        return []
-    rows, columns = linear_sum_assignment(np.where(allowed, 1 - ious, _FORBIDDEN))
-    return [pair for pair in zip(rows.tolist(), columns.tolist(), strict=True) if allowed[pair]]
+    rows, columns = linear_sum_assignment(np.where(ious >= threshold, 1 - ious, _FORBIDDEN))
+    return {
+        row: column
+        for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
+        if ious.item(row, column) >= threshold
+    }
 
 
 @dataclass(frozen=True)
@@ -48,28 +49,26 @@ class Matched:
 
 
 def match(predicted: Segments, truth: Segments, thresholds: Sequence[float]) -> list[Matched]:
-    everything = overlaps(*([segment for key in truth for segment in side[key]] for side in (predicted, truth)))
-    blocks, top, left = [], 0, 0
-    for key in truth:
-        rows = everything[top : top + len(predicted[key])]
-        own = rows[:, left : left + len(truth[key])]
-        blocks.append((own, own.max(1, initial=-1).tolist(), rows.max(1, initial=-1).tolist()))
-        top, left = top + len(rows), left + len(truth[key])
+    """All actions are matched at once, with pairs across actions forbidden, which is the same as one by one."""
+    sides = [[side[key] for key in truth] for side in (predicted, truth)]
+    row_actions, column_actions = ([action for action, found in enumerate(side) for _ in found] for side in sides)
+    everything = overlaps(*([segment for found in side for segment in found] for side in sides))
+    own = np.where(np.equal.outer(row_actions, column_actions), everything, -1)
+    best = list(zip(own.max(1, initial=-1).tolist(), everything.max(1, initial=-1).tolist(), strict=True))
 
     results = []
     for threshold in thresholds:
-        matched = Matched([], [], [], Counter())
-        for own, best_own, best_any in blocks:
-            pairs = dict(assign(own, threshold))
-            matched.counts.append((len(pairs), own.shape[0] - len(pairs), own.shape[1] - len(pairs)))
-            matched.ious.append([float(own[pair]) for pair in pairs.items()])
-            taken = set(pairs.values())
-            matched.found.extend(column in taken for column in range(own.shape[1]))
-            matched.errors["missed"] += own.shape[1] - len(pairs)
-            matched.errors.update(
-                _kind(best_own[row], best_any[row], threshold) for row in range(len(own)) if row not in pairs
-            )
-        results.append(matched)
+        pairs = assign(own, threshold)
+        ious: list[list[float]] = [[] for _ in truth]
+        for row, column in pairs.items():
+            ious[row_actions[row]].append(own.item(row, column))
+        counts = [
+            (len(hit), len(said) - len(hit), len(true) - len(hit)) for hit, said, true in zip(ious, *sides, strict=True)
+        ]
+        errors = Counter(_kind(*overlap, threshold) for row, overlap in enumerate(best) if row not in pairs)
+        errors["missed"] = len(column_actions) - len(pairs)
+        taken = set(pairs.values())
+        results.append(Matched(counts, ious, [column in taken for column in range(len(column_actions))], errors))
     return results
 
 

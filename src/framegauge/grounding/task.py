@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,11 @@ class Task:
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
-        return {_spelling(name): action.key for action in self.actions for name in (action.label, action.key)}
+        return {spelling(name): action.key for action in self.actions for name in (action.label, action.key)}
 
     def key_for(self, name: object) -> str | None:
         """The key that a label or key stands for, however it is cased or spaced."""
-        return self._by_spelling.get(_spelling(str(name)))
+        return self._by_spelling.get(spelling(str(name)))
 
     def text(self, seconds: Sequence[float], duration: float) -> str:
         frames = (_fill(self.frame_line, number=k + 1, k=k, time=f"{time:.2f}") for k, time in enumerate(seconds))
@@ -127,7 +127,7 @@ def load_task(path: StrPath | None) -> Task:
     )
     seen: set[str] = set()
     for action in task.actions:
-        if (names := {_spelling(action.label), _spelling(action.key)}) & seen or "" in names:
+        if (names := {spelling(action.label), spelling(action.key)}) & seen or "" in names:
             raise FramegaugeError(f"{path}: the action {action.label!r} needs a label and a key unlike the others'.")
         seen |= names
     return task
@@ -163,5 +163,7 @@ def _fill(template: str, **values: object) -> str:
     return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
 
 
-def _spelling(name: str) -> str:
+@lru_cache(maxsize=4096)
+def spelling(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())

@@ -16,6 +16,12 @@ def is_configured(url: str | None, api_key: str | None) -> bool:
     return bool(url or api_key or os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"))
 
 
+def _no_retry_without_credit(response: Any) -> None:
+    """Exhausted credit is a 429 too, which the SDK would retry unless this header says otherwise."""
+    if response.status_code == 429 and b"insufficient_quota" in response.read():
+        response.headers["x-should-retry"] = "false"
+
+
 @dataclass(frozen=True)
 class OpenAiChat:
     model: str
@@ -50,7 +56,10 @@ class OpenAiChat:
 
         # Local servers want no key, but the SDK insists on one. It also does the retrying.
         url = self.url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        return openai.OpenAI(base_url=url, api_key=self._key or "none", timeout=self.timeout, max_retries=self.retries)
+        http = openai.DefaultHttpxClient(event_hooks={"response": [_no_retry_without_credit]})
+        return openai.OpenAI(
+            base_url=url, api_key=self._key or "none", timeout=self.timeout, max_retries=self.retries, http_client=http
+        )
 
     def load(self) -> None:
         _ = self._client

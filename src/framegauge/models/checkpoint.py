@@ -35,14 +35,13 @@ def loading(path: Path) -> Iterator[None]:
 
 
 def read(path: Path) -> Any:
-    is_zip = zipfile.is_zipfile(path)
-    if is_zip:
+    if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 return _read_torchscript(archive)
     # AMT's authors pickled their state dict under the alias in `typing`.
     with torch.serialization.safe_globals([(OrderedDict, "typing.OrderedDict")]):
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=is_zip)
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:

@@ -36,7 +36,10 @@ class Curve:
 
 
 def decline_onset(curve: Curve, smallest: float) -> float | None:
-    """When the best fit of level, fall, level leaves its first level; None unless the fall is large and lasts."""
+    """When the best fit of level, fall, level leaves its first level; None unless the fall is large and lasts.
+
+    To last, it must begin before the closing 15% of the video, and all of that must stay low.
+    """
     curve = curve.binned(_MOST_POINTS)
     values = curve.values.astype(float)
     count = len(values)
@@ -53,6 +56,6 @@ def decline_onset(curve: Curve, smallest: float) -> float | None:
     falls = -(ramps * values).sum(1) / np.square(ramps).sum(1)
     noise = (values + falls[:, None] * ramps).std(1)
     best = noise.argmin()
-    if falls[best] < max(smallest, _TIMES_THE_NOISE * noise[best]):
+    if falls[best] < max(smallest, _TIMES_THE_NOISE * noise[best]) or begins[best] >= count - window:
         return None
     return float(curve.seconds[begins[best]])
