@@ -50,8 +50,9 @@ def test_check_lists_each_video_and_every_problem(model, prompts, tmp_path):
 
 
 def test_check_finds_annotated_videos_that_are_missing(model, tmp_path):
-    annotations = save(tmp_path / "a.json", [clip("1_240_ori12.mp4"), clip("gone.mp4")])
-    assert "gone.mp4: ERROR: no such file" in cli("check", model, "--annotations", annotations, code=1).stdout
+    annotations = save(tmp_path / "a.json", [clip("1_240_ori12.mp4", ("Food in Mouth", 0, 1)), clip("gone.mp4")])
+    output = cli("check", model, "--annotations", annotations, code=1).stdout
+    assert "gone.mp4: ERROR: no such file" in output and "annotations say 10 s, and it lasts 1.20 s" in output
 
 
 @pytest.mark.parametrize("job", [("quality", "score", "--metrics", "motion_amplitude"), ("grounding", "frames")])

@@ -10,6 +10,7 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.demo.clips import pan
+from framegauge.quality.metrics.naturalness import read_answer
 
 from support.commands import load, save, wait_until
 from support.videos import write
@@ -54,7 +55,9 @@ def test_the_judge(smolvlm, url, cat, out, tmp_path):
     (tmp_path / "rubric.txt").write_text("How realistic is this photo, from 1 to 5? Answer with a single digit.")
     judge = quality.Judge(url, smolvlm, tmp_path / "rubric.txt", frames=1, concurrency=1, timeout=600)
     [result] = quality.Scorer(metrics=["naturalness"], short=True, judge=judge).score_folders(cat, out)
-    assert result.failed == {} and result.metrics["naturalness"].raw in (0, 0.25, 0.5, 0.75, 1)
+    [entry] = load(out / "videos/naturalness_results.json")["per_video_results"]
+    assert result.metrics["naturalness"].raw == (read_answer(entry["raw_score"]) - 1) / 4
+    assert entry["answered_by"].startswith(smolvlm)
 
 
 @pytest.mark.parametrize("backend", ["transformers", "openai"])

@@ -9,7 +9,7 @@ from framegauge.engine.metric import Job
 from framegauge.engine.store import Store
 from framegauge.errors import FramegaugeError, counted, listed, require_choice
 from framegauge.files import StrPath
-from framegauge.grounding.annotations import read_annotations
+from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate
 from framegauge.models import chat_openai
@@ -24,6 +24,9 @@ from framegauge.quality.suite import NO_JUDGE
 from framegauge.video.sources import list_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
+
+# Annotated lengths are often rounded up to whole seconds.
+_ROUNDED_SECONDS = 1.1
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,17 @@ def check(
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
         for video in inputs.videos:
             unmatched = [NO_PROMPT] if table and video.prompt is None else []
-            found.append((folder, replace(video, warnings=video.warnings + unmatched)))
+            clip = annotated.clips.get(video.name) if annotated else None
+            found.append((folder, replace(video, warnings=video.warnings + unmatched + _length_warnings(video, clip))))
     if not annotated:
         warnings += _setup_warnings(suite, checkpoints, judge_url)
     return Check(_decoded(found, progress) if not quick else [_scanned(*pair) for pair in found], warnings)
+
+
+def _length_warnings(video: InputVideo, clip: Clip | None) -> list[str]:
+    if video.file and clip and clip.duration and abs(clip.duration - video.file.info.duration) > _ROUNDED_SECONDS:
+        return [f"its annotations say {clip.duration:g} s, and it lasts {video.file.info.duration:.2f} s"]
+    return []
 
 
 def _scanned(folder: Path, video: InputVideo) -> VideoCheck:

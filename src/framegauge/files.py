@@ -114,6 +114,8 @@ def cannot_save(path: Path, cause: str) -> StorageError:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    if path.is_dir():
+        raise FramegaugeError(f"{path} is a folder. Name a file to write.")
     partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
     with saving(path):
         path.parent.mkdir(parents=True, exist_ok=True)

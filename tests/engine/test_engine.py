@@ -10,7 +10,7 @@ from framegauge.engine.metric import Job, Metric
 from framegauge.engine.store import Store
 from framegauge.models.device import Device
 from framegauge.video.sources import FrameArrays, VideoFile
-from framegauge.video.views import Mapped, SourceRgb
+from framegauge.video.views import Mapped, SourceRgb, Thumbnail
 
 from support.videos import moving, write
 
@@ -59,6 +59,12 @@ def test_a_video_is_decoded_once_and_a_view_built_once(measured):
     view = Mapped(SourceRgb(), lambda rgb: built.append(1) or rgb)
     records = run(numbered(10), Level("a", view=view), Level("b", view=view), max_frames=8)
     assert (len(measured), len(built), records["a"].frames) == (1, 8, 8)
+
+
+def test_views_built_by_several_threads_stay_in_order(monkeypatch):
+    monkeypatch.setattr(measure, "cores", lambda: 16)
+    record = run(numbered(200), Level(view=Thumbnail(16)))["level"]
+    assert record.columns["level"].ravel() == pytest.approx(range(200), abs=1)
 
 
 def test_frames_are_freed_after_their_last_use(monkeypatch):

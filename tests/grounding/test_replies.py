@@ -29,6 +29,7 @@ def answer(value, key="food_in_mouth"):
         (f"Here's mine:\n```json\n{OBJECT}\n```", ["no_tags", "text_around"]),
         (OBJECT, ["no_tags"]),
         ("<answer>{'food_in_mouth': [[3.2, 5]], 'contacting_food': null}</answer>", ["loose_json"]),
+        ("<answer>{'food_in_mouth': [[3.2, 5]], 'food_in_mouth': []}</answer>", ["loose_json"]),
         (answer("[[3.2, 5],],"), ["loose_json"]),
         (answer('[["3.2s", "5"]]'), ["time_as_text"]),
         (answer('[["00:03.20", "00:05"]]'), ["time_as_text"]),
@@ -78,6 +79,11 @@ def test_odd_segments_are_kept_and_counted(segment, remark):
 )
 def test_what_is_no_answer_is_empty_and_counted(text):
     assert parse(text) == (EMPTY, ["unparsed"])
+
+
+def test_a_draft_in_a_reply_that_ran_out_of_tokens_is_no_answer():
+    assert parse_reply(f"Maybe {OBJECT}, no wait", EATBENCH, 10, cut_off=True).remarks == ["unparsed"]
+    assert parse_reply(f"<answer>{OBJECT}</answer> To explain", EATBENCH, 10, cut_off=True).remarks == []
 
 
 def test_an_empty_answer_is_an_answer():

@@ -154,6 +154,15 @@ def test_requests_run_at_once_up_to_the_limit(judge, server, tmp_path):
     assert (len(server.requests), server.most_at_once) == (18, 4)
 
 
+def test_an_unnamed_judge_is_known_by_its_server_and_by_what_it_calls_itself(judge, server):
+    server.model = "tiny-local"
+    assert "judged by tiny-local" in judge().stdout
+    elsewhere = "--judge-url", server.url.replace("/v1", "/other/v1")
+    for flags, requests in ((elsewhere, 6), (("--judge-model", "m"), 9), (("--judge-model", "m", *elsewhere), 9)):
+        judge(*flags)
+        assert len(server.requests) == requests
+
+
 def test_the_rubric_is_part_of_the_signature_and_the_results_say_which(judge, server, tmp_path, out, monkeypatch):
     judge()
     assert load(out / "m/naturalness_results.json")["published_rubric"] is False

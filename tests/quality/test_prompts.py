@@ -28,6 +28,7 @@ def read(tmp_path, content):
         .replace(",1440", ',"1,440"')
         .replace(",120", ",120.0"),
         CLEAN + CLEAN,
+        CLEAN.replace(" ", "\u00a0").replace("1440", "1.44E+03"),
     ],
 )
 def test_as_spreadsheets_save_it(tmp_path, text):
@@ -69,12 +70,17 @@ def test_what_is_ambiguous_is_refused_with_its_place(tmp_path, content, message)
         ("7_b.mp4", "its own"),
         ("my_cat.mov", "by stem"),
         ("cafe\u0301 1.mp4", "by column"),
+        ("7_120_81_42.mp4", "seven"),
+        ("7_seed1_120_ori81.mp4", "seven"),
+        ("7_b_120_ori81.mp4", "its own"),
         ("70.mp4", None),
+        ("8_sunset.mp4", None),
     ],
 )
 def test_matching(tmp_path, name, text):
     prompts = read(
-        tmp_path, "id,prompt,video\n7,seven,\n7_b,its own,\nmy_cat,by stem,\n,by column,C:\\clips\\café 1.mp4\n"
+        tmp_path,
+        "id,prompt,video\n7,seven,\n7_b,its own,\n8,a dog,dog.mp4\nmy_cat,by stem,\n,by column,C:\\clips\\café 1.mp4\n",
     )
     assert getattr(prompts.match(name), "text", None) == text
 

@@ -91,9 +91,13 @@ def test_a_rating_whose_interval_crosses_a_threshold_is_flagged(tmp_path):
 
 
 def test_a_folder_with_only_merged_results_is_read(tmp_path):
-    [whole] = quality.rate(reference_folder(tmp_path / "whole"))
+    [whole] = quality.rate(reference_folder(tmp_path / "whole", {"aesthetic": [0.5]}))
     save(tmp_path / "kept/a/merged_results.json", load(tmp_path / "whole/merged_results.json"))
-    assert quality.rate(tmp_path / "kept")[0].total == whole.total
+    before = (tmp_path / "kept/a/merged_results.json").read_bytes()
+    for folder in ("kept", "kept/a"):
+        [kept] = quality.rate(tmp_path / folder)
+        assert (kept.total, kept.notes) == (whole.total, whole.notes)
+    assert whole.notes and (tmp_path / "kept/a/merged_results.json").read_bytes() == before
 
 
 @pytest.mark.parametrize(

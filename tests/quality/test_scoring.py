@@ -113,6 +113,13 @@ def test_metrics_add_up_over_runs_until_the_videos_change(score, model, out):
     assert len(list((out / "model/outdated").iterdir())) == 2
 
 
+def test_no_total_mixes_working_sizes_and_a_models_folder_is_no_output(score, out):
+    score("--metrics", "aesthetic")
+    score("--metrics", "motion_amplitude", "--width", 128)
+    assert set(quality.rate(out)[0].metrics) == {"motion_amplitude"}
+    assert f"so give {out}" in score(out=out / "model", code=2).stderr
+
+
 def test_scores_depend_neither_on_batch_size_nor_on_other_metrics(scorer):
     frames = moving(27)
     together = scorer().score(frames, "A texture.")
@@ -180,7 +187,8 @@ def test_several_models_several_seeds_and_unmatched_names(score, model, tmp_path
     other = model_folder(tmp_path / "other", count=2, seed=10)
     write(other / "1_240_ori99_seed2.mp4")
     write(other / "stray.mp4", moving(seed=5))
-    errors = score(other, code=1).stderr
+    errors = score(other, tmp_path / "prompts.csv", code=1).stderr
+    assert "stray.mp4: no prompt matches its name (in semantic, drifting_semantic)" in errors
     for expected in (
         "1 video without a prompt: stray.mp4",
         "1 prompt without a video: 3",
@@ -236,6 +244,7 @@ def test_the_references_flags(score, model, prompts, checkpoints, server, out, t
         (("--device", "tpu"), "Unknown device"),
         (("--batch-size", 0), "between 1 and"),
         (("--judge-url", "localhost:8000"), "http://"),
+        (("--judge-url", "http://localhost:8000v1"), "http://localhost:8000/v1"),
         (("nowhere",), "Cannot list the video folder nowhere"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from framegauge import grounding, quality
-from framegauge.report import compare
+from framegauge.report import compare, write_report
 
 from support.commands import SMALL, cli, save
 from support.results import clip, reference_folder
@@ -79,5 +79,8 @@ def test_grounding(tmp_path):
     assert (found.a, found.b) == (a.macro_f1[0.5], b.macro_f1[0.5])
     assert found.p_value < 0.01 and found.interval[0] > 0 and not result.obstacles
     assert result.largest["F1 tIoU@0.5"][0] == ("v6", 0, 1)
+    save(tmp_path / "b/p.json", {"v0": {}})
+    assert "out of date" in cli("compare", tmp_path / "a", tmp_path / "b").stdout
+    assert "out of date" in write_report(tmp_path / "b").read_text()
     scored("c", 18, end=3)
     assert "annotations differ" in cli("compare", tmp_path / "a", tmp_path / "c").stdout.splitlines()[0]

@@ -18,7 +18,7 @@ class ChatServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.answer = by_content
+        self.answer, self.model = by_content, None
         self.requests, self.keys = [], set()
         self.busy = self.most_at_once = 0
         self.lock = threading.Lock()
@@ -50,7 +50,10 @@ class _Handler(BaseHTTPRequestHandler):
             status, data = answer[0], {"error": answer[1]}
         else:
             choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": answer}}
-            status, data = 200, {"id": "1", "object": "chat.completion", "choices": [choice]}
+            status, data = (
+                200,
+                {"id": "1", "object": "chat.completion", "model": server.model or body["model"], "choices": [choice]},
+            )
         payload = json.dumps(data).encode()
         with contextlib.suppress(ConnectionError):  # the client timed out, or was killed
             self.send_response(status)

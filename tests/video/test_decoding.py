@@ -50,6 +50,7 @@ def view_a(frame):
         ("a.avi", {"codec": "mjpeg", "pixels": "yuvj420p", "options": {"qmax": "2"}}),
         ("a.avi", {}),
         ("a.ts", {}),
+        ("a.y4m", {"codec": "rawvideo"}),
         ("a.flv", {}),
         ("a.mov", {"codec": "png", "pixels": "rgb24"}),
         ("-a 视频 %d:b.MP4", {"format": "mp4"}),
@@ -160,9 +161,12 @@ def test_a_size_that_changes_midway_is_scaled_and_named(tmp_path):
         ("a.mkv", {}),
         ("a.avi", {}),
         ("a.webm", {"codec": "libvpx-vp9"}),
+        ("a.webm", {"codec": "libvpx-vp9", "container": {"live": "1"}, "options": {"lossless": "1"}}),
+        ("a.gif", {"codec": "gif", "pixels": "rgb8"}),
+        ("a.y4m", {"codec": "rawvideo"}),
     ],
 )
-@pytest.mark.parametrize("share", [0.5, 0.8])
+@pytest.mark.parametrize("share", [0.51, 0.79])
 def test_a_cut_off_file_is_refused(tmp_path, name, options, share):
     path = write(tmp_path / name, moving(60, speed=3), **options)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])

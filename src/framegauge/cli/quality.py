@@ -16,6 +16,7 @@ from framegauge.errors import FramegaugeError, describe
 from framegauge.quality import results
 from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
 from framegauge.report import quality_tables, write_report
+from framegauge.report.page import REPORT_FILE
 
 app = group("Score generated videos (HeliosBench, or the lite suite).")
 
@@ -143,6 +144,8 @@ def throughput(
     console.say(f"{result.fps:.2f} frames a second{measured}: throughput score {result.score}\n")
     if model_dir and results.is_model_folder(model_dir):
         console.show([quality_tables.models_table(results.load(model_dir), "rating")])
+        if (model_dir.parent / REPORT_FILE).exists():
+            write_report(model_dir.parent)
 
 
 def _imported(name: str) -> Callable[[], Any]:

@@ -90,9 +90,12 @@ def compare(
     """Is the gap between two runs real? Gives paired differences, intervals and p-values."""
     console.require_format(format_name)
     result = comparison.compare(run_a, run_b)
-    if verdict := comparison.verdict(result):
-        (console.say if format_name == "table" else console.warn)(verdict + "\n")
-    console.show(comparison.tables(result), format_name)
+    tables = comparison.tables(result)
+    if result.obstacles and format_name == "table":
+        console.say(tables[0].warnings.pop(0) + "\n")
+    elif result.obstacles:
+        console.warn(tables[0].warnings[0])
+    console.show(tables, format_name)
 
 
 def report(

@@ -18,7 +18,7 @@ _FAILURES_IN_A_ROW = 16
 
 
 class AskingMetric(Metric):
-    """Its `measure` gives a "request" column, and the engine stores a "reply" column in its place."""
+    """Its `measure` gives a "request" column, and the engine stores "reply" and "model" in its place."""
 
     chat: ChatModel
     concurrency: int

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from framegauge.errors import FramegaugeError, describe, missing_extra
+from framegauge.models.runtime import wait_for_gpus
 
 log = logging.getLogger(__name__)
 
 Task = TypeVar("Task")
 ATTEMPTS = 3
 _START_SECONDS = 1800
-_RESTART_SECONDS = 300
 
 
 class Work(Protocol):
@@ -100,9 +100,12 @@ class _Actor:
 
     def run(self, task: Any) -> Any:
         try:
-            return self._work(task)
+            result = self._work(task)
         except Exception as error:
-            return describe(error)
+            result = describe(error)
+        # After a fault, CUDA fails every later call. Raising here has the worker replaced and its task retried.
+        wait_for_gpus()
+        return result
 
 
 @dataclass
@@ -124,6 +127,7 @@ class _Scheduler:
         self._queue: deque[tuple[Any, int]] = deque()
         self._busy: dict[Any, _Worker] = {}
         self._idle: list[_Worker] = []
+        self._has_loaded = False
         self._deadline = time.monotonic() + _START_SECONDS
         for share in shares:
             self._start(share, 0)
@@ -164,7 +168,7 @@ class _Scheduler:
         except self._ray.exceptions.RayError as error:
             log.warning("A Ray worker was lost (%s).", type(error).__name__)
             self._ray.kill(worker.actor)
-            self._deadline = time.monotonic() + _RESTART_SECONDS
+            self._deadline = time.monotonic() + _START_SECONDS
             failed_starts = 0 if worker.attempt else worker.failed_starts + 1
             if failed_starts < ATTEMPTS:
                 self._start(worker.share, failed_starts)
@@ -173,8 +177,13 @@ class _Scheduler:
             elif worker.attempt:
                 self._queue.appendleft((worker.task, worker.attempt + 1))
             return
-        self._idle.append(worker)
-        if worker.attempt:
-            yield worker.task, result
-        elif result is not None:
+        if worker.attempt or result is None:
+            self._idle.append(worker)
+            self._has_loaded = True
+            if worker.attempt:
+                yield worker.task, result
+            return
+        self._ray.kill(worker.actor)
+        if not self._has_loaded and not self._busy:
             raise FramegaugeError(result)
+        log.warning("A Ray worker cannot start: %s", result)

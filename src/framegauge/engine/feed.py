@@ -1,8 +1,9 @@
-"""A thread that decodes one video ahead of the networks, into a buffer bounded by bytes."""
+"""Threads that decode one video ahead of the networks, into a buffer bounded by bytes."""
 
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
 from typing import Any
@@ -19,7 +20,9 @@ class Feed:
     A view that cannot be built is yielded as its exception, so that it fails one metric and not the rest.
     """
 
-    def __init__(self, job: Job, metrics: Mapping[str, Metric], frames: int, buffer_bytes: int) -> None:
+    def __init__(self, job: Job, metrics: Mapping[str, Metric], frames: int, buffer_bytes: int, builders: int) -> None:
+        """Views cost more than decoding, so `builders` more threads make them."""
+        self._builders = builders
         self.job = job
         self.plans = {name: metrics[name].plan(frames) for name in job.metrics}
         self.seconds: list[float] = []
@@ -58,13 +61,17 @@ class Feed:
             for name, plan in self.plans.items():
                 for index in {index for indices in plan for index in indices}:
                     wanted[index].append(name)
-            with closing(self.job.video.frames()) as frames:
+            building: deque[Future[dict[str, Any]]] = deque()
+            with closing(self.job.video.frames()) as frames, ThreadPoolExecutor(self._builders) as pool:
                 for index, frame in enumerate(islice(frames, self.job.max_frames)):
                     self.seconds.append(frame.seconds)
                     if frame.resized and self.resized_at is None:
                         self.resized_at = index
-                    if not self._put({name: _attempt(frame, self._views[name]) for name in wanted.pop(index, ())}):
+                    building.append(pool.submit(self._build, frame, wanted.pop(index, [])))
+                    if len(building) > self._builders and not self._put(building.popleft().result()):
                         return
+                for views in building:
+                    self._put(views.result())
             self.job.video.require_unchanged()
         except Exception as error:
             self._error = error
@@ -72,6 +79,9 @@ class Feed:
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
+
+    def _build(self, frame: Frame, names: list[str]) -> dict[str, Any]:
+        return {name: _attempt(frame, self._views[name]) for name in names}
 
     def _put(self, views: dict[str, Any]) -> bool:
         size = min(self._capacity, _FRAME_OVERHEAD + sum({id(v): _nbytes(v) for v in views.values()}.values()))

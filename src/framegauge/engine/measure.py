@@ -15,7 +15,7 @@ from framegauge.errors import describe
 from framegauge.models.runtime import cores
 
 _BUFFER_BYTES_PER_CORE = 16 * 2**20
-_MOST_DECODERS = 8
+_MOST_CORES = 16
 
 
 class Measurer:
@@ -33,11 +33,11 @@ class Measurer:
     ) -> Generator[tuple[Job, Outcomes], None, None]:
         """Measure the jobs in order, while threads decode the next few."""
         upcoming = (self._feed(job, job.frames) for job in jobs)
-        decoders = max(2, min(cores() // 2, _MOST_DECODERS))
+        ahead = max(1, min(cores(), _MOST_CORES) // 4)
         feeds: deque[Feed] = deque()
         with _single_threaded_opencv():
             try:
-                feeds.extend(islice(upcoming, decoders))
+                feeds.extend(islice(upcoming, 1 + ahead))
                 while feeds:
                     yield feeds[0].job, self._consume(feeds[0], feeds[0].job.frames, advance)
                     feeds.popleft().close()
@@ -47,7 +47,8 @@ class Measurer:
                     feed.close()
 
     def _feed(self, job: Job, frames: int) -> Feed:
-        return Feed(job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * min(cores(), 2 * _MOST_DECODERS))
+        share = min(cores(), _MOST_CORES)
+        return Feed(job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * share, max(1, share // 3))
 
     def _consume(self, feed: Feed, planned: int, advance: Callable[[int], None], last_try: bool = False) -> Outcomes:
         job = feed.job

@@ -97,8 +97,8 @@ class _Writer:
             if errors:
                 self.failures[key] = describe(errors[0])
             else:
-                replies = np.array([future.result().text for future in futures], str)
-                self._store.put(key, metric.signature, replace(record, columns={"reply": replies}))
+                texts, models = np.array([(future.result().text, future.result().model) for future in futures], str).T
+                self._store.put(key, metric.signature, replace(record, columns={"reply": texts, "model": models}))
             advance(1)
 
 

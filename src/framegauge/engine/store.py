@@ -20,7 +20,7 @@ FILE_NAME = "framegauge.sqlite"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, signature TEXT NOT NULL, arrays BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS replies (request TEXT NOT NULL, text TEXT NOT NULL, finish_reason TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS replies (request TEXT NOT NULL, text TEXT NOT NULL, finish_reason TEXT, model TEXT);
 CREATE INDEX IF NOT EXISTS replies_by_request ON replies (request);
 PRAGMA user_version = {files.FORMAT_VERSION};
 COMMIT;
@@ -69,12 +69,12 @@ class Store:
 
     def replies(self, request: str) -> list[Reply]:
         """Every reply to a request, oldest first."""
-        rows = self._execute("SELECT text, finish_reason FROM replies WHERE request = ? ORDER BY rowid", request)
+        rows = self._execute("SELECT text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid", request)
         return [Reply(*row) for row in rows]
 
     def add_reply(self, request: str, reply: Reply) -> None:
         text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
-        self._execute("INSERT INTO replies VALUES (?, ?, ?)", request, text, reply.finish_reason)
+        self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with self._lock:

@@ -14,7 +14,7 @@ from framegauge.engine.store import Store
 from framegauge.errors import FramegaugeError, StorageError, describe, missing_extra
 from framegauge.grounding.manifest import Entry
 from framegauge.grounding.request import build_request
-from framegauge.grounding.settings import Model
+from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
 from framegauge.models import chat_openai
 from framegauge.models.chat import Reply, Request
@@ -34,7 +34,7 @@ Answers = dict[str, Reply | str]
 def backend_name(model: Model) -> str:
     if model.backend != "auto":
         return model.backend
-    return "openai" if model.url else "vllm" if has_vllm() and model.device != "cpu" else "transformers"
+    return "openai" if model.url else "vllm" if has_vllm() and model.device in ("auto", "cuda") else "transformers"
 
 
 def open_chat(model: Model) -> Chat | None:
@@ -45,7 +45,13 @@ def open_chat(model: Model) -> Chat | None:
             if not chat_openai.is_configured(model.url, model.api_key):
                 raise FramegaugeError("The openai back end needs a server's --url, or OPENAI_API_KEY for OpenAI's own.")
             return OpenAiChat(
-                str(model.checkpoint), model.max_tokens, model.url, model.api_key, model.timeout, model.retries
+                str(model.checkpoint),
+                model.max_tokens,
+                model.url,
+                model.api_key,
+                model.timeout,
+                model.retries,
+                is_named=model.checkpoint != DEFAULT_CHECKPOINT,
             )
         case "transformers":
             return TransformersChat(
@@ -54,6 +60,8 @@ def open_chat(model: Model) -> Chat | None:
         case "vllm":
             if not has_vllm():
                 raise missing_extra("vllm")
+            if model.device not in ("auto", "cuda"):
+                raise FramegaugeError("vLLM takes no --device. Choose its GPUs with CUDA_VISIBLE_DEVICES.")
             shared = hub_model(str(model.checkpoint)), model.max_tokens, runtime, model.trust_remote_code
             return VllmChat(*shared, model.tensor_parallel, model.gpu_memory)
     return None

@@ -43,6 +43,15 @@ def details_path(predictions: Path) -> Path:
     return predictions.with_name(f"{predictions.stem}.details.json")
 
 
+def read_details(predictions: Path) -> tuple[str | None, dict[str, Any]]:
+    """The hash of the predictions as they are now, and what `predict` kept beside them unless they have changed."""
+    if not predictions.is_file():
+        return None, {}
+    sha256 = files.digest(files.read_json(predictions))
+    details = files.read_result(path) if (path := details_path(predictions)).is_file() else {}
+    return sha256, details if details.get("predictions_sha256") == sha256 else {}
+
+
 def predict(
     out: StrPath,
     *,
@@ -91,6 +100,8 @@ class Stage:
         for source in (manifest, self.annotations, self.task):
             if source and Path(source).resolve() == self.out.resolve():
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
+        if self.video_dir is not None and not Path(self.video_dir).is_dir():
+            raise FramegaugeError(f"{self.video_dir} is not a folder.")
         task = load_task(self.task)
         clips = read_annotations(Path(self.annotations), task).clips if self.annotations else {}
         entries = read_manifest(manifest) if manifest else {}
@@ -126,6 +137,8 @@ class Stage:
             if segments or not self.out.exists():
                 files.write_json(details_path(self.out), details)
                 files.write_json(self.out, segments)
+            else:
+                log.warning("Every video failed, so %s still holds an earlier run's predictions.", self.out)
         return Predictions(self.out, segments, remarks, failed)
 
     def _paths(self, names: list[str] | None, entries: Mapping[str, Entry]) -> dict[str, Path]:
@@ -149,11 +162,12 @@ class Stage:
             if isinstance(answer := answers[name], str):
                 self._failed[name] = answer
                 continue
-            parsed = parse_reply(answer.text, task, entry.duration)
+            parsed = parse_reply(answer.text, task, entry.duration, cut_off=answer.finish_reason == "length")
             found[name] = parsed.segments
             self._replies[name] = {
                 "text": answer.text,
                 "finish_reason": answer.finish_reason,
+                "answered_by": answer.model or None,
                 "remarks": parsed.remarks,
             }
         if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply["remarks"]]:

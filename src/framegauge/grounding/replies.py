@@ -23,7 +23,8 @@ class Parsed:
     """What was repaired, odd or unreadable; docs/grounding.md lists the kinds."""
 
 
-def parse_reply(text: str, task: Task, duration: float) -> Parsed:
+def parse_reply(text: str, task: Task, duration: float, cut_off: bool = False) -> Parsed:
+    """`cut_off` says that the model ran out of tokens, so that an object outside tags may be only a draft."""
     remarks: set[str] = set()
     segments: Segments = {key: [] for key in task.keys}
     answer = _read_object(_answer_text(text, remarks), remarks) if len(text) <= limits.REPLY_CHARACTERS else None
@@ -35,7 +36,7 @@ def parse_reply(text: str, task: Task, duration: float) -> Parsed:
     ):
         answer = inner
         remarks.add("wrapped")
-    if answer is None or (answer and not any(map(task.key_for, answer))):
+    if answer is None or (answer and not any(map(task.key_for, answer))) or (cut_off and "no_tags" in remarks):
         return Parsed(segments, [UNPARSED])
 
     for name, value in answer.items():
@@ -91,17 +92,21 @@ def _read_object(text: str, remarks: set[str]) -> dict[Any, Any] | None:
     if source != text.strip():
         remarks.add("text_around")
     try:
-        answer = json.loads(source, object_pairs_hook=_merging_repeats)
+        return json.loads(source, object_pairs_hook=_merging_repeats)
     except (ValueError, RecursionError):
         remarks.add("loose_json")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                answer = ast.literal_eval(re.sub(r"\bnull\b", "None", source))  # single quotes, trailing commas
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+    try:
+        # Python's own syntax allows single quotes and trailing commas.
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(re.sub(r"\bnull\b", "None", source), mode="eval").body
+        if not isinstance(tree, ast.Dict):
             return None
-    return (
-        {name: value for name, value in answer.items() if isinstance(name, str)} if isinstance(answer, dict) else None
-    )
+        entries = zip(tree.keys, tree.values, strict=True)
+        return _merging_repeats(
+            [(str(ast.literal_eval(key)), ast.literal_eval(value)) for key, value in entries if key]
+        )
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError, OverflowError):
+        return None
 
 
 def _merging_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

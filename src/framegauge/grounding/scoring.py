@@ -13,7 +13,7 @@ from framegauge.files import StrPath
 from framegauge.grounding import baselines, breakdowns, matching
 from framegauge.grounding.annotations import Clip, read_annotations, read_predictions
 from framegauge.grounding.matching import Matched
-from framegauge.grounding.prediction import details_path
+from framegauge.grounding.prediction import read_details
 from framegauge.grounding.replies import UNPARSED
 from framegauge.grounding.segments import Segments, pairs
 from framegauge.grounding.task import Task, load_task
@@ -94,7 +94,7 @@ def score(
 
     predicted = [answers.segments[clip.name] for clip in clips]
     matched = _match_all(clips, predicted, levels)
-    details = _details(Path(predictions))
+    sha256, details = read_details(Path(predictions))
     data = _metrics(clips, missing, matched, actions, levels) | {
         "mAP": _mean_average_precision(clips, predicted, actions, levels),
         "coverage": {
@@ -126,7 +126,7 @@ def score(
             "format_version": files.FORMAT_VERSION,
             "scores_sha256": files.digest(data["per_threshold"]),
             "predictions": os.path.relpath(predictions, Path(out).parent),
-            "predictions_sha256": details.get("predictions_sha256"),
+            "predictions_sha256": sha256,
             "videos": videos,
         }
         files.write_json(Path(out), data)
@@ -200,14 +200,6 @@ def _mean_average_precision(
         per_class = {label: round(value, 4) for label, value in by_label.items() if value is not None}
         result[name] = {"per_class": per_class, "mAP": round(uncertainty.mean(list(per_class.values())) or 0.0, 4)}
     return result
-
-
-def _details(predictions: Path) -> dict[str, Any]:
-    """What `predict` kept beside the file, unless the file has changed since."""
-    details = files.read_result(path) if (path := details_path(predictions)).is_file() else {}
-    return (
-        details if details and details.get("predictions_sha256") == files.digest(files.read_json(predictions)) else {}
-    )
 
 
 def _notes(data: dict[str, Any]) -> list[str]:

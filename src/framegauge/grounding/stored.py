@@ -9,7 +9,7 @@ from typing import Any
 from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE, Entry, read_manifest, read_selection
-from framegauge.grounding.prediction import details_path
+from framegauge.grounding.prediction import read_details
 from framegauge.grounding.scoring import Scores, videos_path
 from framegauge.grounding.segments import pairs, read_segments, tidy
 
@@ -52,7 +52,7 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> list[StoredRun]:
             runs.append(run)
             claimed.add(predictions)
         elif videos := _as_predictions(data):
-            unscored.append(_with_details(StoredRun(file, None, videos), file, files.digest(data)))
+            unscored.append(_with_details(StoredRun(file, None, videos), file, read_details(file)[1]))
     return runs + [run for run in unscored if run.path.resolve() not in claimed]
 
 
@@ -65,18 +65,19 @@ def _scored(path: Path, data: dict[str, Any]) -> tuple[StoredRun, Path | None]:
         return StoredRun(path, Scores(data, {}), {}), None
     predictions = (path.parent / beside["predictions"]).resolve()
     run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
-    return _with_details(run, predictions, beside["predictions_sha256"]), predictions
+    sha256, details = read_details(predictions)
+    if sha256 in (None, beside["predictions_sha256"]):
+        return _with_details(run, predictions, details), predictions
+    data["notes"].insert(0, f"These scores are out of date: {predictions.name} has changed since. Score it again.")
+    return run, None
 
 
-def _with_details(run: StoredRun, predictions: Path, sha256: str | None) -> StoredRun:
-    details = files.read_result(path) if (path := details_path(predictions)).is_file() else {}
-    if details and details["predictions_sha256"] == sha256:
-        run.details = details
+def _with_details(run: StoredRun, predictions: Path, details: dict[str, Any]) -> StoredRun:
+    run.details = details
+    if details:
         run.manifest = details["manifest"] and predictions.parent / details["manifest"]
-    elif (
-        len(manifests := [m for depth in range(3) for m in predictions.parent.glob("*/" * depth + MANIFEST_FILE)]) == 1
-    ):
-        run.manifest = manifests[0]
+    elif len(found := [m for depth in range(3) for m in predictions.parent.glob("*/" * depth + MANIFEST_FILE)]) == 1:
+        run.manifest = found[0]
     return run
 
 

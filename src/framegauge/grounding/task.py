@@ -155,7 +155,7 @@ def _fields(data: Any, allowed: Sequence[str], place: str) -> dict[str, Any]:
 def _text(value: Any, place: str) -> str:
     if not isinstance(value, str) or not 0 < len(value.strip()) <= limits.PROMPT_CHARACTERS:
         raise FramegaugeError(f"{place}: expected a text of 1 to {limits.PROMPT_CHARACTERS:,} characters.")
-    return value.strip()
+    return value.replace("\u00a0", " ").strip()
 
 
 def _fill(template: str, **values: object) -> str:

@@ -51,6 +51,8 @@ class Request:
 class Reply:
     text: str
     finish_reason: str = "stop"
+    model: str = ""
+    """Who answered, by a server's own account."""
 
 
 class ChatModel(Protocol):

@@ -65,11 +65,11 @@ class TransformersChat(LocalChat):
 
         from framegauge.models import pretrained
 
-        device = self.runtime.device
+        place = self.runtime.device.place
         with pretrained.loading(self.weights):
-            dtype = "float32" if device.is_cpu else "auto"
-            model = pretrained.load_model(AutoModelForImageTextToText, self.weights, dtype, self.trust_remote_code)
-            return model.to(device.place)
+            # The checkpoint's own precision on every device, so that a run can resume on another.
+            model = pretrained.load_model(AutoModelForImageTextToText, self.weights, "auto", self.trust_remote_code)
+            return model.to(place)
 
     def load(self) -> None:
         _ = self.processor, self.model

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.models.chat import ChatRefusedError, Reply, Request
+
+_OPENAI = "https://api.openai.com/v1"
 
 
 def is_configured(url: str | None, api_key: str | None) -> bool:
@@ -30,13 +33,13 @@ class OpenAiChat:
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 120
     retries: int = 4
+    is_named: bool = True
+    """False where `model` is only a default. Some servers ignore the name, so the URL must tell them apart."""
     batch_size = 1
 
     def __post_init__(self) -> None:
-        if self.url and not re.match(r"https?://[^/\s]", self.url):
-            raise FramegaugeError(
-                "The server's URL must start with http:// or https://, as in http://localhost:8000/v1."
-            )
+        if not re.fullmatch(r"https?://([^/@\s]*@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[!-~]*)?", self._url):
+            raise FramegaugeError("The server's URL must be like http://localhost:8000/v1.")
         if not re.fullmatch(r"[!-~]*", self._key):
             raise FramegaugeError("The API key holds a space or a character that is not ASCII. Copy it again.")
         require_range("The time-out in seconds", self.timeout, 0.01, 86_400)
@@ -44,7 +47,16 @@ class OpenAiChat:
 
     @property
     def signature(self) -> dict[str, Any]:
-        return {"backend": "openai", "model": self.model, "max_tokens": self.max_tokens}
+        return {"backend": "openai", "model": self.model, "max_tokens": self.max_tokens} | self.server
+
+    @property
+    def server(self) -> dict[str, str]:
+        # Hashed, since a URL can hold a password.
+        return {} if self.is_named or self._url == _OPENAI else {"server": files.digest(self._url)[:8]}
+
+    @property
+    def _url(self) -> str:
+        return (self.url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).strip().rstrip("/")
 
     @property
     def _key(self) -> str:
@@ -55,10 +67,13 @@ class OpenAiChat:
         import openai
 
         # Local servers want no key, but the SDK insists on one. It also does the retrying.
-        url = self.url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
         http = openai.DefaultHttpxClient(event_hooks={"response": [_no_retry_without_credit]})
         return openai.OpenAI(
-            base_url=url, api_key=self._key or "none", timeout=self.timeout, max_retries=self.retries, http_client=http
+            base_url=self._url,
+            api_key=self._key or "none",
+            timeout=self.timeout,
+            max_retries=self.retries,
+            http_client=http,
         )
 
     def load(self) -> None:
@@ -98,7 +113,7 @@ class OpenAiChat:
             raise FramegaugeError("the server's answer is not a chat completion; its URL usually ends in /v1")
         choice = completion.choices[0]
         text = choice.message.content or getattr(choice.message, "refusal", None) or ""
-        return Reply(self._hide_key(text), choice.finish_reason or "stop")
+        return Reply(self._hide_key(text), choice.finish_reason or "stop", str(completion.model or ""))
 
     def _explain(self, error: Any) -> FramegaugeError:
         if error.status_code == 401:
@@ -106,8 +121,10 @@ class OpenAiChat:
         if "insufficient_quota" in (error.type, error.code):
             return ChatRefusedError("the account has no credit left (insufficient_quota)")
         said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        kind = ChatRefusedError if error.status_code == 404 else FramegaugeError  # no such model or path
-        return kind(f"the server answered {error.status_code}: {self._hide_key(str(said))[:300]}")
+        message = f"the server answered {error.status_code}: {self._hide_key(str(said))[:300]}"
+        if error.status_code == 404:
+            return ChatRefusedError(f"{message}; check the model's name, and that the URL ends in /v1")
+        return FramegaugeError(message)
 
     def _hide_key(self, text: str) -> str:
         # Short keys are placeholders such as EMPTY, and could be part of an honest reply.

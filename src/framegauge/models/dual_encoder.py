@@ -32,8 +32,8 @@ class DualEncoder:
             if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # built empty when its files are absent
                 raise FramegaugeError("its tokenizer files are missing")
             positions = self._model.config.text_config.max_position_embeddings
-        self._context = min(positions, self._tokenizer.model_max_length)
-        linear.prepare(self._model, device)
+            self._context = min(positions, self._tokenizer.model_max_length)
+            linear.prepare(self._model, device)
 
     def preprocess(self, rgb: Pixels) -> dict[str, Pixels]:
         inputs = self._processor(images=Image.fromarray(rgb), return_tensors="np")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,15 @@ class Runtime(Lazy):
 
     def batch(self, cpu: int, gpu: int) -> int:
         return self.batch_size or (cpu if self.device.is_cpu else gpu)
+
+
+def wait_for_gpus() -> None:
+    """Wait for queued GPU work. Asking a GPU that is not in use would take memory on it."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        for index in range(torch.cuda.device_count()):
+            if torch.cuda.memory_reserved(index):
+                torch.cuda.synchronize(index)
 
 
 def cores() -> int:

@@ -1,6 +1,5 @@
 """Finding weights on disk or on Hugging Face, and identifying them by content."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -102,7 +101,8 @@ def _is_whole(folder: Path) -> bool:
     found = _weight_files(folder)
     shards: set[str] = set()
     for index in folder.glob(f"*{found[0].suffix}.index.json") if found else ():
-        shards.update(json.loads(index.read_bytes())["weight_map"].values())
+        with files.expecting(index, "index of shards"):
+            shards.update(files.read_json(index)["weight_map"].values())
     return (folder / "config.json").is_file() and bool(found) and shards <= {path.name for path in found}
 
 

@@ -21,7 +21,9 @@ def notes(model: "ModelResult") -> list[str]:
     found += [f"{counted(count, 'video')} with {kind} frames" for kind, count in sorted(kinds.items())]
     if declining := model.declines:
         found.append(f"{counted(len(declining), 'video')} with a lasting decline")
-    return found
+    # Of a model whose merged file is all that was kept, the notes in it are all that is known.
+    kept = (note for metric in model.metrics.values() for note in metric.data.get("notes", ()))
+    return list(dict.fromkeys([*found, *kept]))
 
 
 def departures(model: "ModelResult") -> Iterator[str]:
@@ -29,7 +31,8 @@ def departures(model: "ModelResult") -> Iterator[str]:
     if model.official_weights is False:
         yield UNOFFICIAL
     files = [metric.data for name, metric in model.metrics.items() if name in ratings.THRESHOLDS]
-    for judge in sorted({str(file.get("model_name", PUBLISHED_JUDGE)) for file in files} - {PUBLISHED_JUDGE}):
+    answered = {entry.get("answered_by") for file in files for entry in file.get("per_video_results", ())} - {None}
+    for judge in sorted(map(str, (answered or {file.get("model_name") for file in files}) - {None, PUBLISHED_JUDGE})):
         yield f"judged by {judge}"
     if any(file.get("published_rubric") is False for file in files):
         yield "not the published rubric"
@@ -44,7 +47,9 @@ def departures(model: "ModelResult") -> Iterator[str]:
 def _coverage(model: "ModelResult") -> Iterator[str]:
     count = len(model.videos)
     if model.failed:
-        yield f"partial: {len(model.failed)} of {counted(count, 'video')} failed"
+        hit = [name for name, metric in model.metrics.items() if metric.failed]
+        where = f" in {listed(hit, 3)}" if len(hit) < len(model.metrics) else ""
+        yield f"partial: {len(model.failed)} of {counted(count, 'video')} failed{where}"
     if too_short := {name for metric in model.metrics.values() for name in metric.data.get("not_applicable", ())}:
         yield f"{counted(len(too_short), 'video')} too short for some metrics"
     # The reference leaves failures out without a trace.

@@ -1,5 +1,6 @@
 """The quick checks that open a run: scan each video, match it to its prompt, and say what is wrong."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +9,9 @@ from pathlib import Path
 
 from framegauge.errors import FramegaugeError, VideoError, counted, listed
 from framegauge.quality.prompts import Id, Prompts, VideoName
-from framegauge.video.sources import VideoFile, list_videos, open_all
+from framegauge.video.sources import EXTENSIONS, VideoFile, list_videos, open_all
+
+log = logging.getLogger(__name__)
 
 NO_PROMPT = "no prompt matches its name"
 
@@ -55,9 +58,14 @@ def survey_models(folders: Sequence[Path], prompts: Prompts | None) -> list[Mode
     """One model for each folder, named after it."""
     named: dict[str, Path] = {}
     for folder in folders:
+        if len(folders) > 1 and folder.is_file() and folder.suffix.lower() not in EXTENSIONS:  # from `videos/*`
+            log.warning("%s is not a folder of videos, and is passed over.", folder)
+            continue
         name = model_name(folder)
         if named.setdefault(name, folder).resolve() != folder.resolve():
             raise FramegaugeError(f"{named[name]} and {folder} would both be the model {name!r}. Rename one.")
+    if not named:
+        raise FramegaugeError("Give at least one folder of videos.")
     paths = {name: list_videos(folder) for name, folder in named.items()}
     for name, found in paths.items():
         if prompts and not any(prompts.match(path.name) for path in found):

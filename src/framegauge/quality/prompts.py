@@ -15,7 +15,7 @@ _DELIMITERS = ",;\t|"
 _COLUMNS = ("id", "video", "prompt", "duration")
 _HEADER_WITHIN_LINES = 50
 _WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,. '\u00a0\u202f][0-9]{3})+")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,. '\u202f][0-9]{3})+")
 _LENGTHS = re.compile(r"(?P<id>.+?)_(?P<target>[0-9]{1,9})_(?:ori(?P<ori>[0-9]{1,9})(?:\D.*)?|(?P<bare>[0-9]{1,9}))")
 
 Id = int | str
@@ -40,10 +40,12 @@ class VideoName:
     @classmethod
     def parse(cls, name: str) -> "VideoName":
         stem = Path(name).stem
-        if match := _LENGTHS.fullmatch(stem):
-            return cls(_id(match["id"]), int(match["target"]), int(match["ori"] or match["bare"]))
+        match = _LENGTHS.fullmatch(stem)
         first = _id(stem.partition("_")[0])
-        return cls(first if isinstance(first, int) else _id(stem))
+        id_ = first if isinstance(first, int) else _id(match["id"] if match else stem)
+        if match and (match["ori"] or _id(match["id"]) == id_):
+            return cls(id_, int(match["target"]), int(match["ori"] or match["bare"]))
+        return cls(id_)
 
 
 @dataclass
@@ -58,7 +60,12 @@ class Prompts:
         for video in (name, stem):
             if prompt := self.by_video.get(_composed(video)):
                 return prompt
-        return self.by_id.get(_id(stem)) or self.by_id.get(VideoName.parse(name).id)
+        for id_ in (stem, match["id"] if (match := _LENGTHS.fullmatch(stem)) else stem):
+            if prompt := self.by_id.get(_id(id_)):
+                return prompt
+        # A leading number is weak evidence, too weak for a row that names another file.
+        prompt = self.by_id.get(VideoName.parse(name).id)
+        return None if prompt in self.by_video.values() else prompt
 
 
 def read_prompts(path: Path) -> Prompts:
@@ -97,7 +104,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     line = above + 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [cell.replace("\u00a0", " ").strip() for cell in row]
             if any(cells[len(header) :]):
                 raise FramegaugeError(
                     f"{path}, line {line}: more cells than the header has. Put quotes around a prompt "
@@ -136,6 +143,8 @@ def _frames(text: str | None, place: str) -> int | None:
         return None
     if match := _WHOLE.fullmatch(text):
         return int(match[1])
+    if re.fullmatch(r"[0-9]\.[0-9]+E\+0[0-9]", text):  # a spreadsheet's scientific format
+        return round(float(text))
     if len(text) < 12 and _GROUPED.fullmatch(text):  # frames are whole, so 1.440 can only be 1440
         return int(re.sub(r"\D", "", text))
     raise FramegaugeError(

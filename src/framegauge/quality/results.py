@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from framegauge import files, uncertainty
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, listed
 from framegauge.quality import caveats, ratings
 from framegauge.quality.catalogue import SCORES, Score
 from framegauge.quality.curves import Curve
@@ -104,8 +104,18 @@ class ModelResult:
 
     @property
     def failed(self) -> dict[str, str]:
-        """The videos that at least one metric failed on, with the first cause."""
-        return {name: cause for metric in reversed(self.metrics.values()) for name, cause in metric.failed.items()}
+        """The videos that at least one metric failed on, with the causes."""
+        causes: dict[str, dict[str, list[str]]] = {}
+        for name, metric in self.metrics.items():
+            for video, cause in metric.failed.items():
+                causes.setdefault(video, {}).setdefault(cause, []).append(name)
+        return {
+            video: "; ".join(
+                cause if len(names) == len(self.metrics) else f"{cause} (in {listed(names, 3)})"
+                for cause, names in found.items()
+            )
+            for video, found in causes.items()
+        }
 
     @property
     def declines(self) -> dict[str, dict[str, float]]:
@@ -162,6 +172,11 @@ def model_folders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise FramegaugeError(f"{folder} is not a folder.")
     return [folder] if is_model_folder(folder) else sorted(path for path in folder.glob("*/") if is_model_folder(path))
+
+
+def require_root(out: Path) -> None:
+    if out.is_dir() and is_model_folder(out):
+        raise FramegaugeError(f"{out} holds one model's results. Each model gets a subfolder, so give {out.parent}.")
 
 
 def load(folder: Path, short: bool | None = None) -> list[ModelResult]:
@@ -223,7 +238,7 @@ def _metric(score: Score, data: dict[str, Any], short: bool) -> MetricResult:
 def _from_merged(path: Path) -> dict[str, dict[str, Any]]:
     """For a folder of which only the merged file was kept."""
     merged = files.read_result(path)
-    shared = {key: merged[key] for key in ("protocol",) if key in merged}
+    shared = {key: merged[key] for key in ("protocol", "notes") if key in merged}
     with files.expecting(path, "merged results file"):
         entries = merged["summary"].get("non_drifting", {}) | merged["summary"].get("drifting", {})
         return {

@@ -11,10 +11,10 @@ from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.metric import Job, Metric
 from framegauge.engine.store import Store
-from framegauge.errors import FramegaugeError, VideoError, counted, listed, require_range
+from framegauge.errors import VideoError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import Runtime
-from framegauge.quality import summary
+from framegauge.quality import results, summary
 from framegauge.quality.catalogue import DRIFT, SCORES
 from framegauge.quality.checkpoints import Checkpoints
 from framegauge.quality.inputs import ModelInputs, survey_models
@@ -128,6 +128,8 @@ class Scorer:
         What `out` already holds is not measured again. A video that fails is named in the result's `failed`, and
         does not stop the others. `ray` is "local" or a cluster's address.
         """
+        out = Path(out)
+        results.require_root(out)
         cluster = Cluster(ray, self._setup.runtime.device_name) if ray else None
         names = self._suite.names(prompts is not None)
         models = _survey([folders] if isinstance(folders, str | os.PathLike) else folders, prompts, names, self._suite)
@@ -139,22 +141,19 @@ class Scorer:
             for video in model.videos
             if video.file
         }
-        out = Path(out)
         with files.exclusive(out), Store(out) as store:
             failures = runner.run(list(jobs.values()), needed(by_score, True) + extras, store, cluster, progress)
             for model in models:
                 its_jobs = {video.name: jobs[model.name, video.name] for video in model.videos if video.file}
-                ModelWriter(out / model.name, model, its_jobs, store, failures, not self._setup.drift).write(by_score)
-            results = {result.name: result for result in summary.refresh(out)}
-        return [results[model.name] for model in models]
+                ModelWriter(out / model.name, model, its_jobs, store, failures, self._setup).write(by_score)
+            written = {result.name: result for result in summary.refresh(out)}
+        return [written[model.name] for model in models]
 
     def _job(self, video: Source, prompt: str | None, metrics: Sequence[Metric]) -> Job:
         return Job(video, prompt, tuple(metric.name for metric in metrics), self._max_frames)
 
 
 def _survey(folders: Sequence[StrPath], prompts: StrPath | None, names: list[str], suite: Suite) -> list[ModelInputs]:
-    if not folders:
-        raise FramegaugeError("Give at least one folder of videos.")
     table = read_prompts(Path(prompts)) if prompts is not None else None
     models = survey_models([Path(folder) for folder in folders], table)
     if lost := [name for name in suite.names(True) if name not in names]:

@@ -62,7 +62,7 @@ class Suite:
             elif self.asked:
                 raise FramegaugeError(f"{NO_JUDGE}, and naturalness needs one.")
             else:
-                log.warning("%s: naturalness is left out, and there will be no total.", NO_JUDGE)
+                log.warning("%s: naturalness will not be measured, and a total needs it.", NO_JUDGE)
                 self._names.remove("naturalness")
 
     def names(self, has_prompts: bool) -> list[str]:

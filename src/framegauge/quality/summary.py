@@ -31,7 +31,7 @@ def rate(
     require_choice("score type", score_type, SCORE_TYPES)
     folder = Path(folder)
     models = results.load(folder, short)
-    outputs = _outputs(folder, models, score_type)
+    outputs = _outputs(folder, models, score_type, in_place=out is None)
     if out is not None and Path(out).suffix.lower() == ".json":
         files.write_json(Path(out), outputs[Path(MERGED_FILE)])
     elif out is not None:
@@ -46,9 +46,8 @@ def rate(
 
 def refresh(out: Path) -> list[ModelResult]:
     """Bring the merged files of a run's folder up to date."""
-    models = [results.load_model(path) for path in sorted(out.glob("*/")) if results.is_model_folder(path)]
-    if models:
-        _write(out, _outputs(out, models, "rating"))
+    models = results.load(out)
+    _write(out, _outputs(out, models, "rating"))
     return models
 
 
@@ -92,12 +91,12 @@ def _write(folder: Path, outputs: dict[Path, Any]) -> None:
         files.write_json(folder / name, data)
 
 
-def _outputs(folder: Path, models: list[ModelResult], score_type: str) -> dict[Path, Any]:
+def _outputs(folder: Path, models: list[ModelResult], score_type: str, in_place: bool = True) -> dict[Path, Any]:
     # A merged file that is all there is of a model is its only record, and stays as it is.
     merged = {
         model.folder.relative_to(folder) / MERGED_FILE: _merged(model)
         for model in models
-        if model.folder == folder or any("per_video_results" in metric.data for metric in model.metrics.values())
+        if not in_place or any("per_video_results" in metric.data for metric in model.metrics.values())
     }
     if models[0].folder == folder:
         return merged

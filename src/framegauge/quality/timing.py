@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
+from framegauge.models.runtime import wait_for_gpus
 from framegauge.quality import ratings, results, summary
 
 log = logging.getLogger(__name__)
@@ -54,9 +54,11 @@ def throughput(
     if model_dir is not None:
         folder = Path(model_dir)
         files.write_json(folder / results.THROUGHPUT_FILE, asdict(result) | {"format_version": files.FORMAT_VERSION})
-        if (folder.parent / summary.TABLE_FILE).exists():
+        if not results.is_model_folder(folder):
+            log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", folder)
+        elif (folder.parent / summary.TABLE_FILE).exists():
             summary.refresh(folder.parent)
-        elif results.is_model_folder(folder):
+        else:
             summary.rate(folder)
     return result
 
@@ -75,20 +77,11 @@ def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughp
 
 
 def _time_once(generate: Callable[[], Any]) -> tuple[int, float, tuple[int, int]]:
-    _synchronise()
+    wait_for_gpus()
     started = time.perf_counter()
     frames, size = _count(generate())  # a generator does its work while it is counted
-    _synchronise()
+    wait_for_gpus()
     return frames, time.perf_counter() - started, size
-
-
-def _synchronise() -> None:
-    """Wait for queued GPU work. Asking a GPU that is not in use would take memory on it."""
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.cuda.is_initialized():
-        for index in range(torch.cuda.device_count()):
-            if torch.cuda.memory_reserved(index):
-                torch.cuda.synchronize(index)
 
 
 def _count(video: Any) -> tuple[int, tuple[int, int]]:

@@ -16,7 +16,7 @@ from framegauge.quality.catalogue import DRIFT, NEED_PROMPTS, SCORES, Score
 from framegauge.quality.curves import SMALLEST_DECLINE, decline_onset
 from framegauge.quality.inputs import NO_PROMPT, InputVideo, ModelInputs
 from framegauge.quality.metrics import signs
-from framegauge.quality.metrics.base import QualityMetric, Summary
+from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
 from framegauge.quality.metrics.filmstrip import Filmstrip
 
 log = logging.getLogger(__name__)
@@ -32,21 +32,23 @@ class ModelWriter:
     jobs: Mapping[str, Job]
     store: Store
     failures: Mapping[str, str]
-    short: bool
+    setup: Setup
 
     def write(self, by_score: Mapping[str, QualityMetric]) -> None:
         # Also in every file, so that a mix of two runs' files, as a kill can leave, is noticed when it is read.
         self._header = {
             "format_version": files.FORMAT_VERSION,
             "framegauge": __version__,
-            "protocol": "short" if self.short else "long",
+            "protocol": "long" if self.setup.drift else "short",
             "videos_sha256": files.digest([(v.name, v.file and v.file.sha256) for v in self.model.videos]),
         }
         written = []
         for name, metric in by_score.items():
             summaries = self._summaries(name, metric)
             self._write_curves(name, summaries)
-            for score in [SCORES[name]] + ([SCORES[DRIFT + name]] if not self.short and DRIFT + name in SCORES else []):
+            for score in [SCORES[name]] + (
+                [SCORES[DRIFT + name]] if self.setup.drift and DRIFT + name in SCORES else []
+            ):
                 files.write_json(self.folder / score.file_name, self._score_file(score, metric, summaries))
                 written.append(score)
         self._write_videos()
@@ -145,7 +147,7 @@ class ModelWriter:
         return entry | facts | {"error": None, "warnings": [*video.warnings, *record.warnings], "flags": flags}
 
     def _set_aside(self, scores: list[Score]) -> None:
-        """Files of other scores stay only if they describe these same videos and prompts."""
+        """Files of other scores stay only if they describe these same videos and prompts, at this size."""
         prompts = {video.name: video.prompt for video in self.model.videos if video.prompt}
         for path in (path for score in scores if (path := self.folder / score.file_name).exists()):
             data = files.read_result(path)
@@ -153,14 +155,15 @@ class ModelWriter:
                 entries = {entry["video_name"]: entry.get("prompt") for entry in data["per_video_results"]}
             if "format_version" in data:
                 same = all(data.get(key) == self._header[key] for key in ("protocol", "videos_sha256"))
+                same = same and data["settings"].get("size") in (None, str(self.setup.size))
             else:
-                same = not self.short and entries.keys() == {video.name for video in self.model.videos}
+                same = self.setup.drift and entries.keys() == {video.name for video in self.model.videos}
             if not same or any(text and prompts and prompts.get(name) != text for name, text in entries.items()):
                 aside = self.folder / "outdated" / f"{path.stem}.{files.sha256(path)[:8]}.json"
                 with files.saving(aside):
                     aside.parent.mkdir(exist_ok=True)
                     path.replace(aside)
-                log.warning("%s is from other videos, prompts or another protocol: moved to %s.", path, aside.parent)
+                log.warning("%s is from other videos, prompts or settings: moved to %s.", path, aside.parent)
 
 
 def _entry(score: Score, video: InputVideo, summary: Summary) -> dict[str, Any]:

@@ -18,10 +18,10 @@ from framegauge.quality.results import ModelResult
 from framegauge.report.table import Number, Table
 from framegauge.uncertainty import Floats, Paired
 
-_SHOWN_VIDEOS = 3
+_SHOWN_VIDEOS, _ENOUGH_VIDEOS = 3, 10
 _UNKNOWN = "not recorded"
 # Models differ in these by nature, or the difference is far below a rating step.
-_HARMLESS = ("precision", "frame rate", "resolution", "coverage", "official weights")
+_HARMLESS = ("precision", "frame rate", "resolution", "coverage")
 
 
 @dataclass
@@ -81,7 +81,7 @@ def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comp
         for name, values in result.settings.items()
         if not name.endswith(_HARMLESS) and _UNKNOWN not in values
     ]
-    if {a.official_weights, b.official_weights} == {False, None}:
+    if any({model.metrics[name].data.get("official_weights") for model in (a, b)} == {False, None} for name in names):
         result.obstacles.append("one has unofficial weights, and the other's are not recorded")
     if reworded := [
         id_ for id_ in ids if len({" ".join(p[id_].split()) for p in (prompts_a, prompts_b) if p[id_]}) > 1
@@ -118,7 +118,7 @@ def _by_id(model: ModelResult, names: list[str], ids: list[str]) -> Floats:
 
 
 def _quality_settings(model: ModelResult, names: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {"protocol": "short" if model.short else "long", "official weights": model.official_weights}
+    found: dict[str, Any] = {"protocol": "short" if model.short else "long"}
     for name in (name for name in names if not name.startswith("drifting_")):
         data = model.metrics[name].data
         settings = {"judge": data.get("model_name"), "frames": data.get("num_frames_per_video")} | data.get(
@@ -190,16 +190,15 @@ def _brief(value: Any) -> str:
     return text[:8] if len(text) == 64 and text.isalnum() else text  # a hash
 
 
-def verdict(result: Comparison) -> str | None:
-    return f"These runs are not comparable: {'; '.join(result.obstacles)}." if result.obstacles else None
-
-
 def tables(result: Comparison) -> list[Table]:
     scores = Table(f"B minus A on {counted(result.shared, 'shared video')}", ["score", "A", "B", "difference", "p"])
     for name, found in result.differences.items():
         difference = Number(found.difference, found.interval, signed=True)
         scores.rows.append([name, Number(found.a), Number(found.b), difference, Number(found.p_value)])
-    scores.warnings = [text for text in (verdict(result), *result.notes) if text]
+    verdict = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
+    scores.warnings = verdict + result.notes
+    if result.shared < _ENOUGH_VIDEOS:
+        scores.warnings.append(f"With under {_ENOUGH_VIDEOS} videos the intervals are too narrow: go by p.")
     scores.notes = [
         f"A is {result.a}; B is {result.b}.",
         "Intervals are 95%, by paired bootstrap.",

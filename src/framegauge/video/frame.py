@@ -1,5 +1,6 @@
 """A decoded frame, and the FFmpeg conversions that one video's frames share."""
 
+import threading
 from collections.abc import Hashable
 from typing import Any, Protocol
 
@@ -17,7 +18,9 @@ class View(Hashable, Protocol):
     def render(self, frame: "Frame") -> Any: ...
 
 
-class Converter:
+class Converter(threading.local):
+    """FFmpeg's filter graphs and scalers serve one thread each."""
+
     def __init__(self) -> None:
         self._graphs: dict[Chain, tuple[str, Graph]] = {}
         self._reformatter = VideoReformatter()

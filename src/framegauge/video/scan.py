@@ -16,6 +16,8 @@ from framegauge.video.decode import decode, nominal_rate
 
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 _REORDERED_FRAMES = 16
+_SLACK_BYTES = 32
+_MATROSKA_CUES_AND_TAGS = (b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class VideoInfo:
 def scan(path: Path) -> VideoInfo:
     with open_video(path) as (container, stream):
         require_length(stream.frames)
-        seconds = _packet_times(container, stream)
+        seconds = _packet_times(container, stream, path)
         rates = [float(rate) for rate in (stream.average_rate, nominal_rate(stream)) if rate]
         pixel_shape = stream.sample_aspect_ratio
     with closing(decode(path)) as frames:
@@ -60,16 +62,18 @@ def scan(path: Path) -> VideoInfo:
     return VideoInfo(len(seconds), first.picture.width, first.picture.height, fps, tuple(warnings))
 
 
-def _packet_times(container: InputContainer, stream: VideoStream) -> list[float]:
+def _packet_times(container: InputContainer, stream: VideoStream, path: Path) -> list[float]:
     """The time of each frame that will be shown. Raises if the file ends before it says it does."""
     step = float(1 / nominal_rate(stream))
     # MP4 indexes every packet up front; other containers' indexes are partial or come last.
     indexed = len(stream.index_entries) if container.format.name.startswith("mov") else 0
     times: list[float] = []
-    packets, end, offset, previous_dts = 0, 0.0, 0.0, -math.inf
+    packets = read_to = 0
+    end, offset, previous_dts = 0.0, 0.0, -math.inf
     for packet in container.demux():
         if packet.size == 0:
             continue
+        read_to = max(read_to, (packet.pos or 0) + packet.size)
         time = None if packet.pts is None else float(packet.pts * packet.time_base)
         if time is not None:
             end = max(end, time + (float(packet.duration * packet.time_base) if packet.duration else step))
@@ -94,7 +98,26 @@ def _packet_times(container: InputContainer, stream: VideoStream) -> list[float]
         last_gap = float(np.diff(sorted(times)).max(initial=step))
         if end < promised - max(1.5 * last_gap, 0.1):
             raise VideoError(f"the file is cut off: it ends at {end:.2f} s of {promised:.2f} s")
+    # Matroska keeps a frame's transparency after its packet.
+    elif "alpha_mode" not in map(str.lower, stream.metadata) and _ends_inside_a_frame(
+        container.format.name, path, read_to
+    ):
+        raise VideoError(f"the file is cut off after frame {packets}")
     return sorted(times)
+
+
+def _ends_inside_a_frame(format_name: str, path: Path, read_to: int) -> bool:
+    """For the formats that state no length, and whose last part FFmpeg drops without a word."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if format_name == "gif":
+            file.seek(max(0, size - _SLACK_BYTES))
+            return not file.read().rstrip(b"\0\r\n").endswith(b";")
+        if format_name.startswith(("matroska", "yuv4mpeg")) and size - read_to > _SLACK_BYTES:
+            file.seek(read_to)
+            after = file.read(2 * _SLACK_BYTES)
+            return not any(element in after for element in _MATROSKA_CUES_AND_TAGS)
+    return False
 
 
 def _rate(seconds: Sequence[float], nominal: list[float]) -> tuple[float, bool]:

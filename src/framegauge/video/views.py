@@ -15,7 +15,7 @@ from framegauge.video.frame import Frame, View
 Pixels = NDArray[Any]
 
 # FFmpeg's AVColorSpace and AVColorRange values.
-_MATRICES = {1: "bt709", 4: "bt601", 5: "bt601", 6: "bt601", 7: "bt709", 9: "bt2020", 10: "bt2020"}
+_MATRICES = {1: "bt709", 4: "bt601", 5: "bt601", 6: "bt601", 7: "bt709", 9: "bt2020"}
 _FULL_RANGE = 2
 
 

@@ -82,7 +82,9 @@ class Naturalness(AskingMetric, QualityMetric):
     def __init__(self, setup: Setup, judge: Judge) -> None:
         require_range("The number of frames for the judge", judge.frames, 1, 256)
         require_range("The number of requests at once", judge.concurrency, 1, 1024)
-        self.chat = OpenAiChat(judge.model, _MAX_TOKENS, judge.url, judge.api_key, judge.timeout, judge.retries)
+        connection = judge.url, judge.api_key, judge.timeout, judge.retries
+        self.chat = OpenAiChat(judge.model, _MAX_TOKENS, *connection, is_named=judge.model != PUBLISHED_JUDGE)
+        self._server = self.chat.server
         self.concurrency = judge.concurrency
         self._setup, self._model, self._frames = setup, judge.model, judge.frames
         rubric = files.read_text(Path(judge.rubric_file)).strip() if judge.rubric_file else RUBRIC
@@ -93,7 +95,12 @@ class Naturalness(AskingMetric, QualityMetric):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"judge": self._model, "rubric": self._rubric_sha256, "frames": self._frames, "drift": self._setup.drift}
+        return {
+            "judge": self._model,
+            "rubric": self._rubric_sha256,
+            "frames": self._frames,
+            "drift": self._setup.drift,
+        } | self._server
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -118,7 +125,8 @@ class Naturalness(AskingMetric, QualityMetric):
         whole, *windows = record.columns["reply"].tolist()
         start, end = map(_score, windows) if windows else (None, None)
         raw = dict(zip(("start_raw_score", "end_raw_score"), windows, strict=False))
-        return {self.name: Summary(_score(whole), start, end, extra={"raw_score": whole}, drift_extra=raw)}
+        extra = {"raw_score": whole, "answered_by": str(record.columns["model"][0]) or None}
+        return {self.name: Summary(_score(whole), start, end, extra=extra, drift_extra=raw)}
 
 
 def _score(reply: str) -> float | None:

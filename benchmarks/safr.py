@@ -1,0 +1,62 @@
+"""SAFR's similarity curves beside the plain way: OpenCV's decoder, and the model's own processor in batches of 32.
+
+    python benchmarks/safr.py VIDEO_DIR ENCODER
+
+Both are timed after their model has loaded.
+"""
+
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import transformers
+
+from framegauge.engine.store import Store
+from framegauge.grounding import Encoder
+from framegauge.grounding.similarity import Similarity
+from framegauge.grounding.task import EATBENCH
+from framegauge.video.sources import VideoFile, list_videos
+
+
+def opencv_frames(path):
+    capture = cv2.VideoCapture(str(path))
+    while (frame := capture.read()[1]) is not None:
+        yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+
+
+@torch.inference_mode()
+def plain(paths, folder):
+    model, processor = (
+        transformers.AutoModel.from_pretrained(folder),
+        transformers.AutoProcessor.from_pretrained(folder),
+    )
+    texts = processor(text=[action.safr_text for action in EATBENCH.actions], padding="max_length", return_tensors="pt")
+    started = time.perf_counter()
+    embedded = torch.nn.functional.normalize(model.get_text_features(**texts).pooler_output)
+    curves = []
+    for frames in map(opencv_frames, paths):
+        while batch := list(islice(frames, 32)):
+            images = model.get_image_features(**processor(images=batch, return_tensors="pt")).pooler_output
+            curves.append(torch.nn.functional.normalize(images) @ embedded.T)
+    return time.perf_counter() - started, torch.cat(curves).numpy()
+
+
+def ours(paths, similarity):
+    _ = similarity.network
+    started = time.perf_counter()
+    videos = {path.name: VideoFile.open(path) for path in paths}
+    with Store(None) as store:
+        similarity.ensure(videos, store, None, False)
+        curves = [similarity.record(video, store).columns["cosine"] for video in videos.values()]
+    return time.perf_counter() - started, np.concatenate(curves)
+
+
+if __name__ == "__main__":
+    paths, similarity = list_videos(Path(sys.argv[1])), Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH)
+    (slow, expected), (fast, found) = plain(paths, similarity.weights[0].path), ours(paths, similarity)
+    print(f"{len(found)} frames: plain {slow:.1f} s, framegauge {fast:.1f} s")
+    print(f"The largest difference in a cosine is {np.abs(found - expected).max():.1e}")
