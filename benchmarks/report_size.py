@@ -14,7 +14,7 @@ import numpy as np
 
 from framegauge import files
 from framegauge.demo.clips import pan
-from framegauge.quality import ratings, results
+from framegauge.quality import ratings, stored
 from framegauge.quality.catalogue import SCORES
 from framegauge.video.views import to_jpeg
 
@@ -28,7 +28,7 @@ def write_model(folder, strips, random):
         | {"target_frames": LENGTHS[n % 4], "frames": LENGTHS[n % 4], "width": 640, "height": 384, "fps": 24}
         for n in range(VIDEOS)
     ]
-    files.write_json(folder / results.VIDEOS_FILE, {"videos": videos})
+    files.write_json(folder / stored.VIDEOS_FILE, {"videos": videos})
     for name, steps in ratings.THRESHOLDS.items():
         score, values = SCORES[name], random.uniform(min(steps), max(steps), VIDEOS)
         entries = [{"video_name": f"{n}.mp4", score.video_key: value} for n, value in enumerate(values)]
@@ -41,9 +41,9 @@ def write_model(folder, strips, random):
             }
             for video in videos
         }
-        files.write_json(results.curves_path(folder, name), {"curves": curves}, indent=None)
+        files.write_json(stored.curves_path(folder, name), {"curves": curves}, indent=None)
     for video in videos:
-        files.write_bytes(results.filmstrip_path(folder, video["sha256"]), strips[video["id"] % len(strips)])
+        files.write_bytes(stored.filmstrip_path(folder, video["sha256"]), strips[video["id"] % len(strips)])
 
 
 def main():

@@ -67,6 +67,13 @@ def test_the_references_flags_mean_what_they_mean_there(tmp_path):
     assert load(tmp_path / "t.json")["models"]["a"]["semantic"] == pytest.approx(GOOD["semantic"])
 
 
+def test_a_short_run_of_the_references_is_known_by_its_total(tmp_path):
+    reference_folder(tmp_path, {name: None for name in GOOD if "drifting" in name})
+    assert quality.rate(tmp_path)[0].total is None
+    save(tmp_path / "merged_results.json", {"summary": {"total_weighted_rating": 7.3}})
+    assert quality.rate(tmp_path)[0].total == 7.3
+
+
 def test_a_missing_metric_gives_no_total_and_is_named(tmp_path):
     [result] = quality.rate(reference_folder(tmp_path, {"semantic": None, "naturalness": 0.0}))
     assert (result.total, result.metrics["naturalness"].rating) == (None, 1)

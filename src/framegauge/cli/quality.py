@@ -13,7 +13,7 @@ from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, group
 from framegauge.errors import FramegaugeError, describe
-from framegauge.quality import results
+from framegauge.quality import stored
 from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
 from framegauge.report import quality_tables, write_report
 from framegauge.report.page import REPORT_FILE
@@ -85,7 +85,7 @@ def score(
         trust_remote_code=trust_remote_code,
     )
     models = scorer.score_folders([*(folders or ()), *(video_dir or ())], out, prompts, ray=ray, progress=True)
-    console.show(quality_tables.overview(results.load(out)))
+    console.show(quality_tables.overview(stored.load(out)))
     console.say(f"Report: {write_report(out)}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
 
@@ -133,17 +133,17 @@ def throughput(
     repeats: Annotated[int, Option(help="Timed calls.")] = 3,
 ) -> None:
     """Time a generator, or take its --fps, and give the throughput score."""
-    if model_dir and model_dir.is_dir() and not results.is_model_folder(model_dir) and results.model_folders(model_dir):
+    if model_dir and model_dir.is_dir() and not stored.is_model_folder(model_dir) and stored.model_folders(model_dir):
         raise FramegaugeError(
-            f"{model_dir} holds several models. Name one, as in {results.model_folders(model_dir)[0]}."
+            f"{model_dir} holds several models. Name one, as in {stored.model_folders(model_dir)[0]}."
         )
     with redirect_stdout(sys.stderr):  # whatever the user's code prints is not our result
         generate = _imported(function) if function else None
         result = quality.throughput(generate, fps=fps, warmup=warmup, repeats=repeats, model_dir=model_dir)
     measured = f" ({sum(result.frames)} frames in {sum(result.seconds):.2f} s)" if result.frames else ""
     console.say(f"{result.fps:.2f} frames a second{measured}: throughput score {result.score}\n")
-    if model_dir and results.is_model_folder(model_dir):
-        console.show([quality_tables.models_table(results.load(model_dir), "rating")])
+    if model_dir and stored.is_model_folder(model_dir):
+        console.show([quality_tables.models_table(stored.load(model_dir), "rating")])
         if (model_dir.parent / REPORT_FILE).exists():
             write_report(model_dir.parent)
 

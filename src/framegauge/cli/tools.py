@@ -15,7 +15,7 @@ from framegauge.errors import counted, require_choice
 from framegauge.models.weights import hub_model
 from framegauge.quality.catalogue import SUITES
 from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
-from framegauge.report import comparison, grounding_tables, quality_tables, write_report
+from framegauge.report import comparison, comparison_tables, grounding_tables, quality_tables, write_report
 from framegauge.report.table import Number, Table
 
 
@@ -90,7 +90,7 @@ def compare(
     """Is the gap between two runs real? Gives paired differences, intervals and p-values."""
     console.require_format(format_name)
     result = comparison.compare(run_a, run_b)
-    tables = comparison.tables(result)
+    tables = comparison_tables.tables(result)
     if result.obstacles and format_name == "table":
         console.say(tables[0].warnings.pop(0) + "\n")
     elif result.obstacles:

@@ -14,6 +14,7 @@ from framegauge.errors import FramegaugeError, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import backends, baselines
 from framegauge.grounding.annotations import Clip, read_annotations
+from framegauge.grounding.details import details_path
 from framegauge.grounding.frames import select_frames
 from framegauge.grounding.manifest import Entry, read_manifest, read_selection
 from framegauge.grounding.replies import UNPARSED, parse_reply
@@ -36,20 +37,6 @@ class Predictions:
     """How many replies needed each kind of repair, or were "unparsed"."""
     failed: dict[str, str]
     """Why each video that is absent from the file got no answer."""
-
-
-def details_path(predictions: Path) -> Path:
-    """The predictions file has video names for keys, so all else goes beside it."""
-    return predictions.with_name(f"{predictions.stem}.details.json")
-
-
-def read_details(predictions: Path) -> tuple[str | None, dict[str, Any]]:
-    """The hash of the predictions as they are now, and what `predict` kept beside them unless they have changed."""
-    if not predictions.is_file():
-        return None, {}
-    sha256 = files.digest(files.read_json(predictions))
-    details = files.read_result(path) if (path := details_path(predictions)).is_file() else {}
-    return sha256, details if details.get("predictions_sha256") == sha256 else {}
 
 
 def predict(
@@ -84,6 +71,8 @@ def predict(
 
 @dataclass
 class Stage:
+    """Made before any frames are chosen, so that a model that cannot be had is refused first."""
+
     out: Path
     video_dir: StrPath | None
     annotations: StrPath | None
@@ -190,17 +179,15 @@ class Stage:
         self._settings |= similarity.facts
         # SAFR has usually stored these very curves, one folder above its manifest.
         of_frames = manifest and manifest.absolute().parent.parent
-        with stores.Store(
-            of_frames if of_frames and (of_frames / stores.FILE_NAME).exists() else self.out.parent
-        ) as store:
+        folder = of_frames if of_frames and (of_frames / stores.FILE_NAME).exists() else self.out.parent
+        with stores.Store(folder) as store:
             failures = similarity.ensure(videos, store, self.ray, self.progress)
             found = {}
             for name, video in videos.items():
                 if name not in failures:
                     record = similarity.record(video, store)
-                    found[name] = baselines.from_curves(
-                        record, video.info.as_decoded(record.seconds.tolist()).duration, task
-                    )
+                    duration = video.info.as_decoded(record.seconds.tolist()).duration
+                    found[name] = baselines.from_curves(record, duration, task)
         self._failed |= unreadable | failures
         return found
 

@@ -12,8 +12,8 @@ from framegauge.errors import FramegaugeError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.grounding import baselines, breakdowns, matching
 from framegauge.grounding.annotations import Clip, read_annotations, read_predictions
+from framegauge.grounding.details import read_details
 from framegauge.grounding.matching import Matched
-from framegauge.grounding.prediction import read_details
 from framegauge.grounding.replies import UNPARSED
 from framegauge.grounding.segments import Segments, pairs
 from framegauge.grounding.task import Task, load_task

@@ -8,8 +8,8 @@ from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.details import read_details
 from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE, Entry, read_manifest, read_selection
-from framegauge.grounding.prediction import read_details
 from framegauge.grounding.scoring import Scores, videos_path
 from framegauge.grounding.segments import pairs, read_segments, tidy
 

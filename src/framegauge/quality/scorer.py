@@ -14,7 +14,7 @@ from framegauge.engine.store import Store
 from framegauge.errors import VideoError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import Runtime
-from framegauge.quality import results, summary
+from framegauge.quality import stored, summary
 from framegauge.quality.catalogue import DRIFT, SCORES
 from framegauge.quality.checkpoints import Checkpoints
 from framegauge.quality.inputs import ModelInputs, survey_models
@@ -129,7 +129,7 @@ class Scorer:
         does not stop the others. `ray` is "local" or a cluster's address.
         """
         out = Path(out)
-        results.require_root(out)
+        stored.require_root(out)
         cluster = Cluster(ray, self._setup.runtime.device_name) if ray else None
         names = self._suite.names(prompts is not None)
         models = _survey([folders] if isinstance(folders, str | os.PathLike) else folders, prompts, names, self._suite)

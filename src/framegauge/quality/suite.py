@@ -1,7 +1,7 @@
 """From the names of scores to the metrics that measure them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from framegauge.engine.metric import Metric
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 NO_JUDGE = "No judge is configured (set OPENAI_API_KEY, or give --judge-url)"
 
-_ON_CHECKPOINTS: dict[str, type[Aesthetic | MotionSmoothness | Semantic]] = {
+_ON_CHECKPOINTS: dict[str, Callable[..., QualityMetric]] = {
     metric.name: metric for metric in (Aesthetic, MotionSmoothness, Semantic)
 }
 _SHARING = dict.fromkeys(("prompt_match", "image_quality", "consistency"), Appearance.name) | dict.fromkeys(

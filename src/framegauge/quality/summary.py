@@ -7,9 +7,10 @@ from typing import Any
 from framegauge import files, uncertainty
 from framegauge.errors import StorageError, require_choice
 from framegauge.files import StrPath
-from framegauge.quality import ratings, results
+from framegauge.quality import ratings, results, stored
 from framegauge.quality.catalogue import SCORES
-from framegauge.quality.results import MERGED_FILE, MetricResult, ModelResult
+from framegauge.quality.results import MetricResult, ModelResult
+from framegauge.quality.stored import MERGED_FILE
 from framegauge.uncertainty import Interval
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def rate(
     """
     require_choice("score type", score_type, SCORE_TYPES)
     folder = Path(folder)
-    models = results.load(folder, short)
+    models = stored.load(folder, short)
     outputs = _outputs(folder, models, score_type, in_place=out is None)
     if out is not None and Path(out).suffix.lower() == ".json":
         files.write_json(Path(out), outputs[Path(MERGED_FILE)])
@@ -46,7 +47,7 @@ def rate(
 
 def refresh(out: Path) -> list[ModelResult]:
     """Bring the merged files of a run's folder up to date."""
-    models = results.load(out)
+    models = stored.load(out)
     _write(out, _outputs(out, models, "rating"))
     return models
 

@@ -12,7 +12,7 @@ from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import wait_for_gpus
-from framegauge.quality import ratings, results, summary
+from framegauge.quality import ratings, stored, summary
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,8 @@ def throughput(
         result = Throughput(fps, ratings.throughput_score(fps))
     if model_dir is not None:
         folder = Path(model_dir)
-        files.write_json(folder / results.THROUGHPUT_FILE, asdict(result) | {"format_version": files.FORMAT_VERSION})
-        if not results.is_model_folder(folder):
+        files.write_json(folder / stored.THROUGHPUT_FILE, asdict(result) | {"format_version": files.FORMAT_VERSION})
+        if not stored.is_model_folder(folder):
             log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", folder)
         elif (folder.parent / summary.TABLE_FILE).exists():
             summary.refresh(folder.parent)

@@ -11,7 +11,7 @@ import numpy as np
 from framegauge import __version__, files, uncertainty
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.store import Store
-from framegauge.quality import results
+from framegauge.quality import stored
 from framegauge.quality.catalogue import DRIFT, NEED_PROMPTS, SCORES, Score
 from framegauge.quality.curves import SMALLEST_DECLINE, decline_onset
 from framegauge.quality.inputs import NO_PROMPT, InputVideo, ModelInputs
@@ -108,7 +108,7 @@ class ModelWriter:
             for video, found in summaries.items()
             if isinstance(found, Summary) and found.curve
         }
-        files.write_json(results.curves_path(self.folder, name), self._header | {"curves": curves}, indent=None)
+        files.write_json(stored.curves_path(self.folder, name), self._header | {"curves": curves}, indent=None)
 
     def _write_videos(self) -> None:
         watch = signs.Signs()
@@ -123,11 +123,11 @@ class ModelWriter:
                     entry |= {name: found.value, f"{name}_drift": found.signed_drift}
             if video.file and isinstance(strip := self._record(video, Filmstrip()), Record):
                 files.write_bytes(
-                    results.filmstrip_path(self.folder, video.file.sha256), strip.columns["jpeg"].tobytes()
+                    stored.filmstrip_path(self.folder, video.file.sha256), strip.columns["jpeg"].tobytes()
                 )
             entries.append(entry)
         unused = {"prompts_without_video": self.model.unused_prompts, "warnings": self.model.warnings}
-        files.write_json(self.folder / results.VIDEOS_FILE, self._header | unused | {"videos": entries})
+        files.write_json(self.folder / stored.VIDEOS_FILE, self._header | unused | {"videos": entries})
 
     def _describe(self, video: InputVideo, record: Record | str) -> dict[str, Any]:
         entry = {"id": video.id, "video_name": video.name, "prompt": video.prompt, "target_frames": video.target_frames}

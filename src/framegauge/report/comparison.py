@@ -13,12 +13,11 @@ from framegauge.errors import FramegaugeError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import matching
 from framegauge.grounding.stored import StoredRun, find_runs
-from framegauge.quality import ratings, results, summary
+from framegauge.quality import ratings, results, stored, summary
 from framegauge.quality.results import ModelResult
-from framegauge.report.table import Number, Table
 from framegauge.uncertainty import Floats, Paired
 
-_SHOWN_VIDEOS, _ENOUGH_VIDEOS = 3, 10
+_SHOWN_VIDEOS = 3
 _UNKNOWN = "not recorded"
 # Models differ in these by nature, or the difference is far below a rating step.
 _HARMLESS = ("precision", "frame rate", "resolution", "coverage")
@@ -54,7 +53,7 @@ def compare(a: StrPath, b: StrPath) -> Comparison:
 def _load(path: Path) -> ModelResult | StoredRun:
     if not path.exists():
         raise FramegaugeError(f"{path} does not exist.")
-    folders = results.model_folders(path) if path.is_dir() else []
+    folders = stored.model_folders(path) if path.is_dir() else []
     runs = [] if folders else [run for run in find_runs(path) if run.scores]
     found = folders + [run.path for run in runs]
     if len(found) != 1:
@@ -65,7 +64,7 @@ def _load(path: Path) -> ModelResult | StoredRun:
         raise FramegaugeError(
             f"{runs[0].path} has no scores for each video. Write it again with `framegauge grounding score`."
         )
-    return runs[0] if runs else results.load_model(folders[0])
+    return runs[0] if runs else stored.load_model(folders[0])
 
 
 def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comparison:
@@ -188,26 +187,3 @@ def _brief(value: Any) -> str:
         return listed(map(_brief, value), 4)
     text = _UNKNOWN if value is None else str(value)
     return text[:8] if len(text) == 64 and text.isalnum() else text  # a hash
-
-
-def tables(result: Comparison) -> list[Table]:
-    scores = Table(f"B minus A on {counted(result.shared, 'shared video')}", ["score", "A", "B", "difference", "p"])
-    for name, found in result.differences.items():
-        difference = Number(found.difference, found.interval, signed=True)
-        scores.rows.append([name, Number(found.a), Number(found.b), difference, Number(found.p_value)])
-    verdict = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
-    scores.warnings = verdict + result.notes
-    if result.shared < _ENOUGH_VIDEOS:
-        scores.warnings.append(f"With under {_ENOUGH_VIDEOS} videos the intervals are too narrow: go by p.")
-    scores.notes = [
-        f"A is {result.a}; B is {result.b}.",
-        "Intervals are 95%, by paired bootstrap.",
-        "p is two-sided, by paired permutation, and not corrected for the number of rows.",
-    ]
-    settings = Table(
-        "Settings that differ", ["setting", "A", "B"], [[name, *values] for name, values in result.settings.items()]
-    )
-    videos = Table("Videos that differ most", ["score", "video", "A", "B", "difference"])
-    for name, largest in result.largest.items():
-        videos.rows += [[name, video, Number(a), Number(b), Number(b - a, signed=True)] for video, a, b in largest]
-    return [scores] + [table for table in (settings, videos) if table.rows]

@@ -6,7 +6,7 @@ from framegauge import __version__, files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.files import StrPath
 from framegauge.grounding.stored import StoredRun, find_runs
-from framegauge.quality import results
+from framegauge.quality import stored
 from framegauge.quality.inputs import model_name
 from framegauge.quality.results import ModelResult
 from framegauge.quality.summary import SCORE_TYPES
@@ -24,8 +24,8 @@ def write_report(folder: StrPath, out: StrPath | None = None, *, score_type: str
     out = Path(out) if out is not None else folder / REPORT_FILE
     require_choice("file type", out.suffix.lower(), (".html", ".htm", *table.EXTENSIONS))
     require_choice("score type", score_type, SCORE_TYPES)
-    model_folders = results.model_folders(folder)
-    models = [results.load_model(path) for path in model_folders]
+    model_folders = stored.model_folders(folder)
+    models = [stored.load_model(path) for path in model_folders]
     runs = find_runs(folder, skip=model_folders)
     if not models and not runs:
         raise FramegaugeError(f"No quality or grounding results in {folder}, or in its subfolders.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.quality import results
+from framegauge.quality import results, stored
 from framegauge.quality.catalogue import DRIFT, SCORES
 from framegauge.quality.curves import Curve
 from framegauge.quality.metrics.signs import COLOURS
@@ -26,7 +26,7 @@ def build(models: Sequence[ModelResult]) -> dict[str, Any]:
     sections = []
     for colour, model in enumerate(models):
         names = [name for name in model.metrics if not SCORES[name].is_drift] + list(COLOURS)
-        curves = {name: found for name in names if (found := results.read_curves(model.folder, name))}
+        curves = {name: found for name in names if (found := stored.read_curves(model.folder, name))}
         for name, found in curves.items():
             shared[_title(name)].append(
                 {"name": model.name, "colour": colour} | _points(_mean_curve(list(found.values())))
@@ -115,7 +115,7 @@ def _video(
         "name": name,
         "prompt": video.get("prompt"),
         "facts": "{frames} frames, {width}x{height}, {fps:.4g} fps".format(**video) if "fps" in video else "",
-        "picture": pictures.filmstrip([results.filmstrip_path(model.folder, video["sha256"])], among)
+        "picture": pictures.filmstrip([stored.filmstrip_path(model.folder, video["sha256"])], among)
         if "sha256" in video
         else None,
         "badges": ["failed"] * bool(errors)

@@ -1,34 +1,19 @@
 """Aesthetic: LAION's predictor on CLIP ViT-L/14, for every frame."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.models.weights import Weights
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary, over_time
+from framegauge.quality.metrics.base import CheckpointMetric, Summary, over_time
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
     from framegauge.models.clip import AestheticPredictor
 
 
-@dataclass(eq=False)
-class Aesthetic(QualityMetric):
-    setup: Setup
-    clip: Weights
-    head: Weights
-
+class Aesthetic(CheckpointMetric):
     name = "aesthetic"
-
-    @property
-    def weights(self) -> Sequence[Weights]:
-        return self.clip, self.head
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision}
 
     @property
     def view(self) -> WorkingYuv:
@@ -42,7 +27,8 @@ class Aesthetic(QualityMetric):
     def network(self) -> "AestheticPredictor":
         from framegauge.models.clip import AestheticPredictor
 
-        return AestheticPredictor(self.clip.path, self.head.path, self.setup.runtime.device)
+        clip, head = self.weights
+        return AestheticPredictor(clip.path, head.path, self.setup.runtime.device)
 
     def plan(self, frames: int) -> Plan:
         return [(index,) for index in range(frames)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from framegauge.engine.metric import Metric, Record
 from framegauge.models.runtime import Runtime
+from framegauge.models.weights import Weights
 from framegauge.quality import sampling
 from framegauge.quality.curves import Curve
 from framegauge.uncertainty import Floats
@@ -51,6 +52,21 @@ class QualityMetric(Metric):
 
     @abstractmethod
     def summarise(self, record: Record) -> dict[str, Summary]: ...
+
+
+class CheckpointMetric(QualityMetric):
+    """A network from HeliosBench's weight files, at the working size."""
+
+    def __init__(self, setup: Setup, *weights: Weights) -> None:
+        self.setup, self._weights = setup, weights
+
+    @property
+    def weights(self) -> Sequence[Weights]:
+        return self._weights
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision}
 
 
 def over_time(record: Record, indices: Sequence[int], values: Floats) -> Summary:

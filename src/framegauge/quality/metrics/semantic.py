@@ -1,38 +1,27 @@
 """Semantic: the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.models.weights import Weights
 from framegauge.quality import sampling
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.quality.metrics.base import CheckpointMetric, Summary
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
     from framegauge.models.viclip import ViClip
 
 
-@dataclass(eq=False)
-class Semantic(QualityMetric):
-    setup: Setup
-    viclip: Weights
-    vocabulary: Weights
-
+class Semantic(CheckpointMetric):
     name = "semantic"
     uses_prompt = True
 
     @property
-    def weights(self) -> Sequence[Weights]:
-        return self.viclip, self.vocabulary
-
-    @property
     def settings(self) -> dict[str, Any]:
-        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision, "drift": self.setup.drift}
+        return super().settings | {"drift": self.setup.drift}
 
     @property
     def view(self) -> WorkingYuv:
@@ -46,7 +35,8 @@ class Semantic(QualityMetric):
     def network(self) -> "ViClip":
         from framegauge.models.viclip import ViClip
 
-        return ViClip(self.viclip.path, self.vocabulary.path, self.setup.runtime.device)
+        viclip, vocabulary = self.weights
+        return ViClip(viclip.path, vocabulary.path, self.setup.runtime.device)
 
     def plan(self, frames: int) -> Plan:
         return [sampling.semantic(frames), *(sampling.semantic_windows(frames) if self.setup.drift else ())]

@@ -1,17 +1,15 @@
 """Motion smoothness: how well AMT-S predicts every other frame from its neighbours."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.models.weights import Weights
 from framegauge.quality import sampling
 from framegauge.quality.curves import Curve
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.quality.metrics.base import CheckpointMetric, Summary
 from framegauge.video.views import WorkingRgb
 
 if TYPE_CHECKING:
@@ -20,20 +18,12 @@ if TYPE_CHECKING:
 _SHORTEST_WINDOW = 4
 
 
-@dataclass(eq=False)
-class MotionSmoothness(QualityMetric):
-    setup: Setup
-    amt: Weights
-
+class MotionSmoothness(CheckpointMetric):
     name = "motion_smoothness"
 
     @property
-    def weights(self) -> Sequence[Weights]:
-        return (self.amt,)
-
-    @property
     def settings(self) -> dict[str, Any]:
-        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision, "drift": self.setup.drift}
+        return super().settings | {"drift": self.setup.drift}
 
     @property
     def view(self) -> WorkingRgb:
@@ -47,7 +37,8 @@ class MotionSmoothness(QualityMetric):
     def network(self) -> "Interpolator":
         from framegauge.models.amt import Interpolator
 
-        return Interpolator(self.amt.path, self.setup.runtime.device)
+        [amt] = self.weights
+        return Interpolator(amt.path, self.setup.runtime.device)
 
     def _spans(self, frames: int) -> list[Plan]:
         """The triples of the whole video, then of each window, whose pairing starts again at its first frame."""

@@ -1,0 +1,30 @@
+"""The tables of a comparison."""
+
+from framegauge.errors import counted
+from framegauge.report.comparison import Comparison
+from framegauge.report.table import Number, Table
+
+_ENOUGH_VIDEOS = 10
+
+
+def tables(result: Comparison) -> list[Table]:
+    scores = Table(f"B minus A on {counted(result.shared, 'shared video')}", ["score", "A", "B", "difference", "p"])
+    for name, found in result.differences.items():
+        difference = Number(found.difference, found.interval, signed=True)
+        scores.rows.append([name, Number(found.a), Number(found.b), difference, Number(found.p_value)])
+    verdict = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
+    scores.warnings = verdict + result.notes
+    if result.shared < _ENOUGH_VIDEOS:
+        scores.warnings.append(f"With under {_ENOUGH_VIDEOS} videos the intervals are too narrow: go by p.")
+    scores.notes = [
+        f"A is {result.a}; B is {result.b}.",
+        "Intervals are 95%, by paired bootstrap.",
+        "p is two-sided, by paired permutation, and not corrected for the number of rows.",
+    ]
+    settings = Table(
+        "Settings that differ", ["setting", "A", "B"], [[name, *values] for name, values in result.settings.items()]
+    )
+    videos = Table("Videos that differ most", ["score", "video", "A", "B", "difference"])
+    for name, largest in result.largest.items():
+        videos.rows += [[name, video, Number(a), Number(b), Number(b - a, signed=True)] for video, a, b in largest]
+    return [scores] + [table for table in (settings, videos) if table.rows]
