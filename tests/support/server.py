@@ -37,7 +37,10 @@ class ChatServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        try:
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        except (ValueError, TypeError, ConnectionError):
+            return  # the client was killed while sending
         with server.lock:
             server.requests.append(body)
             server.keys.add(self.headers["Authorization"])
