@@ -20,6 +20,8 @@ def write(path, frames=None, fps=10, codec="libx264", pixels="yuv420p", stamps=N
         if audio:
             add_silence(container)
         options = more.get("options", {"crf": "18"} if codec == "libx264" else {})
+        if codec == "libx264":
+            options = options | {"x264-params": "mbtree=0"}  # with it, the bytes differ from run to run
         stream = container.add_stream(codec, rate=Fraction(fps), options=options)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = pixels

@@ -13,8 +13,10 @@ from framegauge.video.views import Pixels
 def write_video(path: Path, frames: Iterable[Pixels], fps: int) -> None:
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
-        # One thread makes the bytes repeatable, so that stored results are found again.
-        stream = container.add_stream("libx264", rate=fps, options={"crf": "18", "preset": "veryfast", "threads": "1"})
+        # One thread and no macroblock tree make the bytes repeatable, so that stored results are found again.
+        stream = container.add_stream(
+            "libx264", rate=fps, options={"crf": "18", "preset": "veryfast", "threads": "1", "x264-params": "mbtree=0"}
+        )
         stream.pix_fmt = "yuv420p"
         for index, pixels in enumerate(frames):
             if index == 0:
