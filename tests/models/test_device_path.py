@@ -1,6 +1,8 @@
 """The code that a GPU runs, run without one."""
 
+from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -11,7 +13,7 @@ from framegauge.errors import FramegaugeError
 from framegauge.models import colour
 from framegauge.models.amt import Interpolator
 from framegauge.models.clip import AestheticPredictor
-from framegauge.models.device import Device, _without_tf32
+from framegauge.models.device import Device
 from framegauge.models.dual_encoder import DualEncoder
 from framegauge.models.farneback import farneback
 from framegauge.models.flow import OpticalFlow, opencv_flow
@@ -83,11 +85,18 @@ def test_half_precision_stays_near_float32(checkpoints, tiny_clip, suite):
     assert half == pytest.approx(full, abs=1e-3 if suite == "helios" else 25e-3)
 
 
-def test_tf32_is_switched_off_and_put_back():
-    before = torch.backends.cudnn.conv.fp32_precision
-    with _without_tf32():
-        assert torch.backends.cudnn.conv.fp32_precision == torch.backends.cuda.matmul.fp32_precision == "ieee"
-    assert torch.backends.cudnn.conv.fp32_precision == before
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="needs the precision switches of PyTorch 2.9")
+@pytest.mark.parametrize(
+    ("switch", "rounded"),
+    [("cudnn.conv", "tf32"), ("cuda.matmul", "tf32"), ("mkldnn.conv", "bf16"), ("mkldnn.matmul", "bf16")],
+)
+def test_a_callers_rounding_of_float32_is_switched_off_and_put_back(request, switch, rounded):
+    backend = attrgetter(switch)(torch.backends)
+    request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
+    backend.fp32_precision = rounded
+    with CPU.inference():
+        assert backend.fp32_precision == "ieee"
+    assert backend.fp32_precision == rounded
 
 
 def test_a_gpu_that_is_not_there_is_refused():

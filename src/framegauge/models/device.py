@@ -49,8 +49,7 @@ class Device:
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode())
             stack.enter_context(self._autocast(enabled=False))
-            if self.place.type == "cuda":
-                stack.enter_context(_without_tf32())
+            stack.enter_context(_true_float32())
             try:
                 yield
             except torch.OutOfMemoryError as error:
@@ -67,19 +66,17 @@ class Device:
 
 
 @contextmanager
-def _without_tf32() -> Iterator[None]:
-    """cuDNN rounds float32 convolutions to ten bits unless told not to."""
-    cudnn: Any = torch.backends.cudnn
-    switches: list[tuple[Any, str, Any]] = (
-        [(cudnn.conv, "fp32_precision", "ieee"), (torch.backends.cuda.matmul, "fp32_precision", "ieee")]
-        if hasattr(cudnn, "conv")  # PyTorch 2.9 replaced the older switches
-        else [(cudnn, "allow_tf32", False), (torch.backends.cuda.matmul, "allow_tf32", False)]
-    )
-    before = [getattr(owner, name) for owner, name, _ in switches]
-    try:
-        for owner, name, value in switches:
-            setattr(owner, name, value)
+def _true_float32() -> Iterator[None]:
+    """cuDNN rounds float32 to ten bits by default, and a caller may have let cuBLAS or oneDNN round it too."""
+    backends: Any = torch.backends
+    with ExitStack() as restore:
+        if hasattr(backends.cudnn, "conv"):  # PyTorch 2.9 replaced the older switches
+            for switch in (backends.cudnn.conv, backends.cuda.matmul, backends.mkldnn.conv, backends.mkldnn.matmul):
+                restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = "ieee"
+        else:
+            restore.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            backends.cudnn.allow_tf32 = False
+            torch.set_float32_matmul_precision("highest")
         yield
-    finally:
-        for (owner, name, _), value in zip(switches, before, strict=True):
-            setattr(owner, name, value)
