@@ -1,6 +1,7 @@
 """Real Ray on loopback."""
 
 import os
+import socket
 import threading
 import time
 
@@ -25,6 +26,14 @@ def assert_same(found, expected):
             assert_same(found[key], expected[key])
     else:
         assert found == (pytest.approx(expected, abs=2e-6) if isinstance(expected, float) else expected)
+
+
+def test_an_address_where_nothing_listens_is_refused(model, out):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(FramegaugeError, match=f"Cannot use Ray at {address}: .*refused"):
+            quality.Scorer(metrics=["motion_amplitude"], device="cpu").score_folders(model, out, ray=address)
 
 
 @pytest.fixture(scope="class")

@@ -3,12 +3,14 @@
 import importlib.util
 import logging
 import os
+import socket
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from framegauge.errors import FramegaugeError, describe, missing_extra
 from framegauge.models.runtime import wait_for_gpus
@@ -62,6 +64,7 @@ class Cluster:
             yield ray
             return
         try:
+            _knock(self.address)
             ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **options)
         except Exception as error:
             raise FramegaugeError(f"Cannot use Ray at {self.address}: {describe(error)}") from error
@@ -85,6 +88,13 @@ class Cluster:
         if not shares:
             raise FramegaugeError("No node of the Ray cluster has the GPUs or cores that one worker needs.")
         return sorted(shares, key=lambda share: -share["num_cpus"])
+
+
+def _knock(address: str) -> None:
+    """Raise if nothing listens at the address, where Ray itself would go on trying for many minutes."""
+    place = urlsplit(address if "//" in address else f"//{address}")
+    if place.port is not None:
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
 
 
 class _Actor:
