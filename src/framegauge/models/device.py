@@ -46,10 +46,7 @@ class Device:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients, and true float32 whatever a training loop around us has set."""
-        with ExitStack() as stack:
-            stack.enter_context(torch.inference_mode())
-            stack.enter_context(self._autocast(enabled=False))
-            stack.enter_context(_true_float32())
+        with torch.inference_mode(), self._autocast(enabled=False), _true_float32():
             try:
                 yield
             except torch.OutOfMemoryError as error:
