@@ -1,7 +1,7 @@
 import logging
+import os
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -11,10 +11,19 @@ from framegauge.errors import FramegaugeError
 from framegauge.models.weights import hub_model
 
 from support import networks, videos
-from support.server import ChatServer
+from support.server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A green CI run must mean that parity was checked."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and item.get_closest_marker("parity"):
+        report.outcome, report.longrepr = "failed", f"A parity test may not be skipped in CI: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(autouse=True)
@@ -85,10 +94,8 @@ def smolvlm():
 
 @pytest.fixture
 def server():
-    with ChatServer() as chat:
-        threading.Thread(target=chat.serve_forever, args=(0.01,), daemon=True).start()
+    with serving() as chat:
         yield chat
-        chat.shutdown()
 
 
 @pytest.fixture

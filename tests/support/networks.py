@@ -39,10 +39,10 @@ def write_checkpoints(folder, seed=0):
     return folder
 
 
-def write_clip(folder):
+def write_clip(folder, seed=0):
     import transformers
 
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     symbols = [*ALPHABET, *(symbol + "</w>" for symbol in ALPHABET), "<|startoftext|>", "<|endoftext|>"]
     tokenizer = transformers.CLIPTokenizer(vocab={s: i for i, s in enumerate(symbols)}, merges=[], model_max_length=77)
     size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}

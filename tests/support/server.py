@@ -34,6 +34,14 @@ class ChatServer(ThreadingHTTPServer):
         self.answer = answer
 
 
+@contextlib.contextmanager
+def serving():
+    with ChatServer() as chat:
+        threading.Thread(target=chat.serve_forever, args=(0.01,), daemon=True).start()
+        yield chat
+        chat.shutdown()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server

@@ -1,0 +1,120 @@
+"""The contract behind resuming: a setting that changes a value changes the key that the value is stored under."""
+
+import hashlib
+import inspect
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+
+from framegauge import grounding, quality
+from framegauge.engine.store import Store
+
+from support import networks
+from support.commands import save
+from support.server import serving
+from support.videos import moving, write
+
+# These choose what runs, or where and how fast. Every other argument must be varied below.
+SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
+JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries"}
+
+
+def by_whole_request(body):
+    return "3\nSeen: " + hashlib.sha256(json.dumps(body).encode()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with serving() as first, serving() as second:
+        first.answer = second.answer = by_whole_request
+        second.model = "another"
+        yield first, second
+
+
+@pytest.fixture(scope="module")
+def other_clip(tmp_path_factory):
+    return networks.write_clip(tmp_path_factory.mktemp("other-clip"), seed=1)
+
+
+def stored(folder):
+    """By key, each record's metric and values, and each request's replies."""
+    with closing(sqlite3.connect(folder / "framegauge.sqlite")) as database, Store(folder) as store:
+        found = {key: ("reply", store.replies(key)) for (key,) in database.execute("SELECT request FROM replies")}
+        for key, signature in database.execute("SELECT key, signature FROM records").fetchall():
+            record = store.get(key)
+            values = {name: np.asarray(column).tolist() for name, column in record.columns.items()}
+            found[key] = json.loads(signature)["metric"], (record.frames, values)
+    return found
+
+
+def assert_keys_follow_values(before, after, setting):
+    assert after.keys() - before.keys(), f"{setting} changed nothing, so this run proves nothing"
+    for key in before.keys() & after.keys():
+        assert before[key] == after[key], f"{setting} changes the values of {before[key][0]}, and not its key"
+
+
+@pytest.mark.parametrize("suite", ["helios", "lite"])
+def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
+    video = write(tmp_path / "m/1.mp4", moving(9))
+    (rubric := tmp_path / "rubric.txt").write_text("One digit.")
+    judge = quality.Judge(servers[0].url)
+    base = {"checkpoints": checkpoints, "encoder": tiny_clip, "judge": judge, "width": 96, "height": 64, "samples": 4}
+    base |= {"device": "cpu", "precision": "float32"}
+    judges = {"url": servers[1].url, "model": "other", "rubric_file": rubric, "frames": 3}
+    both = [("width", 112), ("height", 100), ("precision", "float16")]
+    changes = {"helios": [*both, ("short", True)], "lite": [*both, ("samples", 3), ("encoder", other_clip)]}
+    changes["helios"] += [("judge", replace(judge, **{name: value})) for name, value in judges.items()]
+    others = networks.write_checkpoints(tmp_path / "others", seed=1)
+    for number, path in enumerate(sorted(others.rglob("*.pt*"))):
+        mixed = shutil.copytree(checkpoints, tmp_path / f"mixed-{number}")
+        shutil.copy(path, mixed / path.relative_to(others))
+        changes["helios"].append(("checkpoints", mixed))
+    varied = {name for pairs in changes.values() for name, _ in pairs}
+    assert varied | SCORER_HARMLESS == set(inspect.signature(quality.Scorer).parameters)
+    assert judges.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
+
+    def run(out, prompt="A texture.", **changed):
+        (tmp_path / "p.csv").write_text(f"id,prompt\n1,{prompt}\n")
+        [model] = quality.Scorer(suite, **base | changed).score_folders(video.parent, out, tmp_path / "p.csv")
+        assert not model.failed
+        return stored(out)
+
+    before = run(tmp_path / "base")
+    for number, (name, value) in enumerate(changes[suite]):
+        assert_keys_follow_values(before, run(tmp_path / str(number), **{name: value}), f"{name}={value!r}")
+    assert_keys_follow_values(before, run(tmp_path / "prompt", "Another."), "the prompt")
+
+
+def test_the_short_protocols_cut(tmp_path):
+    write(tmp_path / "m/1.mp4", moving(84))
+    for short in (False, True):
+        scorer = quality.Scorer(metrics=["motion_amplitude"], short=short, width=96, height=64)
+        scorer.score_folders(tmp_path / "m", tmp_path / str(short))
+    assert_keys_follow_values(stored(tmp_path / "False"), stored(tmp_path / "True"), "short")
+
+
+def test_grounding(tmp_path, tiny_clip, other_clip, tiny_qwen, servers):
+    write(tmp_path / "m/1.mp4")
+    encoder = grounding.Encoder(tiny_clip, "cpu", "float32")
+    served = grounding.Model(url=servers[0].url, send="video")
+    local = grounding.Model("transformers", tiny_qwen, max_tokens=2, device="cpu")
+
+    def run(out, model, **changed):
+        grounding.run(tmp_path / "m", tmp_path / out, **{"encoder": encoder, "model": model} | changed)
+        return stored(tmp_path / out)
+
+    models = {"url": servers[1].url, "checkpoint": "b", "max_tokens": 9, "timestamps": "reference", "send": "images"}
+    changes = [{"model": replace(served, **{name: value})} for name, value in models.items()] + [
+        {"encoder": replace(encoder, name=other_clip)},
+        {"encoder": replace(encoder, precision="float16")},
+        {"task": save(tmp_path / "t.json", {"actions": ["a", "b", "c"]})},
+    ]
+    before = run("base", served)
+    for number, change in enumerate(changes):
+        assert_keys_follow_values(before, run(str(number), **{"model": served} | change), change)
+    assert_keys_follow_values(run("two", local), run("five", replace(local, max_tokens=5)), "max_tokens")
