@@ -19,8 +19,8 @@ with atheris.instrument_imports(include=["framegauge"]):
     from framegauge.grounding.manifest import read_manifest
     from framegauge.grounding.replies import parse_reply
     from framegauge.grounding.task import EATBENCH, load_task
-    from framegauge.quality.metrics.naturalness import read_answer
-    from framegauge.quality.prompts import read_prompts
+    from framegauge.quality.inputs.prompts import read_prompts
+    from framegauge.quality.suites.helios.naturalness import read_answer
 
 from framegauge.demo.clips import pan
 from framegauge.video.encode import write_video

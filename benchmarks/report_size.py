@@ -14,8 +14,9 @@ import numpy as np
 
 from framegauge import files
 from framegauge.demo.clips import pan
-from framegauge.quality import ratings, stored
+from framegauge.quality import folder as stored
 from framegauge.quality.catalogue import SCORES
+from framegauge.quality.suites.helios import ratings
 from framegauge.video.views import to_jpeg
 
 MODELS, VIDEOS, LENGTHS = 10, 240, (120, 240, 720, 1440)

@@ -19,10 +19,10 @@ from framegauge.engine.metric import Job
 from framegauge.models.runtime import Runtime
 from framegauge.quality import Checkpoints, Judge
 from framegauge.quality.catalogue import SUITES
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
-from framegauge.quality.metrics.base import Setup
-from framegauge.quality.metrics.signs import Signs
+from framegauge.quality.diagnostics.watch import Signs
+from framegauge.quality.metric import Setup
 from framegauge.quality.suite import Suite, needed
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.video.sources import VideoFile, list_videos
 
 WARM_UP_FRAMES = 9

@@ -10,7 +10,7 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.grounding.backends import open_chat
-from framegauge.models.chat import Request, Timing
+from framegauge.models.chat.messages import Request, Timing
 
 from support import interface
 from support.commands import load

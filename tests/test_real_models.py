@@ -10,7 +10,7 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.demo.clips import pan
-from framegauge.quality.metrics.naturalness import read_answer
+from framegauge.quality.suites.helios.naturalness import read_answer
 
 from support.commands import load, save, wait_until
 from support.videos import write

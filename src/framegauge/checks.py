@@ -12,15 +12,15 @@ from framegauge.files import StrPath
 from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate
-from framegauge.models import chat_openai
+from framegauge.models.chat import server as chat_openai
 from framegauge.models.weights import cached_model
-from framegauge.quality import checkpoints as helios
 from framegauge.quality.catalogue import SUITES
-from framegauge.quality.inputs import NO_PROMPT, InputVideo, model_name, survey
-from framegauge.quality.metrics import signs
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
-from framegauge.quality.prompts import read_prompts
+from framegauge.quality.diagnostics import watch as signs
+from framegauge.quality.inputs.prompts import read_prompts
+from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, model_name, survey
 from framegauge.quality.suite import NO_JUDGE
+from framegauge.quality.suites.helios import weights as helios
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.video.sources import list_videos
 
 __all__ = ["Check", "VideoCheck", "check"]

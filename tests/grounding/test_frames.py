@@ -14,7 +14,7 @@ from framegauge.engine.store import Store
 from framegauge.grounding import safr
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH
-from framegauge.models.dual_encoder import DualEncoder
+from framegauge.models.networks.dual_encoder import DualEncoder
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb, to_jpeg
 

@@ -10,7 +10,7 @@ from framegauge.grounding import backends
 from framegauge.grounding.manifest import read_manifest
 from framegauge.grounding.request import build_request, fitted_size
 from framegauge.grounding.task import EATBENCH
-from framegauge.models.chat_local import TransformersChat
+from framegauge.models.chat.local import TransformersChat
 
 from support.commands import cli, load, save
 from support.results import clip

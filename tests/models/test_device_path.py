@@ -10,17 +10,17 @@ import pytest
 import torch
 
 from framegauge.errors import FramegaugeError
-from framegauge.models import colour
-from framegauge.models.amt import Interpolator
-from framegauge.models.clip import AestheticPredictor
 from framegauge.models.device import Device
-from framegauge.models.dual_encoder import DualEncoder
-from framegauge.models.farneback import farneback
-from framegauge.models.flow import OpticalFlow, opencv_flow
-from framegauge.models.viclip import ViClip
+from framegauge.models.networks.amt import Interpolator
+from framegauge.models.networks.clip import AestheticPredictor
+from framegauge.models.networks.dual_encoder import DualEncoder
+from framegauge.models.networks.viclip import ViClip
+from framegauge.models.ops import colour
+from framegauge.models.ops.farneback import farneback
+from framegauge.models.ops.flow import OpticalFlow, opencv_flow
 from framegauge.models.weights import hub_model
 from framegauge.quality import Scorer
-from framegauge.quality.checkpoints import AMT, CLIP, HEAD, VICLIP, VOCABULARY
+from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.video.sources import FrameArrays, VideoFile
 from framegauge.video.views import WorkingSize, WorkingYuv
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from framegauge.models.amt import Interpolator
-from framegauge.models.clip import AestheticPredictor
 from framegauge.models.device import Device
-from framegauge.models.tokenizer import ClipTokenizer
-from framegauge.models.viclip import ViClip
-from framegauge.quality.checkpoints import AMT, CLIP, HEAD, VICLIP, VOCABULARY
-from framegauge.quality.prompts import read_prompts
+from framegauge.models.networks.amt import Interpolator
+from framegauge.models.networks.clip import AestheticPredictor
+from framegauge.models.networks.tokenizer import ClipTokenizer
+from framegauge.models.networks.viclip import ViClip
+from framegauge.quality.inputs.prompts import read_prompts
+from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 
 CPU = Device.named("cpu", "float32")
 

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from framegauge import quality
-from framegauge.quality import checkpoints, ratings, sampling
-from framegauge.report import paper
+from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.suites.helios import paper, ratings
+from framegauge.quality.suites.helios import weights as checkpoints
 
 from support.commands import cli, load
 from support.videos import moving, write

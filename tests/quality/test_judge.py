@@ -9,7 +9,7 @@ import time
 import pytest
 
 from framegauge import quality
-from framegauge.quality.metrics import naturalness
+from framegauge.quality.suites.helios import naturalness
 from framegauge.video.views import from_image_file
 
 from support.commands import cli, load

@@ -1,7 +1,7 @@
 import pytest
 
 from framegauge import FramegaugeError
-from framegauge.quality.prompts import VideoName, read_prompts
+from framegauge.quality.inputs.prompts import VideoName, read_prompts
 
 TEXTS = {7: 'A cat, "Tom"; asleep.', 12: "Café\nat night"}
 ROWS = '7{0}"A cat, ""Tom""; asleep."{0}120\n12{0}"Café\nat night"{0}1440\n'

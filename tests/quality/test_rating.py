@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framegauge import quality
-from framegauge.quality import ratings
+from framegauge.quality.suites.helios import ratings
 
 from support.commands import cli, load, save
 from support.results import GOOD, reference_folder

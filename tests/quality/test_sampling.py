@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framegauge.quality import sampling
+from framegauge.quality.suites.helios import frames as sampling
 
 lengths = st.integers(1, 5000)
 

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 from framegauge import FramegaugeError, quality
-from framegauge.models import checkpoint
+from framegauge.models.networks import checkpoint
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.checkpoints import ALL, AMT, CLIP, HEAD
+from framegauge.quality.suites.helios.weights import ALL, AMT, CLIP, HEAD
 
 from support import networks
 from support.commands import SMALL, cli, json_files, load

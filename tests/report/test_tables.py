@@ -4,8 +4,9 @@ import io
 import pytest
 
 from framegauge import quality
-from framegauge.quality.prompts import read_prompts
-from framegauge.report import paper, quality_tables, write_report
+from framegauge.quality.inputs.prompts import read_prompts
+from framegauge.quality.suites.helios import paper
+from framegauge.report import quality_tables, write_report
 from framegauge.report.table import Number, Table, to_csv, to_latex, to_markdown
 
 from support.commands import cli

@@ -5,7 +5,7 @@ import pytest
 
 from framegauge import uncertainty
 from framegauge.grounding.matching import macro_f1
-from framegauge.quality import ratings
+from framegauge.quality.suites.helios import ratings
 
 from support.results import GOOD
 

@@ -11,8 +11,8 @@ import pytest
 from framegauge import limits
 from framegauge.checks import check
 from framegauge.errors import VideoError
-from framegauge.models import colour
 from framegauge.models.device import Device
+from framegauge.models.ops import colour
 from framegauge.video import views
 from framegauge.video.sources import FrameArrays, VideoFile, list_videos
 

@@ -13,8 +13,8 @@ from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, group
 from framegauge.errors import FramegaugeError, describe
-from framegauge.quality import stored
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.quality import folder as stored
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.report import quality_tables, write_report
 from framegauge.report.page import REPORT_FILE
 

@@ -14,7 +14,7 @@ from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import counted, require_choice
 from framegauge.models.weights import hub_model
 from framegauge.quality.catalogue import SUITES
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.report import comparison, comparison_tables, grounding_tables, quality_tables, write_report
 from framegauge.report.table import Number, Table
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from framegauge import grounding, quality
 from framegauge.demo import clips
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.report import write_report
 
 

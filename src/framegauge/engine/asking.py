@@ -10,7 +10,7 @@ from typing import Any, Self
 from framegauge.engine.metric import Metric
 from framegauge.engine.store import Store
 from framegauge.errors import FramegaugeError, StorageError
-from framegauge.models.chat import ChatModel, ChatRefusedError, Reply, Request
+from framegauge.models.chat.messages import ChatModel, ChatRefusedError, Reply, Request
 
 _PENDING_BYTES = 64 * 2**20
 _ATTEMPTS = 3

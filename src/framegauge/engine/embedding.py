@@ -11,7 +11,7 @@ from framegauge.video.frame import View
 from framegauge.video.views import Mapped, SourceRgb
 
 if TYPE_CHECKING:
-    from framegauge.models.dual_encoder import DualEncoder
+    from framegauge.models.networks.dual_encoder import DualEncoder
 
 
 class EmbeddingMetric(Metric):
@@ -22,7 +22,7 @@ class EmbeddingMetric(Metric):
 
     @cached_property
     def network(self) -> "DualEncoder":
-        from framegauge.models.dual_encoder import DualEncoder
+        from framegauge.models.networks.dual_encoder import DualEncoder
 
         return DualEncoder(self._weights, self.runtime.device, self._trust_remote_code)
 

@@ -14,7 +14,7 @@ from framegauge.engine.metric import Job, Metric, Outcomes, Record
 from framegauge.engine.progress import progress
 from framegauge.engine.store import Store
 from framegauge.errors import StorageError, describe
-from framegauge.models.chat import Reply
+from framegauge.models.chat.messages import Reply
 
 
 def run(

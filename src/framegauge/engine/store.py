@@ -13,7 +13,7 @@ import numpy as np
 from framegauge import files
 from framegauge.engine.metric import Record
 from framegauge.errors import StorageError
-from framegauge.models.chat import Reply
+from framegauge.models.chat.messages import Reply
 
 FILE_NAME = "framegauge.sqlite"
 

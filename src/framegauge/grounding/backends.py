@@ -16,10 +16,10 @@ from framegauge.grounding.manifest import Entry
 from framegauge.grounding.request import build_request
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
-from framegauge.models import chat_openai
-from framegauge.models.chat import Reply, Request
-from framegauge.models.chat_local import TransformersChat, VllmChat, has_vllm
-from framegauge.models.chat_openai import OpenAiChat
+from framegauge.models.chat import server as chat_openai
+from framegauge.models.chat.local import TransformersChat, VllmChat, has_vllm
+from framegauge.models.chat.messages import Reply, Request
+from framegauge.models.chat.server import OpenAiChat
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
 

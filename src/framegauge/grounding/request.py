@@ -9,7 +9,7 @@ from framegauge import files
 from framegauge.errors import VideoError
 from framegauge.grounding.manifest import Entry
 from framegauge.grounding.task import Task
-from framegauge.models.chat import Request, Timing
+from framegauge.models.chat.messages import Request, Timing
 
 _MOST_PIXELS = 262_144
 # The reference resizes twice: to multiples of 64, then of 32, each with its own least area.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from framegauge.errors import counted, listed
-from framegauge.quality import ratings
-from framegauge.quality.metrics.naturalness import PUBLISHED_JUDGE
+from framegauge.quality.suites.helios import ratings
+from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE
 from framegauge.video.views import WorkingSize
 
 if TYPE_CHECKING:

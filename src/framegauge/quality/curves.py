@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from framegauge.quality.sampling import WINDOW_SHARE
+from framegauge.quality.suites.helios.frames import WINDOW_SHARE
 from framegauge.uncertainty import Floats
 
 # The smallest fall that counts. For aesthetic it is one rating step, for smoothness two.

@@ -9,8 +9,9 @@ import numpy as np
 
 from framegauge import uncertainty
 from framegauge.errors import listed
-from framegauge.quality import caveats, ratings
+from framegauge.quality import caveats
 from framegauge.quality.catalogue import SCORES
+from framegauge.quality.suites.helios import ratings
 from framegauge.uncertainty import Floats, Interval
 
 

@@ -14,18 +14,19 @@ from framegauge.engine.store import Store
 from framegauge.errors import VideoError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import Runtime
-from framegauge.quality import stored, summary
+from framegauge.quality import folder as stored
+from framegauge.quality import summary
 from framegauge.quality.catalogue import DRIFT, SCORES
-from framegauge.quality.checkpoints import Checkpoints
-from framegauge.quality.inputs import ModelInputs, survey_models
-from framegauge.quality.metrics import signs
-from framegauge.quality.metrics.appearance import DEFAULT_ENCODER
-from framegauge.quality.metrics.base import Setup
-from framegauge.quality.metrics.filmstrip import Filmstrip
-from framegauge.quality.metrics.naturalness import Judge
-from framegauge.quality.prompts import read_prompts
+from framegauge.quality.diagnostics import watch as signs
+from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.inputs.prompts import read_prompts
+from framegauge.quality.inputs.survey import ModelInputs, survey_models
+from framegauge.quality.metric import Setup
 from framegauge.quality.results import ModelResult
 from framegauge.quality.suite import Suite, needed
+from framegauge.quality.suites.helios.naturalness import Judge
+from framegauge.quality.suites.helios.weights import Checkpoints
+from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
 from framegauge.quality.writer import ModelWriter
 from framegauge.video.sources import FrameArrays, Source, VideoFile
 from framegauge.video.views import WorkingSize

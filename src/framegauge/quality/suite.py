@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 from framegauge.engine.metric import Metric
 from framegauge.errors import FramegaugeError, listed, require_choice
-from framegauge.models import chat_openai
+from framegauge.models.chat import server as chat_openai
 from framegauge.models.weights import Weights, hub_model
-from framegauge.quality import checkpoints
 from framegauge.quality.catalogue import NEED_PROMPTS, SCORES, SUITES, with_drifts
-from framegauge.quality.metrics.aesthetic import Aesthetic
-from framegauge.quality.metrics.amplitude import MotionAmplitude
-from framegauge.quality.metrics.appearance import Appearance
-from framegauge.quality.metrics.base import QualityMetric, Setup
-from framegauge.quality.metrics.movement import Movement
-from framegauge.quality.metrics.naturalness import Judge, Naturalness
-from framegauge.quality.metrics.semantic import Semantic
-from framegauge.quality.metrics.smoothness import MotionSmoothness
+from framegauge.quality.metric import QualityMetric, Setup
+from framegauge.quality.suites.helios import weights as checkpoints
+from framegauge.quality.suites.helios.aesthetic import Aesthetic
+from framegauge.quality.suites.helios.amplitude import MotionAmplitude
+from framegauge.quality.suites.helios.naturalness import Judge, Naturalness
+from framegauge.quality.suites.helios.semantic import Semantic
+from framegauge.quality.suites.helios.smoothness import MotionSmoothness
+from framegauge.quality.suites.lite.appearance import Appearance
+from framegauge.quality.suites.lite.movement import Movement
 
 log = logging.getLogger(__name__)
 

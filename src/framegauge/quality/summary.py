@@ -7,10 +7,12 @@ from typing import Any
 from framegauge import files, uncertainty
 from framegauge.errors import StorageError, require_choice
 from framegauge.files import StrPath
-from framegauge.quality import ratings, results, stored
+from framegauge.quality import folder as stored
+from framegauge.quality import results
 from framegauge.quality.catalogue import SCORES
+from framegauge.quality.folder import MERGED_FILE
 from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.quality.stored import MERGED_FILE
+from framegauge.quality.suites.helios import ratings
 from framegauge.uncertainty import Interval
 
 log = logging.getLogger(__name__)

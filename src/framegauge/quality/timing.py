@@ -12,7 +12,9 @@ from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import wait_for_gpus
-from framegauge.quality import ratings, stored, summary
+from framegauge.quality import folder as stored
+from framegauge.quality import summary
+from framegauge.quality.suites.helios import ratings
 
 log = logging.getLogger(__name__)
 

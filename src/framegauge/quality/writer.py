@@ -11,13 +11,13 @@ import numpy as np
 from framegauge import __version__, files, uncertainty
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.store import Store
-from framegauge.quality import stored
+from framegauge.quality import folder as stored
 from framegauge.quality.catalogue import DRIFT, NEED_PROMPTS, SCORES, Score
 from framegauge.quality.curves import SMALLEST_DECLINE, decline_onset
-from framegauge.quality.inputs import NO_PROMPT, InputVideo, ModelInputs
-from framegauge.quality.metrics import signs
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
-from framegauge.quality.metrics.filmstrip import Filmstrip
+from framegauge.quality.diagnostics import watch as signs
+from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, ModelInputs
+from framegauge.quality.metric import QualityMetric, Setup, Summary
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,11 @@ from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import matching
-from framegauge.grounding.stored import StoredRun, find_runs
-from framegauge.quality import ratings, results, stored, summary
+from framegauge.grounding.folder import StoredRun, find_runs
+from framegauge.quality import folder as stored
+from framegauge.quality import results, summary
 from framegauge.quality.results import ModelResult
+from framegauge.quality.suites.helios import ratings
 from framegauge.uncertainty import Floats, Paired
 
 _SHOWN_VIDEOS = 3

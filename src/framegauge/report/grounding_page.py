@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from framegauge.grounding import matching
+from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.manifest import Entry
-from framegauge.grounding.stored import StoredRun
 from framegauge.report import grounding_tables, pictures
 
 _MOST_PICTURES = 16

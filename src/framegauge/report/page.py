@@ -5,9 +5,9 @@ from pathlib import Path
 from framegauge import __version__, files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.files import StrPath
-from framegauge.grounding.stored import StoredRun, find_runs
-from framegauge.quality import stored
-from framegauge.quality.inputs import model_name
+from framegauge.grounding.folder import StoredRun, find_runs
+from framegauge.quality import folder as stored
+from framegauge.quality.inputs.survey import model_name
 from framegauge.quality.results import ModelResult
 from framegauge.quality.summary import SCORE_TYPES
 from framegauge.report import grounding_page, grounding_tables, quality_page, quality_tables, table

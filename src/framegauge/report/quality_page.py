@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.quality import results, stored
+from framegauge.quality import folder as stored
+from framegauge.quality import results
 from framegauge.quality.catalogue import DRIFT, SCORES
 from framegauge.quality.curves import Curve
-from framegauge.quality.metrics.signs import COLOURS
+from framegauge.quality.diagnostics.watch import COLOURS
 from framegauge.quality.results import ModelResult
-from framegauge.report import paper, pictures, quality_tables
+from framegauge.quality.suites.helios import paper
+from framegauge.report import pictures, quality_tables
 
 _POINTS_FOR_ALL = 100_000
 _POSITIONS = np.linspace(0, 100, 41)

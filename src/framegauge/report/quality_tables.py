@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from framegauge.quality import caveats, ratings, results, summary
+from framegauge.quality import caveats, results, summary
 from framegauge.quality.catalogue import SCORES
 from framegauge.quality.results import ModelResult
-from framegauge.report import paper
+from framegauge.quality.suites.helios import paper, ratings
 from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.metrics.base import CheckpointMetric, Summary, over_time
+from framegauge.quality.metric import CheckpointMetric, Summary, over_time
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
-    from framegauge.models.clip import AestheticPredictor
+    from framegauge.models.networks.clip import AestheticPredictor
 
 
 class Aesthetic(CheckpointMetric):
@@ -25,7 +25,7 @@ class Aesthetic(CheckpointMetric):
 
     @cached_property
     def network(self) -> "AestheticPredictor":
-        from framegauge.models.clip import AestheticPredictor
+        from framegauge.models.networks.clip import AestheticPredictor
 
         clip, head = self.weights
         return AestheticPredictor(clip.path, head.path, self.setup.runtime.device)

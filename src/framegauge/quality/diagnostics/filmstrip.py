@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Metric, Plan
-from framegauge.quality import sampling
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.video.views import Thumbnail, to_jpeg
 
 _FRAMES = 6

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.models.runtime import cores
 from framegauge.quality.curves import Curve
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.quality.metric import QualityMetric, Setup, Summary
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
-    from framegauge.models.flow import OpticalFlow
+    from framegauge.models.ops.flow import OpticalFlow
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ class FlowMetric(QualityMetric):
 
     @cached_property
     def network(self) -> "OpticalFlow":
-        from framegauge.models.flow import OpticalFlow
+        from framegauge.models.ops.flow import OpticalFlow
 
         return OpticalFlow(self.setup.runtime.device)
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from framegauge.errors import VideoError
-from framegauge.models import checkpoint
-from framegauge.models.amt_blocks import Correlation, Decoder, MatchingEncoder, Update, conv, join, scale, unit
 from framegauge.models.device import Device
-from framegauge.models.sampling import warp
+from framegauge.models.networks import checkpoint
+from framegauge.models.networks.amt_blocks import Correlation, Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.ops.warping import warp
 from framegauge.video.views import Pixels
 
 _CANDIDATES = 3

@@ -9,8 +9,8 @@ import numpy as np
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.models.weights import Weights
-from framegauge.quality import sampling
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary, over_time
+from framegauge.quality.metric import QualityMetric, Setup, Summary, over_time
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.uncertainty import Floats
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"

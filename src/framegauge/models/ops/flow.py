@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from framegauge.models import colour, farneback
 from framegauge.models.device import Device
+from framegauge.models.ops import colour, farneback
 from framegauge.models.runtime import cores
 from framegauge.video.views import Pixels, Yuv
 

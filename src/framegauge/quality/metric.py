@@ -10,8 +10,8 @@ import numpy as np
 from framegauge.engine.metric import Metric, Record
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import Weights
-from framegauge.quality import sampling
 from framegauge.quality.curves import Curve
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.uncertainty import Floats
 from framegauge.video.views import WorkingSize
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from framegauge.models.sampling import displaced, sample
+from framegauge.models.ops.warping import displaced, sample
 
 LEVELS, RADIUS = 4, 3
 _SIDE_CHANNELS = 20

@@ -8,12 +8,12 @@ import numpy as np
 
 from framegauge import files, uncertainty
 from framegauge.errors import FramegaugeError
-from framegauge.quality import ratings
 from framegauge.quality.catalogue import SCORES, Score
 from framegauge.quality.curves import Curve
-from framegauge.quality.inputs import model_name
-from framegauge.quality.prompts import VideoName
+from framegauge.quality.inputs.prompts import VideoName
+from framegauge.quality.inputs.survey import model_name
 from framegauge.quality.results import MetricResult, ModelResult
+from framegauge.quality.suites.helios import ratings
 
 VIDEOS_FILE = "videos.json"
 MERGED_FILE = "merged_results.json"

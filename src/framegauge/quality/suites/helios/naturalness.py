@@ -14,10 +14,10 @@ from framegauge.engine.asking import AskingMetric
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
-from framegauge.models.chat import Reply, Request
-from framegauge.models.chat_openai import OpenAiChat
-from framegauge.quality import sampling
-from framegauge.quality.metrics.base import QualityMetric, Setup, Summary
+from framegauge.models.chat.messages import Reply, Request
+from framegauge.models.chat.server import OpenAiChat
+from framegauge.quality.metric import QualityMetric, Setup, Summary
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.video.views import LongSideRgb, Mapped, to_jpeg
 
 PUBLISHED_JUDGE = "gpt-5.2-2025-12-11"

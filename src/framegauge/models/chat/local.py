@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from framegauge.errors import FramegaugeError, describe
-from framegauge.models.chat import Reply, Request
+from framegauge.models.chat.messages import Reply, Request
 from framegauge.models.runtime import Lazy, Runtime
 from framegauge.models.weights import Weights
 from framegauge.video.views import Pixels, from_image_file

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality import sampling
 from framegauge.quality.curves import Curve
-from framegauge.quality.metrics.base import CheckpointMetric, Summary
+from framegauge.quality.metric import CheckpointMetric, Summary
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.video.views import WorkingRgb
 
 if TYPE_CHECKING:
-    from framegauge.models.amt import Interpolator
+    from framegauge.models.networks.amt import Interpolator
 
 _SHORTEST_WINDOW = 4
 
@@ -35,7 +35,7 @@ class MotionSmoothness(CheckpointMetric):
 
     @cached_property
     def network(self) -> "Interpolator":
-        from framegauge.models.amt import Interpolator
+        from framegauge.models.networks.amt import Interpolator
 
         [amt] = self.weights
         return Interpolator(amt.path, self.setup.runtime.device)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.quality import sampling
-from framegauge.quality.metrics.base import CheckpointMetric, Summary
+from framegauge.quality.metric import CheckpointMetric, Summary
+from framegauge.quality.suites.helios import frames as sampling
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
-    from framegauge.models.viclip import ViClip
+    from framegauge.models.networks.viclip import ViClip
 
 
 class Semantic(CheckpointMetric):
@@ -33,7 +33,7 @@ class Semantic(CheckpointMetric):
 
     @cached_property
     def network(self) -> "ViClip":
-        from framegauge.models.viclip import ViClip
+        from framegauge.models.networks.viclip import ViClip
 
         viclip, vocabulary = self.weights
         return ViClip(viclip.path, vocabulary.path, self.setup.runtime.device)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from framegauge.models import linear
-from framegauge.models.checkpoint import Tensors
+from framegauge.models.networks.checkpoint import Tensors
+from framegauge.models.ops import linear
 
 _HEAD_WIDTH = 64
 _GELU_GAIN = 1.702

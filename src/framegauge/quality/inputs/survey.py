@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from framegauge.errors import FramegaugeError, VideoError, counted, listed
-from framegauge.quality.prompts import Id, Prompts, VideoName
+from framegauge.quality.inputs.prompts import Id, Prompts, VideoName
 from framegauge.video.sources import EXTENSIONS, VideoFile, list_videos, open_all
 
 log = logging.getLogger(__name__)

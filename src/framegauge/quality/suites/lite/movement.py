@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality import sampling
-from framegauge.quality.metrics.amplitude import FlowMetric
-from framegauge.quality.metrics.base import Summary, over_time
+from framegauge.quality.metric import Summary, over_time
+from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.suites.helios.amplitude import FlowMetric
 
 # In pixels a frame. It keeps the flow of compression noise in a still scene from counting as jerky motion.
 _STILL = 0.25

@@ -10,7 +10,7 @@ from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
-from framegauge.models.chat import ChatRefusedError, Reply, Request
+from framegauge.models.chat.messages import ChatRefusedError, Reply, Request
 
 _OPENAI = "https://api.openai.com/v1"
 

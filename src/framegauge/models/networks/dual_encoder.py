@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from framegauge.errors import FramegaugeError
-from framegauge.models import linear, pretrained
+from framegauge.models import pretrained
 from framegauge.models.device import Device
+from framegauge.models.ops import linear
 from framegauge.models.weights import Weights
 from framegauge.video.views import Pixels
 

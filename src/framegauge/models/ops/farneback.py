@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from framegauge.models.device import Device
-from framegauge.models.sampling import displaced, sample
+from framegauge.models.ops.warping import displaced, sample
 
 LEVELS, WINDOW, ITERATIONS, POLY_RADIUS, POLY_SIGMA = 3, 15, 3, 5, 1.2
 _SMALLEST_SIDE = 32

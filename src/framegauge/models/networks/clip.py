@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from framegauge.models import checkpoint, colour, linear, transformer
-from framegauge.models.checkpoint import Tensors
 from framegauge.models.device import Device
+from framegauge.models.networks import checkpoint, transformer
+from framegauge.models.networks.checkpoint import Tensors
+from framegauge.models.ops import colour, linear
 from framegauge.video.views import Yuv
 
 SIDE, PATCH = 224, 14

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from framegauge.errors import FramegaugeError
-from framegauge.models import checkpoint, clip, colour, linear, transformer
-from framegauge.models.checkpoint import Tensors
 from framegauge.models.device import Device
-from framegauge.models.tokenizer import CONTEXT, ClipTokenizer
+from framegauge.models.networks import checkpoint, clip, transformer
+from framegauge.models.networks.checkpoint import Tensors
+from framegauge.models.networks.tokenizer import CONTEXT, ClipTokenizer
+from framegauge.models.ops import colour, linear
 from framegauge.video.views import Yuv
 
 FRAMES = 8

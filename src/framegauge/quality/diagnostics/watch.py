@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.quality import repetition
-from framegauge.quality.metrics.base import QualityMetric, Summary, over_time
+from framegauge.quality.diagnostics import repetition
+from framegauge.quality.metric import QualityMetric, Summary, over_time
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")

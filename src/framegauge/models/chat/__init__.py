@@ -1,0 +1,1 @@
+"""Vision-language models, on a server or in this process."""

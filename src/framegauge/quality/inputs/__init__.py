@@ -1,0 +1,1 @@
+"""Finding videos, reading prompts, and matching the two."""

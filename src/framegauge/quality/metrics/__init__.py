@@ -1,1 +1,0 @@
-"""One file a measurement. Drift is one more summary of the same stored values."""
