@@ -30,7 +30,7 @@ def write_model(folder, strips, random):
         for n in range(VIDEOS)
     ]
     files.write_json(folder / stored.VIDEOS_FILE, {"videos": videos})
-    for name, steps in ratings.THRESHOLDS.items():
+    for name, steps in ratings.RATING_STEPS.items():
         score, values = SCORES[name], random.uniform(min(steps), max(steps), VIDEOS)
         entries = [{"video_name": f"{n}.mp4", score.video_key: value} for n, value in enumerate(values)]
         files.write_json(folder / score.file_name, {score.average_key: values.mean(), "per_video_results": entries})

@@ -22,7 +22,7 @@ from framegauge.quality.catalogue import SUITES
 from framegauge.quality.diagnostics.watch import Signs
 from framegauge.quality.metric import Setup
 from framegauge.quality.suite import Suite, needed
-from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.video.sources import VideoFile, list_videos
 
 WARM_UP_FRAMES = 9
@@ -54,14 +54,14 @@ def measure_stage(args):
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
     metrics = [Signs()] if args.child in ("signs", "together") else []
     if names:
-        suite = Suite(args.suite, names, setup, Checkpoints(args.checkpoints), Judge(), DEFAULT_ENCODER, False)
+        suite = Suite(args.suite, names, setup, Checkpoints(args.checkpoints), Judge(), LITE_ENCODER, False)
         metrics += needed(suite.metrics(names), has_prompt=True)
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()
     jobs = [
         Job(video, "A video of something that moves.", tuple(metric.name for metric in metrics)) for video in videos
     ]
-    on_gpu = bool(names) and setup.runtime.device.place.type == "cuda"
+    on_gpu = bool(names) and setup.runtime.device.target.type == "cuda"
     # A GPU needs full batches to warm up; a CPU would only spend minutes on them.
     list(measurer.measure([jobs[0] if on_gpu else replace(jobs[0], max_frames=WARM_UP_FRAMES)]))
 

@@ -12,7 +12,7 @@ from framegauge.files import StrPath
 from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate
-from framegauge.models.chat import server as chat_openai
+from framegauge.models.chat import server as chat_server
 from framegauge.models.weights import cached_model
 from framegauge.quality.catalogue import SUITES
 from framegauge.quality.diagnostics import watch as signs
@@ -20,7 +20,7 @@ from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, model_name, survey
 from framegauge.quality.suite import NO_JUDGE
 from framegauge.quality.suites.helios import weights as helios
-from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.video.sources import list_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
@@ -129,14 +129,14 @@ def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[Video
 
 def _setup_warnings(suite: str, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
     if suite == "lite":
-        return [] if cached_model(DEFAULT_ENCODER) else [f"{DEFAULT_ENCODER} is not here yet, and will be downloaded."]
+        return [] if cached_model(LITE_ENCODER) else [f"{LITE_ENCODER} is not here yet, and will be downloaded."]
     warnings = []
-    if missing := [file.place for file in helios.ALL if not helios.find(helios.Checkpoints(checkpoints), file)]:
+    if missing := [file.relative_path for file in helios.ALL if not helios.find(helios.Checkpoints(checkpoints), file)]:
         where = f"missing from {checkpoints}" if checkpoints else "not downloaded yet"
         warnings.append(
             f"{counted(len(missing), 'weights file')} of the helios suite {where}: {listed(missing)}. "
             "See `framegauge weights`; --suite lite needs none of them."
         )
-    if not chat_openai.is_configured(judge_url, None):
+    if not chat_server.is_configured(judge_url, None):
         warnings.append(f"{NO_JUDGE}: the helios suite will give no naturalness and no total.")
     return warnings

@@ -64,9 +64,11 @@ def test_no_network_waits_for_its_device(checkpoints, tiny_clip):
     yuv = [frame.view(WorkingYuv(WorkingSize(96, 64))) for frame in FrameArrays(rgb, 24).frames()]
     encoder = DualEncoder(hub_model(str(tiny_clip)), device, False)
     results = [
-        AestheticPredictor(checkpoints / CLIP.place, checkpoints / HEAD.place, device)(yuv[:2]),
-        ViClip(checkpoints / VICLIP.place, checkpoints / VOCABULARY.place, device).embed_clips([yuv, yuv]),
-        Interpolator(checkpoints / AMT.place, device).errors([rgb[:3], rgb[2:5]]),
+        AestheticPredictor(checkpoints / CLIP.relative_path, checkpoints / HEAD.relative_path, device)(yuv[:2]),
+        ViClip(checkpoints / VICLIP.relative_path, checkpoints / VOCABULARY.relative_path, device).embed_clips(
+            [yuv, yuv]
+        ),
+        Interpolator(checkpoints / AMT.relative_path, device).errors([rgb[:3], rgb[2:5]]),
         *OpticalFlow(device).means([yuv[:2], yuv[1:3]]),
         *OpticalFlow(device).steadiness([yuv[:3], yuv[2:5]]),
         encoder.cosines([encoder.preprocess(frame) for frame in rgb[:2]], [np.ones(16, np.float32)]),

@@ -43,7 +43,7 @@ def folder(checkpoints, tmp_path):
 )
 @pytest.mark.parametrize("fault", ["missing", "unexpected", "wrongly shaped", "NaN"])
 def test_a_faulty_checkpoint_is_never_a_score(folder, model, prompts, out, file, key, name, fault):
-    content = torch.load(folder / file.place)
+    content = torch.load(folder / file.relative_path)
     tensors = content[key] if key else content
     original = tensors.pop(name)
     tensors |= {
@@ -52,23 +52,23 @@ def test_a_faulty_checkpoint_is_never_a_score(folder, model, prompts, out, file,
         "wrongly shaped": {name: original[1:]},
         "NaN": {name: original * float("nan")},
     }[fault]
-    torch.save(content, folder / file.place)
+    torch.save(content, folder / file.relative_path)
     result = cli("quality", "score", model, "--prompts", prompts, "--out", out, "--checkpoints", folder, *SMALL, code=2)
-    assert fault in result.stderr and f"Cannot load {folder / file.place}" in result.stderr
+    assert fault in result.stderr and f"Cannot load {folder / file.relative_path}" in result.stderr
     assert not list(out.rglob("*.json"))
 
 
-@pytest.mark.parametrize("file", ALL, ids=lambda file: file.place)
+@pytest.mark.parametrize("file", ALL, ids=lambda file: file.relative_path)
 def test_a_cut_off_file_is_named(folder, file):
-    (folder / file.place).write_bytes((folder / file.place).read_bytes()[:20])
-    with pytest.raises(FramegaugeError, match=f"Cannot load .*{Path(file.place).name}"):
+    (folder / file.relative_path).write_bytes((folder / file.relative_path).read_bytes()[:20])
+    with pytest.raises(FramegaugeError, match=f"Cannot load .*{Path(file.relative_path).name}"):
         quality.Scorer(checkpoints=folder).score(moving(), "A texture.")
 
 
 def test_a_vocabulary_of_another_size_is_refused(folder):
     import gzip
 
-    (folder / VOCABULARY.place).write_bytes(gzip.compress(b"#version\nt e\n"))
+    (folder / VOCABULARY.relative_path).write_bytes(gzip.compress(b"#version\nt e\n"))
     with pytest.raises(FramegaugeError, match="515 tokens, and the network has 516"):
         quality.Scorer(metrics=["semantic"], checkpoints=folder).score(moving(), "A texture.")
 
@@ -77,11 +77,11 @@ def test_a_vocabulary_of_another_size_is_refused(folder):
 def test_code_in_a_checkpoint_is_not_run(folder, tmp_path, torchscript):
     payload = Payload(tmp_path / "ran")
     if torchscript:
-        with zipfile.ZipFile(folder / CLIP.place, "w") as archive:
+        with zipfile.ZipFile(folder / CLIP.relative_path, "w") as archive:
             archive.writestr("a/data.pkl", pickle.dumps(payload))
             archive.writestr("a/constants.pkl", b"")
     else:
-        torch.save(payload, folder / CLIP.place)
+        torch.save(payload, folder / CLIP.relative_path)
     with pytest.raises(FramegaugeError, match="never run"):
         quality.Scorer(metrics=["aesthetic"], checkpoints=folder).score(moving())
     assert not payload.path.exists()

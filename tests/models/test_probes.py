@@ -30,10 +30,11 @@ def assert_close(found, expected):
 def test_transformers(shared, seeded, frames, size):
     folder, expected = seeded(size), np.load(shared / f"golden/probe-{size}.npz")
     prompts = read_prompts(shared / "data/helios_t2v_prompts.csv").by_id
-    viclip = ViClip(folder / VICLIP.place, folder / VOCABULARY.place, CPU)
+    viclip = ViClip(folder / VICLIP.relative_path, folder / VOCABULARY.relative_path, CPU)
     with CPU.inference():
         assert_close(
-            AestheticPredictor(folder / CLIP.place, folder / HEAD.place, CPU).embed(frames), expected["clip_embeddings"]
+            AestheticPredictor(folder / CLIP.relative_path, folder / HEAD.relative_path, CPU).embed(frames),
+            expected["clip_embeddings"],
         )
         assert_close(viclip.embed(frames)[0], expected["viclip_video_embedding"])
     texts = prompts[2].text, prompts[239].text, "A cat."
@@ -42,7 +43,7 @@ def test_transformers(shared, seeded, frames, size):
 
 def test_amt_module_by_module(shared, seeded, frames):
     expected = np.load(shared / "golden/probe-tiny.npz")
-    network = Interpolator(seeded("tiny") / AMT.place, CPU).network
+    network = Interpolator(seeded("tiny") / AMT.relative_path, CPU).network
     seen = {}
     for name in ("feat_encoder", "decoder4", "update4", "update3", "update2"):
         getattr(network, name).register_forward_hook(lambda _, __, output, name=name: seen.update({name: output}))

@@ -93,7 +93,9 @@ def test_only_what_changed_is_measured_again(score, model, prompts, out, tmp_pat
     assert again() == [("1_240_ori12.mp4", LOCAL | EXTRAS)]
     prompts.write_text(prompts.read_text().replace("number 3", "no. 3"))
     assert again() == [("3_240_ori12.mp4", {"semantic"})]
-    shutil.copy(networks.write_checkpoints(tmp_path / "other", seed=1) / AMT.place, moved[1] / AMT.place)
+    shutil.copy(
+        networks.write_checkpoints(tmp_path / "other", seed=1) / AMT.relative_path, moved[1] / AMT.relative_path
+    )
     assert [metrics for _, metrics in again(checkpoints=moved[1])] == [{"motion_smoothness"}] * 3
 
     (model / "3_240_ori12.mp4").unlink()
@@ -225,8 +227,13 @@ def test_the_references_flags(score, model, prompts, checkpoints, server, out, t
             "--base_url",
             server.url,
         ),
-        *("--clip_model_path", checkpoints / CLIP.place, "--aesthetic_model_path", checkpoints / HEAD.place),
-        *("--smoothness_model_path", checkpoints / AMT.place, "--semantic_model_path", checkpoints / "ViCLIP"),
+        *(
+            "--clip_model_path",
+            checkpoints / CLIP.relative_path,
+            "--aesthetic_model_path",
+            checkpoints / HEAD.relative_path,
+        ),
+        *("--smoothness_model_path", checkpoints / AMT.relative_path, "--semantic_model_path", checkpoints / "ViCLIP"),
         *("--model_name", "judge"),
     )
     score("--judge-url", server.url, "--judge-model", "judge")
@@ -260,17 +267,18 @@ def test_no_match_at_all_is_an_error(score, prompts):
 
 def test_missing_weights_say_which_file_where_and_the_way_round(score, tmp_path):
     errors = score(checkpoints=tmp_path / "none", code=2).stderr
-    assert str(tmp_path / "none" / AMT.place) in errors and AMT.url in errors and "--suite lite" in errors
+    assert str(tmp_path / "none" / AMT.relative_path) in errors and AMT.url in errors and "--suite lite" in errors
 
 
 def test_weights_are_downloaded_file_by_file(checkpoints, tmp_path, monkeypatch, model, out):
-    sources = {(file.repository, file.name_in_repository): checkpoints / file.place for file in ALL}
+    sources = {(file.repository, file.name_in_repository): checkpoints / file.relative_path for file in ALL}
     monkeypatch.setattr(PublishedFile, "cached", lambda _: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: str(sources[name]))
     listing = cli("weights", "--checkpoints", tmp_path / "filled").stdout
     assert "unofficial" in listing and "non-commercial" in listing
     assert all(
-        (tmp_path / "filled" / file.place).read_bytes() == (checkpoints / file.place).read_bytes() for file in ALL
+        (tmp_path / "filled" / file.relative_path).read_bytes() == (checkpoints / file.relative_path).read_bytes()
+        for file in ALL
     )
     assert (
         "Downloading amt_model"

@@ -33,9 +33,9 @@ def write_checkpoints(folder, seed=0):
         checkpoints.AMT: {"state_dict": _random("", AmtS())},
     }
     for file, content in contents.items():
-        (folder / file.place).parent.mkdir(parents=True, exist_ok=True)
-        torch.save(content, folder / file.place)
-    (folder / checkpoints.VOCABULARY.place).write_bytes(gzip.compress(b"#version\nt e\nte x\n", mtime=0))
+        (folder / file.relative_path).parent.mkdir(parents=True, exist_ok=True)
+        torch.save(content, folder / file.relative_path)
+    (folder / checkpoints.VOCABULARY.relative_path).write_bytes(gzip.compress(b"#version\nt e\nte x\n", mtime=0))
     return folder
 
 

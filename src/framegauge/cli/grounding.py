@@ -13,8 +13,8 @@ from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, Command, finish, group
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
-from framegauge.grounding.scoring import THRESHOLDS
-from framegauge.grounding.settings import DEFAULT_ENCODER
+from framegauge.grounding.scoring import TIOU_THRESHOLDS
+from framegauge.grounding.settings import SAFR_ENCODER
 from framegauge.report import grounding_tables, write_report
 
 app = group("Find actions in videos with a vision-language model, and score it (EatBench).")
@@ -28,7 +28,7 @@ Fps = Annotated[float, Option(help="Frames to choose for each second of video.")
 MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
 EncoderName = Annotated[
     str | None,
-    Option(help=f"A CLIP- or SigLIP-like model, by name or folder. Default: {DEFAULT_ENCODER}.", metavar="NAME"),
+    Option(help=f"A CLIP- or SigLIP-like model, by name or folder. Default: {SAFR_ENCODER}.", metavar="NAME"),
 ]
 Backend = Annotated[
     str,
@@ -241,6 +241,6 @@ def _one_folder(argument: Path | None, option: Path | None) -> Path:
 
 def _thresholds(texts: list[str] | None) -> Sequence[float]:
     try:
-        return [float(part) for text in texts for part in text.replace(",", " ").split()] if texts else THRESHOLDS
+        return [float(part) for text in texts for part in text.replace(",", " ").split()] if texts else TIOU_THRESHOLDS
     except ValueError as error:
         raise FramegaugeError(f"Thresholds are numbers, as in --thresholds 0.1 0.3 0.5: {error}.") from error

@@ -14,7 +14,7 @@ from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, group
 from framegauge.errors import FramegaugeError, describe
 from framegauge.quality import folder as stored
-from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.report import quality_tables, write_report
 from framegauge.report.page import REPORT_FILE
 
@@ -49,7 +49,7 @@ def score(
     retries: options.Retries = quality.Judge.retries,
     encoder: Annotated[
         str, Option(help="The lite suite's dual encoder: a name or a folder.", metavar="NAME")
-    ] = DEFAULT_ENCODER,
+    ] = LITE_ENCODER,
     samples: Annotated[int, Option(help="Frames of each video that the lite suite looks at.")] = 20,
     width: Annotated[int, Option(help="The working width.")] = 640,
     height: Annotated[int, Option(help="The working height.")] = 384,

@@ -14,7 +14,7 @@ from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import counted, require_choice
 from framegauge.models.weights import hub_model
 from framegauge.quality.catalogue import SUITES
-from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.report import comparison, comparison_tables, grounding_tables, quality_tables, write_report
 from framegauge.report.table import Number, Table
 
@@ -118,7 +118,7 @@ def weights(
     """Download a suite's weights ahead of time, and show each file's hash status and licence."""
     require_choice("suite", suite, SUITES)
     if suite == "lite":
-        console.say(f"{DEFAULT_ENCODER} (Apache-2.0): {hub_model(DEFAULT_ENCODER).path}")
+        console.say(f"{LITE_ENCODER} (Apache-2.0): {hub_model(LITE_ENCODER).path}")
         return
     statuses = quality.fetch_weights(checkpoints, download=download)
     table = Table(

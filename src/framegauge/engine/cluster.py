@@ -92,9 +92,9 @@ class Cluster:
 
 def _knock(address: str) -> None:
     """Raise if nothing listens at the address, where Ray itself would go on trying for many minutes."""
-    place = urlsplit(address if "//" in address else f"//{address}")
-    if place.port is not None:
-        socket.create_connection((place.hostname, place.port), timeout=10).close()
+    parts = urlsplit(address if "//" in address else f"//{address}")
+    if parts.port is not None:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
 class _Actor:

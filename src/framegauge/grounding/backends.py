@@ -16,7 +16,7 @@ from framegauge.grounding.manifest import Entry
 from framegauge.grounding.request import build_request
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
-from framegauge.models.chat import server as chat_openai
+from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import TransformersChat, VllmChat, has_vllm
 from framegauge.models.chat.messages import Reply, Request
 from framegauge.models.chat.server import OpenAiChat
@@ -42,7 +42,7 @@ def open_chat(model: Model) -> Chat | None:
     runtime = Runtime(model.device, batch_size=model.batch_size)
     match backend_name(model):
         case "openai":
-            if not chat_openai.is_configured(model.url, model.api_key):
+            if not chat_server.is_configured(model.url, model.api_key):
                 raise FramegaugeError("The openai back end needs a server's --url, or OPENAI_API_KEY for OpenAI's own.")
             return OpenAiChat(
                 str(model.checkpoint),

@@ -9,7 +9,7 @@ from framegauge.files import StrPath
 from framegauge.grounding import backends
 from framegauge.grounding.frames import Selection, select_frames
 from framegauge.grounding.prediction import Predictions, Stage
-from framegauge.grounding.scoring import THRESHOLDS, Scores, checked_thresholds, score
+from framegauge.grounding.scoring import TIOU_THRESHOLDS, Scores, checked_thresholds, score
 from framegauge.grounding.settings import Encoder, Model, Sampling
 
 PREDICTIONS_FILE = "predictions.json"
@@ -34,7 +34,7 @@ def run(
     sampling: Sampling | None = None,
     encoder: Encoder | None = None,
     model: Model | None = None,
-    thresholds: Sequence[float] = THRESHOLDS,
+    thresholds: Sequence[float] = TIOU_THRESHOLDS,
     ray: str | None = None,
     progress: bool = False,
 ) -> Run:

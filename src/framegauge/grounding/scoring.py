@@ -20,7 +20,7 @@ from framegauge.grounding.task import Task, load_task
 
 log = logging.getLogger(__name__)
 
-THRESHOLDS = (0.1, 0.3, 0.5)
+TIOU_THRESHOLDS = (0.1, 0.3, 0.5)
 _MOST_THRESHOLDS = 101
 
 
@@ -60,7 +60,7 @@ def score(
     predictions: StrPath,
     out: StrPath | None = None,
     *,
-    thresholds: Sequence[float] = THRESHOLDS,
+    thresholds: Sequence[float] = TIOU_THRESHOLDS,
     task: StrPath | None = None,
 ) -> Scores:
     """Score a predictions file, and write the metrics file `out` if it is given.

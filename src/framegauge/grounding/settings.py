@@ -7,7 +7,7 @@ from framegauge.errors import require_choice, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import Runtime
 
-DEFAULT_ENCODER = "openai/clip-vit-base-patch32"
+SAFR_ENCODER = "openai/clip-vit-base-patch32"
 DEFAULT_CHECKPOINT = "OneThink/OneThinker-8B"
 BACKENDS = ("auto", "vllm", "transformers", "openai", "similarity", "prior")
 

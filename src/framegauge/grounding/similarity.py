@@ -9,7 +9,7 @@ from framegauge.engine.cluster import Cluster
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Job, Plan, Record
 from framegauge.engine.store import Store
-from framegauge.grounding.settings import DEFAULT_ENCODER, Encoder
+from framegauge.grounding.settings import SAFR_ENCODER, Encoder
 from framegauge.grounding.task import Task
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
@@ -22,7 +22,7 @@ class Similarity(EmbeddingMetric):
 
     def __init__(self, encoder: Encoder, task: Task) -> None:
         runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
-        super().__init__(hub_model(str(encoder.name or DEFAULT_ENCODER)), runtime, encoder.trust_remote_code)
+        super().__init__(hub_model(str(encoder.name or SAFR_ENCODER)), runtime, encoder.trust_remote_code)
         self._texts = [action.safr_text for action in task.actions]
 
     @property

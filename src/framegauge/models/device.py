@@ -14,30 +14,30 @@ from framegauge.errors import FramegaugeError
 
 @dataclass(frozen=True)
 class Device:
-    place: torch.device
+    target: torch.device
     dtype: torch.dtype = torch.float32
 
     @classmethod
     def named(cls, name: str, precision: str) -> "Device":
-        place = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-        if place.type == "cuda" and (place.index or 0) >= torch.cuda.device_count():
+        target = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+        if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
             raise FramegaugeError(
                 f"There is no {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu."
             )
-        if place.type == "mps" and not torch.backends.mps.is_available():
+        if target.type == "mps" and not torch.backends.mps.is_available():
             raise FramegaugeError("PyTorch sees no mps device. Try --device cpu.")
-        return cls(place, getattr(torch, precision))
+        return cls(target, getattr(torch, precision))
 
     @property
     def is_cpu(self) -> bool:
-        return self.place.type == "cpu"
+        return self.target.type == "cpu"
 
     def upload(self, arrays: Sequence[NDArray[Any]]) -> torch.Tensor:
         """Stack arrays on the device. Pinned memory lets the copy queue behind running work."""
         dtype = torch.from_numpy(np.empty(0, arrays[0].dtype)).dtype
-        staged = torch.empty((len(arrays), *arrays[0].shape), dtype=dtype, pin_memory=self.place.type == "cuda")
+        staged = torch.empty((len(arrays), *arrays[0].shape), dtype=dtype, pin_memory=self.target.type == "cuda")
         np.stack(arrays, out=staged.numpy())
-        return staged.to(self.place, non_blocking=self.place.type == "cuda")
+        return staged.to(self.target, non_blocking=self.target.type == "cuda")
 
     def constant(self, values: Any, dtype: Any = np.float32) -> torch.Tensor:
         """Like `torch.tensor(values, device=...)`, which would wait for the device."""
@@ -50,16 +50,16 @@ class Device:
             try:
                 yield
             except torch.OutOfMemoryError as error:
-                raise MemoryError(f"{self.place} ran out of memory") from error
+                raise MemoryError(f"{self.target} ran out of memory") from error
 
     def reduced(self) -> AbstractContextManager[Any]:
         """Run matrix work at the chosen precision."""
         return self._autocast(enabled=self.dtype != torch.float32)
 
     def _autocast(self, enabled: bool) -> AbstractContextManager[Any]:
-        if not torch.amp.is_autocast_available(self.place.type):
+        if not torch.amp.is_autocast_available(self.target.type):
             return nullcontext()
-        return torch.autocast(self.place.type, torch.float16, enabled=enabled)
+        return torch.autocast(self.target.type, torch.float16, enabled=enabled)
 
 
 @contextmanager

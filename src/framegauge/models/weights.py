@@ -29,7 +29,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class PublishedFile:
-    place: str
+    relative_path: str
     """Its path inside a checkpoints folder."""
     sha256: str
     megabytes: int
@@ -57,7 +57,7 @@ class PublishedFile:
 
     def identify(self, path: Path) -> Weights:
         sha256 = _content_hash(path)
-        return Weights(self.place, path.absolute(), sha256, sha256 == self.sha256)
+        return Weights(self.relative_path, path.absolute(), sha256, sha256 == self.sha256)
 
 
 def hub_model(name: str) -> Weights:

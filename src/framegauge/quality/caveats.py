@@ -30,7 +30,7 @@ def departures(model: "ModelResult") -> Iterator[str]:
     """How the run differs from the published protocol."""
     if model.official_weights is False:
         yield UNOFFICIAL
-    files = [metric.data for name, metric in model.metrics.items() if name in ratings.THRESHOLDS]
+    files = [metric.data for name, metric in model.metrics.items() if name in ratings.RATING_STEPS]
     answered = {entry.get("answered_by") for file in files for entry in file.get("per_video_results", ())} - {None}
     for judge in sorted(map(str, (answered or {file.get("model_name") for file in files}) - {None, PUBLISHED_JUDGE})):
         yield f"judged by {judge}"
@@ -60,7 +60,7 @@ def _coverage(model: "ModelResult") -> Iterator[str]:
 
 
 def _ratings(model: "ModelResult") -> Iterator[str]:
-    if not any(name in ratings.THRESHOLDS for name in model.metrics):
+    if not any(name in ratings.RATING_STEPS for name in model.metrics):
         return
     if model.short:
         yield "short protocol"

@@ -104,7 +104,7 @@ def _metric(score: Score, data: dict[str, Any], short: bool) -> MetricResult:
     raw = float(average) if count and _is_number(average) else None
     interval = uncertainty.mean_interval(list(per_video.values())) if raw is not None else None
     rating = rating_range = None
-    if raw is not None and score.name in ratings.THRESHOLDS:
+    if raw is not None and score.name in ratings.RATING_STEPS:
         rating = ratings.rating(score.name, raw, short)
         if interval:
             low, high = sorted(ratings.rating(score.name, end, short) for end in interval)

@@ -128,7 +128,7 @@ class ModelResult:
 
 def is_rated(model: ModelResult) -> bool:
     """Whether it has any HeliosBench score."""
-    return any(name in ratings.THRESHOLDS for name in model.metrics)
+    return any(name in ratings.RATING_STEPS for name in model.metrics)
 
 
 def matrix(model: ModelResult, names: list[str], videos: list[str]) -> Floats:

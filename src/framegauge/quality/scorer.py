@@ -26,7 +26,7 @@ from framegauge.quality.results import ModelResult
 from framegauge.quality.suite import Suite, needed
 from framegauge.quality.suites.helios.naturalness import Judge
 from framegauge.quality.suites.helios.weights import Checkpoints
-from framegauge.quality.suites.lite.appearance import DEFAULT_ENCODER
+from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.quality.writer import ModelWriter
 from framegauge.video.sources import FrameArrays, Source, VideoFile
 from framegauge.video.views import WorkingSize
@@ -62,7 +62,7 @@ class Scorer:
         short: bool = False,
         checkpoints: StrPath | Checkpoints | None = None,
         judge: Judge | None = None,
-        encoder: StrPath = DEFAULT_ENCODER,
+        encoder: StrPath = LITE_ENCODER,
         samples: int = 20,
         device: str = "auto",
         precision: str = "float32",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from framegauge.engine.metric import Metric
 from framegauge.errors import FramegaugeError, listed, require_choice
-from framegauge.models.chat import server as chat_openai
+from framegauge.models.chat import server as chat_server
 from framegauge.models.weights import Weights, hub_model
 from framegauge.quality.catalogue import NEED_PROMPTS, SCORES, SUITES, with_drifts
 from framegauge.quality.metric import QualityMetric, Setup
@@ -57,7 +57,7 @@ class Suite:
             name for name in SUITES[self.name] if not self.asked or name in {SCORES[a].base for a in self.asked}
         ]
         if "naturalness" in self._names:
-            if chat_openai.is_configured(self.judge.url, self.judge.api_key):
+            if chat_server.is_configured(self.judge.url, self.judge.api_key):
                 self._built["naturalness"] = Naturalness(self.setup, self.judge)
             elif self.asked:
                 raise FramegaugeError(f"{NO_JUDGE}, and naturalness needs one.")

@@ -36,7 +36,7 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
         row: list[Cell] = [model.name]
         for name in names:
             metric = model.metrics.get(name)
-            is_rating = score_type == "rating" and name in ratings.THRESHOLDS
+            is_rating = score_type == "rating" and name in ratings.RATING_STEPS
             row.append(
                 Number(*summary.shown(metric, score_type), digits=0 if is_rating else 4) if metric else Number(None)
             )

@@ -65,11 +65,11 @@ class TransformersChat(LocalChat):
 
         from framegauge.models import pretrained
 
-        place = self.runtime.device.place
+        target = self.runtime.device.target
         with pretrained.loading(self.weights):
             # The checkpoint's own precision on every device, so that a run can resume on another.
             model = pretrained.load_model(AutoModelForImageTextToText, self.weights, "auto", self.trust_remote_code)
-            return model.to(place)
+            return model.to(target)
 
     def load(self) -> None:
         _ = self.processor, self.model

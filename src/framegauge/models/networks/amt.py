@@ -84,7 +84,7 @@ class Interpolator:
         self._device = device
         with checkpoint.loading(weights):
             self.network = checkpoint.build(AmtS, checkpoint.read(weights)["state_dict"])
-            self.network.to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.to(device.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def errors(self, triples: Sequence[Sequence[Pixels]]) -> Tensor:
         """For each triple of RGB frames, the mean absolute error, in 0..255, of predicting its middle one."""

@@ -72,7 +72,7 @@ class AestheticPredictor:
             self._tower = VisionTower.load(checkpoint.under("visual.", checkpoint.read(clip)), device)
         with checkpoint.loading(head):
             embedding = self._tower.proj.shape[1]
-            self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head)).to(device.place)
+            self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head)).to(device.target)
 
     def embed(self, rgb: Tensor) -> Tensor:
         images = preprocess(rgb, self._device, rounded=False)

@@ -57,7 +57,7 @@ class DualEncoder:
             pieces, padding="max_length", max_length=self._context, truncation=True, return_tensors="pt"
         )
         with self._device.inference(), self._device.reduced():
-            embeddings = _unit(self._model.get_text_features(**tokens.to(self._device.place))).cpu().numpy()
+            embeddings = _unit(self._model.get_text_features(**tokens.to(self._device.target))).cpu().numpy()
         mean: Pixels = np.average(embeddings, axis=0, weights=[self._length(piece) for piece in pieces])
         return (mean / np.linalg.norm(mean)).astype(np.float32)
 

@@ -35,8 +35,8 @@ class OpticalFlow:
 
     def _between(self, pairs: Sequence[Sequence[Yuv]]) -> Tensor:
         distinct = {id(frame): frame for pair in pairs for frame in pair}
-        place = {key: number for number, key in enumerate(distinct)}
-        numbers = [[place[id(frame)] for frame in pair] for pair in pairs]
+        number_of = {key: number for number, key in enumerate(distinct)}
+        numbers = [[number_of[id(frame)] for frame in pair] for pair in pairs]
         greys = colour.to_grey(colour.to_rgb(list(distinct.values()), self._device))
         if self.on_tensors:
             first, second = self._device.constant(numbers, np.int64).T

@@ -33,7 +33,7 @@ def with_silu(layer: nn.Module, x: Tensor) -> Tensor:
 def prepare(network: nn.Module, device: Device) -> None:
     """Move a network to the device. Only linear layers take its precision; norms and sums stay float32."""
     pack = device.is_cpu and device.dtype == torch.float32 and _has_onednn()
-    network.eval().requires_grad_(False).to(device.place)
+    network.eval().requires_grad_(False).to(device.target)
     for parent in [module for module in network.modules() if any(module.children())]:
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:  # subclasses have their weights read directly by their owner

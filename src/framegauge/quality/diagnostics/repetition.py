@@ -1,4 +1,4 @@
-"""Frozen, repeated and looping stretches, from a tiny RGB print of each frame.
+"""Frozen, repeated and looping stretches, from a miniature of each frame.
 
 Tolerances are in levels of 255, set above what H.264 adds to a frame that is shown twice.
 """
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from framegauge.quality.suites.helios.frames import spread
 from framegauge.uncertainty import Floats
 
-Prints = NDArray[np.uint8]
+Miniatures = NDArray[np.uint8]
 Stretch = tuple[int, int]
 """The first and last frame."""
 
@@ -25,16 +25,16 @@ _LOOP_RMS, _LOOP_SHARE_OF_MOTION = 2.0, 0.35
 _PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 256
 
 
-def still(prints: Prints) -> list[Stretch]:
+def still(miniatures: Miniatures) -> list[Stretch]:
     """Stretches that stay like their first frame. Comparing neighbours would also catch slow pans and fades."""
     stretches = []
     first = 0
-    for index in range(1, len(prints) + 1):
-        if index < len(prints):
-            change = prints[index].astype(np.float32) - prints[first]
+    for index in range(1, len(miniatures) + 1):
+        if index < len(miniatures):
+            change = miniatures[index].astype(np.float32) - miniatures[first]
             if np.abs(change).max() <= _FROZEN_PEAK and np.mean(change**2) <= _FROZEN_RMS**2:
                 continue
-        if index - first >= max(2, min(_FROZEN_FRAMES, len(prints))):
+        if index - first >= max(2, min(_FROZEN_FRAMES, len(miniatures))):
             stretches.append((first, index - 1))
         first = index
     return stretches
@@ -44,11 +44,11 @@ def is_frozen(seconds: Floats, first: int, last: int) -> bool:
     return bool(seconds[last] - seconds[first] >= _FROZEN_SECONDS) or last - first + 1 == len(seconds)
 
 
-def repeats(prints: Prints) -> NDArray[np.bool_]:
+def repeats(miniatures: Miniatures) -> NDArray[np.bool_]:
     """Which frames show the one before again, while the frames around them move."""
-    if len(prints) < 2:
-        return np.zeros(len(prints), bool)
-    steps = _distances(prints, 1)
+    if len(miniatures) < 2:
+        return np.zeros(len(miniatures), bool)
+    steps = _distances(miniatures, 1)
     motion = sliding_window_view(np.pad(steps, 4), 9).max(1)
     same = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
     return np.concatenate([[False], same])
@@ -63,12 +63,12 @@ def repeated_stretch(repeated: NDArray[np.bool_]) -> Stretch | None:
     return (int(longest[0]) - 1, int(longest[-1])) if runs >= _REPEAT_RUNS else None
 
 
-def loop(prints: Prints) -> tuple[int, int, int] | None:
+def loop(miniatures: Miniatures) -> tuple[int, int, int] | None:
     """The first frame, last frame and period of the longest stretch that plays the same moving frames twice or more."""
     best = None
-    for period in _likely_periods(prints):
-        again = _distances(prints, period)
-        halfway = _distances(prints, period // 2)
+    for period in _likely_periods(miniatures):
+        again = _distances(miniatures, period)
+        halfway = _distances(miniatures, period // 2)
         edges = np.flatnonzero(np.diff(np.concatenate([[0], again <= _LOOP_RMS, [0]])))
         for start, end in edges.reshape(-1, 2).tolist():
             moved = np.median(halfway[start:end])
@@ -82,17 +82,17 @@ def loop(prints: Prints) -> tuple[int, int, int] | None:
     return best
 
 
-def _likely_periods(prints: Prints) -> list[int]:
+def _likely_periods(miniatures: Miniatures) -> list[int]:
     """How far a sample of frames is from the first time that each comes back, after the picture has moved away."""
-    probes = spread(len(prints), _PROBES)
-    sample = prints[probes].astype(float)
+    probes = spread(len(miniatures), _PROBES)
+    sample = miniatures[probes].astype(float)
     parts = []
-    for start in range(0, len(prints), _CHUNK):
-        chunk = prints[start : start + _CHUNK].astype(float)
+    for start in range(0, len(miniatures), _CHUNK):
+        chunk = miniatures[start : start + _CHUNK].astype(float)
         # einsum, since `@` would wake a second pool of threads beside PyTorch's.
         parts.append((sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk))
     votes: Counter[int] = Counter()
-    for probe, distances in zip(probes, np.sqrt(np.hstack(parts) / prints.shape[1]), strict=True):
+    for probe, distances in zip(probes, np.sqrt(np.hstack(parts) / miniatures.shape[1]), strict=True):
         later = distances[probe:]
         farthest = np.maximum.accumulate(later)
         back = (later <= np.minimum(_LOOP_RMS, _LOOP_SHARE_OF_MOTION * farthest)) & (farthest >= _VISIBLE_RMS)
@@ -104,8 +104,8 @@ def _likely_periods(prints: Prints) -> list[int]:
     return sorted(period for period, _ in votes.most_common(_LAGS_TRIED))
 
 
-def _distances(prints: Prints, lag: int) -> Floats:
+def _distances(miniatures: Miniatures, lag: int) -> Floats:
     """The RMS difference between each frame and the one `lag` later."""
-    early, late = prints[:-lag], prints[lag:]
+    early, late = miniatures[:-lag], miniatures[lag:]
     chunks = (slice(start, start + _CHUNK) for start in range(0, len(early), _CHUNK))
     return np.concatenate([np.sqrt(np.square(late[part].astype(np.float32) - early[part]).mean(1)) for part in chunks])

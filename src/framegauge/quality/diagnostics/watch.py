@@ -12,7 +12,7 @@ from framegauge.quality.metric import QualityMetric, Summary, over_time
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
-_PRINT_SIZE = (24, 24)
+_MINIATURE_SIZE = (24, 24)
 
 
 class Signs(QualityMetric):
@@ -30,15 +30,15 @@ class Signs(QualityMetric):
         return [(index,) for index in range(frames)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        return {name: np.array([frame[name] for (frame,) in batch]) for name in (*COLOURS, "print")}
+        return {name: np.array([frame[name] for (frame,) in batch]) for name in (*COLOURS, "miniature")}
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
-        prints = columns.pop("print")
+        miniatures = columns.pop("miniature")
         stretches = {
-            "still": np.array(repetition.still(prints), int),
-            "loop": np.array(repetition.loop(prints) or (), int),
+            "still": np.array(repetition.still(miniatures), int),
+            "loop": np.array(repetition.loop(miniatures) or (), int),
         }
-        return columns | stretches | {"repeat": repetition.repeats(prints)}
+        return columns | stretches | {"repeat": repetition.repeats(miniatures)}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         return {name: over_time(record, range(record.frames), record.columns[name]) for name in COLOURS}
@@ -49,7 +49,7 @@ def _read_frame(rgb: Pixels) -> dict[str, Any]:
     return {
         "brightness": np.float32(cv2.mean(grey)[0] / 255),
         "saturation": np.float32(cv2.mean(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))[1] / 255),
-        "print": cv2.resize(rgb, _PRINT_SIZE, interpolation=cv2.INTER_AREA).ravel(),
+        "miniature": cv2.resize(rgb, _MINIATURE_SIZE, interpolation=cv2.INTER_AREA).ravel(),
     }
 
 

@@ -10,7 +10,7 @@ from framegauge.quality.catalogue import DRIFT
 from framegauge.uncertainty import Floats
 
 _SMALL_DRIFT = (0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.09)
-THRESHOLDS = {
+RATING_STEPS = {
     "aesthetic": (0.70, 0.65, 0.60, 0.55, 0.50, 0.45, 0.40, 0.35, 0.30),
     "motion_amplitude": (0.45, 0.40, 0.35, 0.30, 0.25, 0.20, 0.15, 0.10, 0.05),
     "motion_smoothness": (0.99, 0.98, 0.97, 0.96, 0.95, 0.94, 0.93, 0.92, 0.91),
@@ -25,8 +25,8 @@ THRESHOLDS = {
 _LONG_AESTHETIC_STEPS = 7
 
 # The long weights add up to 0.996, as published.
-_LONG_WEIGHTS = dict(zip(THRESHOLDS, (0.03, 0.03, 0.03, 0.255, 0.255, 0.099, 0.099, 0.099, 0.099), strict=True))
-_SHORT_WEIGHTS = dict(zip(THRESHOLDS, (0.10, 0.10, 0.10, 0.35, 0.35), strict=False))
+_LONG_WEIGHTS = dict(zip(RATING_STEPS, (0.03, 0.03, 0.03, 0.255, 0.255, 0.099, 0.099, 0.099, 0.099), strict=True))
+_SHORT_WEIGHTS = dict(zip(RATING_STEPS, (0.10, 0.10, 0.10, 0.35, 0.35), strict=False))
 
 _FPS_PER_STEP = 3.2
 
@@ -41,7 +41,7 @@ def normalized(raw: float) -> float:
 
 def ratings(name: str, raw: ArrayLike, short: bool) -> Floats:
     """The rating of each raw score; NaN stays NaN."""
-    steps = THRESHOLDS[name][: _LONG_AESTHETIC_STEPS if name == "aesthetic" and not short else None]
+    steps = RATING_STEPS[name][: _LONG_AESTHETIC_STEPS if name == "aesthetic" and not short else None]
     scores = np.clip(np.asarray(raw, float), 0, 1)
     met = scores[..., None] <= steps if name.startswith(DRIFT) else scores[..., None] >= steps
     return np.where(np.isnan(scores), np.nan, np.where(met.any(-1), 10 - met.argmax(-1), 1))

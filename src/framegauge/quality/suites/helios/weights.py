@@ -13,8 +13,8 @@ from framegauge.models.weights import PublishedFile, Weights
 log = logging.getLogger(__name__)
 
 
-def _from_helios(place: str, sha256: str, megabytes: int, licence: str) -> PublishedFile:
-    return PublishedFile(place, sha256, megabytes, licence, "BestWishYsh/HeliosBench-Weights", place)
+def _from_helios(relative_path: str, sha256: str, megabytes: int, licence: str) -> PublishedFile:
+    return PublishedFile(relative_path, sha256, megabytes, licence, "BestWishYsh/HeliosBench-Weights", relative_path)
 
 
 CLIP = _from_helios(
@@ -72,8 +72,8 @@ def _given_path(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
     if path := {CLIP: checkpoints.clip, HEAD: checkpoints.aesthetic_head, AMT: checkpoints.amt}.get(file):
         return Path(path)
     if checkpoints.viclip and file in (VICLIP, VOCABULARY):
-        return Path(checkpoints.viclip, Path(file.place).name)
-    return Path(checkpoints.folder, file.place) if checkpoints.folder else None
+        return Path(checkpoints.viclip, Path(file.relative_path).name)
+    return Path(checkpoints.folder, file.relative_path) if checkpoints.folder else None
 
 
 def find(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
@@ -93,7 +93,7 @@ def resolve(checkpoints: Checkpoints, wanted: list[PublishedFile]) -> list[Weigh
             try:
                 paths.append(_download(file))
             except FramegaugeError as error:
-                lacking.append(f"{error} Save {file.url} as DIR/{file.place}")
+                lacking.append(f"{error} Save {file.url} as DIR/{file.relative_path}")
     if lacking:
         raise FramegaugeError(
             "\n  ".join(["Some weights are missing:", *lacking])
@@ -105,7 +105,7 @@ def resolve(checkpoints: Checkpoints, wanted: list[PublishedFile]) -> list[Weigh
 
 
 def _download(file: PublishedFile) -> Path:
-    log.info("Downloading %s (%d MB; licence: %s).", file.place, file.megabytes, file.licence)
+    log.info("Downloading %s (%d MB; licence: %s).", file.relative_path, file.megabytes, file.licence)
     return file.download()
 
 
@@ -130,8 +130,8 @@ def fetch_weights(checkpoints: StrPath | None = None, *, download: bool = True) 
             except FramegaugeError as error:
                 log.warning("%s", error)
             if path and checkpoints:
-                files.write_bytes(Path(checkpoints, file.place), path.read_bytes())
-                path = Path(checkpoints, file.place)
+                files.write_bytes(Path(checkpoints, file.relative_path), path.read_bytes())
+                path = Path(checkpoints, file.relative_path)
         status = "missing" if path is None else "official" if file.identify(path).official else "unofficial"
-        statuses.append(WeightStatus(file.place, status, file.licence, path, file.url))
+        statuses.append(WeightStatus(file.relative_path, status, file.licence, path, file.url))
     return statuses

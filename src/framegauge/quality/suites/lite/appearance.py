@@ -13,7 +13,7 @@ from framegauge.quality.metric import QualityMetric, Setup, Summary, over_time
 from framegauge.quality.suites.helios import frames as sampling
 from framegauge.uncertainty import Floats
 
-DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+LITE_ENCODER = "google/siglip-base-patch16-224"
 
 _GOOD_AND_BAD = (
     ("a sharp photo", "a blurry photo"),
