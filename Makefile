@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/framegauge demo --out demo-output
 
+# The tests' networks are tiny, so a process for each core is faster than threads.
 test: lint
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -m slow

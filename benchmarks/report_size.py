@@ -12,11 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from framegauge import files
-from framegauge.demo.clips import pan
-from framegauge.quality import folder as stored
-from framegauge.quality.catalogue import SCORES
-from framegauge.quality.suites.helios import ratings
+from framegauge.quality import folder as layout
+from framegauge.quality.suites.helios import HELIOS, ratings
 from framegauge.video.views import to_jpeg
 
 MODELS, VIDEOS, LENGTHS = 10, 240, (120, 240, 720, 1440)
@@ -29,11 +26,13 @@ def write_model(folder, strips, random):
         | {"target_frames": LENGTHS[n % 4], "frames": LENGTHS[n % 4], "width": 640, "height": 384, "fps": 24}
         for n in range(VIDEOS)
     ]
-    files.write_json(folder / stored.VIDEOS_FILE, {"videos": videos})
-    for name, steps in ratings.RATING_STEPS.items():
-        score, values = SCORES[name], random.uniform(min(steps), max(steps), VIDEOS)
-        entries = [{"video_name": f"{n}.mp4", score.video_key: value} for n, value in enumerate(values)]
-        files.write_json(folder / score.file_name, {score.average_key: values.mean(), "per_video_results": entries})
+    files.write_json(folder / layout.VIDEOS_FILE, {"videos": videos})
+    for name, (steps, *_) in ratings.RULES.items():
+        score, values = HELIOS.scores[name], random.uniform(min(steps), max(steps), VIDEOS)
+        entries = [{"video_name": f"{n}.mp4", layout.video_key(score): value} for n, value in enumerate(values)]
+        files.write_json(
+            folder / layout.score_file(name), {layout.average_key(score): values.mean(), "per_video_results": entries}
+        )
     for name in CURVES:
         curves = {
             video["video_name"]: {
@@ -42,9 +41,9 @@ def write_model(folder, strips, random):
             }
             for video in videos
         }
-        files.write_json(stored.curves_path(folder, name), {"curves": curves}, indent=None)
+        files.write_json(folder / layout.curves_file(name), {"curves": curves}, indent=None)
     for video in videos:
-        files.write_bytes(stored.filmstrip_path(folder, video["sha256"]), strips[video["id"] % len(strips)])
+        files.write_bytes(folder / layout.filmstrip_file(video["sha256"]), strips[video["id"] % len(strips)])
 
 
 def main():

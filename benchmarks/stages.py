@@ -14,15 +14,15 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from framegauge.engine.asking import AskingMetric
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job
+from framegauge.errors import Failure
 from framegauge.models.runtime import Runtime
-from framegauge.quality import Checkpoints, Judge
-from framegauge.quality.catalogue import SUITES
-from framegauge.quality.diagnostics.watch import Signs
+from framegauge.quality import Checkpoints, suites
+from framegauge.quality.choice import Choice
+from framegauge.quality.diagnostics.watch import Watch
 from framegauge.quality.metric import Setup
-from framegauge.quality.suite import Suite, needed
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
 from framegauge.video.sources import VideoFile, list_videos
 
 WARM_UP_FRAMES = 9
@@ -32,7 +32,7 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path)
     parser.add_argument("--prompts", type=Path, help="without them, the whole command leaves the prompt's metric out")
-    parser.add_argument("--suite", choices=SUITES, default="helios")
+    parser.add_argument("--suite", choices=suites.SUITES, default="helios")
     parser.add_argument("--checkpoints", type=Path)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="float32")
@@ -43,19 +43,20 @@ def parse():
 
 
 def stages(suite):
-    local = [name for name in SUITES[suite] if name != "naturalness"]
-    apart = {name: [name] for name in local} if suite == "helios" else {"appearance": local[:3], "movement": local[3:]}
-    return {"decode": [], "signs": [], **apart, "together": local}
+    """The scores behind each row. A judge is not timed."""
+    local = [metric for metric in suites.named(suite).metrics if not issubclass(metric, AskingMetric)]
+    apart = {metric.name: [score.name for score in metric.described_scores()] for metric in local}
+    return {"decode": [], "diagnostics": [], **apart, "together": [name for names in apart.values() for name in names]}
 
 
 def measure_stage(args):
     videos = [VideoFile.open(path) for path in list_videos(args.videos)]
     names = stages(args.suite)[args.child]
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
-    metrics = [Signs()] if args.child in ("signs", "together") else []
+    metrics = [Watch()] if args.child in ("diagnostics", "together") else []
     if names:
-        suite = Suite(args.suite, names, setup, Checkpoints(args.checkpoints), Judge(), LITE_ENCODER, False)
-        metrics += needed(suite.metrics(names), has_prompt=True)
+        choice = Choice(suites.named(args.suite), names, setup, Checkpoints(args.checkpoints))
+        metrics += dict.fromkeys(choice.metrics(choice.chosen).values())
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()
     jobs = [
@@ -67,7 +68,7 @@ def measure_stage(args):
 
     started = time.perf_counter()
     for _, outcomes in measurer.measure(jobs):
-        if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
+        if failures := [outcome.cause for outcome in outcomes.values() if isinstance(outcome, Failure)]:
             sys.exit(failures[0])
     seconds = time.perf_counter() - started
     print(json.dumps({"seconds": seconds, "gpu": sys.modules["torch"].cuda.max_memory_reserved() if on_gpu else None}))

@@ -70,6 +70,11 @@ def tiny_clip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def other_clip(tmp_path_factory):
+    return networks.write_clip(tmp_path_factory.mktemp("other-clip"), seed=1)
+
+
+@pytest.fixture(scope="session")
 def tiny_qwen(tmp_path_factory):
     return networks.write_qwen(tmp_path_factory.mktemp("qwen"))
 

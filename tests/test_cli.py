@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from framegauge import FramegaugeError, quality
+
 from support.commands import cli, save
 from support.results import clip, reference_folder
 from support.videos import moving, write
@@ -65,27 +67,38 @@ def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monk
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("command", "message"),
     [
-        ("check", "nowhere"),
-        ("report", "nowhere"),
-        ("report", "."),
-        ("compare", "nowhere", "."),
-        ("quality", "rate"),
-        ("quality", "rate", "."),
-        ("quality", "score", "--out", "o"),
-        ("quality", "score", ".", "--out", "o", "--prompts", "nowhere.csv"),
-        ("quality", "throughput"),
-        ("quality", "throughput", "--fps", "nan"),
-        ("grounding", "frames", "--out", "o"),
-        ("grounding", "run", ".", "--out", "o", "--backend", "magic"),
-        ("grounding", "predict", "--out", "p.json", "--backend", "prior"),
-        ("grounding", "predict", ".", "--out", "p.json", "--backend", "openai"),
-        ("grounding", "score", "--annotations", ".", "--predictions", "."),
+        ("check nowhere", "nowhere does not exist"),
+        ("report nowhere", "nowhere is not a folder"),
+        ("report .", "No quality or grounding results in ."),
+        ("compare nowhere .", "nowhere does not exist"),
+        ("quality rate", "Give one results folder"),
+        ("quality rate .", "No quality results in ."),
+        ("quality score --out o", "Give at least one folder of videos"),
+        ("quality score . --out o --prompts nowhere.csv", "Cannot read nowhere.csv"),
+        ("quality score . --out o --metrics semantic", "needs prompts. Give them with --prompts."),
+        ("quality throughput", "either a function to time or --fps"),
+        ("quality throughput --fps nan", "fps must be between"),
+        ("grounding frames --out o", "Give one folder of videos"),
+        ("grounding run . --out o --backend magic", "Unknown back end 'magic'. Choose from: auto, vllm"),
+        (
+            "grounding predict --out p.json --backend prior",
+            "a folder with --video-dir, or chosen frames with --manifest",
+        ),
+        ("grounding predict . --out p.json --backend openai", "needs a server's --url, or OPENAI_API_KEY"),
+        ("grounding score --annotations . --predictions .", "Cannot read .: Is a directory"),
     ],
-    ids=" ".join,
 )
-def test_mistakes_get_a_message_and_exit_2(tmp_path, monkeypatch, command):
+def test_mistakes_get_a_message_and_exit_2(tmp_path, monkeypatch, command, message):
     monkeypatch.chdir(tmp_path)
-    result = cli(*command, code=2)
-    assert "Error: " in result.stderr and result.stdout == ""
+    result = cli(*command.split(), code=2)
+    assert message in result.stderr.partition("Error: ")[2] and result.stdout == ""
+
+
+def test_the_library_names_arguments_and_the_command_flags(model, out):
+    with pytest.raises(FramegaugeError, match=r"give `judge\.url=`"):
+        quality.Scorer(metrics=["naturalness"])
+    assert (
+        "give --judge-url)" in cli("quality", "score", model, "--out", out, "--metrics", "naturalness", code=2).stderr
+    )

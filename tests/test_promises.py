@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from framegauge import grounding, quality
+from framegauge import checks, grounding, quality, report
 from framegauge.grounding.backends import open_chat
 from framegauge.models.chat.messages import Request, Timing
 
@@ -74,3 +74,9 @@ def test_signatures_and_store_keys(tmp_path, checkpoints, tiny_clip, tiny_qwen, 
     released = load(DATA / "releases/ef049da.keys.json")
     assert keys_of_every_metric(tmp_path, checkpoints, tiny_clip, server).items() >= released["records"].items()
     assert keys_of_requests(tiny_qwen) == released["requests"]
+
+
+def test_every_public_class_and_function_has_a_docstring_of_its_own():
+    for module in (quality, grounding, report, checks):
+        for name in module.__all__:
+            assert not (getattr(module, name).__doc__ or name + "(").startswith(name + "("), name

@@ -36,11 +36,6 @@ def servers():
         yield first, second
 
 
-@pytest.fixture(scope="module")
-def other_clip(tmp_path_factory):
-    return networks.write_clip(tmp_path_factory.mktemp("other-clip"), seed=1)
-
-
 def stored(folder):
     """By key, each record's metric and values, and each request's replies."""
     with closing(sqlite3.connect(folder / "framegauge.sqlite")) as database, Store(folder) as store:

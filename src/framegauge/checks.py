@@ -7,20 +7,20 @@ from pathlib import Path
 from framegauge.engine import runner
 from framegauge.engine.metric import Job
 from framegauge.engine.store import Store
-from framegauge.errors import FramegaugeError, counted, listed, require_choice
-from framegauge.files import StrPath
+from framegauge.errors import Failure, FramegaugeError, counted, listed
+from framegauge.files import StrPath, folder_name
 from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate
-from framegauge.models.chat import server as chat_server
 from framegauge.models.weights import cached_model
-from framegauge.quality.catalogue import SUITES
-from framegauge.quality.diagnostics import watch as signs
+from framegauge.quality import suites
+from framegauge.quality.checkpoints import Checkpoints, find
+from framegauge.quality.diagnostics import watch
 from framegauge.quality.inputs.prompts import read_prompts
-from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, model_name, survey
-from framegauge.quality.suite import NO_JUDGE
-from framegauge.quality.suites.helios import weights as helios
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
+from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, survey
+from framegauge.quality.judge import Judge
+from framegauge.quality.metric import Setup
+from framegauge.quality.suite import Suite
 from framegauge.video.sources import list_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
@@ -31,6 +31,8 @@ _ROUNDED_SECONDS = 1.1
 
 @dataclass(frozen=True)
 class VideoCheck:
+    """One video's true length, upright size and rate; or, in `error`, why it cannot be read."""
+
     name: str
     path: str
     frames: int | None = None
@@ -44,6 +46,8 @@ class VideoCheck:
 
 @dataclass(frozen=True)
 class Check:
+    """What `check` found."""
+
     videos: list[VideoCheck]
     warnings: list[str]
     """Those that concern no single video."""
@@ -55,7 +59,7 @@ def check(
     *,
     annotations: StrPath | None = None,
     task: StrPath | None = None,
-    suite: str = "helios",
+    suite: str = suites.DEFAULT.name,
     checkpoints: StrPath | None = None,
     judge_url: str | None = None,
     quick: bool = False,
@@ -66,7 +70,7 @@ def check(
     Every frame is decoded, which finds damage and frozen, repeated or looping stretches. `quick` reads only each
     file's packets and first frame, as the start of every run does.
     """
-    require_choice("suite", suite, SUITES)
+    chosen_suite = suites.named(suite)
     table = read_prompts(Path(prompts)) if prompts else None
     annotated = read_annotations(Path(annotations), load_task(task)) if annotations else None
     warnings = [*(table.warnings if table else ()), *(annotated.warnings if annotated else ())]
@@ -81,14 +85,14 @@ def check(
 
     found = []
     for folder, members in groups.items():
-        inputs = survey(model_name(folder), members, table)
+        inputs = survey(folder_name(folder), members, table)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
         for video in inputs.videos:
             unmatched = [NO_PROMPT] if table and video.prompt is None else []
             clip = annotated.clips.get(video.name) if annotated else None
             found.append((folder, replace(video, warnings=video.warnings + unmatched + _length_warnings(video, clip))))
     if not annotated:
-        warnings += _setup_warnings(suite, checkpoints, judge_url)
+        warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
     return Check(_decoded(found, progress) if not quick else [_scanned(*pair) for pair in found], warnings)
 
 
@@ -109,34 +113,36 @@ def _scanned(folder: Path, video: InputVideo) -> VideoCheck:
 
 
 def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
-    watch = signs.Signs()
-    jobs = {number: Job(video.file, None, (watch.name,)) for number, (_, video) in enumerate(found) if video.file}
+    watcher = watch.Watch()
+    jobs = {number: Job(video.file, None, (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
     results = [_scanned(*pair) for pair in found]
     with Store(None) as store:
-        failures = runner.run(list(jobs.values()), [watch], store, show_progress=progress)
+        measured = runner.run(list(jobs.values()), [watcher], store, show_progress=progress)
         for number, job in jobs.items():
-            if error := failures.get(job.key(watch)):
-                results[number] = replace(results[number], frames=None, error=error)
+            record = measured.outcome(job, watcher)
+            if isinstance(record, Failure):
+                results[number] = replace(results[number], frames=None, error=record.cause)
                 continue
-            record = store.get(job.key(watch))
             info = job.video.info.as_decoded(record.seconds.tolist())
-            warnings = *results[number].warnings, *record.warnings, *(flag["message"] for flag in signs.flags(record))
+            warnings = *results[number].warnings, *record.warnings, *(flag.message for flag in watch.flags(record))
             results[number] = replace(
                 results[number], frames=info.frames, fps=info.fps, duration=info.duration, warnings=warnings
             )
     return results
 
 
-def _setup_warnings(suite: str, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
-    if suite == "lite":
-        return [] if cached_model(LITE_ENCODER) else [f"{LITE_ENCODER} is not here yet, and will be downloaded."]
-    warnings = []
-    if missing := [file.relative_path for file in helios.ALL if not helios.find(helios.Checkpoints(checkpoints), file)]:
+def _setup_warnings(suite: Suite, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
+    setup = Setup(judge=Judge(judge_url))
+    warnings = [
+        f"{name} is not here yet, and will be downloaded." for name in suite.hub_models(setup) if not cached_model(name)
+    ]
+    if missing := [file.relative_path for file in suite.weight_files if not find(Checkpoints(checkpoints), file)]:
         where = f"missing from {checkpoints}" if checkpoints else "not downloaded yet"
         warnings.append(
-            f"{counted(len(missing), 'weights file')} of the helios suite {where}: {listed(missing)}. "
-            "See `framegauge weights`; --suite lite needs none of them."
+            f"{counted(len(missing), 'weights file')} of the {suite.name} suite {where}: {listed(missing)}. "
+            f"See `framegauge weights`. {suite.weights_advice}"
         )
-    if not chat_server.is_configured(judge_url, None):
-        warnings.append(f"{NO_JUDGE}: the helios suite will give no naturalness and no total.")
+    for metric in suite.metrics:
+        if problem := metric.problem(setup):
+            warnings.append(f"{problem}: the {suite.name} suite will give no {metric.name}, nor a total that needs it.")
     return warnings

@@ -1,6 +1,10 @@
-"""Errors whose message is written for the user, and the phrases they share."""
+"""Errors whose message is written for the user, and the phrases they share.
+
+A message names an argument in backticks, as `prompts=` or `suite="lite"`. The command prints that as its flag.
+"""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 
 class FramegaugeError(Exception):
@@ -13,6 +17,21 @@ class VideoError(FramegaugeError):
 
 class StorageError(FramegaugeError):
     """Results cannot be saved, so going on would waste work."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why one item has no result, while the others go on."""
+
+    cause: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(describe(error))
+
+
+# A user's metric may call `sys.exit`, which must not end the run either.
+METRIC_ERRORS = (Exception, SystemExit)
 
 
 def describe(error: BaseException) -> str:

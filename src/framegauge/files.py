@@ -1,19 +1,21 @@
 """Reading users' files with errors that name the place, and writing ours whole or not at all."""
 
-import glob
 import hashlib
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from framegauge import limits
 from framegauge.errors import FramegaugeError, StorageError
 
 StrPath = str | os.PathLike[str]
+Shape = TypeVar("Shape")
 
 FORMAT_VERSION = 1
 # Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
@@ -83,6 +85,24 @@ def expecting(path: Path, kind: str) -> Iterator[None]:
         raise FramegaugeError(f"{path} is not a valid {kind}: {error}.") from error
 
 
+def shaped(path: Path, data: object, shape: type[Shape]) -> Shape:
+    """A file's data as the dataclass that describes it. Keys that it does not name are passed over."""
+    from pydantic import ValidationError
+
+    try:
+        return _validator(shape).validate_python(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise FramegaugeError(f"{path} is damaged: {'/'.join(map(str, first['loc']))}: {first['msg']}.") from error
+
+
+@cache
+def _validator(shape: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(shape)
+
+
 def _not_utf8(path: Path, error: UnicodeDecodeError) -> FramegaugeError:
     line = error.object.count(b"\n", 0, error.start) + 1
     return FramegaugeError(f'{path}, line {line}: not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
@@ -96,6 +116,30 @@ def sha256(path: Path) -> str:
 def digest(value: object) -> str:
     """A stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def code_digest() -> str:
+    """A hash of framegauge itself, so that what one release derived is not taken for another's work."""
+    return digest([sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+
+
+def folder_name(folder: Path) -> str:
+    """Also of `.` and `..`. Links are not followed: a link's name is the one that the user chose."""
+    return Path(os.path.normpath(folder.absolute())).name
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A key that sorts step_500 before step_1000."""
+    return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", name)]
+
+
+def relative_if_possible(path: StrPath, start: StrPath) -> str:
+    """How a file in the folder `start` names another, so that the two can move together."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:  # on two Windows drives
+        return os.path.abspath(path)  # noqa: PTH100
 
 
 @contextmanager
@@ -120,45 +164,32 @@ def write_bytes(path: Path, data: bytes) -> None:
     with saving(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            write_to_disk(partial, data)
             partial.replace(path)
         finally:
             with suppress(OSError):
                 partial.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def write_to_disk(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def encoded(text: str) -> bytes:
     # File names that are not Unicode reach us as lone surrogates.
-    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+    return text.encode("utf-8", "backslashreplace")
+
+
+def encoded_json(data: object, indent: int | None = 2) -> bytes:
+    return encoded(json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, encoded(text))
 
 
 def write_json(path: Path, data: object, indent: int | None = 2) -> None:
-    write_text(path, json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
-
-
-@contextmanager
-def exclusive(folder: Path, stem: str = "") -> Iterator[None]:
-    """Be the only writer of `folder`, or of its files named `stem.*`. The lock dies with the process."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / f".{stem or 'framegauge'}.lock", blocking=False)
-    with saving(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout as error:
-            raise FramegaugeError(
-                f"Another framegauge run is writing to {folder / stem}. Wait for it, or choose another output."
-            ) from error
-    try:
-        with saving(folder):
-            hexadecimal = "[0-9a-f]" * 8
-            pattern = f".{glob.escape(stem)}.*" if stem else "**/.*"
-            for left_by_a_kill in folder.glob(f"{pattern}.{hexadecimal}.partial"):
-                left_by_a_kill.unlink(missing_ok=True)
-        yield
-    finally:
-        lock.release()
+    write_bytes(path, encoded_json(data, indent))

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ Statistic = Callable[[Floats], Floats]
 RESAMPLES = 2000
 SEED = 0
 _CHUNK = 100
+_FEW_ROWS = 400
 _EXACT_UP_TO = 11
 
 
@@ -50,27 +52,34 @@ def interval(rows: Floats, statistic: Statistic) -> Interval | None:
     return float(low), float(high)
 
 
-@lru_cache(maxsize=32)
-def _resamples(count: int) -> list[NDArray[np.uint8]]:
+@lru_cache(maxsize=8)
+def _resamples(count: int) -> list[NDArray[Any]]:
     """How often each row is drawn in each resample, in chunks."""
     random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
     row_starts = count * np.arange(_CHUNK)[:, None]
     draws = (row_starts + random.randint(0, count, (_CHUNK, count), np.int32) for _ in range(RESAMPLES // _CHUNK))
-    return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8) for drawn in draws]
+    # Floats spare every product a conversion, and take eight times the memory.
+    dtype = np.float64 if count <= _FEW_ROWS else np.uint8
+    return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(dtype) for drawn in draws]
 
 
 def mean(values: Sequence[float]) -> float | None:
     return math.fsum(values) / len(values) if values else None
 
 
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    # Sorted, so that the order of the files cannot move the interval.
-    return interval(with_counts(np.sort(values)[:, None]), lambda sums: means(sums)[..., 0])
+def mean_of_rows(rows: Floats) -> float:
+    """For one score's rows, summed exactly."""
+    return math.fsum(rows[:, 0]) / math.fsum(rows[:, 1])
 
 
-def with_counts(values: Floats) -> Floats:
-    """Rows for `means`: the values with NaN as 0, then a 1 for each value present."""
-    return np.hstack([np.nan_to_num(values), np.isfinite(values)])
+def mean_interval(rows: Floats) -> Interval | None:
+    """For one score's rows. They are sorted, so that the order of the files cannot move the interval."""
+    return interval(rows[np.lexsort(rows.T[::-1])], lambda sums: means(sums)[..., 0])
+
+
+def with_counts(values: Floats, weights: Floats | float = 1.0) -> Floats:
+    """Rows for `means`: the weighted values with NaN as 0, then the weight of each value present."""
+    return np.hstack([np.nan_to_num(values) * weights, np.isfinite(values) * weights])
 
 
 def means(sums: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 
@@ -9,9 +10,11 @@ import pytest
 
 from framegauge import FramegaugeError, grounding, quality
 from framegauge.engine.cluster import ATTEMPTS, Cluster
+from framegauge.errors import Failure
 
 from support import videos
 from support.commands import SMALL, cli, json_files, load, start, wait_until
+from support.own import CONTRAST
 from support.server import by_content
 
 os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}
@@ -76,7 +79,7 @@ class TestOnTwoNodes:
                 return [task]
 
         results = dict(Cluster(nodes.address, "cpu").map(Work(), ["poison", "a", "b"], 3))
-        assert results == {"poison": f"its Ray worker was lost {ATTEMPTS} times", "a": ["a"], "b": ["b"]}
+        assert results == {"poison": Failure(f"its Ray worker was lost {ATTEMPTS} times"), "a": ["a"], "b": ["b"]}
         assert (tmp_path / "tries").read_text() == "x" * ATTEMPTS
 
     def test_a_checkpoint_that_workers_cannot_load_stops_the_run(self, nodes, model, out, tmp_path):
@@ -84,6 +87,17 @@ class TestOnTwoNodes:
         options = {"checkpoints": quality.Checkpoints(amt=tmp_path / "amt.pth"), "device": "cpu"}
         with pytest.raises(FramegaugeError, match="Cannot load"):
             quality.Scorer(metrics=["motion_smoothness"], **options).score_folders(model, out, ray=nodes.address)
+
+    def test_a_users_metric_travels_to_the_workers(self, nodes, model, tmp_path, monkeypatch):
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        (tmp_path / "my_divisor.py").write_text("def divisor():\n    return 255\n")
+        lazily = "\n    @cached_property\n    def divisor(self):\n        return my_divisor.divisor()\n"
+        source = "from functools import cached_property\nimport my_divisor\n" + CONTRAST.replace("255", "self.divisor")
+        (tmp_path / "mine.py").write_text(source + lazily)
+        scorer = quality.Scorer(metrics=f"{tmp_path / 'mine.py'}:Contrast", device="cpu")
+        [result] = scorer.score_folders(model, tmp_path / "spread", ray=nodes.address)
+        scorer.score_folders(model, tmp_path / "alone")
+        assert not result.failed and json_files(tmp_path / "spread") == json_files(tmp_path / "alone")
 
     def test_grounding_gives_the_same_files(self, nodes, model, tiny_clip, tiny_qwen, tmp_path):
         settings = {

@@ -27,8 +27,8 @@ class Level(Metric):
     view: object = RGB
     batch_size: int = 4
 
-    def plan(self, frames):
-        return self.tuples(frames)
+    def plan(self, video):
+        return self.tuples(video.frames)
 
     def measure(self, batch):
         self.hook(batch)
@@ -43,15 +43,15 @@ def run(video, *metrics, max_frames=None):
     """By metric name, its record or its failure."""
     job = Job(video, None, tuple(metric.name for metric in metrics), max_frames)
     with Store(None) as store:
-        failures = runner.run([job], metrics, store)
-        return {metric.name: failures.get(job.key(metric)) or store.get(job.key(metric)) for metric in metrics}
+        measured = runner.run([job], metrics, store)
+        return {metric.name: measured.outcome(job, metric) for metric in metrics}
 
 
 def test_values_come_back_in_the_plans_order_with_repeats_measured_once():
     plan, batches = [(7, 9), (0, 19), (3, 3), (7, 9), (2, 1)], []
     record = run(numbered(20), Level(tuples=lambda _: plan, hook=batches.append, batch_size=3))["level"]
     assert record.columns["level"].tolist() == [list(pair) for pair in plan]
-    assert [len(batch) for batch in batches] == [3, 1]
+    assert [len(batch) for batch in batches] == [3, 1] and record.plan == plan
 
 
 def test_a_video_is_decoded_once_and_a_view_built_once(measured):
@@ -89,12 +89,12 @@ def test_one_metrics_failure_stops_no_other():
     records = run(
         numbered(9), Level("net", hook=lambda _: 1 / 0), Level("view", view=Mapped(SourceRgb(), int)), Level()
     )
-    assert "ZeroDivisionError" in records["net"] and "TypeError" in records["view"]
+    assert "ZeroDivisionError" in records["net"].cause and "TypeError" in records["view"].cause
     assert records["level"].columns["level"].ravel().tolist() == list(range(9))
 
 
 def test_nan_is_a_failure():
-    assert "NaN" in run(numbered(3), Level(view=Mapped(SourceRgb(), lambda rgb: rgb * np.nan)))["level"]
+    assert "NaN" in run(numbered(3), Level(view=Mapped(SourceRgb(), lambda rgb: rgb * np.nan)))["level"].cause
 
 
 @pytest.mark.parametrize("fits", [2, 0])
@@ -111,7 +111,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_not_the_picture(fits):
     if fits:
         assert (record.columns["level"].ravel().tolist(), shapes) == (list(range(21)), {(64, 64, 3)})
     else:
-        assert "out of memory" in record
+        assert "out of memory" in record.cause
 
 
 @pytest.mark.parametrize("listed", [7, 15])
@@ -126,4 +126,4 @@ def test_the_plan_is_made_again_when_decoding_disagrees_with_the_scan(listed):
 def test_a_file_that_changes_during_the_run_is_not_stored_under_its_old_hash(tmp_path):
     video = VideoFile.open(write(tmp_path / "a.mp4"))
     write(video.path, moving(seed=1))
-    assert "changed during the run" in run(video, Level())["level"]
+    assert "changed during the run" in run(video, Level())["level"].cause

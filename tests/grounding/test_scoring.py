@@ -117,7 +117,7 @@ def test_odd_truths_are_named(score, action, message):
         ([clip("x", (MOUTH, "1,234", 5))], {"x": {}}, r"a\.json, x, action 1: \"Start\" is '1,234'"),
         ([clip("x", (MOUTH, 1, float("nan")))], {"x": {}}, '"End" is nan'),
         ([clip("x"), clip("x")], {"x": {}}, "x is annotated twice"),
-        ([clip("x", ("Jumping", 1, 2))], {"x": {}}, "--task"),
+        ([clip("x", ("Jumping", 1, 2))], {"x": {}}, "`task=`"),
         ([{"Video Name": "x"}], {"x": {}}, '"Actions" must be a list'),
         ({"x": {}}, [clip("x")], "expected a list of clips"),
         ([clip("x")], {"y": {}}, "No video is in both files"),

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from framegauge import quality
+from framegauge.quality.curves import windows
 from framegauge.quality.suites.helios import frames as sampling
 from framegauge.quality.suites.helios import paper, ratings
 from framegauge.quality.suites.helios import weights as checkpoints
@@ -85,7 +86,7 @@ def test_the_two_real_files_are_recognised_as_official(seeded):
 def test_frame_indices(shared):
     for length, expected in load(shared / "golden/frame-indices.json").items():
         frames = int(length)
-        judged = (sampling.strided(span, 16) for span in (range(frames), *sampling.windows(frames)))
+        judged = (sampling.strided(span, 16) for span in (range(frames), *windows(frames)))
         found = sampling.semantic(frames), *sampling.semantic_windows(frames), *judged
         assert list(map(list, found)) == list(expected.values())
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import pickle
 import socket
 import sqlite3
 import time
@@ -174,3 +175,11 @@ def test_the_rubric_is_part_of_the_signature_and_the_results_say_which(judge, se
         assert len(server.requests) == 6
         assert load(out / "m/naturalness_results.json")["published_rubric"] is True
     assert server.requests[-1]["messages"][0]["content"][-1]["text"] == "Rate these 16 frames.\nOne digit."
+
+
+def test_no_metric_takes_the_key_to_a_worker(checkpoints):
+    scorer = quality.Scorer(
+        checkpoints=checkpoints, judge=quality.Judge(f"http://user:{KEY}@localhost/v1", api_key=KEY)
+    )
+    metrics = scorer._choice.metrics(scorer._choice.chosen)
+    assert len(metrics) == 5 and KEY.encode() not in pickle.dumps(list(metrics.values()))

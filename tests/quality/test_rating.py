@@ -12,7 +12,7 @@ from support.results import GOOD, reference_folder
 scores = st.floats(-0.5, 1.5)
 
 
-@given(st.sampled_from(list(ratings.RATING_STEPS)), scores, scores, st.booleans())
+@given(st.sampled_from(list(ratings.RULES)), scores, scores, st.booleans())
 def test_a_better_score_never_rates_lower(name, a, b, short):
     worse, better = sorted((a, b), reverse=name.startswith("drifting_"))
     assert 1 <= ratings.rating(name, worse, short) <= ratings.rating(name, better, short) <= 10
@@ -20,13 +20,13 @@ def test_a_better_score_never_rates_lower(name, a, b, short):
 
 @given(st.lists(scores, min_size=9, max_size=9), st.booleans())
 def test_resampled_totals_equal_the_reported_one(raw, short):
-    rated = {name: ratings.rating(name, value, short) for name, value in zip(ratings.RATING_STEPS, raw, strict=True)}
+    rated = {name: ratings.rating(name, value, short) for name, value in zip(ratings.RULES, raw, strict=True)}
     assert ratings.totals(np.array(raw), short) == pytest.approx(ratings.total(rated, short), abs=1e-9)
 
 
-@pytest.mark.parametrize("name", ratings.RATING_STEPS)
+@pytest.mark.parametrize("name", ratings.RULES)
 def test_a_score_exactly_on_a_threshold_meets_it(name):
-    assert [ratings.rating(name, step, short=True) for step in ratings.RATING_STEPS[name]] == list(range(10, 1, -1))
+    assert [ratings.rating(name, step, short=True) for step in ratings.RULES[name].steps] == list(range(10, 1, -1))
 
 
 @pytest.mark.parametrize(("fps", "score"), [(0.01, 1), (3.2, 1), (3.21, 2), (9.6, 3), (9.61, 4), (22.4, 7), (500, 10)])

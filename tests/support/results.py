@@ -1,6 +1,7 @@
 """Result folders and annotations in the references' formats."""
 
-from framegauge.quality.catalogue import SCORES
+from framegauge.quality.folder import average_key, score_file, video_key
+from framegauge.quality.suites.helios import HELIOS
 
 from support.commands import save
 
@@ -22,14 +23,16 @@ def reference_folder(folder, values=None, count=4, prompts=None):
     for name, value in (GOOD | (values or {})).items():
         if value is None:
             continue
-        score, each = SCORES[name], [float(v) for v in value] if hasattr(value, "__len__") else [value] * count
+        score, each = HELIOS.scores[name], [float(v) for v in value] if hasattr(value, "__len__") else [value] * count
         entries = [
-            {"id": n, "video_name": f"{n}_{120 * (1 + n % 2)}_ori81.mp4", score.video_key: v}
+            {"id": n, "video_name": f"{n}_{120 * (1 + n % 2)}_ori81.mp4", video_key(score): v}
             | ({"prompt": prompts[n] if prompts else f"Prompt {n}"} if "semantic" in name else {})
             for n, v in enumerate(each, 1)
         ]
-        average = {score.average_key: sum(each) / len(each), "num_videos": len(each)}
-        save(folder / score.file_name, {"metric": score.name_in_file, **average, "per_video_results": entries})
+        average = {average_key(score): sum(each) / len(each), "num_videos": len(each)}
+        save(
+            folder / score_file(name), {"metric": score.reference_key or name, **average, "per_video_results": entries}
+        )
     return folder
 
 

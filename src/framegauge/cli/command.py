@@ -1,7 +1,7 @@
 """What all commands share: two argument forms that Typer lacks, and errors as messages and exit codes."""
 
 import os
-import sys
+import signal
 from typing import Any
 
 import typer
@@ -10,7 +10,18 @@ from typer.core import TyperCommand
 from framegauge.cli import console
 from framegauge.errors import FramegaugeError
 
-SOME_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, as a scheduler sends it, stops a run as Ctrl-C does."""
+
+
+def stop_on_sigterm() -> None:
+    def stop(*_: object) -> None:
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, stop)
 
 
 def group(help_text: str) -> typer.Typer:
@@ -37,10 +48,10 @@ class Command(TyperCommand):
         except (FramegaugeError, OSError) as error:
             console.warn(f"Error: {error}")
             raise typer.Exit(BAD_INPUT) from None
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             console.warn("\nStopped. What was finished is stored: run the same command again to resume.")
-            sys.stdout.flush()
-            os._exit(INTERRUPTED)  # without waiting for threads that are inside a decoder or a request
+            # Without waiting for threads that are inside a decoder or a request.
+            os._exit(TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED)
 
 
 def _expand(args: list[str]) -> list[str]:

@@ -5,6 +5,8 @@ import logging
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TextIO
 
 from framegauge.errors import require_choice
 from framegauge.report import table as tables
@@ -14,8 +16,39 @@ FORMATS = ("table", *tables.FORMATS)
 
 
 class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        warn(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        message = record.getMessage()
+        if message not in self._warned:  # a table and a page may each find the same fault
+            warn(f"Warning: {message}" if record.levelno >= logging.WARNING else message)
+        if record.levelno >= logging.WARNING:
+            self._warned.add(message)
+
+
+class _Forgiving:
+    """Standard error that may be full or closed: losing the log is no reason to lose a run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._stream.flush()
+
+
+def forgive_the_log() -> None:
+    sys.stderr = _Forgiving(sys.stderr or io.StringIO())
 
 
 def set_up() -> None:
@@ -37,8 +70,19 @@ def say(text: str = "") -> None:
 
 
 def warn(text: str) -> None:
-    sys.stdout.flush()
-    print(_plain(text), file=sys.stderr)
+    with suppress(OSError):  # a closed pipe is met again when results are printed, after the files are written
+        sys.stdout.flush()
+    print(_plain(_with_flags(text)), file=sys.stderr)
+
+
+def _with_flags(text: str) -> str:
+    """The library's `judge.url=` is the command's --judge-url, and `suite="lite"` its --suite lite."""
+
+    def flag(match: re.Match[str]) -> str:
+        name = "--" + re.sub(r"[._]", "-", match["name"])
+        return f"{name} {match['value']}" if match["value"] else name
+
+    return re.sub(r'`(?P<name>[a-z_.]+)=(?:"(?P<value>[\w.-]+)"|True)?`', flag, text)
 
 
 def require_format(format_name: str) -> None:
@@ -63,6 +107,11 @@ def _print(table: Table) -> None:
     from rich.table import Table as Grid
     from rich.text import Text
 
+    def text(cell: str | Number) -> Text:
+        if isinstance(cell, str):
+            return Text(_plain(cell))
+        return Text.assemble(cell.text, (f" {cell.interval_text}".rstrip(), "dim"), f" {cell.count_text}".rstrip())
+
     rows: list[Sequence[str | Number]] = [table.columns, *table.rows]
     numeric = [table.is_numeric(column) for column in range(len(table.columns))]
     if table.columns[0] == "model" and len(table.rows) <= 4:  # a few models and many metrics fit better turned
@@ -72,13 +121,6 @@ def _print(table: Table) -> None:
     for name, is_numeric in zip(rows[0], numeric, strict=True):
         grid.add_column(Text(_plain(str(name))), justify="right" if is_numeric else "left")
     for row in rows[1:]:
-        grid.add_row(
-            *(
-                Text.assemble(c.text, (f" {c.interval_text}".rstrip(), "dim"))
-                if isinstance(c, Number)
-                else Text(_plain(c))
-                for c in row
-            )
-        )
+        grid.add_row(*map(text, row))
     # Never squeezed to the terminal's width, which would cut numbers short.
     Console(width=100_000).print(grid)

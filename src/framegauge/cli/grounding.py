@@ -1,9 +1,8 @@
 """framegauge grounding frames | predict | score | run"""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -120,14 +119,29 @@ def predict(
     api_key: options.ApiKey = None,
 ) -> None:
     """Ask a model when each action happens. A second run asks only for what is missing."""
-    given = locals()
     predictions = grounding.predict(
         out,
         manifest=manifest,
         video_dir=_one_folder(folder, video_dir) if folder or video_dir else None,
         annotations=annotations,
         task=task,
-        model=_model(given),
+        model=Model(
+            backend=backend,
+            checkpoint=checkpoint,
+            timestamps=timestamps,
+            max_tokens=max_tokens,
+            url=url,
+            api_key=api_key,
+            send=send,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            device=device,
+            batch_size=batch_size,
+            tensor_parallel=tensor_parallel,
+            gpu_memory=gpu_memory,
+            trust_remote_code=trust_remote_code,
+        ),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
         ray=ray,
         progress=True,
@@ -187,7 +201,6 @@ def run(
     api_key: options.ApiKey = None,
 ) -> None:
     """Choose frames, predict, score and write a report."""
-    given = locals()
     result = grounding.run(
         _one_folder(folder, video_dir),
         out,
@@ -195,16 +208,32 @@ def run(
         task=task,
         sampling=Sampling(mode, smooth, fps, max_frames),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
-        model=_model(given),
+        model=Model(
+            backend=backend,
+            checkpoint=checkpoint,
+            timestamps=timestamps,
+            max_tokens=max_tokens,
+            url=url,
+            api_key=api_key,
+            send=send,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
+            device=device,
+            batch_size=batch_size,
+            tensor_parallel=tensor_parallel,
+            gpu_memory=gpu_memory,
+            trust_remote_code=trust_remote_code,
+        ),
         thresholds=_thresholds(thresholds),
         ray=ray,
         progress=True,
     )
+    report = write_report(out)  # before anything is printed, since the output may be a closed pipe
     _show_predictions(result.predictions)
     if result.scores:
         show_scores(result.scores)
-    if result.predictions.segments:
-        console.say(f"Report: {write_report(out)}")
+    console.say(f"Report: {report}")
     finish(result.predictions.failed)
 
 
@@ -225,11 +254,6 @@ def _show_predictions(predictions: grounding.Predictions) -> None:
         console.say(f"Predictions for {counted(len(predictions.segments), 'video')}: {predictions.path}")
     if predictions.remarks:
         console.say("Replies: " + ", ".join(f"{count} {kind}" for kind, count in predictions.remarks.items()))
-
-
-def _model(arguments: dict[str, Any]) -> Model:
-    """Each of its fields is an option of the same name."""
-    return Model(**{field.name: arguments[field.name] for field in fields(Model)})
 
 
 def _one_folder(argument: Path | None, option: Path | None) -> Path:

@@ -9,7 +9,7 @@ import typer
 
 from framegauge import __version__
 from framegauge.cli import console, grounding, quality, tools
-from framegauge.cli.command import Command, group
+from framegauge.cli.command import Command, group, stop_on_sigterm
 
 app = group("Evaluate video models: the quality of generated video, and finding actions in video.")
 app.add_typer(quality.app, name="quality")
@@ -37,5 +37,7 @@ def main() -> None:
     # Read when torch is imported. Huge pages halve the time that large networks take to load.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     console.set_up()
+    console.forgive_the_log()
+    stop_on_sigterm()
     atexit.register(gc.freeze)  # spares the interpreter a last walk over every object of SciPy and torch
     app(prog_name="framegauge")

@@ -1,9 +1,10 @@
 """framegauge quality score | rate | throughput"""
 
 import importlib
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +14,12 @@ from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, group
 from framegauge.errors import FramegaugeError, describe
-from framegauge.quality import folder as stored
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
-from framegauge.report import quality_tables, write_report
-from framegauge.report.page import REPORT_FILE
+from framegauge.files import folder_name
+from framegauge.quality import rating, suites
+from framegauge.quality.folder import is_model_folder, model_folders, read_model
+from framegauge.quality.metric import DEFAULT_ENCODER
+from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
+from framegauge.report import page, quality_tables, write_report
 
 app = group("Score generated videos (HeliosBench, or the lite suite).")
 
@@ -25,12 +28,17 @@ app = group("Score generated videos (HeliosBench, or the lite suite).")
 def score(
     out: Annotated[Path, Option("--out", "--output_path", help="The results folder.", metavar="DIR")],
     folders: Annotated[
-        list[Path] | None, Argument(help="One folder of videos for each model.", metavar="VIDEO_DIR...")
+        list[str] | None,
+        Argument(help="One folder of videos for each model, which is named after it.", metavar="[NAME=]VIDEO_DIR..."),
     ] = None,
     prompts: options.Prompts = None,
-    suite: options.Suite = "helios",
+    suite: options.Suite = suites.DEFAULT.name,
     metrics: Annotated[
-        str | None, Option(help="Some of the suite's metrics, with commas between.", metavar="NAMES")
+        str | None,
+        Option(
+            help="With commas between: some of the suite's metrics, its name for all, and your own as FILE.py:CLASS.",
+            metavar="NAMES",
+        ),
     ] = None,
     short: Annotated[bool, Option("--short", help="The short protocol: the first 81 frames, and no drift.")] = False,
     checkpoints: options.Checkpoints = None,
@@ -49,7 +57,7 @@ def score(
     retries: options.Retries = quality.Judge.retries,
     encoder: Annotated[
         str, Option(help="The lite suite's dual encoder: a name or a folder.", metavar="NAME")
-    ] = LITE_ENCODER,
+    ] = DEFAULT_ENCODER,
     samples: Annotated[int, Option(help="Frames of each video that the lite suite looks at.")] = 20,
     width: Annotated[int, Option(help="The working width.")] = 640,
     height: Annotated[int, Option(help="The working height.")] = 384,
@@ -58,7 +66,7 @@ def score(
     batch_size: options.BatchSize = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
-    video_dir: Annotated[list[Path] | None, Option("--video_dir", "--video-dir", hidden=True)] = None,
+    video_dir: Annotated[list[str] | None, Option("--video_dir", "--video-dir", hidden=True)] = None,
     clip: Annotated[Path | None, Option("--clip_model_path", hidden=True)] = None,
     head: Annotated[Path | None, Option("--aesthetic_model_path", hidden=True)] = None,
     amt: Annotated[Path | None, Option("--smoothness_model_path", hidden=True)] = None,
@@ -69,25 +77,58 @@ def score(
 
     A second run does only what is new, changed or failed. The judge's key comes from OPENAI_API_KEY.
     """
-    scorer = quality.Scorer(
-        suite,
-        metrics=metrics.replace(",", " ").split() if metrics else None,
-        short=short,
-        checkpoints=quality.Checkpoints(checkpoints, clip, head, amt, viclip),
-        judge=quality.Judge(judge_url, judge_model, judge_prompt, api_key, judge_frames, concurrency, timeout, retries),
-        encoder=encoder,
-        samples=samples,
-        device=device,
-        precision=precision,
-        batch_size=batch_size,
-        width=width,
-        height=height,
-        trust_remote_code=trust_remote_code,
+    judge = quality.Judge(
+        url=judge_url,
+        model=judge_model,
+        rubric_file=judge_prompt,
+        api_key=api_key,
+        frames=judge_frames,
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
     )
-    models = scorer.score_folders([*(folders or ()), *(video_dir or ())], out, prompts, ray=ray, progress=True)
-    console.show(quality_tables.overview(stored.load(out)))
-    console.say(f"Report: {write_report(out)}")
+    with redirect_stdout(sys.stderr):  # whatever a user's metric prints is not our result
+        scorer = quality.Scorer(
+            suite,
+            metrics=_metric_names(metrics or ""),
+            short=short,
+            checkpoints=quality.Checkpoints(checkpoints, clip=clip, aesthetic_head=head, amt=amt, viclip=viclip),
+            judge=judge,
+            encoder=encoder,
+            samples=samples,
+            device=device,
+            precision=precision,
+            batch_size=batch_size,
+            width=width,
+            height=height,
+            trust_remote_code=trust_remote_code,
+        )
+        models = scorer.score_folders(
+            _folders(folders or [], video_dir or [], out), out, prompts, ray=ray, progress=True
+        )
+    # Every file is written before anything is printed, since the output may be a closed pipe.
+    contents = page.read_contents(out)
+    report = page.write_contents(contents)
+    console.show(quality_tables.overview(contents.models))
+    console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
+
+
+def _metric_names(text: str) -> list[str]:
+    """Spaces part names as commas do, except in the path of a file that exists."""
+    names = []
+    for part in map(str.strip, text.split(",")):
+        names += [part] if Path(part.rpartition(":")[0]).expanduser().is_file() else part.split()
+    return names
+
+
+def _folders(arguments: list[str], video_dirs: list[str], out: Path) -> Folders:
+    """With `--video_dir m/ --output_path results/m`, the reference writes in results/m itself."""
+    if not arguments and len(video_dirs) == 1 and video_dirs[0].endswith(("/", os.sep)):
+        holds_models = out.is_dir() and model_folders(out) not in ([], [out])
+        if folder_name(Path(video_dirs[0])) == folder_name(out) and not holds_models:
+            return {OUT_ITSELF: video_dirs[0]}
+    return [*arguments, *video_dirs]
 
 
 @app.command(cls=Command)
@@ -114,8 +155,16 @@ def rate(
         raise FramegaugeError("Give one results folder.")
     if short and is_long:
         raise FramegaugeError("Give --short or --is_long, not both.")
-    protocol = False if is_long else True if short or input_dir else None
-    models = quality.rate(source, short=protocol, score_type=score_type, out=out)
+    # With --input_dir, one model's folder is the reference's script 9, which rates by the short protocol unless told
+    # otherwise. A folder of models is its script 10, which only gathers them.
+    is_one_model = input_dir is not None and is_model_folder(input_dir)
+    by_short = None
+    if is_long:
+        by_short = False
+    elif short or is_one_model:
+        by_short = True
+    only_gathers = input_dir is not None and by_short is None
+    models = rating.rate_folder(source, by_short, score_type, out, only_the_table=only_gathers)
     console.show([quality_tables.models_table(models, score_type)], format_name)
 
 
@@ -133,19 +182,20 @@ def throughput(
     repeats: Annotated[int, Option(help="Timed calls.")] = 3,
 ) -> None:
     """Time a generator, or take its --fps, and give the throughput score."""
-    if model_dir and model_dir.is_dir() and not stored.is_model_folder(model_dir) and stored.model_folders(model_dir):
-        raise FramegaugeError(
-            f"{model_dir} holds several models. Name one, as in {stored.model_folders(model_dir)[0]}."
-        )
+    if model_dir and model_dir.is_dir() and (inside := model_folders(model_dir)) not in ([], [model_dir]):
+        raise FramegaugeError(f"{model_dir} holds several models. Name one, as in {inside[0]}.")
     with redirect_stdout(sys.stderr):  # whatever the user's code prints is not our result
         generate = _imported(function) if function else None
         result = quality.throughput(generate, fps=fps, warmup=warmup, repeats=repeats, model_dir=model_dir)
+    has_scores = model_dir is not None and is_model_folder(model_dir)
+    if model_dir and has_scores:
+        for folder in (model_dir, model_dir.parent):
+            if (folder / REPORT_FILE).exists():
+                write_report(folder)
     measured = f" ({sum(result.frames)} frames in {sum(result.seconds):.2f} s)" if result.frames else ""
     console.say(f"{result.fps:.2f} frames a second{measured}: throughput score {result.score}\n")
-    if model_dir and stored.is_model_folder(model_dir):
-        console.show([quality_tables.models_table(stored.load(model_dir), "rating")])
-        if (model_dir.parent / REPORT_FILE).exists():
-            write_report(model_dir.parent)
+    if model_dir and has_scores:
+        console.show([quality_tables.models_table([read_model(model_dir)], "rating")])
 
 
 def _imported(name: str) -> Callable[[], Any]:
@@ -156,11 +206,19 @@ def _imported(name: str) -> Callable[[], Any]:
     folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), module)
     sys.path.insert(0, str(folder.absolute()))
 
-    def guarded(action: Callable[[], Any]) -> Any:
+    @contextmanager
+    def named_in_errors() -> Iterator[None]:
         try:
-            return action()
+            yield
         except Exception as error:
             raise FramegaugeError(f"{name} failed: {describe(error)}") from error
 
-    function = guarded(lambda: getattr(importlib.import_module(module), attribute))
-    return lambda: guarded(lambda: list(video) if hasattr(video := function(), "__next__") else video)
+    with named_in_errors():
+        function = getattr(importlib.import_module(module), attribute)
+
+    def generate() -> Any:
+        with named_in_errors():
+            video = function()
+            return list(video) if isinstance(video, Iterator) else video
+
+    return generate

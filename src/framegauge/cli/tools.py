@@ -11,11 +11,11 @@ from typer import Argument, Option
 from framegauge import checks, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
-from framegauge.errors import counted, require_choice
+from framegauge.errors import counted
 from framegauge.models.weights import hub_model
-from framegauge.quality.catalogue import SUITES
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
-from framegauge.report import comparison, comparison_tables, grounding_tables, quality_tables, write_report
+from framegauge.quality import suites
+from framegauge.quality.metric import Setup
+from framegauge.report import comparison, comparison_tables, grounding_tables, page, quality_tables
 from framegauge.report.table import Number, Table
 
 
@@ -40,7 +40,7 @@ def check(
     prompts: options.Prompts = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
-    suite: options.Suite = "helios",
+    suite: options.Suite = suites.DEFAULT.name,
     checkpoints: options.Checkpoints = None,
     judge_url: options.JudgeUrl = None,
     quick: Annotated[bool, Option("--quick", help="Read packets only, without decoding every frame.")] = False,
@@ -73,7 +73,8 @@ def check(
                     Number(video.duration, digits=2),
                 ]
             )
-            table.row_notes[video.path] = [f"ERROR: {video.error}"] * bool(video.error) + list(video.warnings)
+            errors = [f"ERROR: {video.error}"] if video.error else []
+            table.row_notes[video.path] = [*errors, *video.warnings]
         console.show([table])
     for warning in result.warnings:
         console.warn(f"Warning: {warning}")
@@ -107,23 +108,25 @@ def report(
     score_type: options.ScoreType = "rating",
 ) -> None:
     """Write one self-contained HTML page, or tables, from stored results."""
-    console.say(f"Report: {write_report(folder, out, score_type=score_type)}")
+    contents = page.read_contents(folder)
+    console.say(f"Report: {page.write_contents(contents, out, score_type)}")
+    if contents.unreadable:
+        raise typer.Exit(SOME_FAILED)
 
 
 def weights(
     checkpoints: options.Checkpoints = None,
-    suite: options.Suite = "helios",
-    download: Annotated[bool, Option(help="Fetch the helios suite's missing files.")] = True,
+    suite: options.Suite = suites.DEFAULT.name,
+    download: Annotated[bool, Option(help="Fetch the suite's missing files.")] = True,
 ) -> None:
     """Download a suite's weights ahead of time, and show each file's hash status and licence."""
-    require_choice("suite", suite, SUITES)
-    if suite == "lite":
-        console.say(f"{LITE_ENCODER} (Apache-2.0): {hub_model(LITE_ENCODER).path}")
+    chosen = suites.named(suite)
+    for name in chosen.hub_models(Setup()):
+        console.say(f"{name} ({chosen.licences.get(name, 'see its model card')}): {hub_model(name).path}")
+    if not (statuses := quality.fetch_weights(checkpoints, download=download, suite=suite)):
         return
-    statuses = quality.fetch_weights(checkpoints, download=download)
-    table = Table(
-        "HeliosBench's weights", ["file", "hash", "licence"], [[s.file, s.status, s.licence] for s in statuses]
-    )
+    table = Table(f"The {suite} suite's weights", ["file", "hash", "licence"])
+    table.rows = [[status.file, status.status, status.licence] for status in statuses]
     if any(status.status == "unofficial" for status in statuses):
         table.notes.append(
             "An unofficial file's hash is not the published one. It can be used, and its scores are marked."
@@ -132,5 +135,5 @@ def weights(
     if missing := [status for status in statuses if status.path is None]:
         for status in missing:
             console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
-        console.warn("Then pass that folder as --checkpoints. `--suite lite` needs none of these files.")
+        console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
         raise typer.Exit(SOME_FAILED)

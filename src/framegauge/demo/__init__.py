@@ -5,7 +5,7 @@ from pathlib import Path
 
 from framegauge import grounding, quality
 from framegauge.demo import clips
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
+from framegauge.quality.metric import DEFAULT_ENCODER
 from framegauge.report import write_report
 
 
@@ -26,7 +26,7 @@ def run_demo(out: Path) -> Demo:
         results / "grounding",
         annotations=annotations,
         task=task,
-        encoder=grounding.Encoder(LITE_ENCODER),
+        encoder=grounding.Encoder(DEFAULT_ENCODER),
         model=grounding.Model("similarity"),
         progress=True,
     )

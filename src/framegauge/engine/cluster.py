@@ -3,16 +3,21 @@
 import importlib.util
 import logging
 import os
+import signal
 import socket
+import sys
+import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
-from framegauge.errors import FramegaugeError, describe, missing_extra
+from framegauge.errors import Failure, FramegaugeError, describe, missing_extra
 from framegauge.models.runtime import wait_for_gpus
 
 log = logging.getLogger(__name__)
@@ -40,11 +45,14 @@ class Cluster:
         if importlib.util.find_spec("ray") is None:
             raise missing_extra("ray")
         if self.device_name not in ("auto", "cpu", "cuda"):
-            raise FramegaugeError("With --ray the device is auto, cpu or cuda. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+            raise FramegaugeError("With `ray=` the device is auto, cpu or cuda. Choose GPUs with CUDA_VISIBLE_DEVICES.")
 
-    def map(self, work: Work, tasks: Iterable[Task], count: int) -> Generator[tuple[Task, Any], None, None]:
-        """Each of `count` tasks with its result, or with a string saying why it failed, as they finish."""
+    def map(
+        self, work: Work, tasks: Iterable[Task], count: int, modules: Collection[ModuleType] = ()
+    ) -> Generator[tuple[Task, Any], None, None]:
+        """Each of `count` tasks with its result or `Failure`, as they finish. The `modules` travel with the work."""
         with self._connected() as ray:
+            _prepare_to_send(ray, work, modules)
             scheduler = _Scheduler(ray, work, self._shares(ray)[:count], tasks)
             try:
                 yield from scheduler.run()
@@ -63,11 +71,14 @@ class Cluster:
         if ray.is_initialized():
             yield ray
             return
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             _knock(self.address)
             ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **options)
         except Exception as error:
             raise FramegaugeError(f"Cannot use Ray at {self.address}: {describe(error)}") from error
+        if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler takes it for a crash, and dumps the stack
         try:
             yield ray
         finally:
@@ -75,9 +86,8 @@ class Cluster:
 
     def _shares(self, ray: Any) -> list[dict[str, int]]:
         """Each worker's resources: its GPUs with an even part of their node's cores, or a whole node without."""
-        nodes = [
-            (int(n["Resources"].get("CPU", 0)), int(n["Resources"].get("GPU", 0))) for n in ray.nodes() if n["Alive"]
-        ]
+        resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = [(int(found.get("CPU", 0)), int(found.get("GPU", 0))) for found in resources]
         shares = []
         if self.device_name == "cuda" or (self.device_name == "auto" and any(gpus for _, gpus in nodes)):
             for cpus, gpus in nodes:
@@ -97,6 +107,28 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
+def _prepare_to_send(ray: Any, work: Work, modules: Collection[ModuleType]) -> None:
+    for module in modules:
+        if module.__name__ in sys.modules:  # any other is sent by value anyway
+            ray.cloudpickle.register_pickle_by_value(module)
+    # Python 3.11's holds a lock, which cannot be sent.
+    ray.util.register_serializer(
+        cached_property, serializer=lambda found: (found.func, found.attrname), deserializer=_rebuild_cached_property
+    )
+    try:
+        ray.cloudpickle.dumps(work)
+    except Exception as error:
+        raise FramegaugeError(
+            f"A metric cannot be sent to Ray's workers ({describe(error)}). Make such objects in its `load`."
+        ) from error
+
+
+def _rebuild_cached_property(parts: tuple[Any, str]) -> Any:
+    rebuilt: Any = cached_property(parts[0])
+    rebuilt.attrname = parts[1]
+    return rebuilt
+
+
 class _Actor:
     def __init__(self, work: Work) -> None:
         self._work = work
@@ -112,7 +144,7 @@ class _Actor:
         try:
             result = self._work(task)
         except Exception as error:
-            result = describe(error)
+            result = Failure.of(error)
         # After a fault, CUDA fails every later call. Raising here has the worker replaced and its task retried.
         wait_for_gpus()
         return result
@@ -150,7 +182,7 @@ class _Scheduler:
                 self._busy[worker.actor.run.remote(worker.task)] = worker
             if not self._running() and (not self._busy or time.monotonic() > self._deadline):
                 while self._has_work():
-                    yield self._queue.popleft()[0], "no Ray worker could be started for it"
+                    yield self._queue.popleft()[0], Failure("no Ray worker could be started for it")
                 return
             for finished in self._ray.wait(list(self._busy), timeout=1)[0]:
                 yield from self._collect(finished)
@@ -183,7 +215,7 @@ class _Scheduler:
             if failed_starts < ATTEMPTS:
                 self._start(worker.share, failed_starts)
             if worker.attempt == ATTEMPTS:
-                yield worker.task, f"its Ray worker was lost {ATTEMPTS} times"
+                yield worker.task, Failure(f"its Ray worker was lost {ATTEMPTS} times")
             elif worker.attempt:
                 self._queue.appendleft((worker.task, worker.attempt + 1))
             return

@@ -1,12 +1,9 @@
 """The part that metrics on a dual encoder share, in both jobs."""
 
-from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Metric
 from framegauge.models.runtime import Runtime
-from framegauge.models.weights import Weights
 from framegauge.video.frame import View
 from framegauge.video.views import Mapped, SourceRgb
 
@@ -17,18 +14,15 @@ if TYPE_CHECKING:
 class EmbeddingMetric(Metric):
     """Embeds single frames, prepared by the model's own image processor on the decoding thread."""
 
-    def __init__(self, encoder: Weights, runtime: Runtime, trust_remote_code: bool) -> None:
-        self._weights, self.runtime, self._trust_remote_code = encoder, runtime, trust_remote_code
+    runtime: Runtime
+    trust_remote_code: bool
+    network: "DualEncoder"
 
-    @cached_property
-    def network(self) -> "DualEncoder":
+    def load(self) -> "DualEncoder":
         from framegauge.models.networks.dual_encoder import DualEncoder
 
-        return DualEncoder(self._weights, self.runtime.device, self._trust_remote_code)
-
-    @property
-    def weights(self) -> Sequence[Weights]:
-        return [self._weights]
+        [encoder] = self.weights
+        return DualEncoder(encoder, self.runtime.device, self.trust_remote_code)
 
     @property
     def settings(self) -> dict[str, Any]:

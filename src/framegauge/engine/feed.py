@@ -8,7 +8,8 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from framegauge.engine.metric import Job, Metric
+from framegauge.engine.metric import Job, Metric, Plan
+from framegauge.errors import METRIC_ERRORS, Failure
 from framegauge.video.frame import Frame, View
 
 _FRAME_OVERHEAD = 1024
@@ -17,17 +18,25 @@ _FRAME_OVERHEAD = 1024
 class Feed:
     """Yields, for each frame, the views that the job's metrics need of it, by metric name.
 
-    A view that cannot be built is yielded as its exception, so that it fails one metric and not the rest.
+    A view that cannot be built is yielded as a `Failure`, so that it fails one metric and not the rest.
     """
 
     def __init__(self, job: Job, metrics: Mapping[str, Metric], frames: int, buffer_bytes: int, builders: int) -> None:
         """Views cost more than decoding, so `builders` more threads make them."""
         self._builders = builders
         self.job = job
-        self.plans = {name: metrics[name].plan(frames) for name in job.metrics}
+        self.plans: dict[str, Plan] = {}
+        self.failures: dict[str, Failure] = {}
+        """Of the metrics that have no plan or view for this video."""
+        self._views: dict[str, View] = {}
+        for name in job.metrics:
+            try:
+                self._views[name] = metrics[name].view
+                self.plans[name] = job.plan(metrics[name], frames)
+            except METRIC_ERRORS as error:
+                self.failures[name] = Failure.of(error)
         self.seconds: list[float] = []
         self.resized_at: int | None = None
-        self._views = {name: metrics[name].view for name in job.metrics}
         self._room = self._capacity = buffer_bytes
         self._buffer: deque[tuple[dict[str, Any], int]] = deque()
         self._changed = threading.Condition()
@@ -84,7 +93,8 @@ class Feed:
         return {name: _attempt(frame, self._views[name]) for name in names}
 
     def _put(self, views: dict[str, Any]) -> bool:
-        size = min(self._capacity, _FRAME_OVERHEAD + sum({id(v): _nbytes(v) for v in views.values()}.values()))
+        distinct = {id(view): view for view in views.values()}
+        size = min(self._capacity, _FRAME_OVERHEAD + sum(map(_nbytes, distinct.values())))
         with self._changed:
             self._changed.wait_for(lambda: self._room >= size or self._closed)
             self._room -= size
@@ -96,8 +106,8 @@ class Feed:
 def _attempt(frame: Frame, view: View) -> Any:
     try:
         return frame.view(view)
-    except Exception as error:
-        return error.with_traceback(None)  # a traceback would keep the frame alive
+    except METRIC_ERRORS as error:
+        return Failure.of(error)
 
 
 def _nbytes(view: Any) -> int:

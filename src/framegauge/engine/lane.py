@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from framegauge.engine.metric import Columns, Metric, Plan
-from framegauge.errors import FramegaugeError, describe
+from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 
 log = logging.getLogger(__name__)
 
@@ -22,39 +22,50 @@ class Lane:
         self._held: dict[int, Any] = {}
         self._ready: list[tuple[Any, ...]] = []
         self._parts: defaultdict[str, list[Any]] = defaultdict(list)
-        self.failure: str | None = None
+        self._failure: Failure | None = None
 
     def offer(self, index: int, view: Any) -> None:
-        if self.failure:
+        if self._failure:
+            return
+        if isinstance(view, Failure):
+            self._fail(view)
             return
         try:
-            if isinstance(view, Exception):
-                raise view
             self._held[index] = view
             while self._waiting and max(self._waiting[0]) <= index:
                 self._gather(self._waiting.popleft())
             while len(self._ready) >= self._batch_sizes[self._metric.name] or (self._ready and not self._waiting):
                 self._measure()
-        except Exception as error:
-            self.failure = describe(error)
-            self._held.clear()
-            self._ready.clear()
+        except METRIC_ERRORS as error:
+            self._fail(Failure.of(error))
 
-    def finish(self, prompt: str | None) -> Columns:
-        if self.failure:
-            raise FramegaugeError(self.failure)
+    def finish(self, prompt: str | None) -> Columns | Failure:
+        if self._failure:
+            return self._failure
         if not self._plan:
             return {}
         row = {indices: number for number, indices in enumerate(self._order)}
         rows = [row[indices] for indices in self._plan]
-        # The only wait for the device: once a video.
-        measured = {
-            name: np.concatenate([_on_host(part) for part in parts])[rows] for name, parts in self._parts.items()
-        }
-        columns = self._metric.finish(measured, prompt)
-        if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in columns.values()):
-            raise FramegaugeError("the network gave NaN or infinity; check its weights, or use --precision float32")
+        try:
+            # The only wait for the device: once a video.
+            measured = {
+                name: np.concatenate([_on_host(part) for part in parts])[rows] for name, parts in self._parts.items()
+            }
+            columns = {name: _on_host(values) for name, values in self._metric.finish(measured, prompt).items()}
+            self._require_finite(columns)
+        except METRIC_ERRORS as error:
+            return Failure.of(error)
         return columns
+
+    def _fail(self, failure: Failure) -> None:
+        self._failure = failure
+        self._held.clear()
+        self._ready.clear()
+
+    def _require_finite(self, columns: Columns) -> None:
+        if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in columns.values()):
+            cure = '; check its weights, or use `precision="float32"`' if self._metric.weights else ""
+            raise FramegaugeError(f"it gave NaN or infinity{cure}")
 
     def _gather(self, indices: tuple[int, ...]) -> None:
         self._ready.append(tuple(self._held[index] for index in indices))
@@ -76,8 +87,10 @@ class Lane:
             return
         del self._ready[: len(batch)]
         for column, part in values.items():
+            if len(part) != len(batch):
+                raise FramegaugeError(f"it gave {len(part)} rows of {column!r} for a batch of {len(batch)}")
             self._parts[column].append(part)
 
 
 def _on_host(part: Any) -> Any:
-    return part.cpu().numpy() if hasattr(part, "cpu") else np.asarray(part)
+    return part.detach().cpu().numpy() if hasattr(part, "cpu") else np.asarray(part)

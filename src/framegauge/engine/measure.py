@@ -11,7 +11,7 @@ import numpy as np
 from framegauge.engine.feed import Feed
 from framegauge.engine.lane import Lane
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
-from framegauge.errors import describe
+from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 from framegauge.models.runtime import cores
 
 _BUFFER_BYTES_PER_CORE = 16 * 2**20
@@ -22,11 +22,17 @@ class Measurer:
     def __init__(self, metrics: Mapping[str, Metric]) -> None:
         self._metrics = metrics
         self._batch_sizes: dict[str, int] = {}
+        self._unloadable: dict[str, Failure] = {}
 
     def load(self) -> None:
         for name, metric in self._metrics.items():
-            _ = metric.network
-            self._batch_sizes[name] = metric.batch_size
+            try:
+                _ = metric.network
+                self._batch_sizes[name] = max(1, metric.batch_size)
+            except FramegaugeError:
+                raise  # weights or a device that the user must put right
+            except METRIC_ERRORS as error:
+                self._unloadable[name] = Failure.of(error)
 
     def measure(
         self, jobs: Iterable[Job], advance: Callable[[int], None] = lambda frames: None
@@ -52,22 +58,28 @@ class Measurer:
 
     def _consume(self, feed: Feed, planned: int, advance: Callable[[int], None], last_try: bool = False) -> Outcomes:
         job = feed.job
-        lanes = {name: Lane(self._metrics[name], plan, self._batch_sizes) for name, plan in feed.plans.items()}
+        failures = feed.failures | {name: self._unloadable[name] for name in job.metrics if name in self._unloadable}
+        lanes = {
+            name: Lane(self._metrics[name], plan, self._batch_sizes)
+            for name, plan in feed.plans.items()
+            if name not in failures
+        }
         seen = 0
         try:
             for index, views in enumerate(feed):
-                for name, view in views.items():
-                    lanes[name].offer(index, view)
+                for name, lane in lanes.items():
+                    if name in views:
+                        lane.offer(index, views[name])
                 advance(1)
                 seen += 1
         except Exception as error:
-            return dict.fromkeys(job.metrics, describe(error))
+            return dict.fromkeys(job.metrics, Failure.of(error))
         finally:
             advance(planned - seen)
 
         if seen != planned:
             if last_try or not seen:
-                return dict.fromkeys(job.metrics, f"{seen} frames decode, where {planned} were expected")
+                return dict.fromkeys(job.metrics, Failure(f"{seen} frames decode, where {planned} were expected"))
             with closing(self._feed(job, seen)) as again:
                 return self._consume(again, seen, lambda frames: None, last_try=True)
 
@@ -76,12 +88,13 @@ class Measurer:
             warnings.append(f"{seen} frames decode, though the file lists {job.frames}")
         if feed.resized_at is not None:
             warnings.append(f"the size changes at frame {feed.resized_at}: all frames are scaled to the first's")
-        outcomes: Outcomes = {}
+        outcomes: Outcomes = dict(failures)
         for name, lane in lanes.items():
-            try:
-                outcomes[name] = Record(np.array(feed.seconds), lane.finish(job.prompt), tuple(warnings))
-            except Exception as error:
-                outcomes[name] = describe(error)
+            columns = lane.finish(job.prompt)
+            if isinstance(columns, Failure):
+                outcomes[name] = columns
+            else:
+                outcomes[name] = Record(np.array(feed.seconds), columns, tuple(warnings))
         return outcomes
 
 

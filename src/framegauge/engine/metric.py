@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import ModuleType
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
 from framegauge import files
+from framegauge.errors import Failure
 from framegauge.models.runtime import Lazy
 from framegauge.models.weights import Weights
 from framegauge.video.frame import View
+from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import Source
 
 Plan = list[tuple[int, ...]]
@@ -28,6 +31,7 @@ class Record:
     columns: Columns
     """One row for each tuple of the plan, unless the metric's `finish` says otherwise."""
     warnings: tuple[str, ...] = ()
+    plan: Plan = field(default_factory=list)
 
     @property
     def frames(self) -> int:
@@ -40,7 +44,12 @@ class Metric(Lazy, ABC):
     name: ClassVar[str]
     revision: ClassVar[int] = 1
     """Raise it when a change to the code changes the values, so that stored ones are measured again."""
-    uses_prompt: ClassVar[bool] = False
+    own_modules: ClassVar[Sequence[ModuleType]] = ()
+    """A user's code behind it, which Ray's workers cannot import, and are sent."""
+
+    @property
+    def uses_prompt(self) -> bool:
+        return False
 
     @property
     def weights(self) -> Sequence[Weights]:
@@ -64,13 +73,17 @@ class Metric(Lazy, ABC):
     def batch_size(self) -> int:
         return 1
 
-    @cached_property
-    def network(self) -> Any:
-        """The runner reads this before the first video, so that a bad checkpoint stops the run at once."""
+    def load(self) -> Any:
+        """Make `network`. It is called before the first video, so that a bad checkpoint stops the run at once."""
         return None
 
+    @cached_property
+    def network(self) -> Any:
+        return self.load()
+
     @abstractmethod
-    def plan(self, frames: int) -> Plan: ...
+    def plan(self, video: VideoInfo) -> Plan:
+        """The tuples of frames to measure, by index."""
 
     @abstractmethod
     def measure(self, batch: Batch) -> Mapping[str, Any]:
@@ -94,11 +107,19 @@ class Job:
     def frames(self) -> int:
         return min(self.video.info.frames, self.max_frames or self.video.info.frames)
 
+    def plan(self, metric: Metric, frames: int) -> Plan:
+        """For this many frames, which in a rare file is not the number that it lists."""
+        plan = [tuple(indices) for indices in metric.plan(replace(self.video.info, frames=frames))]
+        for indices in plan:
+            if not indices or min(indices) < 0 or max(indices) >= frames:
+                raise IndexError(f"its plan asks for the frames {indices}, and the video has 0 to {frames - 1}")
+        return plan
+
     def key(self, metric: Metric) -> str:
         prompt = self.prompt if metric.uses_prompt else None
         cut = self.max_frames if self.frames < self.video.info.frames else None
         return files.digest([self.video.sha256, prompt, cut, metric.signature])
 
 
-Outcomes = dict[str, Record | str]
-"""By metric name: its record, or why it failed."""
+Outcomes = dict[str, Record | Failure]
+"""By metric name."""

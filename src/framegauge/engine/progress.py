@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 _SECONDS_BETWEEN_LINES = 30
@@ -37,9 +37,14 @@ def progress(title: str, total: int, unit: str, shown: bool) -> Iterator[Callabl
             done += count
             if (now := time.monotonic()) - printed > _SECONDS_BETWEEN_LINES and done > 0:
                 left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
-                print(f"{title}: {done:,}/{total:,} {unit}, {left} left", file=sys.stderr)
+                _say(f"{title}: {done:,}/{total:,} {unit}, {left} left")
                 printed = now
 
-        print(f"{title}: 0/{total:,} {unit}", file=sys.stderr)
+        _say(f"{title}: 0/{total:,} {unit}")
         yield advance
-        print(f"{title}: {done:,}/{total:,} {unit} in {time.monotonic() - started:.1f} s", file=sys.stderr)
+        _say(f"{title}: {done:,}/{total:,} {unit} in {time.monotonic() - started:.1f} s")
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):  # a log that cannot be written is no reason to lose a run
+        print(line, file=sys.stderr)

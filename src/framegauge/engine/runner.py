@@ -1,20 +1,43 @@
 """Bringing the store up to date for a list of jobs: measure what it lacks, and store each result at once."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from framegauge.engine.asking import AskingMetric, ChatPool
+from framegauge.engine.asking import Answer, AskingMetric, ChatPool
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
 from framegauge.engine.progress import progress
 from framegauge.engine.store import Store
-from framegauge.errors import StorageError, describe
+from framegauge.errors import Failure, FramegaugeError, StorageError
 from framegauge.models.chat.messages import Reply
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A store after a run. Records are read one at a time, so that memory does not grow with their number."""
+
+    store: Store
+    failures: Mapping[str, Failure]
+    """By the key of each record that is still missing."""
+    new: Set[str] = frozenset()
+    """The keys of the records that this run stored."""
+
+    def is_new(self, job: Job, metric: Metric) -> bool:
+        return job.key(metric) in self.new
+
+    def failure(self, job: Job, metric: Metric) -> Failure | None:
+        return self.failures.get(job.key(metric))
+
+    def outcome(self, job: Job, metric: Metric) -> Record | Failure:
+        if failure := self.failure(job, metric):
+            return failure
+        record = self.store.get(job.key(metric))
+        return replace(record, plan=job.plan(metric, record.frames))
 
 
 def run(
@@ -23,12 +46,11 @@ def run(
     store: Store,
     cluster: Cluster | None = None,
     show_progress: bool = False,
-) -> dict[str, str]:
-    """Returns why each record that is still missing failed, by its key."""
+) -> Measured:
     by_name = {metric.name: metric for metric in metrics}
     todo = _missing(jobs, by_name, store)
     if not todo:
-        return {}
+        return Measured(store, {})
     needed = {name: by_name[name] for job in todo for name in job.metrics}
     measurer = Measurer(needed)
     if cluster is None:
@@ -51,7 +73,7 @@ def run(
                 writer.settle(wait=False)
         with progress("Waiting for replies", len(writer.asked), "videos", show_progress) as advance:
             writer.settle(wait=True, advance=advance)
-    return writer.failures
+    return Measured(store, writer.failures, writer.stored)
 
 
 def _missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store) -> list[Job]:
@@ -72,17 +94,18 @@ class _Writer:
 
     def __init__(self, store: Store, pools: Mapping[str, ChatPool]) -> None:
         self._store, self._pools = store, pools
-        self.asked: dict[str, tuple[Metric, Record, list[Future[Reply]]]] = {}
-        self.failures: dict[str, str] = {}
+        self.asked: dict[str, tuple[Metric, Record, list[Future[Answer]]]] = {}
+        self.failures: dict[str, Failure] = {}
+        self.stored: set[str] = set()
 
-    def take(self, key: str, metric: Metric, outcome: Record | str) -> None:
-        if isinstance(outcome, str):
+    def take(self, key: str, metric: Metric, outcome: Record | Failure) -> None:
+        if isinstance(outcome, Failure):
             self.failures[key] = outcome
         elif pool := self._pools.get(metric.name):
             futures = [pool.submit(request) for request in outcome.columns["request"]]
             self.asked[key] = metric, replace(outcome, columns={}), futures
         else:
-            self._store.put(key, metric.signature, outcome)
+            self._put(key, metric, outcome)
 
     def settle(self, wait: bool, advance: Callable[[int], None] = lambda videos: None) -> None:
         for key, (metric, record, futures) in list(self.asked.items()):
@@ -90,16 +113,26 @@ class _Writer:
                 continue
             del self.asked[key]
             # Every request is waited for, so that no paid reply is lost to a sibling's failure.
-            errors = [error for future in futures if (error := future.exception())]
-            for error in errors:
-                if isinstance(error, StorageError):
-                    raise error
-            if errors:
-                self.failures[key] = describe(errors[0])
+            answers = [future.result() for future in futures]
+            replies = [answer for answer in answers if isinstance(answer, Reply)]
+            if failures := [answer for answer in answers if isinstance(answer, Failure)]:
+                self.failures[key] = failures[0]
             else:
-                texts, models = np.array([(future.result().text, future.result().model) for future in futures], str).T
-                self._store.put(key, metric.signature, replace(record, columns={"reply": texts, "model": models}))
+                columns = {
+                    "reply": np.array([reply.text for reply in replies], str),
+                    "model": np.array([reply.model for reply in replies], str),
+                }
+                self._put(key, metric, replace(record, columns=columns))
             advance(1)
+
+    def _put(self, key: str, metric: Metric, record: Record) -> None:
+        try:
+            self._store.put(key, metric.signature, record)
+            self.stored.add(key)
+        except StorageError:
+            raise
+        except FramegaugeError as error:
+            self.failures[key] = Failure.of(error)
 
 
 @dataclass
@@ -122,7 +155,8 @@ def _distribute(
 ) -> Generator[tuple[Job, Outcomes], None, None]:
     # Longest first, so that no worker is left alone with a long video at the end.
     longest_first = sorted(jobs, key=lambda job: -job.frames)
-    with closing(cluster.map(_MeasureWork(metrics), longest_first, len(jobs))) as results:
+    modules = {module for metric in metrics.values() for module in metric.own_modules}
+    with closing(cluster.map(_MeasureWork(metrics), longest_first, len(jobs), modules)) as results:
         for job, outcomes in results:
             advance(job.frames)
-            yield job, dict.fromkeys(job.metrics, outcomes) if isinstance(outcomes, str) else outcomes
+            yield job, dict.fromkeys(job.metrics, outcomes) if isinstance(outcomes, Failure) else outcomes

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from framegauge import files
+from framegauge import files, locks
 from framegauge.engine.metric import Record
-from framegauge.errors import StorageError
+from framegauge.errors import FramegaugeError, StorageError
 from framegauge.models.chat.messages import Reply
 
 FILE_NAME = "framegauge.sqlite"
@@ -34,8 +34,13 @@ class Store:
         """With no folder, the store lives in memory."""
         self._path = Path(":memory:") if folder is None else folder / FILE_NAME
         self._lock = threading.Lock()
+        address = ":memory:" if folder is None else self._path.absolute().as_uri()
+        if folder is not None and not locks.supports_locks(folder):
+            address += "?nolock=1"
         try:
-            self._connection = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                address, uri=True, timeout=60, isolation_level=None, check_same_thread=False
+            )
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
             if version == 0:
                 self._connection.executescript(_SCHEMA)
@@ -62,7 +67,12 @@ class Store:
 
     def put(self, key: str, signature: Mapping[str, Any], record: Record) -> None:
         arrays: dict[str, Any] = {"_seconds": record.seconds, "_warnings": np.array(record.warnings, str)}
-        arrays.update(record.columns)
+        for name, values in record.columns.items():
+            if values.dtype.hasobject:
+                raise FramegaugeError(f"its column {name!r} holds objects, where numbers are needed")
+            if name in (*arrays, "file", "allow_pickle") or not isinstance(name, str):  # the last two are NumPy's
+                raise FramegaugeError(f"a column cannot be called {name!r}")
+            arrays[name] = values
         blob = io.BytesIO()
         np.savez_compressed(blob, **arrays)
         self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", key, json.dumps(signature), blob.getvalue())

@@ -52,7 +52,7 @@ def read_annotations(path: Path, task: Task) -> Annotations:
     if unknown and not any(found for clip in annotations.clips.values() for found in clip.truth.values()):
         raise FramegaugeError(
             f"{path}: none of its labels ({listed(map(repr, unknown))}) is in the task ({labels}). "
-            "Describe your actions in a file, and pass it as --task."
+            "Describe your actions in a file, and pass it as `task=`."
         )
     for label, names in unknown.items():
         where = listed(dict.fromkeys(names), 3)

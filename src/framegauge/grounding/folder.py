@@ -1,19 +1,27 @@
 """Finding grounding results in a folder, whether framegauge or the reference wrote them."""
 
+import re
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.details import read_details
-from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE, Entry, read_manifest, read_selection
+from framegauge.grounding import details, shapes
+from framegauge.grounding.details import Details
+from framegauge.grounding.manifest import (
+    MANIFEST_FILE,
+    SELECTION_FILE,
+    Entry,
+    SafrCurve,
+    read_manifest,
+    read_selection,
+)
 from framegauge.grounding.scoring import Scores, videos_path
 from framegauge.grounding.segments import pairs, read_segments, tidy
 
-_SIDE_FILES = (".details.json", ".videos.json", MANIFEST_FILE, SELECTION_FILE)
+_SIDE_FILES = (*details.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
 
 
 @dataclass
@@ -23,73 +31,110 @@ class StoredRun:
     path: Path
     scores: Scores | None
     videos: dict[str, Any]
-    details: dict[str, Any] = field(default_factory=dict)
-    manifest: Path | None = None
+    predictions: Path | None = None
+    details: Details = field(default_factory=Details)
+    latest_failures: dict[str, str] = field(default_factory=dict)
+    """Of a later run that gave nothing."""
 
-    def frames(self) -> tuple[dict[str, Entry], dict[str, Any]]:
-        """The chosen frames and SAFR's curves by video name, as far as they are still there."""
-        if self.manifest and self.manifest.is_file():
-            with suppress(FramegaugeError):
-                return read_manifest(self.manifest), read_selection(self.manifest).get("curves", {})
-        return {}, {}
+    @property
+    def warnings(self) -> list[str]:
+        if self.latest_failures:
+            return ["Every video failed in the latest run. What is shown is from an earlier one."]
+        return ["Every video failed, so there are no predictions."] if self.details.failed and not self.videos else []
+
+    def frames(self) -> tuple[dict[str, Entry], dict[str, SafrCurve]]:
+        """By video name, the frames that the answers came from and SAFR's curves, as far as they are still there."""
+        if not (self.predictions and self.details.manifest):
+            return {}, {}
+        manifest = self.predictions.parent / self.details.manifest
+        try:
+            entries, selection = read_manifest(manifest), read_selection(manifest)
+        except FramegaugeError:
+            return {}, {}
+        origins = self.details.origins
+        if origins is None:
+            # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
+            is_unchanged = selection.videos is None and self.details.settings.get("backend") != "prior"
+            return (entries, selection.curves) if is_unchanged else ({}, {})
+        sent = {
+            name: entry
+            for name, entry in entries.items()
+            if name in origins and origins[name].frames and origins[name].frames == details.frames_digest(entry)
+        }
+        curves = {
+            name: curve
+            for name, curve in selection.curves.items()
+            if name in sent and origins[name].curve == details.curve_digest(curve)
+        }
+        return sent, curves
 
 
-def find_runs(path: Path, skip: Collection[Path] = ()) -> list[StoredRun]:
+@dataclass(frozen=True)
+class Runs:
+    """The runs of a folder, and a sentence for each that cannot be read."""
+
+    found: list[StoredRun]
+    unreadable: list[str]
+
+
+def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
     """In one JSON file, or in those of a folder and its subfolders. The reference's users choose the names."""
-    found = [path] if path.is_file() else sorted([*path.glob("*.json"), *path.glob("*/*.json")])
-    runs, unscored, claimed = [], [], set()
-    for file in (
-        file
-        for file in found
-        if not file.name.endswith(_SIDE_FILES) and file.name[0] != "." and file.parent not in skip
-    ):
+    candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json")]
+    scored, unscored, unreadable = [], [], []
+    for file in sorted(candidates, key=lambda file: files.natural_order(str(file))):
+        if file.name.endswith(_SIDE_FILES) or file.name[0] == "." or file.parent in skip:
+            continue
         try:
             data = files.read_json(file)
-        except FramegaugeError:
-            continue  # not one of ours
-        if isinstance(data, dict) and "per_threshold" in data:
-            run, predictions = _scored(file, data)
-            runs.append(run)
-            claimed.add(predictions)
-        elif videos := _as_predictions(data):
-            unscored.append(_with_details(StoredRun(file, None, videos), file, read_details(file)[1]))
-    return runs + [run for run in unscored if run.path.resolve() not in claimed]
+        except FramegaugeError as error:
+            if file == path or _looks_like_a_run(file):
+                unreadable.append(f"A grounding run is left out: {error}")
+            continue
+        try:
+            if isinstance(data, dict) and ("per_threshold" in data or videos_path(file).exists()):
+                scored.append(_scored(file, data))
+            elif run := _unscored(file, data):
+                unscored.append(run)
+        except FramegaugeError as error:
+            unreadable.append(f"A grounding run is left out: {error}")
+    claimed = {run.predictions for run in scored}
+    return Runs(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
 
 
-def _scored(path: Path, data: dict[str, Any]) -> tuple[StoredRun, Path | None]:
+def _looks_like_a_run(file: Path) -> bool:
+    has_side_file = any(file.with_name(file.stem + suffix).exists() for suffix in _SIDE_FILES)
+    return has_side_file or bool(re.search("metric|pred|eval", file.name.lower()))
+
+
+def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
     files.require_known_format(path, data.get("format_version", files.FORMAT_VERSION))
-    with files.expecting(path, "metrics file"):
-        _ = data["summary"]["num_videos"], Scores(data, {}).macro_f1
-    beside = files.read_result(videos_path(path)) if videos_path(path).is_file() else {}
-    if beside.get("scores_sha256") != files.digest(data["per_threshold"]):
-        return StoredRun(path, Scores(data, {}), {}), None
-    predictions = (path.parent / beside["predictions"]).resolve()
+    shapes.require_metrics(path, data)
+    side = videos_path(path)
+    beside = files.read_result(side) if side.is_file() else None
+    if beside is None or beside.get("scores_sha256") != files.digest(data["per_threshold"]):
+        return StoredRun(path, Scores(data, {}), {})
+    known = shapes.checked_videos(side, beside, data["per_threshold"])
+    predictions = (path.parent / known.predictions).resolve()
     run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
-    sha256, details = read_details(predictions)
-    if sha256 in (None, beside["predictions_sha256"]):
-        return _with_details(run, predictions, details), predictions
-    data["notes"].insert(0, f"These scores are out of date: {predictions.name} has changed since. Score it again.")
-    return run, None
-
-
-def _with_details(run: StoredRun, predictions: Path, details: dict[str, Any]) -> StoredRun:
-    run.details = details
-    if details:
-        run.manifest = details["manifest"] and predictions.parent / details["manifest"]
-    elif len(found := [m for depth in range(3) for m in predictions.parent.glob("*/" * depth + MANIFEST_FILE)]) == 1:
-        run.manifest = found[0]
+    sha256, found = details.read_details(predictions)
+    if sha256 not in (None, known.predictions_sha256):
+        stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."
+        data["notes"] = [stale, *data.get("notes", ())]
+        return run
+    run.predictions, run.details, run.latest_failures = predictions, found, details.read_failed_run(predictions)
+    data["notes"] = [*run.warnings, *data.get("notes", ())]
     return run
 
 
-def _as_predictions(data: Any) -> dict[str, Any]:
+def _unscored(path: Path, data: Any) -> StoredRun | None:
     if not isinstance(data, dict) or not all(isinstance(entry, dict) for entry in data.values()):
-        return {}
+        return None
     videos = {}
     for name, entry in data.items():
         answer = entry.get("prediction", entry)
         if not isinstance(answer, dict) or not all(isinstance(value, list) for value in answer.values()):
-            return {}
-        videos[name] = {
-            "prediction": pairs({key: tidy(read_segments(value).segments) for key, value in answer.items()})
-        }
-    return videos
+            return None
+        segments = {key: tidy(read_segments(value).segments) for key, value in answer.items()}
+        videos[name] = {"prediction": pairs(segments)}
+    _, found = details.read_details(path)
+    return StoredRun(path, None, videos, path, found, details.read_failed_run(path)) if videos or found.failed else None

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from framegauge import files
+from framegauge import files, locks
 from framegauge.engine.metric import Record
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.store import Store
-from framegauge.errors import VideoError
+from framegauge.errors import Failure, VideoError
 from framegauge.files import StrPath
 from framegauge.grounding import safr
 from framegauge.grounding.annotations import read_annotations
@@ -33,6 +33,8 @@ _CURVE_POINTS = 240
 
 @dataclass(frozen=True)
 class Selection:
+    """The frames that were chosen, and the manifest that lists them."""
+
     manifest: Path
     indices: dict[str, list[int]]
     """The chosen frames, by video name."""
@@ -62,20 +64,20 @@ def select_frames(
     similarity = Similarity(encoder or Encoder(), actions) if sampling.mode == "safr" else None
     folder = out / sampling.folder_name
 
-    with files.exclusive(folder), Store(out) as store:
+    with locks.exclusive(folder, ["**/*"]), Store(out) as store:
         if similarity:
             failed |= similarity.ensure(videos, store, ray, progress)
         chosen = {name: video for name, video in videos.items() if name not in failed}
         curves: dict[str, Any] = {}
 
-        def extract(name: str) -> dict[str, Any] | str:
+        def extract(name: str) -> dict[str, Any] | Failure:
             record = similarity.record(chosen[name], store) if similarity else None
             if record:
                 curves[name] = _for_display(record, sampling)
             try:
                 entry = _extract(chosen[name], record, sampling, folder / name)
             except VideoError as error:
-                return str(error)
+                return Failure.of(error)
             smooth_w, clip_model = (sampling.smooth, similarity.facts["encoder"]) if similarity else (None, None)
             return {
                 "video_path": str(paths[name]),
@@ -92,32 +94,32 @@ def select_frames(
         ):
             try:
                 for name, entry in zip(chosen, pool.map(extract, chosen), strict=True):
-                    if isinstance(entry, str):
+                    if isinstance(entry, Failure):
                         failed[name] = entry
                     else:
                         manifest[name] = entry
                     advance(1)
             finally:
                 pool.shutdown(cancel_futures=True)
+        causes = {name: failure.cause for name, failure in failed.items()}
         settings = asdict(sampling) | (similarity.facts if similarity else {"smooth": None})
         selection = {
             "settings": settings,
-            "failed": failed,
+            "failed": causes,
+            "videos": {name: chosen[name].sha256 for name in manifest},
             "curves": {name: curves[name] for name in manifest if name in curves},
         }
         files.write_json(folder / SELECTION_FILE, {"format_version": files.FORMAT_VERSION} | selection, indent=None)
         files.write_json(folder / MANIFEST_FILE, manifest)
     indices = {name: [frame["idx"] for frame in entry["frames"]] for name, entry in manifest.items()}
-    return Selection(folder / MANIFEST_FILE, indices, failed)
+    return Selection(folder / MANIFEST_FILE, indices, causes)
 
 
 def _choose(info: VideoInfo, record: Record | None, sampling: Sampling) -> list[int]:
     count = safr.budget(info.duration, sampling.fps, sampling.max_frames)
-    return (
-        safr.relocate(record.columns["cosine"].T, count, sampling.smooth)
-        if record
-        else safr.anchors(info.frames, count)
-    )
+    if record is None:
+        return safr.anchors(info.frames, count)
+    return safr.relocate(record.columns["cosine"].T, count, sampling.smooth)
 
 
 def _extract(video: VideoFile, record: Record | None, sampling: Sampling, folder: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Reading the manifest of chosen frames, whether framegauge or the reference wrote it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -41,10 +41,26 @@ def read_manifest(path: Path) -> dict[str, Entry]:
     return entries
 
 
-def read_selection(manifest: Path) -> dict[str, Any]:
-    """What framegauge keeps beside a manifest; empty for the reference's."""
+@dataclass(frozen=True)
+class SafrCurve:
+    seconds: list[float]
+    values: list[float]
+
+
+@dataclass(frozen=True)
+class SelectionFile:
+    """What framegauge keeps beside a manifest. The reference's has none, and then all is empty."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    curves: dict[str, SafrCurve] = field(default_factory=dict)
+    videos: dict[str, str] | None = None
+    """Each video's hash, where it was recorded."""
+
+
+def read_selection(manifest: Path) -> SelectionFile:
     path = manifest.with_name(SELECTION_FILE)
-    return files.read_result(path) if path.is_file() else {}
+    return files.shaped(path, files.read_result(path), SelectionFile) if path.is_file() else SelectionFile()
 
 
 def _frame_path(folder: Path, written: str) -> Path:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from framegauge import files
+from framegauge import locks
 from framegauge.files import StrPath
-from framegauge.grounding import backends
 from framegauge.grounding.frames import Selection, select_frames
 from framegauge.grounding.prediction import Predictions, Stage
 from framegauge.grounding.scoring import TIOU_THRESHOLDS, Scores, checked_thresholds, score
@@ -18,6 +17,8 @@ METRICS_FILE = "metrics.json"
 
 @dataclass(frozen=True)
 class Run:
+    """What each of the three stages gave."""
+
     selection: Selection | None
     """None for the prior back end, which needs no frames."""
     predictions: Predictions
@@ -43,9 +44,16 @@ def run(
     # Whatever can be refused is refused before the first stage spends any time.
     checked_thresholds(thresholds)
     stage = Stage(
-        out / PREDICTIONS_FILE, video_dir, annotations, task, model, backends.open_chat(model), encoder, ray, progress
+        out=out / PREDICTIONS_FILE,
+        video_dir=video_dir,
+        annotations=annotations,
+        task=task,
+        model=model,
+        encoder=encoder,
+        ray=ray,
+        progress=progress,
     )
-    with files.exclusive(out):
+    with locks.exclusive(out, ["metrics.*", "report.html"]):
         selection = None
         if model.backend != "prior":
             selection = select_frames(

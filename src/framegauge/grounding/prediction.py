@@ -1,22 +1,22 @@
 """Stage 2: a model's segments for each video."""
 
+import glob
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from framegauge import __version__, files
+from framegauge import files, locks
 from framegauge.engine import store as stores
-from framegauge.errors import FramegaugeError, VideoError, counted, listed
+from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.files import StrPath
-from framegauge.grounding import backends, baselines
+from framegauge.grounding import backends, baselines, details
 from framegauge.grounding.annotations import Clip, read_annotations
-from framegauge.grounding.details import details_path
+from framegauge.grounding.details import Details, Origin, RawReply
 from framegauge.grounding.frames import select_frames
-from framegauge.grounding.manifest import Entry, read_manifest, read_selection
+from framegauge.grounding.manifest import Entry, SelectionFile, read_manifest, read_selection
 from framegauge.grounding.replies import UNPARSED, parse_reply
 from framegauge.grounding.segments import Segments, pairs
 from framegauge.grounding.settings import Encoder, Model, Sampling
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Predictions:
+    """The predictions file that was written, and what it holds and lacks."""
+
     path: Path
     segments: dict[str, dict[str, list[list[float]]]] = field(repr=False)
     """As in the file: by video name and action key, [start, end] pairs in seconds."""
@@ -58,7 +60,14 @@ def predict(
     """
     model = model or Model()
     stage = Stage(
-        Path(out), video_dir, annotations, task, model, backends.open_chat(model), encoder or Encoder(), ray, progress
+        out=Path(out),
+        video_dir=video_dir,
+        annotations=annotations,
+        task=task,
+        model=model,
+        encoder=encoder or Encoder(),
+        ray=ray,
+        progress=progress,
     )
     if manifest is None and stage.chat is not None and video_dir is not None:
         log.info("No manifest was given, so frames are chosen uniformly.")
@@ -78,10 +87,12 @@ class Stage:
     annotations: StrPath | None
     task: StrPath | None
     model: Model
-    chat: backends.Chat | None
     encoder: Encoder
     ray: str | None
     progress: bool
+
+    def __post_init__(self) -> None:
+        self.chat = backends.open_chat(self.model)
 
     def run(self, manifest: Path | None) -> Predictions:
         if self.out.is_dir():
@@ -94,52 +105,70 @@ class Stage:
         task = load_task(self.task)
         clips = read_annotations(Path(self.annotations), task).clips if self.annotations else {}
         entries = read_manifest(manifest) if manifest else {}
-        selection = read_selection(manifest) if manifest else {}
+        selection = read_selection(manifest) if manifest else SelectionFile()
         backend = backends.backend_name(self.model)
         self._settings: dict[str, Any] = {"backend": backend, "task_sha256": task.sha256}
-        self._failed: dict[str, str] = dict(selection.get("failed", {}))
-        self._replies: dict[str, Any] = {}
+        self._failed = {name: Failure(cause) for name, cause in selection.failed.items()}
+        self._replies: dict[str, RawReply] = {}
+        self._origins = {} if backend == "prior" else _origins(entries, selection)
         names = list(clips) or [*entries, *self._failed] or list(self._paths(None, entries))
 
-        with files.exclusive(self.out.parent, self.out.stem):
+        with locks.exclusive(self.out.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
             if self.chat is not None:
-                self._settings |= selection.get("settings", {})
+                self._settings |= selection.settings
                 found = self._from_chat(self.chat, {name: entries[name] for name in names if name in entries}, task)
             elif backend == "similarity":
                 found = self._from_similarity(self._paths(names, entries), entries, task, manifest)
             else:
                 found = self._from_prior(names, clips, entries, task)
-            segments = {name: pairs(found[name]) for name in names if name in found}
-            failed = {name: self._failed.get(name, "it is not in the manifest") for name in names if name not in found}
-            remarks = dict(Counter(kind for reply in self._replies.values() for kind in reply["remarks"]).most_common())
-            details = {
-                "format_version": files.FORMAT_VERSION,
-                "framegauge": __version__,
-                "predictions_sha256": files.digest(segments),
-                "manifest": manifest and os.path.relpath(manifest, self.out.parent),
-                "settings": self._settings,
-                "remarks": remarks,
-                "failed": failed,
-                "replies": self._replies,
-            }
-            # A run in which everything failed must not replace a good file.
-            if segments or not self.out.exists():
-                files.write_json(details_path(self.out), details)
-                files.write_json(self.out, segments)
-            else:
-                log.warning("Every video failed, so %s still holds an earlier run's predictions.", self.out)
-        return Predictions(self.out, segments, remarks, failed)
+            return self._write(names, found, manifest)
+
+    def _write(self, names: list[str], found: Mapping[str, Segments], manifest: Path | None) -> Predictions:
+        segments = {name: pairs(found[name]) for name in names if name in found}
+        absent = Failure("it is not in the manifest")
+        failed = {name: self._failed.get(name, absent).cause for name in names if name not in found}
+        remarks = Counter(kind for reply in self._replies.values() for kind in reply.remarks)
+        beside = Details(
+            predictions_sha256=files.digest(segments),
+            manifest=files.relative_if_possible(manifest, self.out.parent) if manifest else None,
+            settings=self._settings,
+            remarks=dict(remarks.most_common()),
+            failed=failed,
+            replies=self._replies,
+            origins={name: origin for name, origin in self._origins.items() if name in segments},
+        )
+        # A run in which everything failed must not replace a good file.
+        if segments or not self.out.exists() or details.read_details(self.out)[0] == files.digest({}):
+            details.write_details(self.out, beside)
+            files.write_json(self.out, segments)
+        else:
+            details.write_failed_run(self.out, beside)
+            log.warning("Every video failed, so %s still holds an earlier run's predictions.", self.out)
+        return Predictions(self.out, segments, beside.remarks, failed)
+
+    def _has_changed(self, name: str) -> bool:
+        """Whether the video that was given is another than the one that its frames were chosen from."""
+        chosen_from = self._origins[name].video
+        path = Path(self.video_dir, name) if self.video_dir else None
+        return bool(chosen_from and path and path.is_file() and files.sha256(path) != chosen_from)
 
     def _paths(self, names: list[str] | None, entries: Mapping[str, Entry]) -> dict[str, Path]:
         if self.video_dir is not None:
             return locate(Path(self.video_dir), names)
         if not entries:
-            raise FramegaugeError("Give the videos: a folder with --video-dir, or chosen frames with --manifest.")
+            raise FramegaugeError("Give the videos: a folder with `video_dir=`, or chosen frames with `manifest=`.")
         return {name: entries[name].video_path for name in names or () if name in entries}
 
     def _from_chat(self, chat: backends.Chat, entries: Mapping[str, Entry], task: Task) -> dict[str, Segments]:
         if not entries:
-            raise FramegaugeError("No frames for these videos. Give their --manifest, or their folder as --video-dir.")
+            raise FramegaugeError(
+                "No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`."
+            )
+        changed = {name for name in entries if self._has_changed(name)}
+        self._failed |= dict.fromkeys(
+            changed, Failure("it has changed since its frames were chosen; choose them again")
+        )
+        entries = {name: entry for name, entry in entries.items() if name not in changed}
         self._settings |= chat.signature | {
             "model": str(self.model.checkpoint),
             "timestamps": backends.timestamps(self.model),
@@ -148,20 +177,15 @@ class Stage:
             answers = backends.ask(chat, self.model, entries, task, store, self.ray, self.progress)
         found = {}
         for name, entry in entries.items():
-            if isinstance(answer := answers[name], str):
+            if isinstance(answer := answers[name], Failure):
                 self._failed[name] = answer
                 continue
             parsed = parse_reply(answer.text, task, entry.duration, cut_off=answer.finish_reason == "length")
             found[name] = parsed.segments
-            self._replies[name] = {
-                "text": answer.text,
-                "finish_reason": answer.finish_reason,
-                "answered_by": answer.model or None,
-                "remarks": parsed.remarks,
-            }
-        if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply["remarks"]]:
-            cut = sum(self._replies[name]["finish_reason"] == "length" for name in unparsed)
-            hint = f" {cut} of them ran into --max-tokens." if cut else ""
+            self._replies[name] = RawReply(answer.text, answer.finish_reason, answer.model or None, parsed.remarks)
+        if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply.remarks]:
+            cut = sum(self._replies[name].finish_reason == "length" for name in unparsed)
+            hint = f" {cut} of them ran into `max_tokens=`." if cut else ""
             log.warning(
                 "Unreadable replies for %s count as empty: %s.%s",
                 counted(len(unparsed), "video"),
@@ -188,6 +212,9 @@ class Stage:
                     record = similarity.record(video, store)
                     duration = video.info.as_decoded(record.seconds.tolist()).duration
                     found[name] = baselines.from_curves(record, duration, task)
+                    # It saw every frame, so the chosen ones describe it as long as they are from this video.
+                    chosen = self._origins.get(name, Origin())
+                    self._origins[name] = chosen if chosen.video == video.sha256 else Origin(video.sha256)
         self._failed |= unreadable | failures
         return found
 
@@ -198,11 +225,22 @@ class Stage:
         durations = {name: entry.duration for name, entry in entries.items()}
         durations |= {name: clip.duration for name, clip in clips.items() if clip.duration}
         unknown = [name for name in names if name not in durations]
-        self._failed = dict.fromkeys(unknown, "its length is unknown; give --video-dir") | self._failed
+        self._failed = dict.fromkeys(unknown, Failure("its length is unknown; give `video_dir=`")) | self._failed
         if unknown and self.video_dir is not None:
             for name, video in zip(unknown, open_all(self._paths(unknown, entries).values()), strict=True):
                 if isinstance(video, VideoError):
-                    self._failed[name] = str(video)
+                    self._failed[name] = Failure.of(video)
                 else:
                     durations[name] = video.info.duration
         return {name: baselines.blind(duration, task) for name, duration in durations.items()}
+
+
+def _origins(entries: Mapping[str, Entry], selection: SelectionFile) -> dict[str, Origin]:
+    return {
+        name: Origin(
+            video=(selection.videos or {}).get(name),
+            frames=details.frames_digest(entry),
+            curve=details.curve_digest(selection.curves.get(name)),
+        )
+        for name, entry in entries.items()
+    }

@@ -1,7 +1,6 @@
 """Stage 3: the reference's scores, with coverage and a video-blind baseline beside them."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +25,8 @@ _MOST_THRESHOLDS = 101
 
 @dataclass(frozen=True)
 class Scores:
+    """The scores of one predictions file."""
+
     data: dict[str, Any] = field(repr=False)
     """The metrics file: the reference's "summary" and "per_threshold", and the keys in docs/files.md."""
     videos: dict[str, Any] = field(repr=False)
@@ -105,8 +106,8 @@ def score(
         },
         "problems": problems,
         "unreadable_segments": len(answers.unreadable),
-        "remarks": details.get("remarks", {}),
-        "settings": details.get("settings", {}),
+        "remarks": details.remarks,
+        "settings": details.settings,
         "format_version": files.FORMAT_VERSION,
         "framegauge": __version__,
     }
@@ -125,7 +126,7 @@ def score(
         beside = {
             "format_version": files.FORMAT_VERSION,
             "scores_sha256": files.digest(data["per_threshold"]),
-            "predictions": os.path.relpath(predictions, Path(out).parent),
+            "predictions": files.relative_if_possible(predictions, Path(out).parent),
             "predictions_sha256": sha256,
             "videos": videos,
         }

@@ -1,6 +1,6 @@
 """The cosine between every frame and each action's text: SAFR's input, and the similarity back end's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,12 @@ from framegauge.engine.cluster import Cluster
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Job, Plan, Record
 from framegauge.engine.store import Store
+from framegauge.errors import Failure
 from framegauge.grounding.settings import SAFR_ENCODER, Encoder
 from framegauge.grounding.task import Task
 from framegauge.models.runtime import Runtime
-from framegauge.models.weights import hub_model
+from framegauge.models.weights import Weights, hub_model
+from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import Pixels
 
@@ -21,9 +23,14 @@ class Similarity(EmbeddingMetric):
     name = "similarity"
 
     def __init__(self, encoder: Encoder, task: Task) -> None:
-        runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
-        super().__init__(hub_model(str(encoder.name or SAFR_ENCODER)), runtime, encoder.trust_remote_code)
+        self.runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
+        self.trust_remote_code = encoder.trust_remote_code
+        self._encoder = hub_model(str(encoder.name or SAFR_ENCODER))
         self._texts = [action.safr_text for action in task.actions]
+
+    @property
+    def weights(self) -> Sequence[Weights]:
+        return [self._encoder]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -39,18 +46,20 @@ class Similarity(EmbeddingMetric):
     def _embedded_texts(self) -> list[Pixels]:
         return [self.network.embed_text(text) for text in self._texts]
 
-    def plan(self, frames: int) -> Plan:
-        return [(index,) for index in range(frames)]
+    def plan(self, video: VideoInfo) -> Plan:
+        return [(index,) for index in range(video.frames)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"cosine": self.network.cosines([image for (image,) in batch], self._embedded_texts)}
 
-    def ensure(self, videos: Mapping[str, VideoFile], store: Store, ray: str | None, progress: bool) -> dict[str, str]:
+    def ensure(
+        self, videos: Mapping[str, VideoFile], store: Store, ray: str | None, progress: bool
+    ) -> dict[str, Failure]:
         """Measure the curves that the store lacks. Returns the failures by video name."""
         jobs = {name: self._job(video) for name, video in videos.items()}
         cluster = Cluster(ray, self.runtime.device_name) if ray else None
-        failures = runner.run(list(jobs.values()), [self], store, cluster, progress)
-        return {name: failures[key] for name, job in jobs.items() if (key := job.key(self)) in failures}
+        measured = runner.run(list(jobs.values()), [self], store, cluster, progress)
+        return {name: failure for name, job in jobs.items() if (failure := measured.failure(job, self))}
 
     def record(self, video: VideoFile, store: Store) -> Record:
         return store.get(self._job(video).key(self))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
 
-from framegauge.errors import FramegaugeError, VideoError, listed
+from framegauge.errors import Failure, FramegaugeError, VideoError, listed
 from framegauge.video.sources import VideoFile, list_videos, open_all
 
 log = logging.getLogger(__name__)
@@ -28,20 +28,19 @@ def locate(folder: Path, names: Iterable[str] | None) -> dict[str, Path]:
     return paths
 
 
-def open_videos(paths: Mapping[str, Path]) -> tuple[dict[str, VideoFile], dict[str, str]]:
+def open_videos(paths: Mapping[str, Path]) -> tuple[dict[str, VideoFile], dict[str, Failure]]:
     """The videos that open, and why each other one does not."""
     videos, failed = {}, {}
     for name, video in zip(paths, open_all(paths.values()), strict=True):
         if isinstance(video, VideoError):
-            failed[name] = str(video)
+            failed[name] = Failure.of(video)
             continue
         videos[name] = video
         for warning in video.info.warnings:
             log.warning("%s: %s.", name, warning)
     if not videos:
-        raise FramegaugeError(
-            f"No video can be read: {listed((f'{paths[n]} ({why})' for n, why in failed.items()), 3)}."
-        )
+        causes = [f"{paths[name]} ({failure.cause})" for name, failure in failed.items()]
+        raise FramegaugeError(f"No video can be read: {listed(causes, 3)}.")
     if failed:
         log.warning("%d of %d videos cannot be read: %s.", len(failed), len(paths), listed(failed, 3))
     return videos, failed

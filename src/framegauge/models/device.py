@@ -22,10 +22,10 @@ class Device:
         target = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
         if target.type == "cuda" and (target.index or 0) >= torch.cuda.device_count():
             raise FramegaugeError(
-                f"There is no {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Try --device cpu."
+                f'There is no {name}: PyTorch sees {torch.cuda.device_count()} GPUs. Try `device="cpu"`.'
             )
         if target.type == "mps" and not torch.backends.mps.is_available():
-            raise FramegaugeError("PyTorch sees no mps device. Try --device cpu.")
+            raise FramegaugeError('PyTorch sees no mps device. Try `device="cpu"`.')
         return cls(target, getattr(torch, precision))
 
     @property

@@ -20,7 +20,7 @@ def loading(weights: Weights) -> Iterator[None]:
     except Exception as error:
         cause = describe(error)
         if "trust_remote_code" in str(error):
-            cause = "it needs to run its own Python code. If you trust it, pass --trust-remote-code."
+            cause = "it needs to run its own Python code. If you trust it, pass `trust_remote_code=True`."
         raise FramegaugeError(f"Cannot load {weights.name}: {cause}") from error
     finally:
         logging.set_verbosity(verbosity)

@@ -29,6 +29,8 @@ class Weights:
 
 @dataclass(frozen=True)
 class PublishedFile:
+    """A weights file that its makers published, with its hash."""
+
     relative_path: str
     """Its path inside a checkpoints folder."""
     sha256: str
@@ -36,6 +38,9 @@ class PublishedFile:
     licence: str
     repository: str
     name_in_repository: str
+    network: str = ""
+    """What it is part of, by which a user can say where it is."""
+    commercial_use: bool = True
 
     def cached(self) -> Path | None:
         from huggingface_hub import try_to_load_from_cache

@@ -1,22 +1,13 @@
-"""A metric's values over time, and when a lasting decline in them begins."""
+"""A metric's values over time: where they are taken, their start and end, and when a lasting decline begins."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from framegauge.quality.suites.helios.frames import WINDOW_SHARE
 from framegauge.uncertainty import Floats
 
-# The smallest fall that counts. For aesthetic it is one rating step, for smoothness two.
-SMALLEST_DECLINE = {
-    "aesthetic": 0.05,
-    "motion_smoothness": 0.02,
-    "prompt_match": 0.04,
-    "image_quality": 0.2,
-    "consistency": 0.15,
-    "flow_smoothness": 0.2,
-}
+WINDOW_SHARE = 0.15
 _FEWEST_POINTS, _MOST_POINTS = 8, 100
 _TIMES_THE_NOISE = 4
 
@@ -33,6 +24,17 @@ class Curve:
         starts = np.arange(points) * len(self.values) // points
         sizes = np.diff(starts, append=len(self.values))
         return Curve(np.add.reduceat(self.seconds, starts) / sizes, np.add.reduceat(self.values, starts) / sizes)
+
+
+def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
+    """The first and last 15% of a video."""
+    length = max(shortest, int(WINDOW_SHARE * frames))
+    return range(length), range(frames - length, frames)
+
+
+def spread(frames: int, count: int) -> list[int]:
+    """Up to `count` frames, evenly from the first to the last."""
+    return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]
 
 
 def decline_onset(curve: Curve, smallest: float) -> float | None:

@@ -1,39 +1,97 @@
-"""What a quality metric adds to the engine's: turning a record into scores."""
+"""All that a metric's author reads. docs/extending.md has examples."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from framegauge.engine.metric import Metric, Record
+from framegauge.engine.metric import Batch, Metric, Plan, Record
+from framegauge.errors import require_choice
 from framegauge.models.runtime import Runtime
-from framegauge.models.weights import Weights
-from framegauge.quality.curves import Curve
-from framegauge.quality.suites.helios import frames as sampling
-from framegauge.uncertainty import Floats
-from framegauge.video.views import WorkingSize
+from framegauge.models.weights import PublishedFile, Weights, hub_model
+from framegauge.quality import own_code
+from framegauge.quality.curves import Curve, windows
+from framegauge.quality.judge import Judge
+from framegauge.video.frame import View
+from framegauge.video.scan import VideoInfo
+from framegauge.video.views import Pixels, SourceRgb, WorkingSize
+
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+
+Better = Literal["higher", "lower"] | None
 
 
 @dataclass(frozen=True)
-class Setup:
-    runtime: Runtime = field(default_factory=Runtime)
-    size: WorkingSize = field(default_factory=WorkingSize)
-    drift: bool = True
-    samples: int = 20
+class Score:
+    """One number that a metric gives for each video. It is stored with the results, which need no code to be read."""
+
+    name: str
+    meaning: str = ""
+    better: Better = "higher"
+    """None where neither way is."""
+    needs_prompt: bool = False
+    has_drift: bool = True
+    smallest_decline: float | None = None
+    """The least fall in its curve that is reported as a lasting decline. None reports none."""
+    scale: float = 1.0
+    """A model's score is this times the mean over its videos, each counted by its summary's `weight`."""
+    companions: tuple[str, ...] = ()
+    """Numbers in a summary's `extra` that are averaged and shown beside the scores."""
+    curve_title: str | None = None
+    """Where the curve shows something other than the score."""
+    reference_key: str | None = None
+    """Its key in a reference's files, where that is not its name."""
+    drift_of: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.better is not None:
+            require_choice(f"better way for {self.name}", self.better, ("higher", "lower"))
+        object.__setattr__(self, "companions", tuple(self.companions))
+
+    @property
+    def drift(self) -> "Score":
+        return Score(
+            name=f"drifting_{self.name}",
+            meaning=f"How far {self.name.replace('_', ' ')} moves from the first to the last 15% of frames",
+            better="lower" if self.better else None,
+            needs_prompt=self.needs_prompt,
+            has_drift=False,
+            smallest_decline=self.smallest_decline,
+            scale=self.scale,
+            drift_of=self.name,
+        )
 
 
 @dataclass(frozen=True)
 class Summary:
-    """One score of one video. None means that the video is too short for it."""
+    """One score of one video, and its value at the start and the end. None means that the video is too short."""
 
     value: float | None = None
     start: float | None = None
     end: float | None = None
     curve: Curve | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+    """More keys for the video's entry in the score's file, and `drift_extra` in its drift's."""
     drift_extra: dict[str, Any] = field(default_factory=dict)
+    weight: float = 1.0
+
+    @classmethod
+    def over_time(cls, record: Record, values: ArrayLike) -> "Summary":
+        """From one value for each tuple of the record's plan, taken to lie at the tuple's middle frame."""
+        at, values = np.array([indices[len(indices) // 2] for indices in record.plan]), np.asarray(values, float)
+        if values.shape != at.shape:
+            raise ValueError(f"expected {len(at)} numbers, one for each tuple of frames, not the shape {values.shape}")
+        since_first = at - at.min()
+        start, end = windows(since_first.max() + 1)
+        return cls(
+            value=float(values.mean()),
+            start=float(values[since_first < start.stop].mean()),
+            end=float(values[since_first >= end.start].mean()),
+            curve=Curve(record.seconds[at], values),
+        )
 
     @property
     def signed_drift(self) -> float | None:
@@ -44,21 +102,62 @@ class Summary:
         return None if self.signed_drift is None else abs(self.signed_drift)
 
 
+@dataclass(frozen=True)
+class Setup:
+    """The run's settings, as `Scorer` was given them."""
+
+    runtime: Runtime = field(default_factory=Runtime)
+    size: WorkingSize = field(default_factory=WorkingSize)
+    drift: bool = True
+    samples: int = 20
+    judge: Judge = field(default_factory=Judge)
+    encoder: str = DEFAULT_ENCODER
+    trust_remote_code: bool = False
+    found_weights: Mapping[PublishedFile, Weights] = field(default_factory=dict)
+
+
 class QualityMetric(Metric):
+    """A function of tuples of frames, which may use the prompt and a network. It keeps no state for a video.
+
+    Give it a `name` and `measure`. By default it sees every frame alone, in RGB at the video's own size, and has one
+    score of its own name: the mean of the column of that name, with a curve and a drift.
+    """
+
+    scores: ClassVar[Sequence[Score]] = ()
+    weight_files: ClassVar[Sequence[PublishedFile]] = ()
+    _source_sha256: ClassVar[str | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if not own_code.is_built_in(cls):
+            # Now, since the file may be edited while this code stays loaded.
+            cls.own_modules, cls._source_sha256 = own_code.identify(cls)
+
+    def __init__(self, setup: Setup | None = None) -> None:
+        self.setup = setup or Setup()
+        self._weights = [self.setup.found_weights[file] for file in self.weight_files]
+        self._weights += [hub_model(name) for name in self.hub_models(self.setup)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Ray's workers ask no judge, so they get no key.
+        return super().__getstate__() | {"setup": replace(self.setup, judge=Judge())}
+
+    @classmethod
+    def described_scores(cls) -> Sequence[Score]:
+        return cls.scores or [Score(cls.name, better=None)]
+
+    @classmethod
+    def hub_models(cls, setup: Setup) -> Sequence[str]:
+        """The transformers models that it needs, by name or folder. They follow `weight_files` in `weights`."""
+        return ()
+
+    @classmethod
+    def problem(cls, setup: Setup) -> str | None:
+        """Why it cannot run with these settings, if it cannot."""
+        return None
+
     @property
-    def facts(self) -> dict[str, Any]:
-        """More keys for its result files."""
-        return {}
-
-    @abstractmethod
-    def summarise(self, record: Record) -> dict[str, Summary]: ...
-
-
-class CheckpointMetric(QualityMetric):
-    """A network from HeliosBench's weight files, at the working size."""
-
-    def __init__(self, setup: Setup, *weights: Weights) -> None:
-        self.setup, self._weights = setup, weights
+    def uses_prompt(self) -> bool:
+        return any(score.needs_prompt for score in self.described_scores())
 
     @property
     def weights(self) -> Sequence[Weights]:
@@ -66,16 +165,60 @@ class CheckpointMetric(QualityMetric):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision}
+        """All of the run's, unless a metric knows that fewer change its values."""
+        return {
+            "size": str(self.setup.size),
+            "precision": self.setup.runtime.precision,
+            "drift": self.setup.drift,
+            "samples": self.setup.samples,
+        }
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        if self._source_sha256 is None:
+            return super().signature
+        # Nobody will raise `revision` in a file of their own.
+        return super().signature | {"source": self._source_sha256, "view": own_code.describe_view(self.view)}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """More keys for its result files."""
+        return {}
+
+    @property
+    def view(self) -> View:
+        return SourceRgb()
+
+    def plan(self, video: VideoInfo) -> Plan:
+        return [(index,) for index in range(video.frames)]
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        """Each score by its name, from stored values alone. It is not called for a video whose plan is empty."""
+        return {name: Summary.over_time(record, values) for name, values in record.columns.items()}
 
 
-def over_time(record: Record, indices: Sequence[int], values: Floats) -> Summary:
-    """The mean of values taken at some frames, and of those in the first and last 15% of them."""
-    at, values = np.asarray(indices), values.astype(float)
-    start, end = sampling.windows(at[-1] - at[0] + 1)
-    return Summary(
-        float(values.mean()),
-        float(values[at - at[0] < start.stop].mean()),
-        float(values[at - at[0] >= end.start].mean()),
-        Curve(record.seconds[at], values),
-    )
+class FrameMetric(QualityMetric):
+    """One number for each frame. It needs a `name` and `value`, and may say its `meaning` and which way is `better`."""
+
+    meaning: ClassVar[str] = ""
+    better: ClassVar[Better] = None
+
+    @classmethod
+    def described_scores(cls) -> Sequence[Score]:
+        return [Score(cls.name, cls.meaning, cls.better)]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def batch_size(self) -> int:
+        return self.setup.runtime.batch_size or 8
+
+    @abstractmethod
+    def value(self, rgb: Pixels) -> float:
+        """From uint8 pixels of the shape (height, width, 3)."""
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        # Each gets a copy, which it may change.
+        return {self.name: np.array([float(self.value(rgb.copy())) for (rgb,) in batch])}

@@ -1,18 +1,53 @@
-"""A model's rated results."""
+"""A model's results."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from framegauge import uncertainty
-from framegauge.errors import listed
-from framegauge.quality import caveats
-from framegauge.quality.catalogue import SCORES
-from framegauge.quality.suites.helios import ratings
+from framegauge.errors import counted, listed
+from framegauge.quality import provenance
+from framegauge.quality.diagnostics.watch import Flag
+from framegauge.quality.metric import Score
+from framegauge.quality.provenance import Difference, Provenance
 from framegauge.uncertainty import Floats, Interval
+
+UNOFFICIAL = "unofficial weights"
+WITH_THROUGHPUT = "total_with_throughput"
+
+
+@dataclass(frozen=True)
+class VideoResult:
+    """What is known of one video. Its size and rate are None if it could not be read, or were not recorded."""
+
+    name: str
+    id: int | str
+    prompt: str | None = None
+    target_frames: int | None = None
+    sha256: str | None = None
+    frames: int | None = None
+    width: int | None = None
+    height: int | None = None
+    fps: float | None = None
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    colours: dict[str, float] = field(default_factory=dict)
+    """Brightness and saturation, and their signed drifts."""
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A mean over `count` videos, with its 95% interval."""
+
+    value: float | None
+    interval: Interval | None
+    count: int
 
 
 @dataclass(frozen=True)
@@ -25,7 +60,7 @@ class MetricResult:
     interval: Interval | None
     """95%, by bootstrap over videos; None under two."""
     rating: int | None
-    """HeliosBench's, from 1 to 10; None for the lite suite."""
+    """On its suite's scale, such as HeliosBench's 1 to 10; None if the suite has none."""
     rating_range: tuple[int, int] | None
     """The lowest and highest rating within the interval."""
     num_videos: int
@@ -34,6 +69,20 @@ class MetricResult:
     """The cause, by video name."""
     data: dict[str, Any] = field(repr=False)
     """The whole of its file."""
+    score: Score = field(default=Score(""), repr=False)
+    """What it means, and which way is better."""
+    provenance: Provenance = field(default=Provenance(), repr=False)
+    signature: str | None = field(default=None, repr=False)
+    """Its settings in one line, to quote beside it."""
+    official_weights: bool | None = field(default=None, repr=False)
+    normalized: Mean | None = field(default=None, repr=False)
+    not_applicable: tuple[str, ...] = field(default=(), repr=False)
+    """The videos that are too short for it."""
+    video_weights: dict[str, float] = field(default_factory=dict, repr=False)
+    """Those that are not 1."""
+    decline_onsets: dict[str, float] = field(default_factory=dict, repr=False)
+    companions: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    """By the companion's name, then by video."""
 
     @property
     def borderline(self) -> bool:
@@ -42,57 +91,68 @@ class MetricResult:
 
 
 @dataclass(frozen=True)
+class TotalResult:
+    """A suite's total. It is None if scores are `missing`, or were measured with settings that `conflict`."""
+
+    name: str
+    value: float | None
+    interval: Interval | None
+    missing: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    of: Callable[[Floats], Floats] | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
 class ModelResult:
+    """One model's scores and totals, with all that a reader must be told about them in `failed` and `notes`."""
+
     name: str
     folder: Path
     short: bool
     metrics: dict[str, MetricResult]
     videos: list[dict[str, Any]] = field(repr=False)
-    """What is known of each video, as in videos.json."""
+    """Each video's entry in videos.json. `by_video` has the same, typed."""
     prompts_without_video: list[int | str] = field(repr=False)
     fps: float | None
     """The generator's throughput, if one was stored."""
+    by_video: dict[str, VideoResult] = field(default_factory=dict, repr=False)
+    totals: dict[str, TotalResult] = field(default_factory=dict, repr=False)
+    throughput_score: int | None = field(default=None, repr=False)
+    warnings: tuple[str, ...] = field(default=(), repr=False)
+    """About its videos and prompts as a whole."""
+    notes: list[str] = field(default_factory=list, repr=False)
+    """What a reader of these numbers must be told."""
+
+    @property
+    def _first_total(self) -> TotalResult:
+        return next(iter(self.totals.values()), TotalResult("", None, None))
 
     @property
     def missing(self) -> list[str]:
         """The scores that the total needs and that are not there."""
-        return [
-            name for name in ratings.weights(self.short) if name not in self.metrics or self.metrics[name].raw is None
-        ]
+        return list(self._first_total.missing)
 
     @property
     def total(self) -> float | None:
-        rated = {name: metric.rating or 0 for name, metric in self.metrics.items()}
-        return None if self.missing else ratings.total(rated, self.short)
-
-    @cached_property
-    def total_interval(self) -> Interval | None:
-        names = list(ratings.weights(self.short))
-        if self.missing or not all(self.metrics[name].per_video for name in names):
-            return None
-        rows = uncertainty.with_counts(matrix(self, names, [video["video_name"] for video in self.videos]))
-        return uncertainty.interval(rows, lambda sums: ratings.totals(uncertainty.means(sums), self.short))
+        return self._first_total.value
 
     @property
-    def throughput_score(self) -> int | None:
-        return None if self.fps is None else ratings.throughput_score(self.fps)
+    def total_interval(self) -> Interval | None:
+        return self._first_total.interval
 
     @property
     def total_with_throughput(self) -> float | None:
-        total, score = self.total, self.throughput_score
-        return None if total is None or score is None else ratings.with_throughput(total, score)
+        return self.totals[WITH_THROUGHPUT].value if WITH_THROUGHPUT in self.totals else None
 
     @property
     def total_with_throughput_interval(self) -> Interval | None:
-        ends, score = self.total_interval, self.throughput_score
-        if ends is None or score is None:
-            return None
-        return ratings.with_throughput(ends[0], score), ratings.with_throughput(ends[1], score)
+        return self.totals[WITH_THROUGHPUT].interval if WITH_THROUGHPUT in self.totals else None
 
     @property
     def official_weights(self) -> bool | None:
         """None if no file says."""
-        known = {metric.data.get("official_weights") for metric in self.metrics.values()} - {None}
+        known = {metric.official_weights for metric in self.metrics.values()} - {None}
         return all(known) if known else None
 
     @property
@@ -102,11 +162,13 @@ class ModelResult:
         for name, metric in self.metrics.items():
             for video, cause in metric.failed.items():
                 causes.setdefault(video, {}).setdefault(cause, []).append(name)
+
+        def with_scores(video: str, cause: str, names: list[str]) -> str:
+            is_of_the_video = video in self.by_video and self.by_video[video].error == cause
+            return cause if is_of_the_video else f"{cause} (in {listed(names, 3)})"
+
         return {
-            video: "; ".join(
-                cause if len(names) == len(self.metrics) else f"{cause} (in {listed(names, 3)})"
-                for cause, names in found.items()
-            )
+            video: "; ".join(with_scores(video, cause, names) for cause, names in found.items())
             for video, found in causes.items()
         }
 
@@ -114,23 +176,113 @@ class ModelResult:
     def declines(self) -> dict[str, dict[str, float]]:
         """By video name and metric, the time in seconds at which a lasting decline begins."""
         found: dict[str, dict[str, float]] = {}
-        for name, metric in self.metrics.items():
-            for entry in metric.data.get("per_video_results", ()):
-                if (onset := entry.get("decline_onset_seconds")) is not None:
-                    found.setdefault(entry["video_name"], {})[SCORES[name].base] = onset
+        for name, drift in self.drifts.items():
+            for video, onset in drift.decline_onsets.items():
+                found.setdefault(video, {})[name] = onset
         return found
 
-    @property
-    def notes(self) -> list[str]:
-        """What a reader of these numbers must be told."""
-        return caveats.notes(self)
+    @cached_property
+    def drifts(self) -> dict[str, MetricResult]:
+        """By the name of the score that each is the drift of."""
+        return {name.replace("drifting_", "", 1): found for name, found in self.metrics.items() if found.score.drift_of}
+
+    def of_suite(self, suite: str) -> dict[str, MetricResult]:
+        """That suite's scores, by the names that it gives them."""
+        return {metric.score.name: metric for metric in self.metrics.values() if metric.provenance.suite == suite}
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        """What holds for all its scores."""
+        seen = [video for video in self.by_video.values() if video.fps is not None]
+        scored, expected = coverage(self)
+        settings = {
+            "protocol": "short" if self.short else "long",
+            "frame rate": sorted({f"{video.fps:.4g}" for video in seen}) or None,
+            "resolution": sorted({f"{video.width}x{video.height}" for video in seen}) or None,
+            "coverage": f"{scored} of {counted(expected, 'video')} scored",
+        }
+        return Provenance(settings, {str(video.id): video.prompt for video in self.by_video.values() if video.prompt})
 
 
-def is_rated(model: ModelResult) -> bool:
-    """Whether it has any HeliosBench score."""
-    return any(name in ratings.RATING_STEPS for name in model.metrics)
+def differences(a: ModelResult, b: ModelResult) -> list[Difference]:
+    """All in which two models were measured differently."""
+
+    def by_score(model: ModelResult) -> dict[str, Provenance]:
+        shared = {name: metric for name, metric in model.metrics.items() if name in a.metrics and name in b.metrics}
+        # A drift is measured with its score.
+        with_their_score = {drift.name for name, drift in model.drifts.items() if name in shared}
+        return {name: metric.provenance for name, metric in shared.items() if name not in with_their_score}
+
+    return provenance.between_scores(by_score(a), by_score(b)) + provenance.differences(a.provenance, b.provenance)
 
 
-def matrix(model: ModelResult, names: list[str], videos: list[str]) -> Floats:
-    """A row for each video and a column for each score, with NaN where there is no value."""
-    return np.array([[model.metrics[name].per_video.get(video, np.nan) for name in names] for video in videos])
+def conflicts(metrics: Iterable[MetricResult]) -> tuple[str, ...]:
+    """The settings in which these scores of one model differ, each with two scores that show it."""
+    found: dict[str, str] = {}
+    for a, b in combinations(metrics, 2):
+        for conflict in provenance.conflicts(a.provenance, b.provenance):
+            found.setdefault(conflict.setting, f"{conflict.setting} ({a.name} and {b.name})")
+    return tuple(found.values())
+
+
+def coverage(model: ModelResult) -> tuple[int, int]:
+    """How many videos have every score that they are long enough for, and how many there are."""
+    metrics = model.metrics.values()
+    if not model.by_video:  # only the means were kept
+        counts = [metric.num_videos for metric in metrics]
+        return min(counts, default=0), max(counts, default=0)
+    whole = set(model.by_video)
+    for metric in metrics:
+        whole &= {*metric.per_video, *metric.not_applicable}
+    return len(whole), len(model.by_video)
+
+
+def rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats:
+    """A row for each video, from whose sums `uncertainty.means` gives each score."""
+    values = np.array([[metric.per_video.get(video, np.nan) for video in videos] for metric in metrics]).T
+    weights = np.array([[metric.video_weights.get(video, 1.0) for video in videos] for metric in metrics]).T
+    return uncertainty.with_counts(values * [metric.score.scale for metric in metrics], weights)
+
+
+def mean_of(metric: MetricResult, videos: Sequence[str]) -> Mean:
+    """Over those of these videos that have the score."""
+    scored = [video for video in videos if video in metric.per_video]
+    return _mean(rows([metric], scored)) if scored else Mean(None, None, 0)
+
+
+def _mean(found: Floats) -> Mean:
+    return Mean(uncertainty.mean_of_rows(found), uncertainty.mean_interval(found), len(found))
+
+
+def companions(model: ModelResult) -> dict[str, Mean]:
+    """The figures shown beside the scores. Drifts here are signed: end minus start."""
+    by_name = {name: dict(found) for metric in model.metrics.values() for name, found in metric.companions.items()}
+    for video in model.by_video.values():
+        for name, value in video.colours.items():
+            by_name.setdefault(name, {})[video.name] = value
+    return {
+        name: _mean(uncertainty.with_counts(np.array(list(found.values()))[:, None]))
+        for name, found in by_name.items()
+        if found
+    }
+
+
+def by_target_length(model: ModelResult) -> dict[int, dict[str, Mean]]:
+    """For each target length in frames, each score."""
+    groups: dict[int, list[str]] = {}
+    for video in model.by_video.values():
+        if video.target_frames:
+            groups.setdefault(video.target_frames, []).append(video.name)
+    return {
+        length: {name: mean_of(metric, groups[length]) for name, metric in model.metrics.items()}
+        for length in sorted(groups)
+    }
+
+
+def shown(metric: MetricResult, score_type: str) -> Mean:
+    """A table's value. A score with no rating or normal form is always raw."""
+    if score_type == "rating" and metric.rating is not None:
+        return Mean(metric.rating, metric.rating_range, metric.num_videos)
+    if score_type == "normalized" and metric.normalized:
+        return metric.normalized
+    return Mean(metric.raw, metric.interval, metric.num_videos)

@@ -2,38 +2,34 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from framegauge import files, limits
+from framegauge import limits, locks
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
-from framegauge.engine.metric import Job, Metric
+from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.store import Store
-from framegauge.errors import VideoError, counted, listed, require_range
+from framegauge.errors import Failure, VideoError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import Runtime
-from framegauge.quality import folder as stored
-from framegauge.quality import summary
-from framegauge.quality.catalogue import DRIFT, SCORES
-from framegauge.quality.diagnostics import watch as signs
+from framegauge.quality import folder, memo, naming, rating, suites
+from framegauge.quality.checkpoints import Checkpoints
+from framegauge.quality.choice import Asked, Choice, Chosen
+from framegauge.quality.diagnostics import watch
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.inputs.prompts import read_prompts
-from framegauge.quality.inputs.survey import ModelInputs, survey_models
-from framegauge.quality.metric import Setup
+from framegauge.quality.inputs.survey import ModelInputs, matched_videos, survey
+from framegauge.quality.judge import Judge
+from framegauge.quality.metric import DEFAULT_ENCODER, QualityMetric, Setup
 from framegauge.quality.results import ModelResult
-from framegauge.quality.suite import Suite, needed
-from framegauge.quality.suites.helios.naturalness import Judge
-from framegauge.quality.suites.helios.weights import Checkpoints
-from framegauge.quality.suites.lite.appearance import LITE_ENCODER
-from framegauge.quality.writer import ModelWriter
+from framegauge.quality.summaries import summarise
+from framegauge.quality.update import ModelRun, Update
 from framegauge.video.sources import FrameArrays, Source, VideoFile
 from framegauge.video.views import WorkingSize
 
 log = logging.getLogger(__name__)
-
-SHORT_FRAMES = 81
 
 
 class Scorer:
@@ -41,7 +37,8 @@ class Scorer:
 
     Args:
         suite: "helios", or "lite", which needs one small model and no key.
-        metrics: Some of the suite's metrics. Each brings its drift.
+        metrics: Some of the suite's metrics by name, or all by the suite's name; and your own, as classes or as
+            "file.py:Class". Each brings its drift.
         short: The short protocol: no drift, and the first 81 frames only.
         checkpoints: A folder in the reference's layout. Without it, weights come from Hugging Face.
         judge: The model for naturalness. Without it, OpenAI's is used if OPENAI_API_KEY is set.
@@ -50,19 +47,19 @@ class Scorer:
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         precision: "float32", or "float16" for the matrix work.
         batch_size: Overrides every metric's own. It does not change scores.
-        width, height: HeliosBench's working size.
+        width, height: The working size.
         trust_remote_code: Let the encoder run Python code from its repository.
     """
 
     def __init__(
         self,
-        suite: str = "helios",
+        suite: str = suites.DEFAULT.name,
         *,
-        metrics: Sequence[str] | None = None,
+        metrics: Asked | Sequence[Asked] | None = None,
         short: bool = False,
         checkpoints: StrPath | Checkpoints | None = None,
         judge: Judge | None = None,
-        encoder: StrPath = LITE_ENCODER,
+        encoder: StrPath = DEFAULT_ENCODER,
         samples: int = 20,
         device: str = "auto",
         precision: str = "float32",
@@ -74,12 +71,20 @@ class Scorer:
         require_range("The number of samples", samples, 2, limits.FRAMES)
         require_range("The width", width, 16, limits.FRAME_SIDE)
         require_range("The height", height, 16, limits.FRAME_SIDE)
-        self._setup = Setup(Runtime(str(device), precision, batch_size), WorkingSize(width, height), not short, samples)
-        self._max_frames = SHORT_FRAMES if short else None
+        self._suite, self._short = suites.named(suite, short), short
+        self._setup = Setup(
+            runtime=Runtime(str(device), precision, batch_size),
+            size=WorkingSize(width, height),
+            drift=self._suite.drift,
+            samples=samples,
+            judge=judge or Judge(),
+            encoder=str(encoder),
+            trust_remote_code=trust_remote_code,
+        )
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
-        asked = [metrics] if isinstance(metrics, str) else metrics
-        self._suite = Suite(suite, asked, self._setup, checkpoints, judge or Judge(), str(encoder), trust_remote_code)
+        asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
+        self._choice = Choice(self._suite, asked, self._setup, checkpoints)
 
     def score(self, video: Any, prompt: str | None = None, *, fps: float = 24) -> dict[str, float | None]:
         """Raw scores by name, None where the video is too short for one. Nothing is stored, and a failure raises.
@@ -95,29 +100,34 @@ class Scorer:
             source: Source = VideoFile.open(Path(video)) if is_path else FrameArrays(video, fps)
         except VideoError as error:
             raise VideoError(f"{label}: {error}.") from error
-        by_score = self._suite.metrics(self._suite.names(prompt is not None))
-        metrics = [*needed(by_score, True), watch := signs.Signs()]
-        job = self._job(source, prompt and prompt.strip(), metrics)
+        metrics = self._choice.metrics(self._choice.possible(has_prompts=prompt is not None))
+        watcher = watch.Watch()
+        job = self._job(source, prompt and prompt.strip(), metrics, [watcher])
         with Store(None) as store:
-            if failures := runner.run([job], metrics, store):
-                causes = [
-                    f"{metric.name}: {failures[key]}" for metric in metrics if (key := job.key(metric)) in failures
-                ]
-                raise VideoError(f"{label} failed in {'; '.join(causes)}.")
-            summaries = {name: metric.summarise(store.get(job.key(metric)))[name] for name, metric in by_score.items()}
-            record = store.get(job.key(watch))
-        for warning in (*source.info.warnings, *record.warnings, *(flag["message"] for flag in signs.flags(record))):
-            log.warning("%s: %s.", label, warning)
-        drifts = {
-            DRIFT + name: found.drift
-            for name, found in summaries.items()
-            if self._setup.drift and DRIFT + name in SCORES
-        }
-        return {name: found.value for name, found in summaries.items()} | drifts
+            measured = runner.run([job], [*metrics.values(), watcher], store)
+            record = measured.outcome(job, watcher)
+            summaries = {
+                chosen.score: summarise(metric, measured.outcome(job, metric), [chosen.score.name])[chosen.score.name]
+                for chosen, metric in metrics.items()
+            }
+        scores, drifts, causes = {}, {}, []
+        for score, summary in summaries.items():
+            if isinstance(summary, Failure):
+                causes.append(f"{score.name}: {summary.cause}")
+                continue
+            scores[score.name] = summary.value
+            if self._suite.drift and score.has_drift:
+                drifts[score.drift.name] = summary.drift
+        if causes:
+            raise VideoError(f"{label} failed in {'; '.join(causes)}.")
+        if isinstance(record, Record):
+            for warning in (*source.info.warnings, *record.warnings, *(flag.message for flag in watch.flags(record))):
+                log.warning("%s: %s.", label, warning)
+        return scores | drifts
 
     def score_folders(
         self,
-        folders: StrPath | Sequence[StrPath],
+        folders: naming.Folders,
         out: StrPath,
         prompts: StrPath | None = None,
         *,
@@ -126,46 +136,65 @@ class Scorer:
     ) -> list[ModelResult]:
         """Score one folder of videos for each model, and write the results under `out`.
 
+        A model is named after its folder, unless it is given as "NAME=DIR" or in a dict from names to folders.
         What `out` already holds is not measured again. A video that fails is named in the result's `failed`, and
         does not stop the others. `ray` is "local" or a cluster's address.
         """
         out = Path(out)
-        stored.require_root(out)
         cluster = Cluster(ray, self._setup.runtime.device_name) if ray else None
-        names = self._suite.names(prompts is not None)
-        models = _survey([folders] if isinstance(folders, str | os.PathLike) else folders, prompts, names, self._suite)
-        by_score = self._suite.metrics(names)
-        extras = [signs.Signs(), Filmstrip()]
-        jobs = {
-            (model.name, video.name): self._job(video.file, video.prompt, needed(by_score, bool(video.prompt)) + extras)
-            for model in models
-            for video in model.videos
-            if video.file
-        }
-        with files.exclusive(out), Store(out) as store:
-            failures = runner.run(list(jobs.values()), needed(by_score, True) + extras, store, cluster, progress)
-            for model in models:
-                its_jobs = {video.name: jobs[model.name, video.name] for video in model.videos if video.file}
-                ModelWriter(out / model.name, model, its_jobs, store, failures, self._setup).write(by_score)
-            written = {result.name: result for result in summary.refresh(out)}
-        return [written[model.name] for model in models]
+        chosen = self._choice.possible(has_prompts=prompts is not None)
+        table = read_prompts(Path(prompts)) if prompts is not None else None
+        named = naming.name_models(folders, out)
+        paths = [matched_videos(model.videos, table) for model in named]
+        if lost := [other.score.name for other in self._choice.chosen if other not in chosen]:
+            log.warning("Without `prompts=`, %s is left out.", listed(lost))
+        for warning in table.warnings if table else ():
+            log.warning("%s", warning)
 
-    def _job(self, video: Source, prompt: str | None, metrics: Sequence[Metric]) -> Job:
-        return Job(video, prompt, tuple(metric.name for metric in metrics), self._max_frames)
+        runs = []
+        for model, its_paths in zip(named, paths, strict=True):
+            last_run = memo.recall(model.results)
+            inputs = survey(model.name, its_paths, table, last_run.scans)
+            is_same = naming.is_same_model(model, {video.file.sha256 for video in inputs.videos if video.file})
+            _announce(inputs)
+            runs.append(ModelRun(model, inputs, {}, last_run, replaces_another=not is_same))
+
+        metrics = self._choice.metrics(chosen)
+        extras = [watch.Watch(), Filmstrip()]
+        for run in runs:
+            for video in run.inputs.videos:
+                if video.file:
+                    run.jobs[video.name] = self._job(video.file, video.prompt, metrics, extras)
+        jobs = [job for run in runs for job in run.jobs.values()]
+        with locks.exclusive(out, (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)), Store(out) as store:
+            measured = runner.run(jobs, [*metrics.values(), *extras], store, cluster, progress)
+            models = [Update(run, metrics, measured, self._short).apply() for run in runs]
+            if named[0].results != out:
+                rating.refresh_table(out)
+        for run, result in zip(runs, models, strict=True):
+            _announce_findings(run.inputs, result)
+        return models
+
+    def _job(
+        self, video: Source, prompt: str | None, metrics: Mapping[Chosen, QualityMetric], extras: Sequence[Metric]
+    ) -> Job:
+        possible = [metric for chosen, metric in metrics.items() if prompt or not chosen.score.needs_prompt]
+        names = dict.fromkeys(metric.name for metric in (*possible, *extras))
+        return Job(video, prompt, tuple(names), self._suite.max_frames)
 
 
-def _survey(folders: Sequence[StrPath], prompts: StrPath | None, names: list[str], suite: Suite) -> list[ModelInputs]:
-    table = read_prompts(Path(prompts)) if prompts is not None else None
-    models = survey_models([Path(folder) for folder in folders], table)
-    if lost := [name for name in suite.names(True) if name not in names]:
-        log.warning("Without --prompts, %s is left out.", listed(lost))
-    for warning in table.warnings if table else ():
-        log.warning("%s", warning)
-    for model in models:
-        log.info("%s: %s.", model.name, counted(len(model.videos), "video"))
-        for warning in model.warnings:
-            log.warning("%s: %s.", model.name, warning)
-        for video in model.videos:
-            for warning in (video.error,) if video.error else video.warnings:
-                log.warning("%s/%s: %s.", model.name, video.name, warning)
-    return models
+def _announce(inputs: ModelInputs) -> None:
+    log.info("%s: %s.", inputs.name, counted(len(inputs.videos), "video"))
+    for warning in inputs.warnings:
+        log.warning("%s: %s.", inputs.name, warning)
+    for video in inputs.videos:
+        for warning in (video.error,) if video.error else video.warnings:
+            log.warning("%s/%s: %s.", inputs.name, video.name, warning)
+
+
+def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
+    """What only decoding could show."""
+    for before in inputs.videos:
+        video = model.by_video[before.name]
+        for finding in (*video.warnings[len(before.warnings) :], *(flag.message for flag in video.flags)):
+            log.warning("%s/%s: %s.", model.name, video.name, finding)

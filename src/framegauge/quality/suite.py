@@ -1,100 +1,97 @@
-"""From the names of scores to the metrics that measure them."""
+"""What a suite is: some metrics, and what is made of their scores."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from framegauge.engine.metric import Metric
-from framegauge.errors import FramegaugeError, listed, require_choice
-from framegauge.models.chat import server as chat_server
-from framegauge.models.weights import Weights, hub_model
-from framegauge.quality.catalogue import NEED_PROMPTS, SCORES, SUITES, with_drifts
-from framegauge.quality.metric import QualityMetric, Setup
-from framegauge.quality.suites.helios import weights as checkpoints
-from framegauge.quality.suites.helios.aesthetic import Aesthetic
-from framegauge.quality.suites.helios.amplitude import MotionAmplitude
-from framegauge.quality.suites.helios.naturalness import Judge, Naturalness
-from framegauge.quality.suites.helios.semantic import Semantic
-from framegauge.quality.suites.helios.smoothness import MotionSmoothness
-from framegauge.quality.suites.lite.appearance import Appearance
-from framegauge.quality.suites.lite.movement import Movement
-
-log = logging.getLogger(__name__)
-
-NO_JUDGE = "No judge is configured (set OPENAI_API_KEY, or give --judge-url)"
-
-_ON_CHECKPOINTS: dict[str, Callable[..., QualityMetric]] = {
-    metric.name: metric for metric in (Aesthetic, MotionSmoothness, Semantic)
-}
-_SHARING = dict.fromkeys(("prompt_match", "image_quality", "consistency"), Appearance.name) | dict.fromkeys(
-    ("motion_magnitude", "flow_smoothness"), Movement.name
-)
+from framegauge.models.weights import PublishedFile
+from framegauge.quality.metric import QualityMetric, Score, Setup
+from framegauge.quality.results import ModelResult
+from framegauge.uncertainty import Floats
 
 
-@dataclass
-class Suite:
-    """Builds each metric once, so that its networks stay loaded."""
+@dataclass(frozen=True)
+class Total:
+    """One number from several scores. It is given only if all are there, and from the same settings."""
 
     name: str
-    asked: Sequence[str] | None
-    setup: Setup
-    checkpoints: checkpoints.Checkpoints
-    judge: Judge
-    encoder: str
-    trust_remote_code: bool
-    _built: dict[str, QualityMetric] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        require_choice("suite", self.name, SUITES)
-        known = with_drifts(SUITES[self.name])
-        for name in self.asked or ():
-            if name in SCORES and name not in known:
-                raise FramegaugeError(f"{name} is not in the {self.name} suite. Choose its suite with --suite.")
-            require_choice("metric", name, known)
-            if SCORES[name].is_drift and not self.setup.drift:
-                raise FramegaugeError(f"The short protocol has no drift, so it cannot give {name}.")
-        self._names = [
-            name for name in SUITES[self.name] if not self.asked or name in {SCORES[a].base for a in self.asked}
-        ]
-        if "naturalness" in self._names:
-            if chat_server.is_configured(self.judge.url, self.judge.api_key):
-                self._built["naturalness"] = Naturalness(self.setup, self.judge)
-            elif self.asked:
-                raise FramegaugeError(f"{NO_JUDGE}, and naturalness needs one.")
-            else:
-                log.warning("%s: naturalness will not be measured, and a total needs it.", NO_JUDGE)
-                self._names.remove("naturalness")
-
-    def names(self, has_prompts: bool) -> list[str]:
-        """The basic scores that can be given."""
-        lost = [] if has_prompts else [name for name in self._names if name in NEED_PROMPTS]
-        if lost and self.asked:
-            raise FramegaugeError(f"{listed(lost)} needs prompts. Give them with --prompts.")
-        return [name for name in self._names if name not in lost]
-
-    def metrics(self, names: Sequence[str]) -> dict[str, QualityMetric]:
-        """The metric behind each score. Finds the weights, but loads none."""
-        lacking = [
-            name for name in dict.fromkeys(_SHARING.get(name, name) for name in names) if name not in self._built
-        ]
-        wanted = [file for name in lacking for file in checkpoints.NEEDED_BY.get(name, ())]
-        found = dict(zip(wanted, checkpoints.resolve(self.checkpoints, wanted), strict=True))
-        if unofficial := [weights.name for weights in found.values() if not weights.official]:
-            log.warning("Unofficial weights, so these scores are not HeliosBench's: %s.", listed(unofficial))
-        if checkpoints.AMT in found:
-            log.info("Smoothness uses AMT's weights, which are for non-commercial use only. --suite lite does not.")
-        for name in lacking:
-            self._built[name] = self._build(name, [found[file] for file in checkpoints.NEEDED_BY.get(name, ())])
-        return {name: self._built[_SHARING.get(name, name)] for name in names}
-
-    def _build(self, name: str, weights: list[Weights]) -> QualityMetric:
-        if name == Appearance.name:
-            return Appearance(self.setup, hub_model(self.encoder), self.trust_remote_code)
-        if name in _ON_CHECKPOINTS:
-            return _ON_CHECKPOINTS[name](self.setup, *weights)
-        return Movement(self.setup) if name == Movement.name else MotionAmplitude(self.setup)
+    needs: tuple[str, ...]
+    of: Callable[[Floats], Floats]
+    """From raw scores along the last axis, in the order of `needs`. Resamples lie along the others."""
 
 
-def needed(by_score: dict[str, QualityMetric], has_prompt: bool) -> list[Metric]:
-    """The distinct metrics to run on a video."""
-    return list(dict.fromkeys(metric for name, metric in by_score.items() if has_prompt or name not in NEED_PROMPTS))
+@dataclass(frozen=True)
+class Scale:
+    """Other forms of a raw score. Neither may fall as the score gets better."""
+
+    rating: Callable[[str, float], int]
+    normalized: Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class ThroughputRule:
+    """How a generator's frames a second, at this frame size, are scored and added to the first total."""
+
+    score: Callable[[float], int]
+    added: Callable[[float, int], float]
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Published:
+    """A paper's results, to show beside the models that can be compared with them."""
+
+    source: str
+    rows: Mapping[str, tuple[float, Sequence[float]]]
+    """By model: the first total, and the ratings of the scores that it needs."""
+    obstacles: Callable[[ModelResult], list[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    """A name and metrics are enough. A subclass can add notes, and files in a reference's format."""
+
+    name: str
+    metrics: Sequence[type[QualityMetric]]
+    totals: Sequence[Total] = ()
+    drift: bool = True
+    max_frames: int | None = None
+    short: "Suite | None" = None
+    """The same suite under its short protocol."""
+    scale: Scale | None = None
+    throughput: ThroughputRule | None = None
+    published: Published | None = None
+    licences: Mapping[str, str] = field(default_factory=dict)
+    """Of the hub models that its metrics use by default."""
+    weights_advice: str = ""
+    """For a user who cannot get its weights."""
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """By name: its metrics' scores, then their drifts."""
+        basic = [score for metric in self.metrics for score in metric.described_scores()]
+        found = [*basic, *(score.drift for score in basic if score.has_drift)]
+        if len(by_name := {score.name: score for score in found}) < len(found):
+            raise ValueError(f"The {self.name} suite has two scores of one name.")
+        return by_name
+
+    @property
+    def weight_files(self) -> list[PublishedFile]:
+        return list(dict.fromkeys(file for metric in self.metrics for file in metric.weight_files))
+
+    def hub_models(self, setup: Setup) -> list[str]:
+        return list(dict.fromkeys(name for metric in self.metrics for name in metric.hub_models(setup)))
+
+    def notes(self, model: ModelResult) -> list[str]:
+        """What a reader of this suite's numbers must be told, besides what holds for all suites."""
+        return []
+
+    def recorded_settings(self, facts: Mapping[str, Any], extras: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Settings that a score's file shows outside its signature: in a metric's `facts`, or summaries' `extra`."""
+        return {}
+
+    def export(self, model: ModelResult) -> dict[str, bytes]:
+        """More files for the model's folder, by their paths in it."""
+        return {}

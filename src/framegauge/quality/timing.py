@@ -8,22 +8,21 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from framegauge import files
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import wait_for_gpus
-from framegauge.quality import folder as stored
-from framegauge.quality import summary
-from framegauge.quality.suites.helios import ratings
+from framegauge.quality import folder, rating
+from framegauge.quality.totals import throughput_rule
 
 log = logging.getLogger(__name__)
 
-_PUBLISHED_SIZE = (384, 640)
 _CHANNELS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
 class Throughput:
+    """A generator's frames a second, and their score from 1 to 10."""
+
     fps: float
     score: int
     frames: list[int] = field(default_factory=list)
@@ -46,23 +45,26 @@ def throughput(
     With `model_dir`, a model's folder under a results folder, the rate is stored there and enters its tables.
     """
     if (generate is None) == (fps is None):
-        raise FramegaugeError("Give either a function to time or --fps, and not both.")
+        raise FramegaugeError("Give either a function to time or `fps=`, and not both.")
     if generate is not None:
         result = _measure(generate, warmup, repeats)
     else:
         assert fps is not None
         require_range("fps", fps, 1e-9, 1e9)
-        result = Throughput(fps, ratings.throughput_score(fps))
+        result = Throughput(fps, throughput_rule().score(fps))
     if model_dir is not None:
-        folder = Path(model_dir)
-        files.write_json(folder / stored.THROUGHPUT_FILE, asdict(result) | {"format_version": files.FORMAT_VERSION})
-        if not stored.is_model_folder(folder):
-            log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", folder)
-        elif (folder.parent / summary.TABLE_FILE).exists():
-            summary.refresh(folder.parent)
-        else:
-            summary.rate(folder)
+        _store(result, Path(model_dir))
     return result
+
+
+def _store(result: Throughput, model_dir: Path) -> None:
+    folder.write_throughput(model_dir, asdict(result))
+    if not folder.is_model_folder(model_dir):
+        log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", model_dir)
+        return
+    rating.rate(model_dir)
+    if (model_dir.parent / folder.TABLE_FILE).exists():
+        rating.refresh_table(model_dir.parent)
 
 
 def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughput:
@@ -70,12 +72,16 @@ def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughp
     require_range("The number of timed calls", repeats, 1, 1000)
     runs = [_time_once(generate) for _ in range(warmup + repeats)][warmup:]
     frames, seconds, sizes = (list(column) for column in zip(*runs, strict=True))
-    for height, width in set(sizes) - {_PUBLISHED_SIZE}:
+    rule = throughput_rule()
+    for size in set(sizes) - {(rule.height, rule.width)}:
         log.warning(
-            "The frames are %dx%d, not 384x640, so this rate is not comparable with the paper's.", height, width
+            "The frames are %dx%d, not %dx%d, so this rate is not comparable with the paper's.",
+            *size,
+            rule.height,
+            rule.width,
         )
     fps = sum(frames) / sum(seconds)
-    return Throughput(fps, ratings.throughput_score(fps), frames, seconds, *sizes[0])
+    return Throughput(fps, rule.score(fps), frames, seconds, *sizes[0])
 
 
 def _time_once(generate: Callable[[], Any]) -> tuple[int, float, tuple[int, int]]:

@@ -1,7 +1,6 @@
 """Two runs of either job, paired on the videos that they share."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,24 +8,23 @@ from typing import Any
 import numpy as np
 
 from framegauge import uncertainty
-from framegauge.errors import FramegaugeError, counted, listed
+from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
 from framegauge.grounding import matching
 from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.quality import folder as stored
-from framegauge.quality import results, summary
+from framegauge.grounding.scoring import Scores
+from framegauge.quality import folder, provenance, results
+from framegauge.quality.provenance import PROMPTS, Difference, Provenance, brief
 from framegauge.quality.results import ModelResult
-from framegauge.quality.suites.helios import ratings
 from framegauge.uncertainty import Floats, Paired
 
 _SHOWN_VIDEOS = 3
-_UNKNOWN = "not recorded"
-# Models differ in these by nature, or the difference is far below a rating step.
-_HARMLESS = ("precision", "frame rate", "resolution", "coverage")
 
 
 @dataclass
 class Comparison:
+    """B minus A for each score, with all in which the two runs differ."""
+
     a: str
     b: str
     shared: int
@@ -55,8 +53,13 @@ def compare(a: StrPath, b: StrPath) -> Comparison:
 def _load(path: Path) -> ModelResult | StoredRun:
     if not path.exists():
         raise FramegaugeError(f"{path} does not exist.")
-    folders = stored.model_folders(path) if path.is_dir() else []
-    runs = [] if folders else [run for run in find_runs(path) if run.scores]
+    folders = folder.model_folders(path) if path.is_dir() else []
+    runs = []
+    if not folders:
+        stored = find_runs(path)
+        if stored.unreadable:
+            raise FramegaugeError(stored.unreadable[0])
+        runs = [run for run in stored.found if run.scores]
     found = folders + [run.path for run in runs]
     if len(found) != 1:
         raise FramegaugeError(
@@ -66,31 +69,22 @@ def _load(path: Path) -> ModelResult | StoredRun:
         raise FramegaugeError(
             f"{runs[0].path} has no scores for each video. Write it again with `framegauge grounding score`."
         )
-    return runs[0] if runs else stored.load_model(folders[0])
+    return runs[0] if runs else folder.read_model(folders[0])
 
 
 def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comparison:
     names = [name for name in a.metrics if name in b.metrics]
-    prompts_a, prompts_b = ({str(video["id"]): video["prompt"] for video in model.videos} for model in (a, b))
-    ids = [id_ for id_ in prompts_a if id_ in prompts_b]
+    videos_a, videos_b = _videos_by_id(a), _videos_by_id(b)
+    ids = [id_ for id_ in videos_a if id_ in videos_b]
     if not names or not ids:
         raise FramegaugeError(f"The runs are not comparable: they have no {'video' if names else 'metric'} in common.")
     result.shared = len(ids)
-    result.settings = _differing(_quality_settings(a, names), _quality_settings(b, names))
-    result.obstacles = [
-        f"they differ in {name}"
-        for name, values in result.settings.items()
-        if not name.endswith(_HARMLESS) and _UNKNOWN not in values
-    ]
-    if any({model.metrics[name].data.get("official_weights") for model in (a, b)} == {False, None} for name in names):
-        result.obstacles.append("one has unofficial weights, and the other's are not recorded")
-    if reworded := [
-        id_ for id_ in ids if len({" ".join(p[id_].split()) for p in (prompts_a, prompts_b) if p[id_]}) > 1
-    ]:
-        result.obstacles.append(f"their prompts differ for id {listed(reworded, 3)}")
+    found = results.differences(a, b)
+    result.settings = _settings([difference for difference in found if difference.setting != PROMPTS])
+    result.obstacles = [_obstacle(one) for one in found if one.is_known and not one.is_harmless]
     result.notes = [f"{side}: {'; '.join(model.notes)}." for side, model in (("A", a), ("B", b)) if model.notes]
 
-    values = np.stack([_by_id(model, names, ids) for model in (a, b)])
+    values = np.stack([_means(a, names, [videos_a[i] for i in ids]), _means(b, names, [videos_b[i] for i in ids])])
     values[:, np.isnan(values).any(0)] = np.nan  # a pair needs both sides
     for column, name in enumerate(names):
         kept = np.flatnonzero(np.isfinite(values[0, :, column]))
@@ -100,40 +94,40 @@ def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comp
             result.largest[name] = _largest([f"id {ids[row]}" for row in kept], first[:, 0], second[:, 0])
         if len(kept) < len(ids):
             result.notes.append(f"{name} pairs only {len(kept)} of the {len(ids)} shared prompts.")
-    needed = list(ratings.weights(a.short))
-    if a.short == b.short and all(name in result.differences for name in needed):
-        first, second = (uncertainty.with_counts(side[:, [names.index(name) for name in needed]]) for side in values)
-        result.differences[summary.TOTAL] = uncertainty.paired(
-            first, second, lambda sums: ratings.totals(uncertainty.means(sums), a.short)
-        )
+    for name, total in a.totals.items():
+        is_in_both = total.value is not None and name in b.totals and b.totals[name].value is not None
+        if total.of and is_in_both and a.short == b.short and set(total.needs) <= result.differences.keys():
+            columns = [names.index(needed) for needed in total.needs]
+            result.differences[name] = _paired_total(values[..., columns], total.of)
     return result
 
 
-def _by_id(model: ModelResult, names: list[str], ids: list[str]) -> Floats:
+def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:
+    first, second = (uncertainty.with_counts(side) for side in values)
+    return uncertainty.paired(first, second, lambda sums: total_of(uncertainty.means(sums)))
+
+
+def _videos_by_id(model: ModelResult) -> dict[str, list[str]]:
     videos = defaultdict(list)
-    for video in model.videos:
-        videos[str(video["id"])].append(video["video_name"])
-    return np.array(
-        [uncertainty.means(uncertainty.with_counts(results.matrix(model, names, videos[id_])).sum(0)) for id_ in ids]
-    )
+    for video in model.by_video.values():
+        videos[str(video.id)].append(video.name)
+    return videos
 
 
-def _quality_settings(model: ModelResult, names: list[str]) -> dict[str, Any]:
-    found: dict[str, Any] = {"protocol": "short" if model.short else "long"}
-    for name in (name for name in names if not name.startswith("drifting_")):
-        data = model.metrics[name].data
-        settings = {"judge": data.get("model_name"), "frames": data.get("num_frames_per_video")} | data.get(
-            "settings", {}
-        )
-        found |= {
-            f"{name}: {key}": value for key, value in settings.items() if key not in ("metric", "drift") and value
-        }
-    seen = [video for video in model.videos if "fps" in video]
-    return found | {
-        "frame rate": sorted({f"{video['fps']:.4g}" for video in seen}) or None,
-        "resolution": sorted({f"{video['width']}x{video['height']}" for video in seen}) or None,
-        "coverage": f"{len(model.videos) - len(model.failed)} of {counted(len(model.videos), 'video')} scored",
-    }
+def _means(model: ModelResult, names: list[str], groups: list[list[str]]) -> Floats:
+    """A row for each group of videos, and a column for each score."""
+    metrics = [model.metrics[name] for name in names]
+    return np.array([uncertainty.means(results.rows(metrics, videos).sum(0)) for videos in groups])
+
+
+def _obstacle(found: Difference) -> str:
+    if found.setting == PROMPTS:
+        return f"their prompts differ for id {listed(found.a, 3)}"
+    return f"they differ in {found.title}"
+
+
+def _settings(found: list[Difference]) -> dict[str, tuple[str, str]]:
+    return {difference.title: (brief(difference.a), brief(difference.b)) for difference in found}
 
 
 def _compare_grounding(result: Comparison, a: StoredRun, b: StoredRun) -> Comparison:
@@ -150,19 +144,12 @@ def _compare_grounding(result: Comparison, a: StoredRun, b: StoredRun) -> Compar
             f"The runs are not comparable: one scores {listed(keys)}, and the other {listed(other_keys)}."
         )
     result.shared = len(names)
-    result.settings = _differing(
-        *(
-            scores.data["settings"]
-            | {"coverage": "{evaluated} of {annotated} videos".format(**scores.data["coverage"])}
-            for scores in (a.scores, b.scores)
-        )
-    )
-    if changed := [
-        name
-        for name in names
-        if any(sorted(a.videos[name]["truth"][k]) != sorted(b.videos[name]["truth"][k]) for k in keys)
-    ]:
+    result.settings = _settings(provenance.differences(_of_grounding(a.scores), _of_grounding(b.scores)))
+    if changed := [name for name in names if _sorted_truth(a, name) != _sorted_truth(b, name)]:
         result.obstacles.append(f"their annotations differ for {listed(changed, 3)}")
+    hashes_a, hashes_b = _video_hashes(a), _video_hashes(b)
+    if changed := [name for name in names if name in hashes_a and hashes_b.get(name, hashes_a[name]) != hashes_a[name]]:
+        result.obstacles.append(f"their videos differ for {listed(changed, 3)}")
     result.notes = [f"{side}: {note}" for side, scores in (("A", a.scores), ("B", b.scores)) for note in scores.notes]
     for threshold in thresholds:
         first, second = (np.array([run.videos[name]["counts"][threshold] for name in names], float) for run in (a, b))
@@ -180,12 +167,14 @@ def _largest(names: list[str], a: Floats, b: Floats) -> list[tuple[str, float, f
     return [(names[row], float(a[row]), float(b[row])) for row in order if a[row] != b[row]]
 
 
-def _differing(a: dict[str, Any], b: dict[str, Any]) -> dict[str, tuple[str, str]]:
-    return {name: (_brief(a.get(name)), _brief(b.get(name))) for name in a | b if a.get(name) != b.get(name)}
+def _of_grounding(scores: Scores) -> Provenance:
+    coverage = "{evaluated} of {annotated} videos".format(**scores.data["coverage"])
+    return Provenance(scores.data["settings"] | {"coverage": coverage})
 
 
-def _brief(value: Any) -> str:
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return listed(map(_brief, value), 4)
-    text = _UNKNOWN if value is None else str(value)
-    return text[:8] if len(text) == 64 and text.isalnum() else text  # a hash
+def _sorted_truth(run: StoredRun, name: str) -> dict[str, Any]:
+    return {key: sorted(segments) for key, segments in run.videos[name]["truth"].items()}
+
+
+def _video_hashes(run: StoredRun) -> dict[str, str]:
+    return {name: origin.video for name, origin in (run.details.origins or {}).items() if origin.video}

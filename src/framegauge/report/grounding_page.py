@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from framegauge.grounding import matching
+from framegauge.grounding.details import RawReply
 from framegauge.grounding.folder import StoredRun
-from framegauge.grounding.manifest import Entry
+from framegauge.grounding.manifest import Entry, SafrCurve
 from framegauge.report import grounding_tables, pictures
 
 _MOST_PICTURES = 16
@@ -14,7 +15,7 @@ _MOST_PICTURES = 16
 
 def build(run: StoredRun, title: str, among: int) -> dict[str, Any]:
     entries, curves = run.frames()
-    replies = run.details.get("replies", {})
+    replies = run.details.replies
     videos = [
         _video(name, video, entries.get(name), curves.get(name), replies.get(name), among)
         for name, video in run.videos.items()
@@ -24,13 +25,14 @@ def build(run: StoredRun, title: str, among: int) -> dict[str, Any]:
         "title": title,
         "settings": {
             name: value
-            for name, value in run.details.get("settings", {}).items()
+            for name, value in run.details.settings.items()
             if name in ("backend", "model", "mode", "encoder", "timestamps") and value
         },
         "headline": grounding_tables.headline(scores) if scores else None,
         "tables": grounding_tables.per_class(scores) + grounding_tables.breakdowns(scores) if scores else [],
-        "failed": run.details.get("failed", {}),
-        "remarks": run.details.get("remarks", {}),
+        "failed": run.latest_failures or run.details.failed,
+        "warnings": run.warnings,
+        "remarks": run.details.remarks,
         "videos": sorted(videos, key=lambda video: video["f1"] or 0),
     }
 
@@ -39,8 +41,8 @@ def _video(
     name: str,
     video: dict[str, Any],
     entry: Entry | None,
-    curve: dict[str, list[float]] | None,
-    reply: dict[str, Any] | None,
+    curve: SafrCurve | None,
+    reply: RawReply | None,
     among: int,
 ) -> dict[str, Any]:
     truth, prediction = video.get("truth", {}), video["prediction"]
@@ -56,11 +58,9 @@ def _video(
         ]
 
     line = None
-    if curve:
-        heights = 95 - 90 * (np.array(curve["values"]) - min(curve["values"])) / (np.ptp(curve["values"]) or 1)
-        line = " ".join(
-            f"{percent(time):g},{height:.0f}" for time, height in zip(curve["seconds"], heights, strict=True)
-        )
+    if curve and curve.values:
+        heights = 95 - 90 * (np.array(curve.values) - min(curve.values)) / (np.ptp(curve.values) or 1)
+        line = " ".join(f"{percent(time):g},{height:.0f}" for time, height in zip(curve.seconds, heights, strict=False))
     threshold, counts = next(iter(video.get("counts", {}).items()), (None, None))
     return {
         "name": name,

@@ -1,8 +1,10 @@
 """The tables of the grounding job. The reference's metrics files fill only some of them."""
 
+from itertools import combinations
 from typing import Any
 
 from framegauge.grounding.scoring import Scores, threshold_of
+from framegauge.quality.provenance import Provenance, brief, by_value, differences
 from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
 
 
@@ -13,17 +15,22 @@ def headline(scores: Scores) -> Table:
     if data.get("coverage", {}).get("missing"):
         beside["missing as misses"] = data["missing_as_misses"]
     beside = {name: entries for name, entries in beside.items() if entries}
-    table = Table("Macro-F1", columns + list(beside) + ["mAP"] * bool(data.get("mAP")) + ["videos"])
+    columns += beside
+    if data.get("mAP"):
+        columns.append("mAP")
+    table = Table("Macro-F1", [*columns, "videos"])
     count = data["summary"]["num_videos"]
     videos = f"{count} of {data['coverage']['annotated']}" if "coverage" in data else str(count)
     for name, entry in data["per_threshold"].items():
         row: list[Cell] = [name, Number(entry["Macro_F1"], data.get("intervals", {}).get(name))]
         row += [_macro_f1(entries[name]) for entries in beside.values() if entries]
-        row += [Number(data["mAP"][name]["mAP"])] if data.get("mAP") else []
+        if data.get("mAP"):
+            row.append(Number(data["mAP"][name]["mAP"]))
         table.rows.append([*row, videos])
     if "baseline" in data:
         table.notes += ["The blind baseline cuts each video into three equal parts, and gives each part every label."]
-        table.notes += [INTERVAL_NOTE] * (count > 1)
+        if count > 1:
+            table.notes.append(INTERVAL_NOTE)
     table.warnings = scores.notes
     return table
 
@@ -36,6 +43,13 @@ def side_by_side(runs: dict[str, Scores]) -> Table:
         for name, own, *_, videos in headline(scores).rows:
             table.rows.append([run, name, own, _macro_f1(baseline[name]) if baseline else Number(None), videos])
         table.row_notes[run] = [note.rstrip(".") for note in scores.notes]
+    settings = {run: Provenance(scores.data.get("settings", {})) for run, scores in runs.items()}
+    differing: dict[str, dict[str, str]] = {}
+    for a, b in combinations(settings, 2):
+        for found in differences(settings[a], settings[b]):
+            if found.is_known:
+                differing.setdefault(found.setting, {}).update({a: brief(found.a), b: brief(found.b)})
+    table.warnings = [f"These runs differ in {name}: {by_value(values)}." for name, values in differing.items()]
     return table
 
 

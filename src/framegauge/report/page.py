@@ -1,49 +1,72 @@
 """A results folder as one HTML file that works offline, or as tables for a spreadsheet or a paper."""
 
+import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import __version__, files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.files import StrPath
 from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.quality import folder as stored
-from framegauge.quality.inputs.survey import model_name
+from framegauge.quality.folder import model_folders, read_models
+from framegauge.quality.naming import REPORT_FILE
+from framegauge.quality.rating import SCORE_TYPES
 from framegauge.quality.results import ModelResult
-from framegauge.quality.summary import SCORE_TYPES
 from framegauge.report import grounding_page, grounding_tables, quality_page, quality_tables, table
+from framegauge.report.previews import previews
 
-REPORT_FILE = "report.html"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a results folder holds, and a sentence for each model or run that cannot be read."""
+
+    folder: Path
+    models: list[ModelResult]
+    runs: list[StoredRun]
+    unreadable: list[str]
 
 
 def write_report(folder: StrPath, out: StrPath | None = None, *, score_type: str = "rating") -> Path:
     """Write `folder`'s report, by default as report.html in it, and return its path.
 
-    An `out` ending in .csv, .md or .tex gets the tables alone, with quality scores of `score_type`.
+    An `out` ending in .csv, .md or .tex gets the tables alone, with quality scores of `score_type`. A model or run
+    that cannot be read is left out, and named in the report and in a warning.
     """
-    folder = Path(folder)
-    out = Path(out) if out is not None else folder / REPORT_FILE
+    return write_contents(read_contents(Path(folder)), out, score_type)
+
+
+def read_contents(folder: Path) -> Contents:
+    models, runs = read_models(folder), find_runs(folder, skip=model_folders(folder))
+    unreadable = models.unreadable + runs.unreadable
+    if not models.found and not runs.found:
+        raise FramegaugeError(" ".join(unreadable) or f"No quality or grounding results in {folder} or its subfolders.")
+    return Contents(folder, models.found, runs.found, unreadable)
+
+
+def write_contents(contents: Contents, out: StrPath | None = None, score_type: str = "rating") -> Path:
+    out = Path(out) if out is not None else contents.folder / REPORT_FILE
     require_choice("file type", out.suffix.lower(), (".html", ".htm", *table.EXTENSIONS))
     require_choice("score type", score_type, SCORE_TYPES)
-    model_folders = stored.model_folders(folder)
-    models = [stored.load_model(path) for path in model_folders]
-    runs = find_runs(folder, skip=model_folders)
-    if not models and not runs:
-        raise FramegaugeError(f"No quality or grounding results in {folder}, or in its subfolders.")
-    with files.expecting(folder, "results folder"):
-        if format_name := table.EXTENSIONS.get(out.suffix.lower()):
-            # Without the mark, Excel reads a CSV in the system's old encoding.
-            text = "\ufeff" * (format_name == "csv") + table.render(
-                _tables(folder, models, runs, score_type), format_name
-            )
-        else:
-            text = _html(folder, models, runs)
+    if format_name := table.EXTENSIONS.get(out.suffix.lower()):
+        text = table.render(_tables(contents, score_type), format_name)
+        if format_name == "csv":
+            text = "\ufeff" + text  # without the mark, Excel reads it in the system's old encoding
+    else:
+        # A report that goes elsewhere leaves the folder as it is.
+        text = _html(contents, keep_previews=out.parent == contents.folder)
     files.write_text(out, text)
+    for sentence in contents.unreadable:
+        log.warning("%s", sentence)
     return out
 
 
-def _tables(folder: Path, models: list[ModelResult], runs: list[StoredRun], score_type: str) -> list[table.Table]:
-    tables = [quality_tables.models_table(models, score_type), *quality_tables.details(models)] if models else []
-    scored = {str(run.path.relative_to(folder)): run.scores for run in runs if run.scores}
+def _tables(contents: Contents, score_type: str) -> list[table.Table]:
+    models, tables = contents.models, []
+    if models:
+        tables += [quality_tables.models_table(models, score_type), *quality_tables.details(models)]
+    scored = {_title(contents, run): run.scores for run in contents.runs if run.scores}
     if len(scored) > 1:
         tables.append(grounding_tables.side_by_side(scored))
     elif scores := next(iter(scored.values()), None):
@@ -53,11 +76,18 @@ def _tables(folder: Path, models: list[ModelResult], runs: list[StoredRun], scor
             *grounding_tables.breakdowns(scores),
         ]
     if not tables:
-        raise FramegaugeError(f"{folder} has predictions but no scores. Run `framegauge grounding score` first.")
+        raise FramegaugeError(
+            f"{contents.folder} has predictions but no scores. Run `framegauge grounding score` first."
+        )
+    tables[0].warnings += contents.unreadable
     return tables
 
 
-def _html(folder: Path, models: list[ModelResult], runs: list[StoredRun]) -> str:
+def _title(contents: Contents, run: StoredRun) -> str:
+    return str(run.path.relative_to(contents.folder))
+
+
+def _html(contents: Contents, keep_previews: bool) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -69,10 +99,13 @@ def _html(folder: Path, models: list[ModelResult], runs: list[StoredRun]) -> str
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests["number_cell"] = lambda cell: isinstance(cell, table.Number)
-    among = max(1, sum(len(run.videos) for run in runs))
+    generated = sum(len(model.by_video) for model in contents.models)
+    small = [previews(model, generated, keep_previews) for model in contents.models]
+    grounded = max(1, sum(len(run.videos) for run in contents.runs))
     return environment.get_template("page.html").render(
-        title=model_name(folder),
+        title=files.folder_name(contents.folder),
         version=__version__,
-        quality=quality_page.build(models) if models else None,
-        runs=[grounding_page.build(run, str(run.path.relative_to(folder)), among) for run in runs],
+        unreadable=contents.unreadable + [sentence for found in small for sentence in found.unreadable],
+        quality=quality_page.build(contents.models, small) if contents.models else None,
+        runs=[grounding_page.build(run, _title(contents, run), grounded) for run in contents.runs],
     )

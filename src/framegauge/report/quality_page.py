@@ -1,129 +1,88 @@
 """What the page shows of the quality job."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from framegauge.quality import folder as stored
-from framegauge.quality import results
-from framegauge.quality.catalogue import DRIFT, SCORES
-from framegauge.quality.curves import Curve
-from framegauge.quality.diagnostics.watch import COLOURS
-from framegauge.quality.results import ModelResult
-from framegauge.quality.suites.helios import paper
-from framegauge.report import pictures, quality_tables
-
-_POINTS_FOR_ALL = 100_000
-_POSITIONS = np.linspace(0, 100, 41)
-_CURVE_TITLES = {"motion_amplitude": "flow length"}
-# Neither much nor little motion is a fault.
-_NO_BETTER_SIDE = ("motion_magnitude", "drifting_motion_magnitude")
+from framegauge.quality.results import ModelResult, VideoResult
+from framegauge.report import quality_tables
+from framegauge.report.previews import Previews, curve_titles
 
 
-def build(models: Sequence[ModelResult]) -> dict[str, Any]:
-    count = max(1, sum(len(model.videos) for model in models))
+def build(models: Sequence[ModelResult], previews: Sequence[Previews]) -> dict[str, Any]:
     shared: dict[str, list[dict[str, Any]]] = defaultdict(list)
     sections = []
-    for colour, model in enumerate(models):
-        names = [name for name in model.metrics if not SCORES[name].is_drift] + list(COLOURS)
-        curves = {name: found for name in names if (found := stored.read_curves(model.folder, name))}
-        for name, found in curves.items():
-            shared[_title(name)].append(
-                {"name": model.name, "colour": colour} | _points(_mean_curve(list(found.values())))
-            )
-        declines = model.declines
-        videos = [
-            _video(model, video, curves, declines.get(video["video_name"], {}), colour, count)
-            for video in _worst_first(model)
-        ]
+    for colour, (model, its_previews) in enumerate(zip(models, previews, strict=True)):
+        for title, points in its_previews.mean_curves.items():
+            shared[title].append({"name": model.name, "colour": colour} | points)
+        titles, declines = curve_titles(model), model.declines
+        videos = []
+        for video in _worst_first(model):
+            onsets = {titles.get(name, name): onset for name, onset in declines.get(video.name, {}).items()}
+            videos.append(_video(model, video, its_previews, onsets, colour))
         sections.append({"name": model.name, "colour": colour, "videos": videos, "notes": model.notes})
-    rated = [model for model in models if results.is_rated(model)]
+    signatures = {metric.signature for model in models for metric in model.metrics.values() if metric.signature}
     return {
-        "tables": [*reversed(quality_tables.overview(models)), *quality_tables.beside_paper(rated)],
-        "not_comparable": {model.name: reasons for model in rated if (reasons := paper.obstacles(model))},
+        "tables": [*reversed(quality_tables.overview(models)), *quality_tables.beside_paper(models)],
+        "not_comparable": {model.name: why for model in models if (why := quality_tables.paper_obstacles(model))},
         "charts": [{"title": title, "unit": "%", "series": series} for title, series in shared.items()],
         "details": quality_tables.details(models),
-        "signatures": sorted({s for model in models for m in model.metrics.values() if (s := m.data.get("signature"))}),
+        "signatures": sorted(signatures),
         "models": sections,
     }
 
 
-def _title(name: str) -> str:
-    return _CURVE_TITLES.get(name, name.replace("_", " "))
-
-
-def _mean_curve(curves: list[Curve]) -> Curve:
-    """Videos differ in length, so they are averaged by position, in percent."""
-    binned = (curve.binned(len(_POSITIONS)) for curve in curves)
-    stretched = [np.interp(_POSITIONS, np.linspace(0, 100, len(curve.values)), curve.values) for curve in binned]
-    return Curve(_POSITIONS, np.mean(stretched, axis=0))
-
-
-def _points(curve: Curve) -> dict[str, list[float]]:
-    return {"x": np.round(curve.seconds, 2).tolist(), "y": np.round(curve.values, 4).tolist()}
-
-
-def _worst_first(model: ModelResult) -> list[dict[str, Any]]:
-    """Failed, then flagged, then by mean rank over the metrics: low scores and high drifts are bad."""
+def _worst_first(model: ModelResult) -> list[VideoResult]:
+    """Failed, then flagged, then by mean rank over the scores that have a better way."""
     ranks = defaultdict(list)
-    for name, metric in model.metrics.items():
-        if name not in _NO_BETTER_SIDE:
-            badness = np.array(list(metric.per_video.values())) * (1 if SCORES[name].is_drift else -1)
+    for metric in model.metrics.values():
+        if metric.score.better:
+            badness = np.array(list(metric.per_video.values())) * (1 if metric.score.better == "lower" else -1)
             shares = np.searchsorted(np.sort(badness), badness) / max(len(badness), 1)
-            for video, share in zip(metric.per_video, shares, strict=True):
-                ranks[video].append(share)
+            for name, share in zip(metric.per_video, shares.tolist(), strict=True):
+                ranks[name].append(share)
     failed, declines = model.failed, model.declines
 
-    def order(video: dict[str, Any]) -> tuple[bool, bool, float]:
-        name = video["video_name"]
-        return name not in failed, not (video.get("flags") or name in declines), -float(np.mean(ranks[name] or [0]))
+    def order(video: VideoResult) -> tuple[bool, bool, float]:
+        own = ranks[video.name] or [0]
+        return video.name not in failed, not (video.flags or video.name in declines), -sum(own) / len(own)
 
-    return sorted(model.videos, key=order)
+    return sorted(model.by_video.values(), key=order)
 
 
 def _video(
-    model: ModelResult,
-    video: dict[str, Any],
-    curves: dict[str, dict[str, Curve]],
-    onsets: dict[str, float],
-    colour: int,
-    among: int,
+    model: ModelResult, video: VideoResult, previews: Previews, onsets: Mapping[str, float], colour: int
 ) -> dict[str, Any]:
-    name, flags = video["video_name"], video.get("flags", [])
-    points = int(np.clip(_POINTS_FOR_ALL // among, 20, 200))
-    charts = [
-        {
-            "title": _title(metric),
-            "unit": "s",
-            "onset": onsets.get(metric),
-            "series": [{"colour": colour} | _points(found[name].binned(points))],
-        }
-        for metric, found in curves.items()
-        if name in found
-    ]
-    scores = [
-        (
-            metric.replace("_", " "),
-            result.per_video[name],
-            drift.per_video.get(name) if (drift := model.metrics.get(DRIFT + metric)) else None,
-        )
-        for metric, result in model.metrics.items()
-        if name in result.per_video and not (SCORES[metric].is_drift and SCORES[metric].base in model.metrics)
-    ]
-    errors = dict.fromkeys(result.failed[name] for result in model.metrics.values() if name in result.failed)
+    errors = dict.fromkeys(
+        metric.failed[video.name] for metric in model.metrics.values() if video.name in metric.failed
+    )
+    badges = ["failed"] if errors else []
+    badges += dict.fromkeys(flag.kind for flag in video.flags)
+    if onsets:
+        badges.append(f"declines from {min(onsets.values()):.1f} s")
+    marks = {"colour": colour, "onsets": onsets, "spans": [[flag.start, flag.end] for flag in video.flags]}
     return {
-        "name": name,
-        "prompt": video.get("prompt"),
-        "facts": "{frames} frames, {width}x{height}, {fps:.4g} fps".format(**video) if "fps" in video else "",
-        "picture": pictures.filmstrip([stored.filmstrip_path(model.folder, video["sha256"])], among)
-        if "sha256" in video
-        else None,
-        "badges": ["failed"] * bool(errors)
-        + list(dict.fromkeys(flag["kind"] for flag in flags))
-        + [f"declines from {min(onsets.values(), default=0):.1f} s"] * bool(onsets),
-        "warnings": [*errors, *video.get("warnings", ()), *(flag["message"] for flag in flags)],
-        "scores": scores,
-        "charts": {"charts": charts, "spans": [[flag["start"], flag["end"]] for flag in flags]},
+        "name": video.name,
+        "prompt": video.prompt,
+        "facts": f"{video.frames} frames, {video.width}x{video.height}, {video.fps:.4g} fps" if video.fps else "",
+        "picture": previews.pictures.get(video.name),
+        "badges": badges,
+        "warnings": [*errors, *video.warnings, *(flag.message for flag in video.flags)],
+        "scores": _scores(model, video.name),
+        "curves": previews.curves.get(video.name, "{}"),
+        "marks": json.dumps(marks),
     }
+
+
+def _scores(model: ModelResult, video: str) -> list[tuple[str, float, float | None]]:
+    """Each score's title, value and drift."""
+    found = []
+    drifts = model.drifts
+    for name, metric in model.metrics.items():
+        if video in metric.per_video and not metric.score.drift_of:
+            drift = drifts[name].per_video.get(video) if name in drifts else None
+            found.append((name.replace("_", " "), metric.per_video[video], drift))
+    return found

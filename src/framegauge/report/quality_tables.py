@@ -1,11 +1,10 @@
-"""The tables of the quality job."""
+"""The tables of the quality job. Each says how its models were measured differently, if they were."""
 
 from collections.abc import Sequence
 
-from framegauge.quality import caveats, results, summary
-from framegauge.quality.catalogue import SCORES
-from framegauge.quality.results import ModelResult
-from framegauge.quality.suites.helios import paper, ratings
+from framegauge.quality import caveats, results, suites, totals
+from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Mean, ModelResult
+from framegauge.quality.suite import Suite
 from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
@@ -13,94 +12,122 @@ _BORDERLINE_NOTE = "A rating has a range where its 95% interval crosses a thresh
 
 
 def score_names(models: Sequence[ModelResult]) -> list[str]:
-    return [name for name in SCORES if any(name in model.metrics for model in models)]
+    present = dict.fromkeys(name for model in models for name in model.metrics)
+    known = suites.known_scores()
+    return [name for name in known if name in present] + [name for name in present if name not in known]
 
 
 def overview(models: Sequence[ModelResult]) -> list[Table]:
     """Raw scores, then ratings if there are any. Each model's notes stand once, under the last table."""
     tables = [models_table(models, "raw")]
-    if any(map(results.is_rated, models)):
-        tables[0].row_notes = {model.name: [caveats.UNOFFICIAL] for model in models if model.official_weights is False}
+    if any(map(totals.has_ratings, models)):
+        tables[0].row_notes = _unofficial(models)
         tables.append(models_table(models, "rating"))
     return tables
 
 
 def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
-    rated = any(map(results.is_rated, models))
-    timed = any(model.fps is not None for model in models)
-    score_type = score_type if rated else "raw"
-    names = score_names(models)
-    throughput = ["fps", "throughput_score", *["total_with_throughput"] * rated]
-    table = Table(_TITLES[score_type], ["model", *names, *[summary.TOTAL] * rated, *throughput * timed, "videos"])
-    for model in models:
-        row: list[Cell] = [model.name]
-        for name in names:
-            metric = model.metrics.get(name)
-            is_rating = score_type == "rating" and name in ratings.RATING_STEPS
-            row.append(
-                Number(*summary.shown(metric, score_type), digits=0 if is_rating else 4) if metric else Number(None)
-            )
-        row += [Number(model.total, model.total_interval, digits=3)] * rated
-        if timed:
-            row += [Number(model.fps, digits=2), Number(model.throughput_score, digits=0)]
-            row += [Number(model.total_with_throughput, model.total_with_throughput_interval, digits=3)] * rated
-        count = len(model.videos) or max(metric.num_videos for metric in model.metrics.values())
-        table.rows.append([*row, f"{count - len(model.failed)} of {count}"])
+    if not any(map(totals.has_ratings, models)):
+        score_type = "raw"
+    cells = [_cells(model, score_type) for model in models]
+    sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
+    speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
+    columns = [*score_names(models), *sums, *speeds]
+    table = Table(_TITLES[score_type], ["model", *columns, "videos"], warnings=caveats.between_models(models))
+    for model, row in zip(models, cells, strict=True):
+        whole, expected = results.coverage(model)
+        table.rows.append([model.name, *(row.get(name, Number(None)) for name in columns), f"{whole} of {expected}"])
         table.row_notes[model.name] = model.notes
     if score_type == "rating" and any(metric.borderline for model in models for metric in model.metrics.values()):
         table.notes.append(_BORDERLINE_NOTE)
-    if any(isinstance(cell, Number) and cell.digits and cell.interval for row in table.rows for cell in row):
+    if any(cell.digits and cell.interval for row in cells for cell in row.values()):
         table.notes.append(INTERVAL_NOTE)
     return table
 
 
+def _cells(model: ModelResult, score_type: str) -> dict[str, Number]:
+    _, expected = results.coverage(model)
+    cells = {}
+    for name, metric in model.metrics.items():
+        is_rating = score_type == "rating" and metric.rating is not None
+        cells[name] = _number(results.shown(metric, score_type), expected, digits=0 if is_rating else 4)
+    for name, total in model.totals.items():
+        cells[name] = Number(total.value, total.interval, digits=3)
+    if model.fps is not None:
+        cells |= {"fps": Number(model.fps, digits=2), "throughput_score": Number(model.throughput_score, digits=0)}
+    return cells
+
+
+def _number(mean: Mean | None, out_of: int, digits: int = 4, signed: bool = False) -> Number:
+    return Number(mean.value, mean.interval, digits, signed, mean.count, out_of) if mean else Number(None)
+
+
+def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
+    return {model.name: [UNOFFICIAL] for model in models if model.official_weights is False}
+
+
 def details(models: Sequence[ModelResult]) -> list[Table]:
-    """The companion figures, and raw scores by target length."""
-    signs = {model.name: summary.signs(model) for model in models}
-    columns = list(dict.fromkeys(name for found in signs.values() for name in found))
-    signs_table = Table("Signs that the scores miss", ["model", *columns])
-    signs_table.notes.append(
+    tables = [table for table in (_companions(models), _by_target_length(models)) if table]
+    for table in tables:
+        table.warnings = caveats.between_models(models)
+    return tables
+
+
+def _companions(models: Sequence[ModelResult]) -> Table | None:
+    found = [results.companions(model) for model in models]
+    columns = list(dict.fromkeys(name for means in found for name in means))
+    table = Table("Beside the scores", ["model", *columns])
+    table.notes.append(
         "Flow is in pixels a frame; brightness and saturation run from 0 to 1; drift is end minus start."
     )
-    for name, found in signs.items():
-        values = (found.get(column, (None, None)) for column in columns)
-        cells = (
-            Number(mean, ends, signed=c.endswith("_drift")) for c, (mean, ends) in zip(columns, values, strict=True)
-        )
-        signs_table.rows.append([name, *cells])
+    for model, means in zip(models, found, strict=True):
+        cells = (_number(means.get(name), len(model.by_video), signed=name.endswith("_drift")) for name in columns)
+        table.rows.append([model.name, *cells])
+    return table if columns else None
 
+
+def _by_target_length(models: Sequence[ModelResult]) -> Table | None:
+    if len({video.target_frames for model in models for video in model.by_video.values()} - {None}) < 2:
+        return None
     names = score_names(models)
-    lengths = Table("Raw scores by target length", ["model", "target_frames", *names, "videos"])
+    table = Table("Raw scores by target length", ["model", "target_frames", *names, "videos"])
+    table.row_notes = _unofficial(models)
     for model in models:
-        for length, group in summary.by_target_length(model).items():
-            cells = (Number(group[n]["raw_score"], group[n]["interval"]) if n in group else Number(None) for n in names)
-            count = max(entry["num_videos"] for entry in group.values())
-            lengths.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])
-        if model.official_weights is False:
-            lengths.row_notes[model.name] = [caveats.UNOFFICIAL]
-    return [signs_table] * bool(columns) + [lengths] * (len({str(row[1]) for row in lengths.rows}) > 1)
+        for length, means in results.by_target_length(model).items():
+            count = sum(video.target_frames == length for video in model.by_video.values())
+            cells = (_number(means.get(name), count) for name in names)
+            table.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])
+    return table
+
+
+def paper_obstacles(model: ModelResult) -> list[str]:
+    """Why it cannot stand beside the published rows of its suites."""
+    return [why for suite in totals.suites_of(model) if suite.published for why in suite.published.obstacles(model)]
 
 
 def beside_paper(models: Sequence[ModelResult]) -> list[Table]:
-    """For each protocol, the comparable models among the paper's, best first."""
-    tables = []
-    for short, published in ((False, paper.LONG), (True, paper.SHORT)):
-        names = list(ratings.weights(short))
-        rows: list[tuple[float, str, Sequence[int | None], str]] = [
-            (model.total or 0.0, model.name, [model.metrics[name].rating for name in names], "this run")
-            for model in models
-            if model.short == short and not paper.obstacles(model)
-        ]
-        if rows:
-            rows += [(total, name, rated, "paper") for name, (total, rated) in published.items()]
-            table = Table(
-                f"Beside the paper ({'short' if short else 'long'} protocol)",
-                ["model", *names, summary.TOTAL, "source"],
-            )
-            for total, name, rated, source in sorted(rows, key=lambda row: -row[0]):
-                table.rows.append(
-                    [name, *(Number(rating, digits=0) for rating in rated), Number(total, digits=2), source]
-                )
-            table.notes.append("The paper's rows are from Helios, arXiv 2603.04379.")
-            tables.append(table)
-    return tables
+    """For each suite and protocol, the comparable models among the published ones."""
+    comparable: dict[Suite, list[ModelResult]] = {}
+    for model in sorted(models, key=lambda model: model.short):
+        for suite in totals.suites_of(model):
+            if suite.published and not suite.published.obstacles(model):
+                comparable.setdefault(suite, []).append(model)
+    return [_beside_paper(suite, its_models) for suite, its_models in comparable.items()]
+
+
+def _beside_paper(suite: Suite, models: Sequence[ModelResult]) -> Table:
+    assert suite.published
+    total = suite.totals[0]
+    rows: list[tuple[float, str, Sequence[float | None], str]] = []
+    for model in models:
+        scores = model.of_suite(suite.name)
+        ratings = [results.shown(scores[name], "rating").value for name in total.needs]
+        rows.append((model.totals[total.name].value or 0.0, model.name, ratings, "this run"))
+    rows += [(value, name, ratings, "paper") for name, (value, ratings) in suite.published.rows.items()]
+    title = f"Beside the paper ({'short' if models[0].short else 'long'} protocol)"
+    table = Table(title, ["model", *total.needs, total.name, "source"], warnings=caveats.between_models(models))
+    for value, name, rated, source in sorted(rows, key=lambda row: -row[0]):
+        cells: list[Cell] = [Number(rating, digits=0 if suite.scale else 4) for rating in rated]
+        table.rows.append([name, *cells, Number(value, digits=2), source])
+    table.notes.append(f"The paper's rows are from {suite.published.source}.")
+    return table

@@ -17,6 +17,9 @@ class Number:
     interval: Interval | None = None
     digits: int = 4
     signed: bool = False
+    count: int | None = None
+    """How many videos it is a mean of."""
+    out_of: int | None = None
 
     def _text(self, value: float) -> str:
         return f"{value:{'+' if self.signed else ''}z.{self.digits}f}"
@@ -32,8 +35,12 @@ class Number:
             return ""
         return f"[{self._text(self.interval[0])}, {self._text(self.interval[1])}]"
 
+    @property
+    def count_text(self) -> str:
+        return "" if self.count in (None, self.out_of) else f"({self.count} of {self.out_of})"
+
     def __str__(self) -> str:
-        return f"{self.text} {self.interval_text}".strip()
+        return " ".join(filter(None, (self.text, self.interval_text, self.count_text)))
 
 
 Cell = str | Number
@@ -64,24 +71,25 @@ class Table:
 
 
 def to_csv(table: Table) -> str:
-    """Numbers in full, each interval in two more columns, and the notes in the last."""
-    ranged = [
-        any(isinstance(cell := row[i], Number) and cell.interval for row in table.rows)
-        for i in range(len(table.columns))
-    ]
-    header = [
-        name + end
-        for name, has in zip(table.columns, ranged, strict=True)
-        for end in ("", "_low", "_high")[: 3 if has else 1]
-    ]
+    """Numbers in full, each interval in two more columns, then each mean's count, and the notes last."""
+    numbers = [[cell for cell in column if isinstance(cell, Number)] for column in zip(*table.rows, strict=True)]
+    ranged = {column for column, cells in enumerate(numbers) if any(cell.interval for cell in cells)}
+    with_count = [column for column, cells in enumerate(numbers) if any(cell.count is not None for cell in cells)]
+    header = []
+    for column, name in enumerate(table.columns):
+        header += [name, f"{name}_low", f"{name}_high"] if column in ranged else [name]
+    header += [f"{table.columns[column]}_videos" for column in with_count]
+
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*map(_inert, header), "notes"])
     for row in table.rows:
         cells: list[object] = []
-        for cell, has in zip(row, ranged, strict=True):
-            value, ends = (cell.value, cell.interval) if isinstance(cell, Number) else (_inert(cell), None)
-            cells += [value, *(ends or (None, None))][: 3 if has else 1]
+        for column, cell in enumerate(row):
+            cells.append(cell.value if isinstance(cell, Number) else _inert(cell))
+            if column in ranged:
+                cells += getattr(cell, "interval", None) or (None, None)
+        cells += [getattr(row[column], "count", None) for column in with_count]
         writer.writerow([*cells, _inert("; ".join(table.warnings + table.row_notes.get(str(row[0]), [])))])
     return text.getvalue()
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Hashable
 from typing import Any, Protocol
 
+import numpy as np
 from av.filter import Graph
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
@@ -57,5 +58,7 @@ class Frame:
 
     def view(self, view: View) -> Any:
         if view not in self._views:
-            self._views[view] = view.render(self)
+            built = self._views[view] = view.render(self)
+            if isinstance(built, np.ndarray):
+                built.flags.writeable = False  # metrics share it, so one's change would reach another's score
         return self._views[view]

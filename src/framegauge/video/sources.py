@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,34 +12,17 @@ import numpy as np
 from av.video.frame import VideoFrame
 from numpy.typing import NDArray
 
-from framegauge import files
+from framegauge import files, limits
 from framegauge.errors import FramegaugeError, VideoError, require_range
 from framegauge.video.container import require_length, require_size
 from framegauge.video.decode import decode
 from framegauge.video.frame import Converter, Frame
 from framegauge.video.scan import VideoInfo, scan
 
-EXTENSIONS = frozenset(
-    [
-        ".mp4",
-        ".m4v",
-        ".mov",
-        ".mkv",
-        ".webm",
-        ".avi",
-        ".gif",
-        ".ts",
-        ".mts",
-        ".m2ts",
-        ".mpg",
-        ".mpeg",
-        ".flv",
-        ".wmv",
-        ".ogv",
-        ".y4m",
-        ".3gp",
-    ]
-)
+EXTENSIONS = frozenset(".mp4 .m4v .mov .mkv .webm .avi .gif .ts .mts .m2ts .mpg .mpeg .flv .wmv .ogv .y4m .3gp".split())
+
+Scans = Mapping[str, VideoInfo]
+"""Those of an earlier run, by the video's hash."""
 
 
 class Source(Protocol):
@@ -61,7 +44,10 @@ class VideoFile:
     sha256: str
 
     @classmethod
-    def open(cls, path: Path) -> "VideoFile":
+    def open(cls, path: Path, scans: Scans | None = None) -> "VideoFile":
+        if scans and path.is_file() and path.stat().st_size <= limits.VIDEO_BYTES and os.access(path, os.R_OK):
+            sha256 = files.sha256(path)
+            return cls(path.absolute(), scans.get(sha256) or scan(path), sha256)
         return cls(path.absolute(), scan(path), files.sha256(path))
 
     def frames(self) -> Generator[Frame, None, None]:
@@ -133,10 +119,10 @@ def _is_video(path: Path) -> bool:
     return path.suffix.lower() in EXTENSIONS and not path.name.startswith(".") and not path.is_dir()
 
 
-def open_all(paths: Iterable[Path]) -> list[VideoFile | VideoError]:
+def open_all(paths: Iterable[Path], scans: Scans | None = None) -> list[VideoFile | VideoError]:
     def attempt(path: Path) -> VideoFile | VideoError:
         try:
-            return VideoFile.open(path)
+            return VideoFile.open(path, scans)
         except VideoError as error:
             return error
 

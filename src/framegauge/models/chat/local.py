@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,7 @@ def has_vllm() -> bool:
 
 
 @dataclass(frozen=True)
-class LocalChat(Lazy):
+class LocalChat(Lazy, ABC):
     weights: Weights
     max_tokens: int
     runtime: Runtime
@@ -32,6 +33,16 @@ class LocalChat(Lazy):
     @property
     def signature(self) -> dict[str, Any]:
         return {"backend": self.backend, "weights": self.weights.sha256, "max_tokens": self.max_tokens}
+
+    @property
+    @abstractmethod
+    def batch_size(self) -> int: ...
+
+    @abstractmethod
+    def load(self) -> None: ...
+
+    @abstractmethod
+    def ask(self, requests: Sequence[Request]) -> list[Reply]: ...
 
     @cached_property
     def processor(self) -> Any:

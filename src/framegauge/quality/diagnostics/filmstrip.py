@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Metric, Plan
-from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.curves import spread
+from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Thumbnail, to_jpeg
 
 _FRAMES = 6
@@ -19,8 +20,8 @@ class Filmstrip(Metric):
     def view(self) -> Thumbnail:
         return Thumbnail(160)
 
-    def plan(self, frames: int) -> Plan:
-        return [tuple(sampling.spread(frames, _FRAMES))]
+    def plan(self, video: VideoInfo) -> Plan:
+        return [tuple(spread(video.frames, _FRAMES))]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         [frames] = batch

@@ -1,22 +1,42 @@
-"""Cheap signs of trouble that the scores miss: colour drift, and frozen, repeated or looping frames."""
+"""Trouble that the scores miss: colour drift, and frozen, repeated or looping frames."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
-from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.engine.metric import Batch, Columns, Record
 from framegauge.quality.diagnostics import repetition
-from framegauge.quality.metric import QualityMetric, Summary, over_time
+from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
 _MINIATURE_SIZE = (24, 24)
 
 
-class Signs(QualityMetric):
-    name = "signs"
+@dataclass(frozen=True)
+class Flag:
+    """A finding in one video, from `start` to `end` in seconds."""
+
+    kind: str
+    start: float
+    end: float
+    message: str
+    share: float | None = None
+    """Of the frames that are repeats."""
+    period: int | None = None
+    """In frames."""
+
+
+class Watch(QualityMetric):
+    name = "signs"  # part of the key that its values are stored under
+    scores = tuple(Score(name, f"The mean {name}, from 0 to 1", better=None) for name in COLOURS)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}
 
     @property
     def view(self) -> Mapped:
@@ -26,22 +46,19 @@ class Signs(QualityMetric):
     def batch_size(self) -> int:
         return 256
 
-    def plan(self, frames: int) -> Plan:
-        return [(index,) for index in range(frames)]
-
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {name: np.array([frame[name] for (frame,) in batch]) for name in (*COLOURS, "miniature")}
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
         miniatures = columns.pop("miniature")
-        stretches = {
+        return columns | {
             "still": np.array(repetition.still(miniatures), int),
             "loop": np.array(repetition.loop(miniatures) or (), int),
+            "repeat": repetition.repeats(miniatures),
         }
-        return columns | stretches | {"repeat": repetition.repeats(miniatures)}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {name: over_time(record, range(record.frames), record.columns[name]) for name in COLOURS}
+        return {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}
 
 
 def _read_frame(rgb: Pixels) -> dict[str, Any]:
@@ -53,36 +70,27 @@ def _read_frame(rgb: Pixels) -> dict[str, Any]:
     }
 
 
-def flags(record: Record) -> list[dict[str, Any]]:
-    """Each finding, with its `kind`, its `start` and `end` in seconds, and a `message`."""
-
-    def flag(kind: str, first: int, last: int, message: str, **more: float) -> dict[str, Any]:
+def flags(record: Record) -> list[Flag]:
+    def span(first: int, last: int) -> tuple[float, float, str]:
         start, end = float(record.seconds[first]), float(record.seconds[last])
-        return {
-            "kind": kind,
-            "start": start,
-            "end": end,
-            "message": message.format(f"from {start:.1f} to {end:.1f} s"),
-            **more,
-        }
+        return start, end, f"from {start:.1f} to {end:.1f} s"
 
     found = []
     repeats = record.columns["repeat"].copy()
     for first, last in record.columns["still"].tolist():
         if repetition.is_frozen(record.seconds, first, last):
-            found.append(flag("frozen", first, last, "frozen {}, which flatters smoothness and drift"))
+            start, end, when = span(first, last)
+            found.append(Flag("frozen", start, end, f"frozen {when}, which flatters smoothness and drift"))
             repeats[first : last + 1] = False
     if stretch := repetition.repeated_stretch(repeats):
         first, last = stretch
+        start, end, when = span(first, last)
         share = float(repeats[first : last + 1].mean())
-        found.append(
-            flag("repeated", first, last, f"{share:.0%} repeated frames {{}}, which flatters smoothness", share=share)
-        )
+        message = f"{share:.0%} repeated frames {when}, which flatters smoothness"
+        found.append(Flag("repeated", start, end, message, share=share))
     if loop := record.columns["loop"].tolist():
         first, last, period = loop
-        found.append(
-            flag(
-                "looping", first, last, f"looping with period {period} frames {{}}, which flatters drift", period=period
-            )
-        )
+        start, end, when = span(first, last)
+        message = f"looping with period {period} frames {when}, which flatters drift"
+        found.append(Flag("looping", start, end, message, period=period))
     return found

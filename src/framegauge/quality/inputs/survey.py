@@ -1,7 +1,5 @@
 """The quick checks that open a run: scan each video, match it to its prompt, and say what is wrong."""
 
-import logging
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,9 +7,7 @@ from pathlib import Path
 
 from framegauge.errors import FramegaugeError, VideoError, counted, listed
 from framegauge.quality.inputs.prompts import Id, Prompts, VideoName
-from framegauge.video.sources import EXTENSIONS, VideoFile, list_videos, open_all
-
-log = logging.getLogger(__name__)
+from framegauge.video.sources import Scans, VideoFile, list_videos, open_all
 
 NO_PROMPT = "no prompt matches its name"
 
@@ -35,8 +31,8 @@ class ModelInputs:
     warnings: list[str] = field(default_factory=list)
 
 
-def survey(name: str, paths: Sequence[Path], prompts: Prompts | None) -> ModelInputs:
-    videos = [_describe(path, file, prompts) for path, file in zip(paths, open_all(paths), strict=True)]
+def survey(name: str, paths: Sequence[Path], prompts: Prompts | None, scans: Scans | None = None) -> ModelInputs:
+    videos = [_describe(path, file, prompts) for path, file in zip(paths, open_all(paths, scans), strict=True)]
     videos.sort(key=lambda video: (isinstance(video.id, str), video.id, video.name))
     inputs = ModelInputs(name, videos)
 
@@ -54,31 +50,15 @@ def survey(name: str, paths: Sequence[Path], prompts: Prompts | None) -> ModelIn
     return inputs
 
 
-def survey_models(folders: Sequence[Path], prompts: Prompts | None) -> list[ModelInputs]:
-    """One model for each folder, named after it."""
-    named: dict[str, Path] = {}
-    for folder in folders:
-        if len(folders) > 1 and folder.is_file() and folder.suffix.lower() not in EXTENSIONS:  # from `videos/*`
-            log.warning("%s is not a folder of videos, and is passed over.", folder)
-            continue
-        name = model_name(folder)
-        if named.setdefault(name, folder).resolve() != folder.resolve():
-            raise FramegaugeError(f"{named[name]} and {folder} would both be the model {name!r}. Rename one.")
-    if not named:
-        raise FramegaugeError("Give at least one folder of videos.")
-    paths = {name: list_videos(folder) for name, folder in named.items()}
-    for name, found in paths.items():
-        if prompts and not any(prompts.match(path.name) for path in found):
-            raise FramegaugeError(
-                f"No video in {named[name]} ({listed((path.name for path in found), 3)}) matches a row of "
-                f"{prompts.path} (ids {listed(prompts.by_id, 3)}). Start each file's name with its id, as in "
-                "2_240_ori81.mp4 or 2.mp4, or give the CSV a video column."
-            )
-    return [survey(name, found, prompts) for name, found in paths.items()]
-
-
-def model_name(folder: Path) -> str:
-    return Path(os.path.normpath(folder.absolute())).name  # not resolved: a link's name is the one the user chose
+def matched_videos(folder: Path, prompts: Prompts | None) -> list[Path]:
+    found = list_videos(folder)
+    if prompts and not any(prompts.match(path.name) for path in found):
+        raise FramegaugeError(
+            f"No video in {folder} ({listed((path.name for path in found), 3)}) matches a row of "
+            f"{prompts.path} (ids {listed(prompts.by_id, 3)}). Start each file's name with its id, as in "
+            "2_240_ori81.mp4 or 2.mp4, or give the CSV a video column."
+        )
+    return found
 
 
 def _describe(path: Path, file: VideoFile | VideoError, prompts: Prompts | None) -> InputVideo:

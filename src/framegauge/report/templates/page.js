@@ -70,17 +70,21 @@ function drawChart(container, chart, spans) {
 }
 
 // A video's charts are drawn when it is opened: a report can hold thousands.
-function drawCharts(section) {
-  const data = section?.querySelector(":scope > .charts > script");
-  if (!data) return;
-  const { charts, spans } = JSON.parse(data.textContent);
-  for (const chart of charts) drawChart(data.parentNode, chart, spans);
-  data.remove();
+function drawVideoCharts(video) {
+  const container = video.querySelector(":scope > .charts[data-curves]");
+  if (!container) return;
+  const { colour, onsets, spans } = JSON.parse(container.dataset.marks);
+  for (const [title, points] of Object.entries(JSON.parse(container.dataset.curves))) {
+    drawChart(container, { title, unit: "s", onset: onsets[title], series: [{ colour, ...points }] }, spans);
+  }
+  delete container.dataset.curves;
 }
 
 document.addEventListener("click", (event) => {
   const header = event.target.closest(".sortable th");
   if (header) sortBy(header);
 });
-document.addEventListener("toggle", (event) => drawCharts(event.target), true);
-drawCharts(document.getElementById("curves"));
+document.addEventListener("toggle", (event) => drawVideoCharts(event.target), true);
+for (const data of document.querySelectorAll("#curves script")) {
+  for (const chart of JSON.parse(data.textContent)) drawChart(data.parentNode, chart, []);
+}

@@ -1,19 +1,27 @@
 """Aesthetic: LAION's predictor on CLIP ViT-L/14, for every frame."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.metric import CheckpointMetric, Summary, over_time
+from framegauge.engine.metric import Batch, Record
+from framegauge.quality.metric import QualityMetric, Score, Summary
+from framegauge.quality.suites.helios.weights import CLIP, HEAD
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
     from framegauge.models.networks.clip import AestheticPredictor
 
 
-class Aesthetic(CheckpointMetric):
+class Aesthetic(QualityMetric):
     name = "aesthetic"
+    # The smallest decline is one rating step.
+    scores = (Score(name, "How pleasing the frames are, by LAION's predictor, from 0 to 1", smallest_decline=0.05),)
+    weight_files = (CLIP, HEAD)
+    network: "AestheticPredictor"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision}
 
     @property
     def view(self) -> WorkingYuv:
@@ -23,18 +31,14 @@ class Aesthetic(CheckpointMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=2, gpu=128)
 
-    @cached_property
-    def network(self) -> "AestheticPredictor":
+    def load(self) -> "AestheticPredictor":
         from framegauge.models.networks.clip import AestheticPredictor
 
         clip, head = self.weights
         return AestheticPredictor(clip.path, head.path, self.setup.runtime.device)
 
-    def plan(self, frames: int) -> Plan:
-        return [(index,) for index in range(frames)]
-
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"rating": self.network([frame for (frame,) in batch])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: over_time(record, range(record.frames), record.columns["rating"] / 10)}
+        return {self.name: Summary.over_time(record, record.columns["rating"] / 10)}

@@ -4,16 +4,11 @@ import math
 
 import numpy as np
 
-WINDOW_SHARE = 0.15
+from framegauge.quality.curves import WINDOW_SHARE
+
 CLIP_FRAMES = 8
 
 Indices = tuple[int, ...]
-
-
-def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
-    """The first and last 15% of a video."""
-    length = max(shortest, int(WINDOW_SHARE * frames))
-    return range(length), range(frames - length, frames)
 
 
 def triples(window: range) -> list[Indices]:
@@ -46,8 +41,3 @@ def _semantic_window(start: int, end: int, frames: int) -> Indices:
 def strided(window: range, count: int) -> Indices:
     """The judge's frames."""
     return tuple(window[:: max(len(window) // count, 1)][:count])
-
-
-def spread(frames: int, count: int) -> list[int]:
-    """Up to `count` frames, evenly from the first to the last."""
-    return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,13 @@ import numpy as np
 from framegauge import files, limits
 from framegauge.engine.asking import AskingMetric
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.errors import FramegaugeError, require_range
-from framegauge.files import StrPath
+from framegauge.errors import FramegaugeError
 from framegauge.models.chat.messages import Reply, Request
-from framegauge.models.chat.server import OpenAiChat
-from framegauge.quality.metric import QualityMetric, Setup, Summary
-from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.curves import windows
+from framegauge.quality.judge import missing_judge, open_judge
+from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
+from framegauge.quality.suites.helios.frames import strided
+from framegauge.video.scan import VideoInfo
 from framegauge.video.views import LongSideRgb, Mapped, to_jpeg
 
 PUBLISHED_JUDGE = "gpt-5.2-2025-12-11"
@@ -52,20 +52,6 @@ _ANSWER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Judge:
-    """A chat model at OpenAI, or at any compatible `url`. The key defaults to OPENAI_API_KEY."""
-
-    url: str | None = field(default=None, repr=False)
-    model: str = PUBLISHED_JUDGE
-    rubric_file: StrPath | None = None
-    api_key: str | None = field(default=None, repr=False)
-    frames: int = 16
-    concurrency: int = 16
-    timeout: float = 120
-    retries: int = 4
-
-
 def read_answer(text: str) -> float | None:
     """The number, if the reply's first line gives one and nothing else. A digit inside a refusal is no score."""
     lines = text.rpartition("</think>")[2].strip().splitlines()
@@ -78,15 +64,18 @@ def read_answer(text: str) -> float | None:
 
 class Naturalness(AskingMetric, QualityMetric):
     name = "naturalness"
+    scores = (Score(name, "How likely a judge finds it that the footage is real, from 0 to 1"),)
 
-    def __init__(self, setup: Setup, judge: Judge) -> None:
-        require_range("The number of frames for the judge", judge.frames, 1, 256)
-        require_range("The number of requests at once", judge.concurrency, 1, 1024)
-        connection = judge.url, judge.api_key, judge.timeout, judge.retries
-        self.chat = OpenAiChat(judge.model, _MAX_TOKENS, *connection, is_named=judge.model != PUBLISHED_JUDGE)
-        self._server = self.chat.server
-        self.concurrency = judge.concurrency
-        self._setup, self._model, self._frames = setup, judge.model, judge.frames
+    @classmethod
+    def problem(cls, setup: Setup) -> str | None:
+        return missing_judge(setup.judge)
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        judge = setup.judge
+        chat = open_judge(judge, _MAX_TOKENS)
+        self.chat, self.concurrency = chat, judge.concurrency
+        self._server, self._model, self._frames = chat.server, judge.model, judge.frames
         rubric = files.read_text(Path(judge.rubric_file)).strip() if judge.rubric_file else RUBRIC
         if not 0 < len(rubric) <= limits.PROMPT_CHARACTERS:
             raise FramegaugeError(f"{judge.rubric_file} must hold 1 to {limits.PROMPT_CHARACTERS:,} characters.")
@@ -99,7 +88,7 @@ class Naturalness(AskingMetric, QualityMetric):
             "judge": self._model,
             "rubric": self._rubric_sha256,
             "frames": self._frames,
-            "drift": self._setup.drift,
+            "drift": self.setup.drift,
         } | self._server
 
     @property
@@ -111,9 +100,11 @@ class Naturalness(AskingMetric, QualityMetric):
     def view(self) -> Mapped:
         return Mapped(LongSideRgb(512), to_jpeg)
 
-    def plan(self, frames: int) -> Plan:
-        spans = range(frames), *(sampling.windows(frames) if self._setup.drift else ())
-        return [sampling.strided(span, self._frames) for span in spans]
+    def plan(self, video: VideoInfo) -> Plan:
+        spans = [range(video.frames)]
+        if self.setup.drift:
+            spans += windows(video.frames)
+        return [strided(span, self._frames) for span in spans]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"request": np.array([Request(tuple(jpegs), self._text) for jpegs in batch], object)}
@@ -122,9 +113,9 @@ class Naturalness(AskingMetric, QualityMetric):
         return read_answer(reply.text) is not None
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        whole, *windows = record.columns["reply"].tolist()
-        start, end = map(_score, windows) if windows else (None, None)
-        raw = dict(zip(("start_raw_score", "end_raw_score"), windows, strict=False))
+        whole, *ends = record.columns["reply"].tolist()
+        start, end = map(_score, ends) if ends else (None, None)
+        raw = dict(zip(("start_raw_score", "end_raw_score"), ends, strict=False))
         extra = {"raw_score": whole, "answered_by": str(record.columns["model"][0]) or None}
         return {self.name: Summary(_score(whole), start, end, extra=extra, drift_extra=raw)}
 

@@ -1,9 +1,21 @@
 """The Helios paper's results (arXiv 2603.04379, tables 4 and 3), and whether a run may stand beside them."""
 
-from framegauge import files
-from framegauge.quality import caveats
-from framegauge.quality.results import ModelResult
+from collections.abc import Iterator
 
+from framegauge import files
+from framegauge.quality.provenance import Provenance, differences
+from framegauge.quality.results import UNOFFICIAL, ModelResult
+from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE, PUBLISHED_RUBRIC
+
+SOURCE = "Helios, arXiv 2603.04379"
+
+_SETTINGS = Provenance({"size": "640x384", "judge": PUBLISHED_JUDGE, "rubric": PUBLISHED_RUBRIC, "frames": 16})
+_WORDS = {
+    "size": "working size {}",
+    "judge": "judged by {}",
+    "rubric": "not the published rubric",
+    "frames": "the judge did not see 16 frames",
+}
 _PROMPT_COUNT = 240
 _PROMPTS_SHA256 = "9d29aeedbc31d9939090a411450d7ada6a5b068d6ca62707828325d0a2fdf076"
 
@@ -72,16 +84,35 @@ SHORT = {
 }
 
 
+def departures(model: ModelResult) -> Iterator[str]:
+    """How the run's settings differ from the published ones. What was not recorded is taken on trust."""
+    scores = model.of_suite("helios")
+    for metric in scores.values():
+        base = scores.get(metric.score.drift_of or "", metric)
+        settings = dict(metric.provenance.settings)
+        # What a server calls itself counts for more than what it was asked to be.
+        if answered_by := base.provenance.settings.get("answered by"):
+            settings["judge"] = ", ".join(answered_by)
+        for found in differences(_SETTINGS, Provenance(settings)):
+            if found.is_known and not found.is_harmless:
+                yield _WORDS[found.setting].format(found.b)
+    if model.short and any(metric.score.drift_of for metric in scores.values()):
+        yield "measured on whole videos, but rated by the short protocol"
+
+
 def obstacles(model: ModelResult) -> list[str]:
     """Why this model's total cannot be compared with the paper's; empty if it can."""
-    found = list(caveats.departures(model))
-    prompts = {(video["id"], " ".join((video["prompt"] or "").split())) for video in model.videos}
+    scores, videos = model.of_suite("helios").values(), model.by_video.values()
+    found = list(dict.fromkeys(departures(model)))
+    if any(metric.official_weights is False for metric in scores):
+        found.insert(0, UNOFFICIAL)
+    prompts = {(video.id, " ".join((video.prompt or "").split())) for video in videos}
     if len(prompts) != _PROMPT_COUNT:
         found.append(f"{len(prompts)} prompts, not the benchmark's {_PROMPT_COUNT}")
     elif not all(isinstance(id_, int) for id_, _ in prompts) or files.digest(sorted(prompts)) != _PROMPTS_SHA256:
         found.append("not the benchmark's prompts")
     if model.total is None:
         found.append("no total")
-    elif model.failed or any(metric.num_videos < len(model.videos) for metric in model.metrics.values()):
+    elif any(metric.failed or metric.num_videos < len(videos) for metric in scores):
         found.append("some videos were not scored")
     return found

@@ -2,37 +2,43 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from framegauge.quality.catalogue import DRIFT
 from framegauge.uncertainty import Floats
 
+
+class Rule(NamedTuple):
+    steps: tuple[float, ...]
+    """The first one met gives 10, and the next 9. Rising steps are met from below."""
+    long_weight: float
+    short_weight: float | None = None
+
+
 _SMALL_DRIFT = (0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.07, 0.08, 0.09)
-RATING_STEPS = {
-    "aesthetic": (0.70, 0.65, 0.60, 0.55, 0.50, 0.45, 0.40, 0.35, 0.30),
-    "motion_amplitude": (0.45, 0.40, 0.35, 0.30, 0.25, 0.20, 0.15, 0.10, 0.05),
-    "motion_smoothness": (0.99, 0.98, 0.97, 0.96, 0.95, 0.94, 0.93, 0.92, 0.91),
-    "semantic": (0.30, 0.29, 0.28, 0.27, 0.26, 0.25, 0.24, 0.23, 0.22),
-    "naturalness": (0.65, 0.60, 0.55, 0.50, 0.45, 0.40, 0.30, 0.25, 0.20),
-    "drifting_aesthetic": _SMALL_DRIFT,
-    "drifting_motion_smoothness": _SMALL_DRIFT,
-    "drifting_semantic": _SMALL_DRIFT,
-    "drifting_naturalness": (0.06, 0.08, 0.10, 0.12, 0.14, 0.16, 0.18, 0.20, 0.22),
+# The long weights add up to 0.996, as published.
+RULES = {
+    "aesthetic": Rule((0.70, 0.65, 0.60, 0.55, 0.50, 0.45, 0.40, 0.35, 0.30), 0.03, 0.10),
+    "motion_amplitude": Rule((0.45, 0.40, 0.35, 0.30, 0.25, 0.20, 0.15, 0.10, 0.05), 0.03, 0.10),
+    "motion_smoothness": Rule((0.99, 0.98, 0.97, 0.96, 0.95, 0.94, 0.93, 0.92, 0.91), 0.03, 0.10),
+    "semantic": Rule((0.30, 0.29, 0.28, 0.27, 0.26, 0.25, 0.24, 0.23, 0.22), 0.255, 0.35),
+    "naturalness": Rule((0.65, 0.60, 0.55, 0.50, 0.45, 0.40, 0.30, 0.25, 0.20), 0.255, 0.35),
+    "drifting_aesthetic": Rule(_SMALL_DRIFT, 0.099),
+    "drifting_motion_smoothness": Rule(_SMALL_DRIFT, 0.099),
+    "drifting_semantic": Rule(_SMALL_DRIFT, 0.099),
+    "drifting_naturalness": Rule((0.06, 0.08, 0.10, 0.12, 0.14, 0.16, 0.18, 0.20, 0.22), 0.099),
 }
 # The reference's long protocol drops the two lowest aesthetic steps, though the paper lists them.
 _LONG_AESTHETIC_STEPS = 7
-
-# The long weights add up to 0.996, as published.
-_LONG_WEIGHTS = dict(zip(RATING_STEPS, (0.03, 0.03, 0.03, 0.255, 0.255, 0.099, 0.099, 0.099, 0.099), strict=True))
-_SHORT_WEIGHTS = dict(zip(RATING_STEPS, (0.10, 0.10, 0.10, 0.35, 0.35), strict=False))
-
 _FPS_PER_STEP = 3.2
 
 
 def weights(short: bool) -> dict[str, float]:
-    return _SHORT_WEIGHTS if short else _LONG_WEIGHTS
+    if short:
+        return {name: rule.short_weight for name, rule in RULES.items() if rule.short_weight}
+    return {name: rule.long_weight for name, rule in RULES.items()}
 
 
 def normalized(raw: float) -> float:
@@ -41,9 +47,11 @@ def normalized(raw: float) -> float:
 
 def ratings(name: str, raw: ArrayLike, short: bool) -> Floats:
     """The rating of each raw score; NaN stays NaN."""
-    steps = RATING_STEPS[name][: _LONG_AESTHETIC_STEPS if name == "aesthetic" and not short else None]
+    steps = RULES[name].steps
+    if name == "aesthetic" and not short:
+        steps = steps[:_LONG_AESTHETIC_STEPS]
     scores = np.clip(np.asarray(raw, float), 0, 1)
-    met = scores[..., None] <= steps if name.startswith(DRIFT) else scores[..., None] >= steps
+    met = scores[..., None] <= steps if steps[0] < steps[-1] else scores[..., None] >= steps
     return np.where(np.isnan(scores), np.nan, np.where(met.any(-1), 10 - met.argmax(-1), 1))
 
 
@@ -51,14 +59,14 @@ def rating(name: str, raw: float, short: bool) -> int:
     return int(ratings(name, raw, short))
 
 
-def total(by_name: Mapping[str, float], short: bool) -> float:
-    return round(sum(weight * by_name[name] for name, weight in weights(short).items()), 4)
+def total(rated: Mapping[str, float | Floats], short: bool) -> Floats:
+    terms = np.array([weight * rated[name] for name, weight in weights(short).items()])
+    return np.round(terms.sum(0), 4)
 
 
 def totals(raw: Floats, short: bool) -> Floats:
     """The total for each row of raw scores, whose columns follow `weights`."""
-    terms = [weight * ratings(name, raw[..., i], short) for i, (name, weight) in enumerate(weights(short).items())]
-    return np.round(np.sum(terms, axis=0), 4)
+    return total({name: ratings(name, raw[..., column], short) for column, name in enumerate(weights(short))}, short)
 
 
 def throughput_score(fps: float) -> int:

@@ -1,27 +1,30 @@
 """Semantic: the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.quality.metric import CheckpointMetric, Summary
-from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.metric import QualityMetric, Score, Summary
+from framegauge.quality.suites.helios import frames
+from framegauge.quality.suites.helios.weights import VICLIP, VOCABULARY
+from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:
     from framegauge.models.networks.viclip import ViClip
 
 
-class Semantic(CheckpointMetric):
+class Semantic(QualityMetric):
     name = "semantic"
-    uses_prompt = True
+    scores = (Score(name, "How well eight frames match the prompt's first 30 tokens, by ViCLIP", needs_prompt=True),)
+    weight_files = (VICLIP, VOCABULARY)
+    network: "ViClip"
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"drift": self.setup.drift}
+        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision, "drift": self.setup.drift}
 
     @property
     def view(self) -> WorkingYuv:
@@ -31,15 +34,15 @@ class Semantic(CheckpointMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=3)
 
-    @cached_property
-    def network(self) -> "ViClip":
+    def load(self) -> "ViClip":
         from framegauge.models.networks.viclip import ViClip
 
         viclip, vocabulary = self.weights
         return ViClip(viclip.path, vocabulary.path, self.setup.runtime.device)
 
-    def plan(self, frames: int) -> Plan:
-        return [sampling.semantic(frames), *(sampling.semantic_windows(frames) if self.setup.drift else ())]
+    def plan(self, video: VideoInfo) -> Plan:
+        windows = frames.semantic_windows(video.frames) if self.setup.drift else []
+        return [frames.semantic(video.frames), *windows]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_clips(batch)}

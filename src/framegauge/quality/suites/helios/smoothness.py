@@ -1,15 +1,16 @@
 """Motion smoothness: how well AMT-S predicts every other frame from its neighbours."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.curves import Curve
-from framegauge.quality.metric import CheckpointMetric, Summary
-from framegauge.quality.suites.helios import frames as sampling
+from framegauge.quality.curves import Curve, windows
+from framegauge.quality.metric import QualityMetric, Score, Summary
+from framegauge.quality.suites.helios.frames import triples
+from framegauge.quality.suites.helios.weights import AMT
+from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingRgb
 
 if TYPE_CHECKING:
@@ -18,12 +19,16 @@ if TYPE_CHECKING:
 _SHORTEST_WINDOW = 4
 
 
-class MotionSmoothness(CheckpointMetric):
+class MotionSmoothness(QualityMetric):
     name = "motion_smoothness"
+    # The smallest decline is two rating steps.
+    scores = (Score(name, "How well a frame follows from its neighbours, by AMT, from 0 to 1", smallest_decline=0.02),)
+    weight_files = (AMT,)
+    network: "Interpolator"
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"drift": self.setup.drift}
+        return {"size": str(self.setup.size), "precision": self.setup.runtime.precision, "drift": self.setup.drift}
 
     @property
     def view(self) -> WorkingRgb:
@@ -33,8 +38,7 @@ class MotionSmoothness(CheckpointMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=16)
 
-    @cached_property
-    def network(self) -> "Interpolator":
+    def load(self) -> "Interpolator":
         from framegauge.models.networks.amt import Interpolator
 
         [amt] = self.weights
@@ -42,22 +46,21 @@ class MotionSmoothness(CheckpointMetric):
 
     def _spans(self, frames: int) -> list[Plan]:
         """The triples of the whole video, then of each window, whose pairing starts again at its first frame."""
-        has_drift = self.setup.drift and frames >= _SHORTEST_WINDOW
-        windows = sampling.windows(frames, _SHORTEST_WINDOW) if has_drift else ()
-        return [sampling.triples(span) for span in (range(frames), *windows)]
+        spans = [range(frames)]
+        if self.setup.drift and frames >= _SHORTEST_WINDOW:
+            spans += windows(frames, _SHORTEST_WINDOW)
+        return [triples(span) for span in spans]
 
-    def plan(self, frames: int) -> Plan:
-        return [triple for span in self._spans(frames) for triple in span]
+    def plan(self, video: VideoInfo) -> Plan:
+        return [triple for span in self._spans(video.frames) for triple in span]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"error": self.network.errors(batch)}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        if not record.columns:
-            return {self.name: Summary()}
         spans = self._spans(record.frames)
         scores = (255 - record.columns["error"].astype(float)) / 255
-        whole, *windows = np.split(scores, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
-        start, end = [float(window.mean()) for window in windows] or (None, None)
+        whole, *ends = np.split(scores, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
+        start, end = [float(window.mean()) for window in ends] or (None, None)
         curve = Curve(record.seconds[[middle for _, middle, _ in spans[0]]], whole)
         return {self.name: Summary(float(whole.mean()), start, end, curve)}

@@ -1,19 +1,17 @@
 """The lite suite's prompt match, image quality and consistency, from one dual-encoder pass over sampled frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from framegauge.engine.embedding import EmbeddingMetric
-from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.models.weights import Weights
-from framegauge.quality.metric import QualityMetric, Setup, Summary, over_time
-from framegauge.quality.suites.helios import frames as sampling
+from framegauge.engine.metric import Batch, Columns, Plan
+from framegauge.quality.curves import spread, windows
+from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.uncertainty import Floats
-
-LITE_ENCODER = "google/siglip-base-patch16-224"
+from framegauge.video.scan import VideoInfo
 
 _GOOD_AND_BAD = (
     ("a sharp photo", "a blurry photo"),
@@ -27,15 +25,23 @@ _SHARPNESS = 100
 
 class Appearance(EmbeddingMetric, QualityMetric):
     name = "appearance"
-    uses_prompt = True
+    scores = (
+        Score("prompt_match", "The cosine between each frame and the prompt", needs_prompt=True, smallest_decline=0.04),
+        Score("image_quality", "How sharp, clean and natural the frames look, from 0 to 1", smallest_decline=0.2),
+        Score("consistency", "The cosine between each frame and the opening ones", smallest_decline=0.15),
+    )
 
-    def __init__(self, setup: Setup, encoder: Weights, trust_remote_code: bool) -> None:
-        super().__init__(encoder, setup.runtime, trust_remote_code)
-        self._samples = setup.samples
+    @classmethod
+    def hub_models(cls, setup: Setup) -> Sequence[str]:
+        return [setup.encoder]
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.runtime, self.trust_remote_code = setup.runtime, setup.trust_remote_code
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"samples": self._samples}
+        return super().settings | {"samples": self.setup.samples}
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -46,21 +52,17 @@ class Appearance(EmbeddingMetric, QualityMetric):
         embed = self.network.embed_text
         return np.mean([embed(good) - embed(bad) for good, bad in _GOOD_AND_BAD], axis=0)
 
-    def plan(self, frames: int) -> Plan:
-        return [(index,) for index in sampling.spread(frames, self._samples)]
+    def plan(self, video: VideoInfo) -> Plan:
+        return [(index,) for index in spread(video.frames, self.setup.samples)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_images([image for (image,) in batch])}
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
         images = columns["embedding"].astype(float)
-        opening = images[sampling.windows(len(images))[0]].mean(0)
+        opening = images[windows(len(images))[0]].mean(0)
         values = {
             "image_quality": 1 / (1 + np.exp(-_SHARPNESS * images @ self._towards_good)),
             "consistency": images @ opening / np.linalg.norm(opening),
         }
         return values if prompt is None else values | {"prompt_match": images @ self.network.embed_text(prompt)}
-
-    def summarise(self, record: Record) -> dict[str, Summary]:
-        indices = sampling.spread(record.frames, self._samples)
-        return {name: over_time(record, indices, values) for name, values in record.columns.items()}

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.metric import Summary, over_time
-from framegauge.quality.suites.helios import frames as sampling
-from framegauge.quality.suites.helios.amplitude import FlowMetric
+from framegauge.quality.curves import spread
+from framegauge.quality.flow_metric import FlowMetric
+from framegauge.quality.metric import Score, Summary
+from framegauge.video.scan import VideoInfo
 
 # In pixels a frame. It keeps the flow of compression noise in a still scene from counting as jerky motion.
 _STILL = 0.25
@@ -14,24 +15,25 @@ _STILL = 0.25
 
 class Movement(FlowMetric):
     name = "movement"
+    scores = (
+        Score("motion_magnitude", "The mean length of the flow, in pixels a frame", better=None),
+        Score("flow_smoothness", "How little the flow changes from frame to frame, up to 1", smallest_decline=0.2),
+    )
 
     @property
     def settings(self) -> dict[str, Any]:
         return super().settings | {"samples": self.setup.samples}
 
-    def plan(self, frames: int) -> Plan:
-        return [(index, index + 1, index + 2) for index in sampling.spread(frames - 2, self.setup.samples)]
+    def plan(self, video: VideoInfo) -> Plan:
+        return [(index, index + 1, index + 2) for index in spread(video.frames - 2, self.setup.samples)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         speed, change = self.network.steadiness(batch)
         return {"speed": speed, "change": change}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        if not record.columns:
-            return {"motion_magnitude": Summary(), "flow_smoothness": Summary()}
-        middles = [middle for _, middle, _ in self.plan(record.frames)]
         speed, change = record.columns["speed"], record.columns["change"]
         return {
-            "motion_magnitude": over_time(record, middles, speed),
-            "flow_smoothness": over_time(record, middles, 1 - change / (2 * (speed + _STILL))),
+            "motion_magnitude": Summary.over_time(record, speed),
+            "flow_smoothness": Summary.over_time(record, 1 - change / (2 * (speed + _STILL))),
         }

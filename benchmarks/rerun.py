@@ -1,0 +1,59 @@
+"""What a run costs when little is new: one more model beside one and beside ten, and a rerun with nothing to do.
+
+Each model has 300 small videos. Times are of the whole command, and the median of three.
+"""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from framegauge.demo.clips import pan
+from framegauge.video.encode import write_video
+
+MODELS, VIDEOS, FRAMES = 10, 300, 24
+
+
+def write_videos(folder, count):
+    frames = list(pan("astronaut", FRAMES))
+    for number in range(count):
+        top, left = number % 200, 20 * (number // 200 + (count == 1))
+        cut = [frame[top : top + 64, left : left + 96].copy() for frame in frames]
+        write_video(folder / f"{number}_{120 * (1 + number % 4)}_ori{FRAMES}.mp4", cut, 24)
+    return folder
+
+
+def score(out, *folders):
+    options = ["--metrics", "motion_amplitude", "--width", "96", "--height", "64", "--out", out]
+    started = time.perf_counter()
+    subprocess.run(
+        [sys.executable, "-m", "framegauge", "quality", "score", *folders, *options], check=True, capture_output=True
+    )
+    return time.perf_counter() - started
+
+
+def added(out, folder):
+    times = []
+    for _ in range(3):
+        times.append(score(copy := shutil.copytree(out, out.with_name("copy")), folder))
+        shutil.rmtree(copy)
+    return statistics.median(times)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        videos, new = write_videos(root / "videos", VIDEOS), write_videos(root / "new", 1)
+        models = [shutil.copytree(videos, root / f"model-{number}") for number in range(MODELS)]
+        print(f"One model of {VIDEOS} videos: {score(root / 'out', models[0]):.1f} s")
+        print(f"The same again: {added(root / 'out', models[0]):.1f} s")
+        print(f"A model of one video beside it: {added(root / 'out', new):.1f} s")
+        score(root / "out", *models)
+        print(f"A model of one video beside {MODELS}: {added(root / 'out', new):.1f} s")
+
+
+if __name__ == "__main__":
+    main()

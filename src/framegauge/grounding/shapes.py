@@ -1,0 +1,129 @@
+"""What stored metrics must hold for tables and pages to be made of them. The reference's have only the first keys."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+from framegauge.grounding.scoring import threshold_of
+from framegauge.uncertainty import Interval
+
+_Pairs = dict[str, list[tuple[float, float]]]
+
+
+@dataclass
+class _Class:
+    Precision: float
+    Recall: float
+    F1: float
+    mIoU: float
+
+
+@dataclass
+class _Threshold:
+    per_class: dict[str, _Class]
+    Macro_F1: float
+
+
+@dataclass
+class _Summary:
+    num_videos: int
+
+
+@dataclass
+class _WithInterval:
+    Macro_F1: float
+    interval: Interval | None
+
+
+@dataclass
+class _Category(_WithInterval):
+    num_videos: int
+
+
+@dataclass
+class _Length:
+    GT: int
+    Recall: float
+
+
+@dataclass
+class _Breakdown:
+    by_category: dict[str, _Category]
+    by_length: dict[str, _Length]
+    errors: dict[str, int]
+
+
+@dataclass
+class _Precision:
+    mAP: float
+
+
+@dataclass
+class _Coverage:
+    annotated: int
+    evaluated: int
+    missing: list[str]
+
+
+@dataclass
+class _TheirMetrics:
+    summary: _Summary
+    per_threshold: dict[str, _Threshold]
+
+
+@dataclass
+class _OurMetrics:
+    intervals: dict[str, Interval | None]
+    baseline: dict[str, _WithInterval]
+    missing_as_misses: dict[str, _WithInterval]
+    breakdowns: dict[str, _Breakdown]
+    mAP: dict[str, _Precision] | None
+    coverage: _Coverage
+    settings: dict[str, Any]
+    notes: list[str]
+
+
+@dataclass
+class _Video:
+    truth: _Pairs
+    prediction: _Pairs
+    counts: dict[str, list[tuple[int, int, int]]]
+    duration: float | None = None
+
+
+@dataclass
+class VideosFile:
+    predictions: str
+    predictions_sha256: str | None
+    videos: dict[str, _Video]
+
+
+def require_metrics(path: Path, data: dict[str, Any]) -> None:
+    thresholds = files.shaped(path, data, _TheirMetrics).per_threshold.keys()
+    with files.expecting(path, "metrics file"):
+        for name in thresholds:
+            threshold_of(name)
+    if data.keys() & {"format_version", *_OurMetrics.__annotations__}:
+        ours = files.shaped(path, data, _OurMetrics)
+        for part in (ours.baseline, ours.missing_as_misses, ours.breakdowns, ours.mAP or thresholds):
+            _require_all(path, part, thresholds)
+        first = next(iter(ours.breakdowns.values()), None)
+        for breakdown in ours.breakdowns.values():
+            for rows in vars(breakdown):
+                _require_all(path, getattr(breakdown, rows), getattr(first, rows))
+
+
+def checked_videos(path: Path, data: dict[str, Any], thresholds: Collection[str]) -> VideosFile:
+    found = files.shaped(path, data, VideosFile)
+    for video in found.videos.values():
+        _require_all(path, video.counts, thresholds)
+    return found
+
+
+def _require_all(path: Path, present: Collection[str], needed: Collection[str]) -> None:
+    for name in needed:
+        if name not in present:
+            raise FramegaugeError(f"{path} is damaged: {name!r} is missing.")

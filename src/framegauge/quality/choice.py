@@ -1,0 +1,158 @@
+"""From what a user asked for to the metrics that measure it."""
+
+import inspect
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from framegauge import files
+from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
+from framegauge.quality import checkpoints, own_code, suites
+from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.diagnostics.watch import COLOURS, Watch
+from framegauge.quality.metric import QualityMetric, Score, Setup
+from framegauge.quality.suite import Suite
+
+log = logging.getLogger(__name__)
+
+Asked = str | type[QualityMetric]
+
+# Besides scores' names, these stand in tables or name files.
+_TAKEN = ("merged", "model", "videos", "notes", "fps", "throughput_score", "total_with_throughput")
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A score to give, with its drift if the suite has one."""
+
+    score: Score
+    metric: type[QualityMetric]
+    suite: str | None
+    """None for a user's own."""
+    is_asked_for: bool
+    """If so, being unable to give it is an error, and otherwise a warning."""
+
+
+class Choice:
+    """Builds each metric once, so that its networks stay loaded."""
+
+    def __init__(self, suite: Suite, asked: Sequence[Asked], setup: Setup, where: checkpoints.Checkpoints) -> None:
+        self._suite, self._setup, self._where = suite, setup, where
+        self._built: dict[type[QualityMetric], QualityMetric] = {}
+        self.chosen = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
+        # Whatever needs no download is made now, so that its settings are refused at once.
+        self.metrics([c for c in self.chosen if not c.metric.weight_files and not c.metric.hub_models(setup)])
+
+    def _can_run(self, chosen: Chosen) -> bool:
+        problem, name = chosen.metric.problem(self._setup), chosen.score.name
+        if problem and chosen.is_asked_for:
+            raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
+        if problem:
+            is_needed = any(name in total.needs for total in self._suite.totals)
+            log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
+        return problem is None
+
+    def possible(self, has_prompts: bool) -> list[Chosen]:
+        lost = [] if has_prompts else [chosen for chosen in self.chosen if chosen.score.needs_prompt]
+        if asked := [chosen.score.name for chosen in lost if chosen.is_asked_for]:
+            raise FramegaugeError(f"{listed(asked)} needs prompts. Give them with `prompts=`.")
+        return [chosen for chosen in self.chosen if chosen not in lost]
+
+    def metrics(self, chosen: Sequence[Chosen]) -> dict[Chosen, QualityMetric]:
+        """The metric behind each score. Finds the weights, but loads none."""
+        lacking = [metric for metric in dict.fromkeys(found.metric for found in chosen) if metric not in self._built]
+        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.weight_files))
+        found = checkpoints.resolve(self._where, wanted, self._suite.weights_advice)
+        if unofficial := [weights.name for weights in found.values() if not weights.official]:
+            log.warning("Unofficial weights, so these scores are not the benchmark's: %s.", listed(unofficial))
+        if restricted := [file.relative_path for file in wanted if not file.commercial_use]:
+            log.info("For non-commercial use only: %s.", listed(restricted))
+        for metric in lacking:
+            self._built[metric] = _build(metric, replace(self._setup, found_weights=found))
+        return {one: self._built[one.metric] for one in chosen}
+
+
+def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
+    try:
+        built = metric(setup)
+        files.encoded_json([built.signature, built.facts])
+    except FramegaugeError:
+        raise
+    except METRIC_ERRORS as error:
+        raise FramegaugeError(f"The metric {metric.name} cannot be set up: {describe(error)}") from error
+    return built
+
+
+def _chosen(suite: Suite, asked: Sequence[Asked]) -> list[Chosen]:
+    """The suite's scores in its own order, then the user's."""
+    names = [item for item in asked if isinstance(item, str) and not _names_a_file(item)]
+    named = {_base_name(suite, name) for name in names if name != suite.name}
+    chosen = [
+        Chosen(score, metric, suite.name, is_asked_for=score.name in named)
+        for metric in suite.metrics
+        for score in metric.described_scores()
+        if score.name in named or suite.name in names
+    ]
+    own = [item for item in dict.fromkeys(asked) if item not in names]
+    taken = _taken_names()
+    for metric in (own_code.load_class(item) if isinstance(item, str) else item for item in own):
+        _require_metric(metric)
+        scores = metric.described_scores()
+        for name in dict.fromkeys([metric.name, *(score.name for score in scores)]):
+            _require_free(metric, name, taken)
+        chosen += [Chosen(score, metric, None, is_asked_for=True) for score in scores]
+    return chosen
+
+
+def _names_a_file(text: str) -> bool:
+    return ":" in text or text.endswith(".py")
+
+
+def _base_name(suite: Suite, name: str) -> str:
+    if name not in suite.scores:
+        if name in suites.SUITES or name in suites.known_scores():
+            raise FramegaugeError(f"{name} is not in the {suite.name} suite. Choose its suite with `suite=`.")
+        raise FramegaugeError(
+            f"Unknown metric {name!r}. Choose from: {', '.join(suite.scores)}; {suite.name} for all of those; "
+            "or file.py:Class for one of your own."
+        )
+    drift_of = suite.scores[name].drift_of
+    if drift_of and not suite.drift:
+        raise FramegaugeError(f"The short protocol has no drift, so it cannot give {name}.")
+    return drift_of or name
+
+
+def _taken_names() -> set[str]:
+    taken = {*_TAKEN, *COLOURS, Watch.name, Filmstrip.name, *suites.known_scores()}
+    for suite in suites.SUITES.values():
+        taken |= {*(metric.name for metric in suite.metrics), *(total.name for total in suite.totals)}
+    return taken
+
+
+def _require_metric(metric: object) -> None:
+    if not (isinstance(metric, type) and issubclass(metric, QualityMetric)):
+        raise FramegaugeError(
+            f"{metric!r:.80} is not a metric. Give a class made from quality.FrameMetric or quality.QualityMetric."
+        )
+    if not isinstance(getattr(metric, "name", None), str):
+        raise FramegaugeError(f'The metric {metric.__name__} needs a name, as in name = "{metric.__name__.lower()}".')
+    if inspect.isabstract(metric):
+        raise FramegaugeError(f"The metric {metric.__name__} must define {listed(sorted(metric.__abstractmethods__))}.")
+    scores = metric.described_scores()
+    if not isinstance(scores, list | tuple) or not all(isinstance(score, Score) for score in scores):
+        raise FramegaugeError(f"The scores of the metric {metric.__name__} must be a list of quality.Score.")
+
+
+def _require_free(metric: type[QualityMetric], name: str, taken: set[str]) -> None:
+    """A name becomes a file's, a column's and part of the store's keys."""
+    if not re.fullmatch(r"[^\W_][\w-]{0,59}", name) or name.startswith("drifting_"):
+        raise FramegaugeError(
+            f"The metric {metric.__name__} cannot use the name {name!r}. A name has up to 60 letters, digits, "
+            'hyphens and underscores, and does not start with "drifting_".'
+        )
+    if name.casefold() in taken:
+        raise FramegaugeError(
+            f"The name {name!r} is taken. Give the metric {metric.__name__} another, such as my_{name}."
+        )
+    taken.add(name.casefold())

@@ -1,0 +1,31 @@
+"""The part that metrics on Farnebäck flow share, in any suite."""
+
+from typing import TYPE_CHECKING, Any
+
+from framegauge.models.runtime import cores
+from framegauge.quality.metric import QualityMetric
+from framegauge.video.views import WorkingYuv
+
+if TYPE_CHECKING:
+    from framegauge.models.ops.flow import OpticalFlow
+
+
+class FlowMetric(QualityMetric):
+    network: "OpticalFlow"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"size": str(self.setup.size)}
+
+    @property
+    def view(self) -> WorkingYuv:
+        return WorkingYuv(self.setup.size)
+
+    @property
+    def batch_size(self) -> int:
+        return self.setup.runtime.batch(cpu=max(8, 2 * cores()), gpu=64)
+
+    def load(self) -> "OpticalFlow":
+        from framegauge.models.ops.flow import OpticalFlow
+
+        return OpticalFlow(self.setup.runtime.device)

@@ -1,0 +1,82 @@
+"""Rating stored results again, and writing the merged files and the table of models."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from framegauge import files
+from framegauge.errors import FramegaugeError, StorageError, require_choice
+from framegauge.files import StrPath
+from framegauge.quality import caveats
+from framegauge.quality.folder import (
+    MERGED_FILE,
+    TABLE_FILE,
+    merged,
+    model_folders,
+    read_model,
+    read_models,
+    score_names,
+    table,
+)
+from framegauge.quality.results import ModelResult
+
+log = logging.getLogger(__name__)
+
+SCORE_TYPES = ("rating", "raw", "normalized")
+
+
+def rate(
+    folder: StrPath, *, short: bool | None = None, score_type: str = "rating", out: StrPath | None = None
+) -> list[ModelResult]:
+    """Rate one model's results folder, or a folder of them, and write the merged files again.
+
+    By default each model is rated by the protocol that it was measured with, or else the long one. With `out`, a
+    folder or a .json file, the files go there and `folder` is left as it is.
+    """
+    return rate_folder(Path(folder), short, score_type, out, only_the_table=False)
+
+
+def rate_folder(
+    folder: Path, short: bool | None, score_type: str, out: StrPath | None, only_the_table: bool
+) -> list[ModelResult]:
+    require_choice("score type", score_type, SCORE_TYPES)
+    models = [read_model(path, short) for path in model_folders(folder)]
+    if not models:
+        raise FramegaugeError(f"No quality results in {folder}: it has no *_results.json, and nor have its subfolders.")
+    outputs = {}
+    for model in models:
+        # A merged file that is all there is of a model is its only record, and stays as it is.
+        if out is not None or (not only_the_table and score_names(model.folder)):
+            outputs[model.folder.relative_to(folder) / MERGED_FILE] = merged(model)
+    if models[0].folder != folder:
+        outputs |= _table_files(models, score_type, [])
+
+    if out is not None and Path(out).suffix.lower() == ".json":
+        files.write_json(Path(out), outputs[Path(MERGED_FILE)])
+    elif out is not None:
+        _write(Path(out), outputs)
+    else:
+        try:
+            _write(folder, outputs)
+        except StorageError:
+            log.warning("Cannot write in %s, so the merged files are as they were. Use `out=` to save them.", folder)
+    return models
+
+
+def refresh_table(out: Path) -> None:
+    """A model that cannot be read is named and left out, so that it stops no other model's run."""
+    models = read_models(out)
+    for sentence in models.unreadable:
+        log.warning("%s", sentence)
+    _write(out, _table_files(models.found, "rating", models.unreadable))
+
+
+def _table_files(models: Sequence[ModelResult], score_type: str, unreadable: list[str]) -> dict[Path, Any]:
+    data = table(models, score_type, unreadable + caveats.between_models(models))
+    return {Path(TABLE_FILE): data, Path(MERGED_FILE): data}
+
+
+def _write(folder: Path, outputs: dict[Path, Any]) -> None:
+    for name, data in outputs.items():
+        files.write_json(folder / name, data)

@@ -1,0 +1,237 @@
+"""Bringing one model's folder up to date with the store, whole or not at all."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+from framegauge import files, transaction
+from framegauge.engine.metric import Job, Metric, Record
+from framegauge.engine.runner import Measured
+from framegauge.errors import Failure, FramegaugeError
+from framegauge.quality import folder, memo, provenance, suites, totals
+from framegauge.quality.choice import Chosen
+from framegauge.quality.curves import Curve
+from framegauge.quality.diagnostics import watch
+from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.folder import Listing, ModelWriter
+from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, ModelInputs
+from framegauge.quality.metric import QualityMetric, Summary
+from framegauge.quality.naming import NamedFolder
+from framegauge.quality.provenance import Provenance
+from framegauge.quality.results import MetricResult, ModelResult, VideoResult
+from framegauge.quality.summaries import summarise
+from framegauge.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelRun:
+    """One model's part in a run."""
+
+    named: NamedFolder
+    inputs: ModelInputs
+    jobs: dict[str, Job]
+    """By name, for each video that opens."""
+    last_run: memo.Memo
+    replaces_another: bool
+
+
+@dataclass(frozen=True)
+class Update:
+    run: ModelRun
+    metrics: Mapping[Chosen, QualityMetric]
+    measured: Measured
+    short: bool
+
+    def apply(self) -> ModelResult:
+        results = self.run.named.results
+        is_new = any(
+            self.measured.is_new(job, metric) for job in self.run.jobs.values() for metric in self._all_metrics
+        )
+        if not is_new and self.run.last_run.is_current(results, self._digest):
+            return folder.read_model(results)
+        with transaction.changing(results) as change:
+            model = self._stage(change)
+        scans = {job.video.sha256: job.video.info for job in self.run.jobs.values()}
+        memo.remember(results, scans, self._digest)
+        return model
+
+    @cached_property
+    def _all_metrics(self) -> list[Metric]:
+        return [*dict.fromkeys(self.metrics.values()), watch.Watch(), Filmstrip()]
+
+    @cached_property
+    def _digest(self) -> str:
+        """Of all that the model's files are made from."""
+        inputs = self.run.inputs
+        videos = [repr(replace(video, file=None)) for video in inputs.videos]
+        scores = [[chosen.suite, asdict(chosen.score), metric.facts] for chosen, metric in self.metrics.items()]
+        records = [
+            [job.key(metric), repr(self.measured.failure(job, metric))]
+            for job in self.run.jobs.values()
+            for metric in self._all_metrics
+        ]
+        whole = [str(self.run.named.source), self.short, inputs.unused_prompts, inputs.warnings]
+        return files.digest([whole, videos, scores, records])
+
+    @cached_property
+    def _provenance(self) -> Provenance:
+        videos = self.run.inputs.videos
+        settings = {
+            "protocol": "short" if self.short else "long",
+            "videos": files.digest([(video.name, video.file and video.file.sha256) for video in videos]),
+        }
+        has_prompts = any(video.prompt for video in videos)
+        return Provenance(settings, {video.name: video.prompt or "" for video in videos} if has_prompts else {})
+
+    def _stage(self, change: Transaction) -> ModelResult:
+        named = self.run.named
+        writer = ModelWriter(named.results, change, self._provenance)
+        listing = self._with_earlier_prompts(self._listing(writer, change))
+        written = []
+        for metric in dict.fromkeys(self.metrics.values()):
+            written += self._write_scores(writer, metric, listing)
+        kept = self._keep_or_set_aside(change, written)
+        model = writer.finish([*written, *kept], listing, named.source, self._throughput(change))
+        for suite in totals.suites_of(model):
+            for name, data in suite.export(model).items():
+                change.write(name, data)
+        return model
+
+    def _outcome(self, video: InputVideo, metric: Metric) -> Record | Failure:
+        if video.error:
+            return Failure(video.error)
+        job = self.run.jobs[video.name]
+        return self.measured.outcome(job, metric) if metric.name in job.metrics else Failure(NO_PROMPT)
+
+    def _listing(self, writer: ModelWriter, change: Transaction) -> Listing:
+        """Each video's facts and findings. Stages their curves and filmstrips."""
+        watcher, videos = watch.Watch(), []
+        curves: dict[str, dict[str, Curve]] = {name: {} for name in watch.COLOURS}
+        filmstrips = set()
+        for video in self.run.inputs.videos:
+            result = VideoResult(
+                video.name, video.id, video.prompt, video.target_frames, warnings=tuple(video.warnings)
+            )
+            record = self._outcome(video, watcher)
+            if isinstance(record, Failure):
+                videos.append(replace(result, error=record.cause))
+                continue
+            assert video.file
+            colours: dict[str, float] = {}
+            for name, summary in watcher.summarise(record).items():
+                assert summary.curve and summary.value is not None and summary.signed_drift is not None
+                curves[name][video.name] = summary.curve
+                colours |= {name: summary.value, f"{name}_drift": summary.signed_drift}
+            info = video.file.info
+            videos.append(
+                replace(
+                    result,
+                    sha256=video.file.sha256,
+                    frames=record.frames,
+                    width=info.width,
+                    height=info.height,
+                    fps=info.fps,
+                    warnings=result.warnings + record.warnings,
+                    flags=tuple(watch.flags(record)),
+                    colours=colours,
+                )
+            )
+            if isinstance(strip := self._outcome(video, Filmstrip()), Record):
+                filmstrips.add(name := folder.filmstrip_file(video.file.sha256))
+                change.write(name, strip.columns["jpeg"].tobytes())
+        for name, found in curves.items():
+            writer.curves(name, found)
+        for video_before in self._before.videos:
+            if video_before.sha256 and (name := folder.filmstrip_file(video_before.sha256)) not in filmstrips:
+                change.remove(name)
+        return Listing(videos, self.run.inputs.unused_prompts, self.run.inputs.warnings)
+
+    @cached_property
+    def _before(self) -> Listing:
+        try:
+            return folder.read_listing(self.run.named.results)
+        except FramegaugeError:
+            return Listing()
+
+    def _with_earlier_prompts(self, listing: Listing) -> Listing:
+        """A run without prompts keeps what an earlier one knew of these same videos, as it keeps that run's scores."""
+        before = {video.name: video for video in self._before.videos}
+        is_same = self._before.provenance.settings == self._provenance.settings and len(before) == len(listing.videos)
+        if self._provenance.prompts or not is_same or not any(video.prompt for video in before.values()):
+            return listing
+        videos = []
+        for video in listing.videos:
+            known = before.get(video.name, video)
+            videos.append(replace(video, id=known.id, prompt=known.prompt, target_frames=known.target_frames))
+        return replace(self._before, videos=videos)
+
+    def _write_scores(self, writer: ModelWriter, metric: QualityMetric, listing: Listing) -> list[MetricResult]:
+        its_own = [chosen for chosen, other in self.metrics.items() if other is metric]
+        summaries: dict[Chosen, list[tuple[VideoResult, Summary | Failure]]] = {chosen: [] for chosen in its_own}
+        for video, result in zip(self.run.inputs.videos, listing.videos, strict=True):
+            possible = [c.score.name for c in its_own if video.prompt or video.error or not c.score.needs_prompt]
+            found = summarise(metric, self._outcome(video, metric), possible)
+            for chosen in its_own:
+                summaries[chosen].append((result, found.get(chosen.score.name, Failure(NO_PROMPT))))
+        written = []
+        for chosen, pairs in summaries.items():
+            score = chosen.score
+            curves = {video.name: s.curve for video, s in pairs if isinstance(s, Summary) and s.curve}
+            writer.curves(suites.stored_name(chosen.suite, score.name), curves)
+            written.append(writer.score(chosen.suite, score, metric, pairs))
+            if metric.setup.drift and score.has_drift:
+                written.append(writer.score(chosen.suite, score.drift, metric, pairs))
+        return written
+
+    def _keep_or_set_aside(self, change: Transaction, written: Sequence[MetricResult]) -> list[MetricResult]:
+        """Scores of other runs stay only if they could have come from this one."""
+        results, kept = self.run.named.results, []
+        for name in folder.score_names(results):
+            if name in [metric.name for metric in written]:
+                continue
+            try:
+                old = folder.read_score(results, name)
+            except FramegaugeError:
+                reason: str | None = "is damaged"
+            else:
+                reason = self._why_outdated(old, written)
+                if reason is None:
+                    kept.append(old)
+            if reason:
+                self._set_aside(change, folder.score_file(name), reason)
+                change.remove(folder.curves_file(name))
+        return kept
+
+    def _why_outdated(self, old: MetricResult, written: Sequence[MetricResult]) -> str | None:
+        if not old.provenance.is_complete and (self.short or old.per_video.keys() != self._video_names):
+            return "is from other videos, or another protocol"
+        for new in (self._provenance, *(metric.provenance for metric in written)):
+            if found := provenance.conflicts(old.provenance, new):
+                return f"differs from this run in {found[0].setting}"
+        return None
+
+    @property
+    def _video_names(self) -> set[str]:
+        return {video.name for video in self.run.inputs.videos}
+
+    def _throughput(self, change: Transaction) -> float | None:
+        results = self.run.named.results
+        if not (results / folder.THROUGHPUT_FILE).is_file():
+            return None
+        reason = "is another model's"
+        if not self.run.replaces_another:
+            try:
+                return folder.read_throughput(results)
+            except FramegaugeError:
+                reason = "is damaged"
+        self._set_aside(change, folder.THROUGHPUT_FILE, reason)
+        return None
+
+    def _set_aside(self, change: Transaction, name: str, reason: str) -> None:
+        path = self.run.named.results / name
+        change.write(f"outdated/{path.stem}.{files.sha256(path)[:8]}.json", path.read_bytes())
+        change.remove(name)
+        log.warning("%s %s: moved to %s.", path, reason, path.with_name("outdated"))

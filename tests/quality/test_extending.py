@@ -1,0 +1,247 @@
+"""Users' own metrics, and a new suite. The examples are those of docs/extending.md."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from framegauge import FramegaugeError, quality
+from framegauge.quality import suites
+from framegauge.quality.suite import Suite
+from framegauge.report import compare
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import Mapped, SourceRgb
+
+from support.commands import SMALL, cli, load
+from support.own import CHANGE, CONTRAST, SUITE
+from support.videos import model_folder, moving, write
+
+
+@pytest.fixture(autouse=True)
+def own_path(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+@pytest.fixture
+def run(model, out, tmp_path):
+    def score(source, *flags, name="Contrast", beside="", code=0, folder=model):
+        (path := tmp_path / "my metrics/mine.py").parent.mkdir(exist_ok=True)
+        path.write_text(source)
+        metrics = f"{beside},{path}:{name}"
+        return cli("quality", "score", folder, "--out", out, "--metrics", metrics, *SMALL, *flags, code=code)
+
+    return score
+
+
+def pixels(path):
+    return np.array([frame.view(SourceRgb()) for frame in VideoFile.open(path).frames()])
+
+
+def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out, tmp_path):
+    result = run(CONTRAST)
+    assert "judge" not in result.stderr and "total" not in result.stdout
+    each = [pixels(path).std((1, 2, 3)) / 255 for path in sorted(model.iterdir())]
+    data, drift = (load(out / f"model/{name}_results.json") for name in ("contrast", "drifting_contrast"))
+    assert [entry["contrast_score"] for entry in data["per_video_results"]] == pytest.approx(np.mean(each, 1))
+    assert data["interval"][0] < data["average_score"] == pytest.approx(np.mean(each))
+    assert drift["average_drift_score"] == pytest.approx(np.mean([abs(values[-1] - values[0]) for values in each]))
+
+    run(CONTRAST, folder=model_folder(tmp_path / "other", seed=5))
+    (tmp_path / "my metrics/mine.py").unlink()
+    comparison = compare(out / "model", out / "other")
+    assert (list(comparison.differences), comparison.obstacles) == (["contrast", "drifting_contrast"], [])
+    assert "drifting_contrast" in cli("quality", "rate", out, "--format", "csv").stdout
+    cli("report", out)
+    assert '"title":"contrast"' in (out / "report.html").read_text()
+
+
+def test_it_resumes_until_its_file_or_a_module_beside_it_is_edited(run, tmp_path, out, measured):
+    def again(source):
+        measured.clear()
+        sys.modules.pop("my_scale", None)
+        run(source, beside="motion_amplitude")
+        return [metrics for _, metrics in measured]
+
+    (helper := tmp_path / "my metrics/my_scale.py").parent.mkdir()
+    helper.write_text("def scale():\n    return 255\n")
+    source = "from my_scale import scale\n" + CONTRAST.replace("/ 255", "/ scale()")
+    assert again(source) == [{"contrast", "motion_amplitude", "signs", "filmstrip"}] * 3
+    before = load(out / "model/contrast_results.json")["average_score"]
+    assert again(source) == []
+    assert again(source.replace("std", "max")) == [{"contrast"}] * 3
+    helper.write_text("def scale():\n    return 25.5\n")
+    assert again(source) == [{"contrast"}] * 3
+    assert load(out / "model/contrast_results.json")["average_score"] == pytest.approx(10 * before)
+
+
+def test_classes_from_one_function_or_from_no_file_never_share_values(model, out):
+    def level(number):
+        class Level(quality.FrameMetric):
+            name = "level"
+
+            def value(self, rgb):
+                return number
+
+        return Level
+
+    def typed(number):
+        exec(CONTRAST.replace("rgb.std() / 255", "NUMBER"), names := {"NUMBER": number, "__name__": "notebook"})
+        return names["Contrast"]
+
+    for make in (level, typed):
+        for number in (1, 2):
+            [result] = quality.Scorer(metrics=[metric := make(number)]).score_folders(model, out)
+            assert result.metrics[metric.name].raw == number
+
+
+def test_a_view_is_in_the_signature_without_its_address():
+    class Reds(quality.FrameMetric):
+        name = "reds"
+        view = Mapped(SourceRgb(), np.flipud)
+
+        def value(self, rgb):
+            return rgb[0, 0, 0]
+
+    assert Reds().signature["view"] == "Mapped(SourceRgb(), flipud)"
+
+
+FAULTY = """
+import sys
+import numpy as np
+from framegauge import quality
+
+class Faulty(quality.QualityMetric):
+    name = "faulty"
+
+    def measure(self, batch):
+        return {"faulty": np.ones(len(batch))}
+
+    %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (CONTRAST.replace("rgb.std()", "{}['key']"), "KeyError: 'key'"),
+        (CONTRAST.replace("rgb.std()", "float('nan')"), "it gave NaN"),
+        (CONTRAST.replace("rgb.std() / 255", "None"), "TypeError"),
+        (CONTRAST.replace("rgb.std()", "rgb"), "TypeError"),
+        (FAULTY % "def load(self): sys.exit('no network')", "SystemExit: no network"),
+        (FAULTY % "def plan(self, video): return 1 / 0", "ZeroDivisionError"),
+        (FAULTY % "def plan(self, video): return [(video.frames,)]", "frames (12,), and the video has 0 to 11"),
+        (FAULTY % "def measure(self, batch): batch[0][0][:] = 0", "read-only"),
+        (FAULTY % "def measure(self, batch): return {'faulty': [1, 2]}", "2 rows of 'faulty' for a batch of 1"),
+        (FAULTY % "def measure(self, batch): return {'faulty': [None]}", "holds objects"),
+        (FAULTY % "def measure(self, batch): return {'other': [1]}", "no value called 'faulty'"),
+        (FAULTY % "def summarise(self, record): return {'faulty': quality.Summary(np.inf)}", "NaN or infinity"),
+        (FAULTY % "def summarise(self, record): return {'faulty': 1}", "must give a quality.Summary"),
+    ],
+    ids=lambda value: value if len(value) < 50 else "",
+)
+def test_a_faulty_metric_fails_alone_and_by_name(run, out, source, cause):
+    name = "Contrast" if "Contrast" in source else "Faulty"
+    errors = run(source, name=name, beside="motion_amplitude", code=1).stderr
+    assert cause in errors and f"(in {name.lower()}, drifting_{name.lower()})" in errors
+    [result] = quality.rate(out)
+    assert (result.metrics["motion_amplitude"].num_videos, result.metrics[name.lower()].raw) == (3, None)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("class Contrast(:", "mine.py cannot be loaded: SyntaxError"),
+        ("import nowhere", "No module named 'nowhere'"),
+        (CONTRAST.replace("class Contrast", "class Other"), "has no class Contrast. It defines: Other"),
+        ("class Contrast: pass", "is not a metric"),
+        (CONTRAST.replace("name =", "title ="), "needs a name"),
+        (CONTRAST.replace("def value", "def score"), "must define value"),
+        (CONTRAST.replace('"contrast"', '"../up"'), "cannot use the name '../up'"),
+        *((CONTRAST.replace("contrast", name), "is taken") for name in ("Semantic", "movement", "signs", "merged")),
+    ],
+    ids=lambda value: value if len(value) < 50 else "",
+)
+def test_what_is_no_metric_is_refused_before_anything_runs(run, out, source, message):
+    assert message in run(source, code=2).stderr and not out.exists()
+
+
+def test_what_it_prints_or_changes_stays_its_own(run, out):
+    source = CONTRAST.replace("return rgb", "print('hello'); rgb[:] = 0; return rgb")
+    assert "hello" not in run(source, beside="motion_amplitude").stdout
+    [result] = quality.rate(out)
+    assert result.metrics["contrast"].raw == 0 and result.metrics["motion_amplitude"].raw > 0.4
+
+
+def test_beside_a_whole_suite_in_python(tiny_clip, tmp_path):
+    (tmp_path / "c.py").write_text(CONTRAST)
+    options = {"encoder": tiny_clip, "width": 96, "height": 64}
+    frames = moving(6)
+    both = quality.Scorer("lite", metrics=["lite", f"{tmp_path / 'c.py'}:Contrast"], **options).score(frames)
+    assert both.pop("contrast") == pytest.approx(np.std(frames, (1, 2, 3)).mean() / 255)
+    assert both.pop("drifting_contrast") > 0 and both == quality.Scorer("lite", **options).score(frames)
+
+
+def test_pairs_a_prompt_and_a_network(run, model, prompts, out):
+    prompts.write_text("id,prompt\n1,A still life.\n2,A pan.\n3,A photograph.\n")
+    write(model / "3_240_ori12.mp4", moving(1))
+    run(CHANGE, "--prompts", prompts, name="Change")
+    metrics = quality.rate(out)[0].metrics
+    blocks = (pixels(model / "1_240_ori12.mp4") / 255).reshape(12, 8, 8, 12, 8, 3).mean((2, 4))
+    expected = pytest.approx(np.abs(np.diff(blocks, axis=0)).mean(), abs=1e-6)
+    assert metrics["block_change"].per_video["1_240_ori12.mp4"] == expected
+    assert list(metrics["unasked_change"].per_video.values()) == [expected, 0]
+    assert metrics["unasked_change"].not_applicable == ("3_240_ori12.mp4",)
+    assert metrics["unasked_change"].score.better == "lower"
+
+
+def test_a_score_says_how_its_videos_are_averaged(tmp_path, out):
+    class Length(quality.QualityMetric):
+        name = "length"
+        scores = (quality.Score(name, has_drift=False, scale=0.01),)
+
+        def measure(self, batch):
+            return {"one": np.ones(len(batch))}
+
+        def summarise(self, record):
+            return {self.name: quality.Summary(record.frames, weight=record.frames)}
+
+    for count in (2, 6):
+        write(tmp_path / f"m/{count}.mp4", moving(count))
+    quality.Scorer(metrics=Length).score_folders(tmp_path / "m", out)
+    [metric] = quality.rate(out)[0].metrics.values()
+    assert (metric.raw, *metric.interval) == pytest.approx((0.05, 0.02, 0.06))
+
+
+def test_a_new_suite_is_one_object_and_one_line(model, tmp_path, out, monkeypatch):
+    exec(SUITE, names := {"__name__": "framegauge.quality.suites.exposure"})
+    monkeypatch.setitem(suites.SUITES, "exposure", names["EXPOSURE"])
+    other = model_folder(tmp_path / "other", seed=5)
+    assert "exposure_total" in cli("quality", "score", model, other, "--out", out, "--suite", "exposure").stdout
+    result = quality.rate(out)[0]
+    videos = np.array([pixels(path) for path in model.iterdir()])
+    assert result.total == pytest.approx(((videos > 5).mean() + (videos < 250).mean()) / 2)
+    assert result.total_interval[0] < result.total < result.total_interval[1]
+    assert compare(out / "model", out / "other").differences["exposure_total"].a == pytest.approx(result.total)
+    cli("check", model, "--suite", "exposure")
+    with pytest.raises(FramegaugeError, match="no short protocol"):
+        quality.Scorer("exposure", short=True)
+
+
+def test_two_suites_may_share_a_scores_name_and_one_may_export_files(model, out, monkeypatch):
+    class Other(quality.QualityMetric):
+        name = "other"
+        scores = (replace(suites.DEFAULT.scores["motion_amplitude"], reference_key=None),)
+
+        def measure(self, batch):
+            return {"motion_amplitude": np.full(len(batch), 7)}
+
+    class Exporting(Suite):
+        def export(self, model):
+            return {"second/score.txt": str(model.of_suite(self.name)["motion_amplitude"].raw).encode()}
+
+    monkeypatch.setitem(suites.SUITES, "second", Exporting("second", [Other]))
+    quality.Scorer(metrics=["motion_amplitude"], width=96, height=64).score_folders(model, out)
+    [result] = quality.Scorer("second").score_folders(model, out)
+    assert (result.metrics["motion_amplitude"].rating, result.metrics["second_motion_amplitude"].raw) == (10, 7)
+    assert (out / "model/second/score.txt").read_text() == "7.0"

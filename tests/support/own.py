@@ -1,0 +1,7 @@
+"""The code in docs/extending.md, so that the tests run what readers copy."""
+
+import re
+from pathlib import Path
+
+_PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
+CONTRAST, CHANGE, SUITE = re.findall(r"```python\n(.*?)```", _PAGE, re.DOTALL)

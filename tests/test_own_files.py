@@ -1,0 +1,174 @@
+"""Our own files when they are damaged, and our streams and disks when they misbehave."""
+
+import errno
+import fcntl
+import ntpath
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from framegauge import FramegaugeError, files, grounding, locks, quality
+from framegauge.quality.folder import merged
+from framegauge.report import page, quality_page, write_report
+
+from support.commands import SMALL, cli, load, save, start, wait_until
+from support.results import clip, reference_folder
+from support.videos import model_folder, moving, write
+
+JUDGED = "--metrics", "naturalness", "--judge-url"
+
+
+@pytest.fixture
+def score(model, out):
+    return lambda folder=model: cli("quality", "score", folder, "--out", out, "--metrics", "motion_amplitude", *SMALL)
+
+
+def cut_off(path):
+    path.write_bytes(path.read_bytes()[:40])
+
+
+def test_a_cut_off_table_is_written_again(score, out):
+    score()
+    before = load(out / "merged_results.json")
+    for again in (score, lambda: cli("quality", "rate", out)):
+        cut_off(out / "merged_results.json")
+        again()
+        assert load(out / "merged_results.json") == before
+
+
+def test_a_damaged_model_is_named_and_skipped(score, out):
+    cut_off(reference_folder(out / "theirs") / "semantic_results.json")
+    assert score().stderr.count("theirs is left out") == 1
+    assert "theirs is left out" in cli("report", out, code=1).stderr
+    for name in ("report.html", "merged_results.json"):
+        assert "theirs/semantic_results.json" in (out / name).read_text()
+
+
+def test_a_damaged_file_of_the_model_itself_is_set_aside(score, out):
+    score()
+    for name in ("semantic_results.json", "throughput.json"):
+        (out / "model" / name).write_text("{")
+    assert score().stderr.count("is damaged: moved to") == 2 and len(quality.rate(out)) == 1
+
+
+def spoiled(data):
+    """Copies with one key gone or null, for each key at each depth. A list's first item stands for all."""
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield {other: found for other, found in data.items() if other != key}
+            yield from (data | {key: changed} for changed in (None, *spoiled(value)))
+    elif isinstance(data, list) and data:
+        yield from ([changed, *data[1:]] for changed in (None, *spoiled(data[0])))
+
+
+def assert_read_or_named(path, folder):
+    whole = load(path)
+    for data in spoiled(whole):
+        save(path, data)
+        try:
+            contents = page.read_contents(folder)
+        except FramegaugeError as error:
+            assert str(folder) in str(error)
+        else:
+            page.write_contents(contents, folder.parent / "page.html")
+            for model in contents.models:
+                merged(model)
+    save(path, whole)
+
+
+@pytest.mark.slow
+def test_no_missing_key_or_null_gives_a_traceback(tmp_path, out, server, prompts):
+    write(tmp_path / "m/1_120_ori12.mp4", moving(1) * 12)
+    scorer = quality.Scorer(metrics=["motion_amplitude", "naturalness"], judge=quality.Judge(server.url), width=96)
+    scorer.score_folders(tmp_path / "m", out, prompts)
+    quality.throughput(fps=9, model_dir=out / "m")
+    annotations = save(tmp_path / "a.json", [clip("1_120_ori12.mp4", ("Food in Mouth", 0, 1))])
+    options = {"sampling": grounding.Sampling("uniform"), "model": grounding.Model(url=server.url), "thresholds": [0.5]}
+    grounding.run(tmp_path / "m", out / "run", annotations=annotations, **options)
+    for name in ("m", "run"):
+        for path in (out / name).rglob("*.json"):
+            assert_read_or_named(path, out / name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"average_score": None}, {"per_video_results": [{"id": 1}]}, {"per_video_results": None}, {"failed": [None]}],
+)
+def test_a_missing_key_or_a_null_is_named_with_its_file(tmp_path, change):
+    path = reference_folder(tmp_path) / "semantic_results.json"
+    save(path, load(path) | change)
+    assert str(path) in cli("quality", "rate", tmp_path, code=2).stderr
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(quality_page, "build", lambda *_: {}["ours"])
+    with pytest.raises(KeyError):
+        write_report(reference_folder(tmp_path))
+
+
+def test_a_name_that_is_not_unicode_survives_the_files(tmp_path, score, out):
+    folder = model_folder(tmp_path / "m", count=1)
+    next(folder.iterdir()).rename(folder / os.fsdecode(b"caf\xe9.mp4"))
+    score(folder)
+    assert list(quality.rate(out)[0].by_video) == ["caf\udce9.mp4"]
+
+
+def test_a_run_deletes_only_its_own_partial_files(score, out):
+    (out / "grounding").mkdir(parents=True)
+    theirs = [out / "grounding/.metrics.json.0123abcd.partial", out / ".p.json.0123abcd.partial"]
+    for path in (*theirs, out / ".report.html.0123abcd.partial"):
+        path.touch()
+    score()
+    assert set(out.rglob("*.partial")) == set(theirs)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_disk_without_locks_works_and_says_so(score, out, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    score()
+    # SQLite cannot be made to fail from here, so another's lock shows that it asks for none.
+    with closing(sqlite3.connect(out / "framegauge.sqlite", isolation_level=None)) as other, locks.exclusive(out, []):
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(fcntl, "lockf", refuse)
+        assert "on a disk without locks" in score().stderr
+
+
+def test_paths_on_two_drives_are_stored_absolute(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "path", ntpath)
+        found = [files.relative_if_possible(path, "C:\\out") for path in ("D:\\frames\\m.json", "C:\\m.json")]
+    assert found == ["D:\\frames\\m.json", "..\\m.json"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("job", ["quality", "grounding"])
+def test_files_are_written_with_a_full_log_and_a_closed_pipe(model, out, server, job):
+    command = {
+        "quality": ("quality", "score", *JUDGED, server.url),
+        "grounding": ("grounding", "run", "--backend", "prior"),
+    }[job]
+    reading, writing = os.pipe()
+    os.close(reading)
+    for name, output in (("open", subprocess.DEVNULL), ("closed", writing)):
+        with open("/dev/full", "w") as full:  # noqa: PTH123
+            arguments = [sys.executable, "-u", "-m", "framegauge", *command, model, "--out", out / name]
+            code = subprocess.run(arguments, stdout=output, stderr=full).returncode
+        assert (out / name / "report.html").is_file() and (code == 0 or name == "closed")
+
+
+@pytest.mark.parametrize("ray", [(), pytest.param(("--ray", "local"), marks=pytest.mark.slow)])
+def test_sigterm_stops_cleanly(model, out, server, ray):
+    server.script(lambda _: time.sleep(5) or "3")
+    process = start("quality", "score", model, "--out", out, *JUDGED, server.url, *ray)
+    wait_until(lambda: server.requests)
+    process.send_signal(signal.SIGTERM)
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 143 and errors.endswith("to resume.\n") and "SIGTERM" not in errors
