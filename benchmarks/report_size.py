@@ -12,6 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from framegauge import files
+from framegauge.demo.clips import pan
 from framegauge.quality import folder as layout
 from framegauge.quality.suites.helios import HELIOS, ratings
 from framegauge.video.views import to_jpeg
