@@ -19,6 +19,7 @@ with atheris.instrument_imports(include=["framegauge"]):
     from framegauge.grounding.manifest import read_manifest
     from framegauge.grounding.replies import parse_reply
     from framegauge.grounding.task import EATBENCH, load_task
+    from framegauge.quality.inputs.matching import Matcher
     from framegauge.quality.inputs.prompts import read_prompts
     from framegauge.quality.suites.helios.naturalness import read_answer
 
@@ -30,6 +31,7 @@ FOLDER = Path(SCRATCH.name)
 SEEDS = {
     "reply.txt": '<think>x</think><answer>{"food_in_mouth": [[3.2, "00:05"], {"start": 1, "end": 2}]}</answer>',
     "prompts.csv": 'Title\nid;prompt;duration;video\n007;"A ""cat""";1.440;a.mp4\n2.0;b;3;\n',
+    "prompts.jsonl": '{"caption": "A cat", "video": "a/b.mp4"}\n\n{"prompt": "b", "prompt_index": 1}\n',
     "annotations.json": '[{"Video Name": "a", "Category": "c", "Actions": '
     '[{"Label": "Food in Mouth", "Start": 1, "End": "2,5", "Video_Duration": 4}]}]',
     "predictions.json": '{"a": {"prediction": {"food_in_mouth": [{"segment": [1, 2.5], "score": 0.5}]}}}',
@@ -51,7 +53,8 @@ def scores(_):
 
 TARGETS = {
     "reply.txt": reply,
-    "prompts.csv": lambda path: str(read_prompts(path).match("7_1_ori2.mp4")),
+    "prompts.csv": lambda path: str(Matcher(read_prompts(path)).match("7_1_ori2.mp4")),
+    "prompts.jsonl": lambda path: str(Matcher(read_prompts(path)).match_all(FOLDER, ["0-1_ema.mp4", "A cat-0.mp4"])),
     "annotations.json": scores,
     "predictions.json": scores,
     "task.toml": lambda path: load_task(path).text([0.5], 1),

@@ -19,7 +19,8 @@ from framegauge.engine.store import Store
 from framegauge.grounding import Encoder
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH
-from framegauge.video.sources import VideoFile, list_videos
+from framegauge.video.listing import find_videos
+from framegauge.video.sources import VideoFile
 
 
 def opencv_frames(path):
@@ -56,7 +57,10 @@ def ours(paths, similarity):
 
 
 if __name__ == "__main__":
-    paths, similarity = list_videos(Path(sys.argv[1])), Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH)
+    paths, similarity = (
+        list(find_videos(Path(sys.argv[1])).videos.values()),
+        Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH),
+    )
     (slow, expected), (fast, found) = plain(paths, similarity.weights[0].path), ours(paths, similarity)
     print(f"{len(found)} frames: plain {slow:.1f} s, framegauge {fast:.1f} s")
     print(f"The largest difference in a cosine is {np.abs(found - expected).max():.1e}")

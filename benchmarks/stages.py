@@ -23,7 +23,8 @@ from framegauge.quality import Checkpoints, suites
 from framegauge.quality.choice import Choice
 from framegauge.quality.diagnostics.watch import Watch
 from framegauge.quality.metric import Setup
-from framegauge.video.sources import VideoFile, list_videos
+from framegauge.video.listing import find_videos
+from framegauge.video.sources import VideoFile
 
 WARM_UP_FRAMES = 9
 
@@ -50,7 +51,7 @@ def stages(suite):
 
 
 def measure_stage(args):
-    videos = [VideoFile.open(path) for path in list_videos(args.videos)]
+    videos = [VideoFile.open(path) for path in list(find_videos(args.videos).videos.values())]
     names = stages(args.suite)[args.child]
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
     metrics = [Watch()] if args.child in ("diagnostics", "together") else []
@@ -93,7 +94,7 @@ def main():
     if args.child:
         measure_stage(args)
         return
-    frames = sum(VideoFile.open(path).info.frames for path in list_videos(args.videos))
+    frames = sum(VideoFile.open(path).info.frames for path in list(find_videos(args.videos).videos.values()))
     print(f"{frames} frames, {args.suite} suite, {args.precision}, device {args.device}, {os.cpu_count()} cores\n")
     print("| Stage | Seconds | Frames a second | Peak memory, GB | Peak GPU memory, GB |\n|---|---:|---:|---:|---:|")
     for stage in args.stages or [*stages(args.suite), "command"]:

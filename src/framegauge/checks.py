@@ -1,7 +1,7 @@
 """Checking videos, prompts, weights and the judge before a long run. No model is loaded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from framegauge.engine import runner
@@ -16,12 +16,11 @@ from framegauge.models.weights import cached_model
 from framegauge.quality import suites
 from framegauge.quality.checkpoints import Checkpoints, find
 from framegauge.quality.diagnostics import watch
-from framegauge.quality.inputs.prompts import read_prompts
-from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, survey
+from framegauge.quality.inputs.survey import InputVideo, PromptSource, survey
 from framegauge.quality.judge import Judge
-from framegauge.quality.metric import Setup
+from framegauge.quality.metric import NO_PROMPT, Setup
 from framegauge.quality.suite import Suite
-from framegauge.video.sources import list_videos
+from framegauge.video.listing import Listing, find_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
 
@@ -42,6 +41,9 @@ class VideoCheck:
     duration: float | None = None
     warnings: tuple[str, ...] = ()
     error: str | None = None
+    id: int | str | None = None
+    prompt: str | None = None
+    """The one that it was paired with."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Check:
     videos: list[VideoCheck]
     warnings: list[str]
     """Those that concern no single video."""
+    rules: list[str] = field(default_factory=list)
+    """How videos were paired with prompts."""
 
 
 def check(
@@ -62,6 +66,8 @@ def check(
     suite: str = suites.DEFAULT.name,
     checkpoints: StrPath | None = None,
     judge_url: str | None = None,
+    subfolders: bool = False,
+    fps: float | None = None,
     quick: bool = False,
     progress: bool = False,
 ) -> Check:
@@ -71,29 +77,35 @@ def check(
     file's packets and first frame, as the start of every run does.
     """
     chosen_suite = suites.named(suite)
-    table = read_prompts(Path(prompts)) if prompts else None
+    source = PromptSource(prompts or None)
     annotated = read_annotations(Path(annotations), load_task(task)) if annotations else None
-    warnings = [*(table.warnings if table else ()), *(annotated.warnings if annotated else ())]
-    groups: dict[Path, list[Path]] = {}
+    warnings, rules = [*source.warnings, *(annotated.warnings if annotated else ())], []
+    folders: dict[Path, Listing] = {}
+    loose: dict[Path, Listing] = {}
     for path in map(Path, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
         if not path.exists():
             raise FramegaugeError(f"{path} does not exist.")
         if not path.is_dir():
-            groups.setdefault(path.parent, []).append(path)
+            loose.setdefault(path.parent, Listing()).videos[path.name] = path
+        elif annotated:
+            folders[path] = Listing(locate(path, annotated.clips, fps))
         else:
-            groups[path] = list(locate(path, annotated.clips).values()) if annotated else list_videos(path)
+            folders[path] = find_videos(path, subfolders, fps)
 
     found = []
-    for folder, members in groups.items():
-        inputs = survey(folder_name(folder), members, table)
+    for folder, listing in (loose | folders).items():
+        matches = source.match(folder, listing.videos, are_needed=not annotated, needs_one=folder in folders)
+        inputs = survey(folder_name(folder), listing, matches, fps)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
+        rules += [f"{inputs.name}: {rule}." for rule in matches.rules]
         for video in inputs.videos:
-            unmatched = [NO_PROMPT] if table and video.prompt is None else []
+            unmatched = [NO_PROMPT] if prompts and video.prompt is None else []
             clip = annotated.clips.get(video.name) if annotated else None
-            found.append((folder, replace(video, warnings=video.warnings + unmatched + _length_warnings(video, clip))))
+            its_warnings = video.warnings + unmatched + _length_warnings(video, clip)
+            found.append((listing.videos[video.name], replace(video, warnings=its_warnings)))
     if not annotated:
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
-    return Check(_decoded(found, progress) if not quick else [_scanned(*pair) for pair in found], warnings)
+    return Check([_scanned(*pair) for pair in found] if quick else _decoded(found, progress), warnings, rules)
 
 
 def _length_warnings(video: InputVideo, clip: Clip | None) -> list[str]:
@@ -102,8 +114,15 @@ def _length_warnings(video: InputVideo, clip: Clip | None) -> list[str]:
     return []
 
 
-def _scanned(folder: Path, video: InputVideo) -> VideoCheck:
-    result = VideoCheck(video.name, str(folder / video.name), warnings=tuple(video.warnings), error=video.error)
+def _scanned(path: Path, video: InputVideo) -> VideoCheck:
+    result = VideoCheck(
+        name=video.name,
+        path=str(path),
+        warnings=tuple(video.warnings),
+        error=video.error,
+        id=video.id,
+        prompt=video.prompt.text if video.prompt else None,
+    )
     if video.file is None:
         return result
     info = video.file.info

@@ -5,6 +5,10 @@ A message names an argument in backticks, as `prompts=` or `suite="lite"`. The c
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+NAMED_ONE_BY_ONE = 5
 
 
 class FramegaugeError(Exception):
@@ -51,13 +55,38 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 
 def require_choice(what: str, value: object, allowed: Collection[str]) -> None:
-    if value not in allowed:
+    if not isinstance(value, str) or value not in allowed:
         raise FramegaugeError(f"Unknown {what} {value!r}. Choose from: {', '.join(allowed)}.")
 
 
 def require_range(what: str, value: float, lowest: float, highest: float) -> None:
-    if not lowest <= value <= highest:
-        raise FramegaugeError(f"{what} must be between {lowest:,} and {highest:,}, not {value}.")
+    if not isinstance(value, Real) or not lowest <= value <= highest:
+        raise FramegaugeError(f"{what} must be between {lowest:,} and {highest:,}, not {value!s:.60}.")
+
+
+def require_count(what: str, value: int, lowest: int, highest: int) -> None:
+    require_range(what, value, lowest, highest)
+    if not isinstance(value, Integral):
+        raise FramegaugeError(f"{what} must be a whole number, not {value}.")
+
+
+def require_type(argument: str, value: object, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise FramegaugeError(f"`{argument}=` must be {expected}, not {value!r:.60}.")
+
+
+def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
+    """From names with their causes, a line for each, or one with a count where many share a cause."""
+    names: dict[str, list[str]] = {}
+    for name, cause in causes:
+        names.setdefault(cause, []).append(name)
+    lines = []
+    for cause, found in names.items():
+        if len(found) > NAMED_ONE_BY_ONE:
+            lines.append(f"{counted(len(found), 'video')} ({listed(found, 3)}): {cause}")
+        else:
+            lines += [f"{name}: {cause}" for name in found]
+    return lines
 
 
 def missing_extra(extra: str) -> FramegaugeError:

@@ -12,14 +12,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from framegauge import limits
-from framegauge.errors import FramegaugeError, StorageError
+from framegauge.errors import FramegaugeError, StorageError, require_type
 
 StrPath = str | os.PathLike[str]
 Shape = TypeVar("Shape")
 
 FORMAT_VERSION = 1
+# Without it, Excel reads a CSV in the system's old encoding.
+EXCEL_MARK = "\ufeff"
 # Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
 _RESULT_BYTES = 2**31
+
+
+def as_path(argument: str, value: Any) -> Path:
+    require_type(argument, value, str | os.PathLike, "a path")
+    return Path(value)
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
@@ -41,6 +48,10 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
+    return parse_json(read_bytes(path, limit), path)
+
+
+def parse_json(text: str | bytes, path: Path, first_line: int = 1) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -48,11 +59,11 @@ def read_json(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
         return result
 
     try:
-        return json.loads(read_bytes(path, limit), object_pairs_hook=without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except UnicodeDecodeError as error:
         raise _not_utf8(path, error) from error
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
+        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise FramegaugeError(f"{path}, {place}: not valid JSON ({error.msg}).") from error
     except (RecursionError, ValueError) as error:
         raise FramegaugeError(f"{path}: not valid JSON ({error}).") from error
@@ -185,6 +196,11 @@ def encoded(text: str) -> bytes:
 
 def encoded_json(data: object, indent: int | None = 2) -> bytes:
     return encoded(json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def inert(text: str) -> str:
+    """For a CSV's cell. A spreadsheet would run one that starts like a formula."""
+    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
 def write_text(path: Path, text: str) -> None:

@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
+class LockedError(FramegaugeError):
+    """Another run holds the lock."""
+
+
 @contextmanager
 def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[None]:
     """Be the only writer of `folder`, or of its files named `stem.*`. The lock dies with the process.
@@ -34,7 +38,7 @@ def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[N
                 else:
                     log.warning("%s is on a disk without locks, so start no second run on it meanwhile.", folder)
             except Timeout as error:
-                raise FramegaugeError(
+                raise LockedError(
                     f"Another framegauge run is writing to {folder / stem}. Wait for it, or choose another output."
                 ) from error
             for pattern in map(Path, writes):

@@ -1,11 +1,11 @@
-"""Seeded bootstrap intervals and paired tests over videos.
+"""Seeded bootstrap intervals and paired tests over prompts or videos.
 
-Every score here is a pure function of column sums over a matrix with one row a video, so one resampler serves
+Every score here is a pure function of column sums over a matrix with one row for each, so one resampler serves
 means, rated totals and Macro-F1 alike.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -20,6 +20,8 @@ Statistic = Callable[[Floats], Floats]
 
 RESAMPLES = 2000
 SEED = 0
+# With fewer rows, the simulated coverage falls clearly under 95%.
+ENOUGH_ROWS = 10
 _CHUNK = 100
 _FEW_ROWS = 400
 _EXACT_UP_TO = 11
@@ -63,8 +65,23 @@ def _resamples(count: int) -> list[NDArray[Any]]:
     return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(dtype) for drawn in draws]
 
 
+def too_few(counts: Iterable[int], unit: str) -> list[str]:
+    """The warning for a table whose intervals were resampled from these numbers of rows, if it needs one."""
+    if min(counts, default=ENOUGH_ROWS) >= ENOUGH_ROWS:
+        return []
+    return [f"Intervals from under {ENOUGH_ROWS} {unit} are too narrow."]
+
+
 def mean(values: Sequence[float]) -> float | None:
     return math.fsum(values) / len(values) if values else None
+
+
+def grouped(rows: Floats, keys: Sequence[str]) -> Floats:
+    """The sum of the rows that share each key, in the order in which the keys come."""
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    sums = np.zeros((len(numbers), rows.shape[1]))
+    np.add.at(sums, [numbers[key] for key in keys], rows)
+    return sums
 
 
 def mean_of_rows(rows: Floats) -> float:

@@ -9,7 +9,8 @@ from framegauge.engine import measure, runner
 from framegauge.engine.metric import Job, Metric
 from framegauge.engine.store import Store
 from framegauge.models.device import Device
-from framegauge.video.sources import FrameArrays, VideoFile
+from framegauge.video.arrays import FrameArrays
+from framegauge.video.sources import VideoFile
 from framegauge.video.views import Mapped, SourceRgb, Thumbnail
 
 from support.videos import moving, write

@@ -21,7 +21,8 @@ from framegauge.models.ops.flow import OpticalFlow, opencv_flow
 from framegauge.models.weights import hub_model
 from framegauge.quality import Scorer
 from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
-from framegauge.video.sources import FrameArrays, VideoFile
+from framegauge.video.arrays import FrameArrays
+from framegauge.video.sources import VideoFile
 from framegauge.video.views import WorkingSize, WorkingYuv
 
 from support.videos import moving

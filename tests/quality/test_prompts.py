@@ -1,7 +1,9 @@
 import pytest
 
 from framegauge import FramegaugeError
-from framegauge.quality.inputs.prompts import VideoName, read_prompts
+from framegauge.quality.inputs.matching import Matcher
+from framegauge.quality.inputs.names import VideoName
+from framegauge.quality.inputs.prompts import read_prompts
 
 TEXTS = {7: 'A cat, "Tom"; asleep.', 12: "Café\nat night"}
 ROWS = '7{0}"A cat, ""Tom""; asleep."{0}120\n12{0}"Café\nat night"{0}1440\n'
@@ -82,7 +84,7 @@ def test_matching(tmp_path, name, text):
         tmp_path,
         "id,prompt,video\n7,seven,\n7_b,its own,\n8,a dog,dog.mp4\nmy_cat,by stem,\n,by column,C:\\clips\\café 1.mp4\n",
     )
-    assert getattr(prompts.match(name), "text", None) == text
+    assert getattr(Matcher(prompts).match(name).prompt, "text", None) == text
 
 
 def test_names():

@@ -14,7 +14,9 @@ from framegauge.errors import VideoError
 from framegauge.models.device import Device
 from framegauge.models.ops import colour
 from framegauge.video import views
-from framegauge.video.sources import FrameArrays, VideoFile, list_videos
+from framegauge.video.arrays import FrameArrays
+from framegauge.video.listing import find_videos
+from framegauge.video.sources import VideoFile
 
 from support.videos import add_silence, moving, write
 
@@ -59,7 +61,7 @@ def view_a(frame):
 def test_codecs_containers_and_names(tmp_path, name, options):
     path = write(tmp_path / name, **options)
     (tmp_path / f"._{name}").write_bytes(b"\0\5\26\7")
-    assert list_videos(tmp_path) == [path]
+    assert list(find_videos(tmp_path).videos.values()) == [path]
     info, seconds, pixels = read(path)
     assert (info.frames, info.width, info.height, info.fps, info.duration, info.warnings) == (12, 96, 64, 10, 1.2, ())
     assert seconds == pytest.approx(np.arange(12) / 10)

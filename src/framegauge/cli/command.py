@@ -2,13 +2,13 @@
 
 import os
 import signal
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperCommand
 
 from framegauge.cli import console
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, by_cause
 
 SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
@@ -71,8 +71,14 @@ def _expand(args: list[str]) -> list[str]:
 
 def finish(failed: dict[str, str]) -> None:
     """Name each failure, and exit with 1 if there are any."""
-    for name, cause in failed.items():
-        console.warn(f"Failed: {name}: {cause}")
+    for line in by_cause(failed.items()):
+        console.warn(f"Failed: {line}")
     if failed:
         console.warn(f"{len(failed)} failed. Running the same command again tries only what is missing.")
         raise typer.Exit(SOME_FAILED)
+
+
+def finish_shard(shard: str, failed: dict[str, str]) -> NoReturn:
+    console.say(f"Shard {shard} is done. When all are, run the same command without --shard.")
+    finish(failed)
+    raise typer.Exit

@@ -12,6 +12,7 @@ from framegauge.errors import require_choice
 from framegauge.report import table as tables
 from framegauge.report.table import Number, Table
 
+_WIDEST_TEXT = 48
 FORMATS = ("table", *tables.FORMATS)
 
 
@@ -101,6 +102,12 @@ def show(found: Sequence[Table], format_name: str = "table") -> None:
         say()
 
 
+def _fitted(text: str) -> str:
+    """A long name would push the numbers off the screen. Its ends tell it from others, and notes have all of it."""
+    text = _plain(" ".join(text.split("\n")))
+    return text if len(text) <= _WIDEST_TEXT else f"{text[: _WIDEST_TEXT - 19]}...{text[-16:]}"
+
+
 def _print(table: Table) -> None:
     from rich import box
     from rich.console import Console
@@ -109,7 +116,7 @@ def _print(table: Table) -> None:
 
     def text(cell: str | Number) -> Text:
         if isinstance(cell, str):
-            return Text(_plain(cell))
+            return Text(_fitted(cell))
         return Text.assemble(cell.text, (f" {cell.interval_text}".rstrip(), "dim"), f" {cell.count_text}".rstrip())
 
     rows: list[Sequence[str | Number]] = [table.columns, *table.rows]
@@ -119,7 +126,7 @@ def _print(table: Table) -> None:
         numeric = [False] * len(rows[0])
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, is_numeric in zip(rows[0], numeric, strict=True):
-        grid.add_column(Text(_plain(str(name))), justify="right" if is_numeric else "left")
+        grid.add_column(Text(_fitted(str(name))), justify="right" if is_numeric else "left")
     for row in rows[1:]:
         grid.add_row(*map(text, row))
     # Never squeezed to the terminal's width, which would cut numbers short.

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from framegauge import grounding
 from framegauge.cli import console, options
-from framegauge.cli.command import SOME_FAILED, Command, finish, group
+from framegauge.cli.command import SOME_FAILED, Command, finish, finish_shard, group
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.scoring import TIOU_THRESHOLDS
@@ -24,6 +24,7 @@ OutDir = Annotated[Path, Option("--out", "--output_dir", help="The output folder
 Mode = Annotated[str, Option(help="safr, or uniform.", metavar="NAME")]
 Smooth = Annotated[int, Option("--smooth", "--smooth_w", help="The width of SAFR's moving average, in frames.")]
 Fps = Annotated[float, Option(help="Frames to choose for each second of video.")]
+VideoFps = Annotated[float | None, Option(help="The rate of videos that are folders of numbered images.")]
 MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
 EncoderName = Annotated[
     str | None,
@@ -69,6 +70,8 @@ def frames(
     device: options.Device = "auto",
     precision: options.Precision = "float32",
     batch_size: options.BatchSize = None,
+    video_fps: VideoFps = None,
+    shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
 ) -> None:
@@ -80,9 +83,13 @@ def frames(
         task=task,
         sampling=Sampling(mode, smooth, fps, max_frames),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
+        video_fps=video_fps,
+        shard=shard,
         ray=ray,
         progress=True,
     )
+    if shard is not None:
+        finish_shard(shard, selection.failed)
     chosen = sum(map(len, selection.indices.values()))
     console.say(f"{counted(chosen, 'frame')} from {counted(len(selection.indices), 'video')}: {selection.manifest}")
     finish(selection.failed)
@@ -114,6 +121,8 @@ def predict(
     device: options.Device = "auto",
     precision: options.Precision = "float32",
     batch_size: options.BatchSize = None,
+    video_fps: VideoFps = None,
+    shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
     api_key: options.ApiKey = None,
@@ -143,9 +152,13 @@ def predict(
             trust_remote_code=trust_remote_code,
         ),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
+        video_fps=video_fps,
+        shard=shard,
         ray=ray,
         progress=True,
     )
+    if shard is not None:
+        finish_shard(shard, predictions.failed)
     _show_predictions(predictions)
     finish(predictions.failed)
 
@@ -196,6 +209,8 @@ def run(
     device: options.Device = "auto",
     precision: options.Precision = "float32",
     batch_size: options.BatchSize = None,
+    video_fps: VideoFps = None,
+    shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
     api_key: options.ApiKey = None,
@@ -226,9 +241,13 @@ def run(
             trust_remote_code=trust_remote_code,
         ),
         thresholds=_thresholds(thresholds),
+        video_fps=video_fps,
+        shard=shard,
         ray=ray,
         progress=True,
     )
+    if shard is not None:
+        finish_shard(shard, result.predictions.failed)
     report = write_report(out)  # before anything is printed, since the output may be a closed pipe
     _show_predictions(result.predictions)
     if result.scores:

@@ -17,7 +17,13 @@ TrustRemoteCode = Annotated[
 ]
 Format = Annotated[str, Option("--format", help="table, csv, markdown or latex.", metavar="NAME")]
 Prompts = Annotated[
-    Path | None, Option("--prompts", "--input_csv", help="A CSV with the columns id and prompt.", metavar="CSV")
+    Path | None,
+    Option(
+        "--prompts",
+        "--input_csv",
+        help="Text, CSV, JSON or JSON Lines; or `names`, for the videos' own.",
+        metavar="FILE",
+    ),
 ]
 Suite = Annotated[str, Option(help="helios, or lite, which needs one small model and no key.", metavar="NAME")]
 Checkpoints = Annotated[
@@ -36,4 +42,14 @@ Annotations = Annotated[
 ]
 Task = Annotated[
     Path | None, Option(help="Other actions or wording, as TOML or JSON. Default: EatBench's.", metavar="FILE")
+]
+Shard = Annotated[
+    str | None,
+    Option(help="Do share I of N, from 0, beside other processes. Then run the command without it.", metavar="I/N"),
+]
+Subfolders = Annotated[
+    bool, Option("--subfolders", help="Take in subfolders' videos, even if the folder has some of its own.")
+]
+ImagesFps = Annotated[
+    float | None, Option("--fps", "--video-fps", help="The rate of videos that are folders of numbered images.")
 ]

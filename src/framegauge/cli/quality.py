@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from framegauge import quality
 from framegauge.cli import console, options
-from framegauge.cli.command import Command, finish, group
+from framegauge.cli.command import Command, finish, finish_shard, group
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
 from framegauge.quality import rating, suites
@@ -32,6 +32,8 @@ def score(
         Argument(help="One folder of videos for each model, which is named after it.", metavar="[NAME=]VIDEO_DIR..."),
     ] = None,
     prompts: options.Prompts = None,
+    subfolders: options.Subfolders = False,
+    fps: options.ImagesFps = None,
     suite: options.Suite = suites.DEFAULT.name,
     metrics: Annotated[
         str | None,
@@ -64,6 +66,7 @@ def score(
     device: options.Device = "auto",
     precision: options.Precision = "float32",
     batch_size: options.BatchSize = None,
+    shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
     video_dir: Annotated[list[str] | None, Option("--video_dir", "--video-dir", hidden=True)] = None,
@@ -103,9 +106,15 @@ def score(
             height=height,
             trust_remote_code=trust_remote_code,
         )
-        models = scorer.score_folders(
-            _folders(folders or [], video_dir or [], out), out, prompts, ray=ray, progress=True
-        )
+        given = _folders(folders or [], video_dir or [], out)
+        if shard is None:
+            models = scorer.score_folders(given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True)
+        else:
+            failed = scorer.score_shard(
+                shard, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True
+            )
+    if shard is not None:
+        finish_shard(shard, failed)
     # Every file is written before anything is printed, since the output may be a closed pipe.
     contents = page.read_contents(out)
     report = page.write_contents(contents)

@@ -1,6 +1,7 @@
 """framegauge demo | check | compare | report | weights"""
 
 import json
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -11,12 +12,12 @@ from typer import Argument, Option
 from framegauge import checks, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
-from framegauge.errors import counted
+from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
 from framegauge.report import comparison, comparison_tables, grounding_tables, page, quality_tables
-from framegauge.report.table import Number, Table
+from framegauge.report.table import Cell, Number, Table
 
 
 def demo(
@@ -38,6 +39,8 @@ def demo(
 def check(
     paths: Annotated[list[Path], Argument(help="Videos, or folders of them.", metavar="PATH...")],
     prompts: options.Prompts = None,
+    subfolders: options.Subfolders = False,
+    fps: options.ImagesFps = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
     suite: options.Suite = suites.DEFAULT.name,
@@ -46,7 +49,7 @@ def check(
     quick: Annotated[bool, Option("--quick", help="Read packets only, without decoding every frame.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print a list with one object for each video.")] = False,
 ) -> None:
-    """List each video's true length, size and rate, and every problem. Loads no model."""
+    """List each video's true length, size, rate and prompt, and every problem. Loads no model."""
     result = checks.check(
         paths,
         prompts,
@@ -55,32 +58,43 @@ def check(
         suite=suite,
         checkpoints=checkpoints,
         judge_url=judge_url,
+        subfolders=subfolders,
+        fps=fps,
         quick=quick,
         progress=True,
     )
     if as_json:
         print(json.dumps([asdict(video) for video in result.videos], indent=2))
     else:
-        table = Table(counted(len(result.videos), "video"), ["video", "frames", "size", "fps", "seconds"])
-        for video in result.videos:
-            size = f"{video.width}x{video.height}" if video.width else "n/a"
-            table.rows.append(
-                [
-                    video.path,
-                    Number(video.frames, digits=0),
-                    size,
-                    Number(video.fps, digits=2),
-                    Number(video.duration, digits=2),
-                ]
-            )
-            errors = [f"ERROR: {video.error}"] if video.error else []
-            table.row_notes[video.path] = [*errors, *video.warnings]
-        console.show([table])
+        console.show([_check_table(result.videos)])
+    for rule in result.rules:
+        console.warn(rule)
     for warning in result.warnings:
         console.warn(f"Warning: {warning}")
     if broken := [video.name for video in result.videos if video.error]:
-        console.warn(f"{counted(len(broken), 'video')} cannot be read: {', '.join(broken)}")
+        console.warn(f"{counted(len(broken), 'video')} cannot be read: {listed(broken, 3)}")
         raise typer.Exit(SOME_FAILED)
+
+
+def _check_table(videos: list[checks.VideoCheck]) -> Table:
+    table = Table(counted(len(videos), "video"), ["video", "frames", "size", "fps", "seconds"])
+    has_prompts = any(video.prompt for video in videos)
+    if has_prompts:
+        table.columns += ["id", "prompt"]
+    errors = Counter(video.error for video in videos)
+    for video in videos:
+        if video.error and errors[video.error] > NAMED_ONE_BY_ONE:
+            continue  # one line under the table counts them
+        size = f"{video.width}x{video.height}" if video.width else "n/a"
+        numbers = Number(video.fps, digits=2), Number(video.duration, digits=2)
+        row: list[Cell] = [video.path, Number(video.frames, digits=0), size, *numbers]
+        if has_prompts:
+            row += ["" if video.id == video.prompt else str(video.id), video.prompt or "none"]
+        table.rows.append(row)
+    problems = [(video.path, f"ERROR: {video.error}") for video in videos if video.error]
+    problems += [(video.path, warning) for video in videos for warning in video.warnings]
+    table.warnings = [f"{line}." for line in by_cause(problems)]
+    return table
 
 
 def compare(

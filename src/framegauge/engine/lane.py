@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.engine.metric import Columns, Metric, Plan
+from framegauge.engine.metric import Columns, Metric, Plan, Prompt
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Lane:
         except METRIC_ERRORS as error:
             self._fail(Failure.of(error))
 
-    def finish(self, prompt: str | None) -> Columns | Failure:
+    def finish(self, prompt: Prompt | None) -> Columns | Failure:
         if self._failure:
             return self._failure
         if not self._plan:
@@ -47,11 +47,12 @@ class Lane:
         row = {indices: number for number, indices in enumerate(self._order)}
         rows = [row[indices] for indices in self._plan]
         try:
+            used = self._metric.prompt_for(prompt)
             # The only wait for the device: once a video.
             measured = {
                 name: np.concatenate([_on_host(part) for part in parts])[rows] for name, parts in self._parts.items()
             }
-            columns = {name: _on_host(values) for name, values in self._metric.finish(measured, prompt).items()}
+            columns = {name: _on_host(values) for name, values in self._metric.finish(measured, used).items()}
             self._require_finite(columns)
         except METRIC_ERRORS as error:
             return Failure.of(error)

@@ -17,6 +17,8 @@ from framegauge.video.frame import View
 from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import Source
 
+Prompt = str | tuple[str, ...]
+"""A video's prompt, or several in order, each for an equal share of it."""
 Plan = list[tuple[int, ...]]
 Batch = Sequence[Sequence[Any]]
 Columns = dict[str, NDArray[Any]]
@@ -47,9 +49,9 @@ class Metric(Lazy, ABC):
     own_modules: ClassVar[Sequence[ModuleType]] = ()
     """A user's code behind it, which Ray's workers cannot import, and are sent."""
 
-    @property
-    def uses_prompt(self) -> bool:
-        return False
+    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
+        """What it uses of a video's prompt. Its values are stored under that."""
+        return None
 
     @property
     def weights(self) -> Sequence[Weights]:
@@ -89,8 +91,8 @@ class Metric(Lazy, ABC):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         """Named arrays with a row for each tuple of views. Tensors may stay on their device."""
 
-    def finish(self, columns: Columns, prompt: str | None) -> Columns:
-        """Reduce a video's measurements to what is stored."""
+    def finish(self, columns: Columns, prompt: Any) -> Columns:
+        """Reduce a video's measurements to what is stored. The prompt is that of `prompt_for`."""
         return columns
 
 
@@ -99,7 +101,7 @@ class Job:
     """A video, and the names of the metrics to take of its first `max_frames` frames."""
 
     video: Source
-    prompt: str | None
+    prompt: Prompt | None
     metrics: tuple[str, ...]
     max_frames: int | None = None
 
@@ -116,9 +118,10 @@ class Job:
         return plan
 
     def key(self, metric: Metric) -> str:
-        prompt = self.prompt if metric.uses_prompt else None
         cut = self.max_frames if self.frames < self.video.info.frames else None
-        return files.digest([self.video.sha256, prompt, cut, metric.signature])
+        return files.digest(
+            [self.video.sha256, metric.prompt_for(self.prompt), cut, metric.signature, *self.video.info.reading]
+        )
 
 
 Outcomes = dict[str, Record | Failure]

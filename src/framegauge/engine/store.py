@@ -30,8 +30,9 @@ COMMIT;
 class Store:
     """Safe across threads and processes. It keeps SQLite's default journal, which works on network disks."""
 
-    def __init__(self, folder: Path | None) -> None:
-        """With no folder, the store lives in memory."""
+    def __init__(self, folder: Path | None, behind: "Store | None" = None) -> None:
+        """With no folder, the store lives in memory. What is `behind` it is read too, and never written."""
+        self._behind = behind
         self._path = Path(":memory:") if folder is None else folder / FILE_NAME
         self._lock = threading.Lock()
         address = ":memory:" if folder is None else self._path.absolute().as_uri()
@@ -57,10 +58,10 @@ class Store:
             self._connection.close()
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._execute("SELECT 1 FROM records WHERE key = ?", key))
+        return bool(self._select("SELECT 1 FROM records WHERE key = ?", key))
 
     def get(self, key: str) -> Record:
-        [(blob,)] = self._execute("SELECT arrays FROM records WHERE key = ?", key)
+        [(blob,), *_] = self._select("SELECT arrays FROM records WHERE key = ?", key)
         with np.load(io.BytesIO(blob), allow_pickle=False) as saved:
             columns = dict(saved)
         return Record(columns.pop("_seconds"), columns, tuple(columns.pop("_warnings").tolist()))
@@ -79,12 +80,31 @@ class Store:
 
     def replies(self, request: str) -> list[Reply]:
         """Every reply to a request, oldest first."""
-        rows = self._execute("SELECT text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid", request)
+        rows = self._select("SELECT text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid", request)
         return [Reply(*row) for row in rows]
 
     def add_reply(self, request: str, reply: Reply) -> None:
         text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
         self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
+
+    def forget(self, key: str) -> None:
+        self._execute("DELETE FROM records WHERE key = ?", key)
+
+    def take_in(self, other: "Store") -> None:
+        """Add all that another store holds. Doing so twice adds nothing more."""
+        self._execute("BEGIN IMMEDIATE")
+        for (key,) in other._execute("SELECT key FROM records"):
+            [row] = other._execute("SELECT key, signature, arrays FROM records WHERE key = ?", key)
+            self._execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", *row)
+        for (request,) in other._execute("SELECT DISTINCT request FROM replies"):
+            known = self.replies(request)
+            for reply in other.replies(request):
+                if reply not in known:
+                    self.add_reply(request, reply)
+        self._execute("COMMIT")
+
+    def _select(self, statement: str, key: str) -> list[Any]:
+        return (self._behind._select(statement, key) if self._behind else []) + self._execute(statement, key)
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with self._lock:

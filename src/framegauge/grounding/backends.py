@@ -14,7 +14,7 @@ from framegauge.grounding.request import build_request
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
 from framegauge.models.chat import server as chat_server
-from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm
+from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
 from framegauge.models.chat.server import OpenAiChat
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
@@ -51,12 +51,14 @@ def open_chat(model: Model) -> Chat | None:
                 is_named=model.checkpoint != DEFAULT_CHECKPOINT,
             )
         case "transformers":
+            require_recent_transformers()
             return TransformersChat(
                 hub_model(str(model.checkpoint)), model.max_tokens, runtime, model.trust_remote_code
             )
         case "vllm":
             if not has_vllm():
                 raise missing_extra("vllm")
+            require_recent_transformers()
             if model.device not in ("auto", "cuda"):
                 raise FramegaugeError("vLLM takes no `device=`. Choose its GPUs with CUDA_VISIBLE_DEVICES.")
             return VllmChat(

@@ -11,7 +11,7 @@ import numpy as np
 from framegauge import files, locks
 from framegauge.engine.metric import Record
 from framegauge.engine.progress import progress as progress_bar
-from framegauge.engine.store import Store
+from framegauge.engine.shards import Shard, open_store, working
 from framegauge.errors import Failure, VideoError
 from framegauge.files import StrPath
 from framegauge.grounding import safr
@@ -50,21 +50,56 @@ def select_frames(
     task: StrPath | None = None,
     sampling: Sampling | None = None,
     encoder: Encoder | None = None,
+    video_fps: float | None = None,
+    shard: str | None = None,
     ray: str | None = None,
     progress: bool = False,
 ) -> Selection:
     """Choose frames from the annotated videos, or without annotations from every video in the folder.
 
-    Similarity curves are stored in `out`, so that another budget or smoothing width needs no model.
+    Similarity curves are stored in `out`, so that another budget or smoothing width needs no model. `video_fps`
+    is the rate of videos that are folders of numbered images. With `shard`, as in "0/8", only that share of the videos
+    is measured, for a later call without it.
     """
-    sampling, out, actions = sampling or Sampling(), Path(out), load_task(task)
-    names = read_annotations(Path(annotations), actions).clips if annotations else None
-    paths = locate(Path(video_dir), names)
-    videos, failed = open_videos(paths)
-    similarity = Similarity(encoder or Encoder(), actions) if sampling.mode == "safr" else None
-    folder = out / sampling.folder_name
+    part = None if shard is None else Shard.parse(shard, Path(out), [str(Path(video_dir).resolve()), repr(encoder)])
+    with working(part):
+        return choose_frames(
+            video_dir,
+            Path(out),
+            annotations=annotations,
+            task=task,
+            sampling=sampling or Sampling(),
+            encoder=encoder or Encoder(),
+            video_fps=video_fps,
+            shard=part,
+            ray=ray,
+            progress=progress,
+        )
 
-    with locks.exclusive(folder, ["**/*"]), Store(out) as store:
+
+def choose_frames(
+    video_dir: StrPath,
+    out: Path,
+    *,
+    annotations: StrPath | None,
+    task: StrPath | None,
+    sampling: Sampling,
+    encoder: Encoder,
+    video_fps: float | None,
+    shard: Shard | None,
+    ray: str | None,
+    progress: bool,
+) -> Selection:
+    actions = load_task(task)
+    names = read_annotations(Path(annotations), actions).clips if annotations else None
+    paths = locate(Path(video_dir), names, video_fps)
+    if shard:
+        paths = dict(shard.share(paths.items()))
+    videos, failed = open_videos(paths, video_fps, needs_one=shard is None)
+    similarity = Similarity(encoder, actions) if sampling.mode == "safr" else None
+    folder = (shard.folder if shard else out) / sampling.folder_name
+
+    with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
         if similarity:
             failed |= similarity.ensure(videos, store, ray, progress)
         chosen = {name: video for name, video in videos.items() if name not in failed}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import locks
+from framegauge.engine.shards import working
 from framegauge.files import StrPath
-from framegauge.grounding.frames import Selection, select_frames
+from framegauge.grounding.frames import Selection
 from framegauge.grounding.prediction import Predictions, Stage
 from framegauge.grounding.scoring import TIOU_THRESHOLDS, Scores, checked_thresholds, score
 from framegauge.grounding.settings import Encoder, Model, Sampling
@@ -36,10 +37,15 @@ def run(
     encoder: Encoder | None = None,
     model: Model | None = None,
     thresholds: Sequence[float] = TIOU_THRESHOLDS,
+    video_fps: float | None = None,
+    shard: str | None = None,
     ray: str | None = None,
     progress: bool = False,
 ) -> Run:
-    """Choose frames, predict and score, into the folder `out`. A second call does only what is missing."""
+    """Choose frames, predict and score, into the folder `out`. A second call does only what is missing.
+
+    `video_fps` and `shard` are as in `select_frames`. A shard scores nothing.
+    """
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
     # Whatever can be refused is refused before the first stage spends any time.
     checked_thresholds(thresholds)
@@ -50,24 +56,17 @@ def run(
         task=task,
         model=model,
         encoder=encoder,
+        video_fps=video_fps,
+        shard=shard,
         ray=ray,
         progress=progress,
     )
-    with locks.exclusive(out, ["metrics.*", "report.html"]):
-        selection = None
-        if model.backend != "prior":
-            selection = select_frames(
-                video_dir,
-                out,
-                annotations=annotations,
-                task=task,
-                sampling=sampling,
-                encoder=encoder,
-                ray=ray,
-                progress=progress,
-            )
-        predictions = stage.run(selection.manifest if selection else None)
-        scores = None
-        if annotations is not None and predictions.segments:
+    with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", "report.html"]):
+        selection = scores = None
+        if model.backend == "prior":
+            predictions = stage.run(None)
+        else:
+            selection, predictions = stage.choose_and_run(sampling or Sampling(), ray)
+        if annotations is not None and predictions.segments and shard is None:
             scores = score(annotations, predictions.path, out / METRICS_FILE, thresholds=thresholds, task=task)
     return Run(selection, predictions, scores)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import files, locks
-from framegauge.engine import store as stores
+from framegauge.engine.shards import Shard, open_store, working
 from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import backends, baselines, details
 from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.details import Details, Origin, RawReply
-from framegauge.grounding.frames import select_frames
+from framegauge.grounding.frames import Selection, choose_frames
 from framegauge.grounding.manifest import Entry, SelectionFile, read_manifest, read_selection
 from framegauge.grounding.replies import UNPARSED, parse_reply
 from framegauge.grounding.segments import Segments, pairs
@@ -23,7 +23,7 @@ from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import Task, load_task
 from framegauge.grounding.videos import locate, open_videos
-from framegauge.video.sources import open_all
+from framegauge.video.sources import content_hash, open_all
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +50,15 @@ def predict(
     task: StrPath | None = None,
     model: Model | None = None,
     encoder: Encoder | None = None,
+    video_fps: float | None = None,
+    shard: str | None = None,
     ray: str | None = None,
     progress: bool = False,
 ) -> Predictions:
     """Write the predictions file `out` for the annotated videos, or for all in the manifest or the folder.
 
     Without a manifest, uniform frames are first chosen from `video_dir`. Replies are stored beside `out` as they
-    arrive, and none is asked for twice.
+    arrive, and none is asked for twice. `video_fps` and `shard` are as in `select_frames`.
     """
     model = model or Model()
     stage = Stage(
@@ -66,16 +68,16 @@ def predict(
         task=task,
         model=model,
         encoder=encoder or Encoder(),
+        video_fps=video_fps,
+        shard=shard,
         ray=ray,
         progress=progress,
     )
-    if manifest is None and stage.chat is not None and video_dir is not None:
-        log.info("No manifest was given, so frames are chosen uniformly.")
-        sampling = Sampling("uniform")
-        manifest = select_frames(
-            video_dir, stage.out.parent, annotations=annotations, task=task, sampling=sampling, progress=progress
-        ).manifest
-    return stage.run(None if manifest is None else Path(manifest))
+    with working(stage.part):
+        if manifest is None and stage.chat is not None and video_dir is not None:
+            log.info("No manifest was given, so frames are chosen uniformly.")
+            return stage.choose_and_run(Sampling("uniform"), ray=None)[1]
+        return stage.run(None if manifest is None else Path(manifest))
 
 
 @dataclass
@@ -88,13 +90,40 @@ class Stage:
     task: StrPath | None
     model: Model
     encoder: Encoder
+    video_fps: float | None
+    shard: str | None
     ray: str | None
     progress: bool
 
     def __post_init__(self) -> None:
+        job = [self.out.name, self.model.backend, str(self.model.checkpoint)]
+        self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
         self.chat = backends.open_chat(self.model)
 
-    def run(self, manifest: Path | None) -> Predictions:
+    def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
+        assert self.video_dir is not None
+        selection = choose_frames(
+            self.video_dir,
+            self.out.parent,
+            annotations=self.annotations,
+            task=self.task,
+            sampling=sampling,
+            encoder=self.encoder,
+            video_fps=self.video_fps,
+            shard=self.part,
+            ray=ray,
+            progress=self.progress,
+        )
+        if self.part and not selection.indices:
+            return selection, Predictions(self._written, {}, {}, selection.failed)
+        return selection, self.run(selection.manifest, is_shared_out=True)
+
+    @property
+    def _written(self) -> Path:
+        return self.part.folder / self.out.name if self.part else self.out
+
+    def run(self, manifest: Path | None, is_shared_out: bool = False) -> Predictions:
+        """`is_shared_out` says that the manifest has only this shard's videos."""
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
         for source in (manifest, self.annotations, self.task):
@@ -112,8 +141,12 @@ class Stage:
         self._replies: dict[str, RawReply] = {}
         self._origins = {} if backend == "prior" else _origins(entries, selection)
         names = list(clips) or [*entries, *self._failed] or list(self._paths(None, entries))
+        if self.part:
+            names = [*entries, *self._failed] if is_shared_out else self.part.share(names)
+        if not names:
+            return Predictions(self._written, {}, {}, {})
 
-        with locks.exclusive(self.out.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
+        with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
             if self.chat is not None:
                 self._settings |= selection.settings
                 found = self._from_chat(self.chat, {name: entries[name] for name in names if name in entries}, task)
@@ -124,13 +157,14 @@ class Stage:
             return self._write(names, found, manifest)
 
     def _write(self, names: list[str], found: Mapping[str, Segments], manifest: Path | None) -> Predictions:
+        out = self._written
         segments = {name: pairs(found[name]) for name in names if name in found}
         absent = Failure("it is not in the manifest")
         failed = {name: self._failed.get(name, absent).cause for name in names if name not in found}
         remarks = Counter(kind for reply in self._replies.values() for kind in reply.remarks)
         beside = Details(
             predictions_sha256=files.digest(segments),
-            manifest=files.relative_if_possible(manifest, self.out.parent) if manifest else None,
+            manifest=files.relative_if_possible(manifest, out.parent) if manifest else None,
             settings=self._settings,
             remarks=dict(remarks.most_common()),
             failed=failed,
@@ -138,29 +172,32 @@ class Stage:
             origins={name: origin for name, origin in self._origins.items() if name in segments},
         )
         # A run in which everything failed must not replace a good file.
-        if segments or not self.out.exists() or details.read_details(self.out)[0] == files.digest({}):
-            details.write_details(self.out, beside)
-            files.write_json(self.out, segments)
+        if segments or not out.exists() or details.read_details(out)[0] == files.digest({}):
+            details.write_details(out, beside)
+            files.write_json(out, segments)
         else:
-            details.write_failed_run(self.out, beside)
-            log.warning("Every video failed, so %s still holds an earlier run's predictions.", self.out)
-        return Predictions(self.out, segments, beside.remarks, failed)
+            details.write_failed_run(out, beside)
+            log.warning("Every video failed, so %s still holds an earlier run's predictions.", out)
+        return Predictions(out, segments, beside.remarks, failed)
 
     def _has_changed(self, name: str) -> bool:
         """Whether the video that was given is another than the one that its frames were chosen from."""
         chosen_from = self._origins[name].video
         path = Path(self.video_dir, name) if self.video_dir else None
-        return bool(chosen_from and path and path.is_file() and files.sha256(path) != chosen_from)
+        try:
+            return bool(chosen_from and path and content_hash(path) != chosen_from)
+        except VideoError:
+            return False  # its frames are all that is needed
 
     def _paths(self, names: list[str] | None, entries: Mapping[str, Entry]) -> dict[str, Path]:
         if self.video_dir is not None:
-            return locate(Path(self.video_dir), names)
+            return locate(Path(self.video_dir), names, self.video_fps)
         if not entries:
             raise FramegaugeError("Give the videos: a folder with `video_dir=`, or chosen frames with `manifest=`.")
         return {name: entries[name].video_path for name in names or () if name in entries}
 
     def _from_chat(self, chat: backends.Chat, entries: Mapping[str, Entry], task: Task) -> dict[str, Segments]:
-        if not entries:
+        if not entries and not self.part:
             raise FramegaugeError(
                 "No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`."
             )
@@ -173,7 +210,7 @@ class Stage:
             "model": str(self.model.checkpoint),
             "timestamps": backends.timestamps(self.model),
         }
-        with stores.Store(self.out.parent) as store:
+        with open_store(self.out.parent, self.part) as store:
             answers = backends.ask(chat, self.model, entries, task, store, self.ray, self.progress)
         found = {}
         for name, entry in entries.items():
@@ -197,14 +234,13 @@ class Stage:
     def _from_similarity(
         self, paths: Mapping[str, Path], entries: Mapping[str, Entry], task: Task, manifest: Path | None
     ) -> dict[str, Segments]:
-        videos, unreadable = open_videos(paths)
+        videos, unreadable = open_videos(paths, self.video_fps, needs_one=self.part is None)
         name = self.encoder.name or next((entry.encoder for entry in entries.values()), None)
         similarity = Similarity(replace(self.encoder, name=name), task)
         self._settings |= similarity.facts
         # SAFR has usually stored these very curves, one folder above its manifest.
-        of_frames = manifest and manifest.absolute().parent.parent
-        folder = of_frames if of_frames and (of_frames / stores.FILE_NAME).exists() else self.out.parent
-        with stores.Store(folder) as store:
+        of_frames = manifest.absolute().parent.parent if manifest else None
+        with open_store(self.out.parent, self.part, also=of_frames) as store:
             failures = similarity.ensure(videos, store, self.ray, self.progress)
             found = {}
             for name, video in videos.items():
@@ -227,7 +263,9 @@ class Stage:
         unknown = [name for name in names if name not in durations]
         self._failed = dict.fromkeys(unknown, Failure("its length is unknown; give `video_dir=`")) | self._failed
         if unknown and self.video_dir is not None:
-            for name, video in zip(unknown, open_all(self._paths(unknown, entries).values()), strict=True):
+            for name, video in zip(
+                unknown, open_all(self._paths(unknown, entries).values(), fps=self.video_fps), strict=True
+            ):
                 if isinstance(video, VideoError):
                     self._failed[name] = Failure.of(video)
                 else:

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
 
-from framegauge.errors import Failure, FramegaugeError, VideoError, listed
-from framegauge.video.sources import VideoFile, list_videos, open_all
+from framegauge.errors import Failure, FramegaugeError, VideoError, by_cause, listed
+from framegauge.video.listing import find_videos, require_rate
+from framegauge.video.sources import VideoFile, open_all
 
 log = logging.getLogger(__name__)
 
@@ -17,28 +18,34 @@ def require_inside(name: str) -> None:
         raise FramegaugeError(f"The video name {name!r} would lead outside its folder. Use a plain file name.")
 
 
-def locate(folder: Path, names: Iterable[str] | None) -> dict[str, Path]:
+def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = None) -> dict[str, Path]:
     """The named videos' paths, or with no names, those of all videos in the folder."""
     if names is None:
-        return {path.name: path for path in list_videos(folder)}
+        listing = find_videos(folder, fps=video_fps, fps_argument="video_fps")
+        for warning in listing.warnings:
+            log.warning("%s: %s.", folder, warning)
+        return listing.videos
     paths = {}
     for name in names:
         require_inside(name)
         paths[name] = folder / name
+    require_rate(paths.values(), video_fps, "video_fps")
     return paths
 
 
-def open_videos(paths: Mapping[str, Path]) -> tuple[dict[str, VideoFile], dict[str, Failure]]:
+def open_videos(
+    paths: Mapping[str, Path], video_fps: float | None, needs_one: bool
+) -> tuple[dict[str, VideoFile], dict[str, Failure]]:
     """The videos that open, and why each other one does not."""
     videos, failed = {}, {}
-    for name, video in zip(paths, open_all(paths.values()), strict=True):
+    for name, video in zip(paths, open_all(paths.values(), fps=video_fps), strict=True):
         if isinstance(video, VideoError):
             failed[name] = Failure.of(video)
             continue
         videos[name] = video
-        for warning in video.info.warnings:
-            log.warning("%s: %s.", name, warning)
-    if not videos:
+    for line in by_cause((name, warning) for name, video in videos.items() for warning in video.info.warnings):
+        log.warning("%s.", line)
+    if needs_one and not videos:
         causes = [f"{paths[name]} ({failure.cause})" for name, failure in failed.items()]
         raise FramegaugeError(f"No video can be read: {listed(causes, 3)}.")
     if failed:

@@ -7,6 +7,7 @@ from typing import Any
 from transformers.utils import logging
 
 from framegauge.errors import FramegaugeError, describe, listed
+from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 
 
@@ -29,8 +30,9 @@ def loading(weights: Weights) -> Iterator[None]:
 
 
 def load_model(auto_class: Any, weights: Weights, dtype: Any, trust_remote_code: bool) -> Any:
+    options = {"dtype" if has_transformers("4.56") else "torch_dtype": dtype}
     model, report = auto_class.from_pretrained(
-        weights.path, dtype=dtype, weights_only=True, trust_remote_code=trust_remote_code, output_loading_info=True
+        weights.path, weights_only=True, trust_remote_code=trust_remote_code, output_loading_info=True, **options
     )
     # transformers would fill these with random numbers and go on.
     if report["missing_keys"]:

@@ -1,5 +1,6 @@
 """Where and how precisely networks run. Importing this does not import torch."""
 
+import importlib.metadata
 import os
 import re
 import sys
@@ -7,7 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from framegauge.errors import FramegaugeError, require_choice, require_range
+from packaging.version import Version
+
+from framegauge.errors import FramegaugeError, require_choice, require_count
 
 if TYPE_CHECKING:
     from framegauge.models.device import Device
@@ -33,7 +36,7 @@ class Runtime(Lazy):
             raise FramegaugeError(f"Unknown device {self.device_name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
         require_choice("precision", self.precision, PRECISIONS)
         if self.batch_size is not None:
-            require_range("The batch size", self.batch_size, 1, 4096)
+            require_count("The batch size", self.batch_size, 1, 4096)
 
     @cached_property
     def device(self) -> "Device":
@@ -43,6 +46,11 @@ class Runtime(Lazy):
 
     def batch(self, cpu: int, gpu: int) -> int:
         return self.batch_size or (cpu if self.device.is_cpu else gpu)
+
+
+def has_transformers(version: str) -> bool:
+    """That one or a later. A generator's environment may pin an old one."""
+    return Version(importlib.metadata.version("transformers")) >= Version(f"{version}.dev0")
 
 
 def wait_for_gpus() -> None:

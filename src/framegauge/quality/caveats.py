@@ -6,6 +6,7 @@ from itertools import combinations
 
 from framegauge.errors import counted, listed
 from framegauge.quality import results
+from framegauge.quality.inputs.matching import CUT_SHORT
 from framegauge.quality.provenance import PROMPTS, brief, by_value
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.quality.suite import Suite
@@ -34,6 +35,7 @@ def _coverage(model: ModelResult) -> Iterator[str]:
     ]
     if uneven:
         yield f"partial: some of the {count} videos are absent from {listed(uneven, 3)}"
+    yield from (warning for warning in model.warnings if warning.endswith(CUT_SHORT))
     if model.prompts_without_video:
         yield f"{counted(len(model.prompts_without_video), 'prompt')} without a video"
 

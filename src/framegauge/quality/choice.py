@@ -3,23 +3,37 @@
 import inspect
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from framegauge import files
+from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
 from framegauge.quality import checkpoints, own_code, suites
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.watch import COLOURS, Watch
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.suite import Suite
+from framegauge.video.sources import Source
 
 log = logging.getLogger(__name__)
 
 Asked = str | type[QualityMetric]
 
 # Besides scores' names, these stand in tables or name files.
-_TAKEN = ("merged", "model", "videos", "notes", "fps", "throughput_score", "total_with_throughput")
+_TAKEN = (
+    "merged",
+    "model",
+    "video",
+    "videos",
+    "id",
+    "prompt",
+    "error",
+    "notes",
+    "fps",
+    "throughput_score",
+    "total_with_throughput",
+)
 
 
 @dataclass(frozen=True)
@@ -53,11 +67,27 @@ class Choice:
             log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
         return problem is None
 
-    def possible(self, has_prompts: bool) -> list[Chosen]:
-        lost = [] if has_prompts else [chosen for chosen in self.chosen if chosen.score.needs_prompt]
-        if asked := [chosen.score.name for chosen in lost if chosen.is_asked_for]:
-            raise FramegaugeError(f"{listed(asked)} needs prompts. Give them with `prompts=`.")
-        return [chosen for chosen in self.chosen if chosen not in lost]
+    def possible(self, prompts: Collection[Prompt | None]) -> tuple[list[Chosen], list[str]]:
+        """The scores that at least one video with these prompts can have, and a sentence for each other."""
+        possible, sentences = [], []
+        for chosen in self.chosen:
+            name = chosen.score.name
+            if not all(chosen.score.why_not(prompt) for prompt in prompts):
+                possible.append(chosen)
+            elif any(prompts):
+                problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
+                if chosen.is_asked_for:
+                    raise FramegaugeError(f"{problem}.")
+                sentences.append(f"{problem}, so it is left out.")
+            elif chosen.is_asked_for:
+                raise FramegaugeError(f"{name} needs prompts. Give them with `prompts=`.")
+            else:
+                sentences.append(f"Without `prompts=`, {name} is left out.")
+        return possible, sentences
+
+    def job(self, video: Source, prompt: Prompt | None, chosen: Sequence[Chosen], extras: Sequence[Metric]) -> Job:
+        names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
+        return Job(video, prompt, tuple(dict.fromkeys(names)), self._suite.max_frames)
 
     def metrics(self, chosen: Sequence[Chosen]) -> dict[Chosen, QualityMetric]:
         """The metric behind each score. Finds the weights, but loads none."""
@@ -94,7 +124,7 @@ def _chosen(suite: Suite, asked: Sequence[Asked]) -> list[Chosen]:
         for score in metric.described_scores()
         if score.name in named or suite.name in names
     ]
-    own = [item for item in dict.fromkeys(asked) if item not in names]
+    own = [item for number, item in enumerate(asked) if item not in names and item not in asked[:number]]
     taken = _taken_names()
     for metric in (own_code.load_class(item) if isinstance(item, str) else item for item in own):
         _require_metric(metric)

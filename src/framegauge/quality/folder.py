@@ -1,5 +1,7 @@
 """The files of a results folder, written by framegauge or by the reference. No other module knows their keys."""
 
+import csv
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -13,7 +15,7 @@ from framegauge.errors import Failure, FramegaugeError
 from framegauge.quality import provenance, results, suites, totals
 from framegauge.quality.curves import Curve, decline_onset
 from framegauge.quality.diagnostics.watch import COLOURS
-from framegauge.quality.inputs.prompts import VideoName
+from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.provenance import Provenance
 from framegauge.quality.results import WITH_THROUGHPUT, MetricResult, ModelResult, VideoResult
@@ -22,6 +24,7 @@ VIDEOS_FILE = "videos.json"
 MERGED_FILE = "merged_results.json"
 TABLE_FILE = "all_models_merged.json"
 THROUGHPUT_FILE = "throughput.json"
+ROWS_FILE = "per_video.csv"
 SOURCE_FILE = "video_folder.txt"
 _SCORE_SUFFIX = "_results.json"
 _COLOUR_KEYS = [key for name in COLOURS for key in (name, f"{name}_drift")]
@@ -412,14 +415,17 @@ class ModelWriter:
                 entries.append(_score_entry(score, video, summary))
         values = np.array([entry[video_key(score)] for entry in entries])[:, None]
         weights = np.array([entry.get("weight", 1.0) for entry in entries])[:, None]
-        rows = uncertainty.with_counts(values * score.scale, weights)
+        prompt_of = results.prompt_keys([video for video, _ in summaries])
+        prompts = [prompt_of[entry["video_name"]] for entry in entries]
+        mean = results.mean_by_prompt(uncertainty.with_counts(values * score.scale, weights), prompts)
         official = [found.official for found in metric.weights if found.official is not None]
         data = {
             "metric": score.reference_key or score.name,
             "description": score.meaning,
-            average_key(score): uncertainty.mean_of_rows(rows) if entries else None,
-            "interval": uncertainty.mean_interval(rows),
+            average_key(score): mean.value,
+            "interval": mean.interval,
             "num_videos": len(entries),
+            "num_prompts": mean.prompts,
             "num_expected": len(summaries),
             "num_failed": len(failed),
             "failed": failed,
@@ -502,6 +508,15 @@ def _short_signature(metric: QualityMetric) -> str:
     return "|".join(f"{key}:{provenance.brief(value)}" for key, value in parts.items() if value != "")
 
 
+def rows_csv(model: ModelResult) -> bytes:
+    rows = model.rows()
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in (list(rows[0]), *(list(row.values()) for row in rows)):
+        writer.writerow([files.inert(cell) if isinstance(cell, str) else cell for cell in row])
+    return files.encoded(files.EXCEL_MARK + text.getvalue())
+
+
 def merged(model: ModelResult) -> Json:
     """A model's merged file."""
     summary: Json = {"non_drifting": {}, "drifting": {}}
@@ -580,6 +595,7 @@ def _standing(model: ModelResult) -> Json:
         "protocol": "short" if model.short else "long",
         "official_weights": model.official_weights,
         "num_expected": len(model.by_video),
+        "num_prompts": len(set(model.prompt_of.values())),
         "num_failed": len(model.failed),
         "missing_metrics": model.missing,
         "notes": model.notes,

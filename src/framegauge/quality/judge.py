@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from framegauge.errors import require_range
+from framegauge.errors import require_count
 from framegauge.files import StrPath
 from framegauge.models.chat.server import OpenAiChat, is_configured
 
@@ -31,8 +31,8 @@ def missing_judge(judge: Judge) -> str | None:
 
 
 def open_judge(judge: Judge, max_tokens: int) -> OpenAiChat:
-    require_range("The number of frames for the judge", judge.frames, 1, 256)
-    require_range("The number of requests at once", judge.concurrency, 1, 1024)
+    require_count("The number of frames for the judge", judge.frames, 1, 256)
+    require_count("The number of requests at once", judge.concurrency, 1, 1024)
     return OpenAiChat(
         model=judge.model,
         max_tokens=max_tokens,

@@ -38,5 +38,7 @@ def remember(folder: Path, scans: dict[str, VideoInfo], inputs: str) -> None:
 
 
 def _digest_of_files(folder: Path) -> str:
-    found = [path for pattern in ("*.json", "*.txt", "*/*.json", "filmstrips/*") for path in folder.glob(pattern)]
+    found = [
+        path for pattern in ("*.json", "*.txt", "*.csv", "*/*.json", "filmstrips/*") for path in folder.glob(pattern)
+    ]
     return files.digest({str(path.relative_to(folder)): files.sha256(path) for path in found if path.is_file()})

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from framegauge.engine.metric import Batch, Metric, Plan, Record
-from framegauge.errors import require_choice
+from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record
+from framegauge.errors import Failure, require_choice
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, Weights, hub_model
 from framegauge.quality import own_code
@@ -19,6 +19,7 @@ from framegauge.video.frame import View
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Pixels, SourceRgb, WorkingSize
 
+NO_PROMPT = "no prompt matches its name"
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
 Better = Literal["higher", "lower"] | None
@@ -33,6 +34,8 @@ class Score:
     better: Better = "higher"
     """None where neither way is."""
     needs_prompt: bool = False
+    takes_several_prompts: bool = False
+    """Whether it can score a video whose prompts follow one another. `finish` then gets them as a tuple."""
     has_drift: bool = True
     smallest_decline: float | None = None
     """The least fall in its curve that is reported as a lasting decline. None reports none."""
@@ -50,6 +53,14 @@ class Score:
         if self.better is not None:
             require_choice(f"better way for {self.name}", self.better, ("higher", "lower"))
         object.__setattr__(self, "companions", tuple(self.companions))
+
+    def why_not(self, prompt: Prompt | None) -> str | None:
+        """Why a video with this prompt cannot have the score, if it cannot."""
+        if self.needs_prompt and prompt is None:
+            return NO_PROMPT
+        if self.needs_prompt and isinstance(prompt, tuple) and not self.takes_several_prompts:
+            return "it has several prompts in turn, and this score takes only one"
+        return None
 
     @property
     def drift(self) -> "Score":
@@ -155,9 +166,9 @@ class QualityMetric(Metric):
         """Why it cannot run with these settings, if it cannot."""
         return None
 
-    @property
-    def uses_prompt(self) -> bool:
-        return any(score.needs_prompt for score in self.described_scores())
+    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
+        is_used = any(score.needs_prompt and not score.why_not(prompt) for score in self.described_scores())
+        return prompt if is_used else None
 
     @property
     def weights(self) -> Sequence[Weights]:
@@ -192,7 +203,7 @@ class QualityMetric(Metric):
     def plan(self, video: VideoInfo) -> Plan:
         return [(index,) for index in range(video.frames)]
 
-    def summarise(self, record: Record) -> dict[str, Summary]:
+    def summarise(self, record: Record) -> Mapping[str, Summary | Failure]:
         """Each score by its name, from stored values alone. It is not called for a video whose plan is empty."""
         return {name: Summary.over_time(record, values) for name, values in record.columns.items()}
 

@@ -3,16 +3,16 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import files
-from framegauge.engine import store
+from framegauge.engine import shards, store
 from framegauge.errors import FramegaugeError
-from framegauge.files import StrPath
+from framegauge.files import StrPath, as_path
 from framegauge.quality import folder
-from framegauge.video.sources import EXTENSIONS
+from framegauge.video.listing import is_video_file
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ OUT_ITSELF = ""
 """The name that makes the output folder the model's own, as the reference does."""
 _FILES_BESIDE_MODELS = (
     REPORT_FILE,
+    shards.FOLDER,
     folder.TABLE_FILE,
     folder.MERGED_FILE,
     store.FILE_NAME,
@@ -69,16 +70,16 @@ def name_models(given: Folders, out: Path) -> list[NamedFolder]:
 
 def _pairs(given: Folders) -> list[tuple[str | None, Path]]:
     if isinstance(given, Mapping):
-        return [(str(name), Path(path)) for name, path in given.items()]
-    items = [given] if isinstance(given, str | os.PathLike) else list(given)
+        return [(str(name), as_path("folders", path)) for name, path in given.items()]
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     pairs: list[tuple[str | None, Path]] = []
     for item in items:
-        name, _, rest = os.fspath(item).partition("=")
-        path = Path(item)
+        path = as_path("folders", item)
+        name, _, rest = str(item).partition("=")
         # A sweep's folder may itself be called lr=0.1.
         if name and rest and not path.exists() and Path(name).name == name:
             pairs.append((name, Path(rest).expanduser()))
-        elif len(items) > 1 and path.is_file() and path.suffix.lower() not in EXTENSIONS:  # from `videos/*`
+        elif len(items) > 1 and path.is_file() and not is_video_file(path):  # from `videos/*`
             log.warning("%s is not a folder of videos, and is passed over.", path)
         else:
             pairs.append((None, path))

@@ -20,6 +20,7 @@ from framegauge.quality.folder import (
     table,
 )
 from framegauge.quality.results import ModelResult
+from framegauge.uncertainty import too_few
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,8 @@ def refresh_table(out: Path) -> None:
 
 
 def _table_files(models: Sequence[ModelResult], score_type: str, unreadable: list[str]) -> dict[Path, Any]:
-    data = table(models, score_type, unreadable + caveats.between_models(models))
+    counts = [metric.num_prompts for model in models for metric in model.metrics.values() if metric.interval]
+    data = table(models, score_type, [*unreadable, *caveats.between_models(models), *too_few(counts, "prompts")])
     return {Path(TABLE_FILE): data, Path(MERGED_FILE): data}
 
 

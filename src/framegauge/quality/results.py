@@ -43,11 +43,12 @@ class VideoResult:
 
 @dataclass(frozen=True)
 class Mean:
-    """A mean over `count` videos, with its 95% interval."""
+    """A mean over `count` videos, with its 95% interval over the `prompts` that they were made from."""
 
     value: float | None
     interval: Interval | None
     count: int
+    prompts: int
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class MetricResult:
     raw: float | None
     """The mean over the videos scored; None if there are none."""
     interval: Interval | None
-    """95%, by bootstrap over videos; None under two."""
+    """95%, by bootstrap over prompts; None under two."""
     rating: int | None
     """On its suite's scale, such as HeliosBench's 1 to 10; None if the suite has none."""
     rating_range: tuple[int, int] | None
@@ -69,6 +70,7 @@ class MetricResult:
     """The cause, by video name."""
     data: dict[str, Any] = field(repr=False)
     """The whole of its file."""
+    num_prompts: int = field(default=0, repr=False)
     score: Score = field(default=Score(""), repr=False)
     """What it means, and which way is better."""
     provenance: Provenance = field(default=Provenance(), repr=False)
@@ -186,6 +188,21 @@ class ModelResult:
         """By the name of the score that each is the drift of."""
         return {name.replace("drifting_", "", 1): found for name, found in self.metrics.items() if found.score.drift_of}
 
+    def rows(self) -> list[dict[str, Any]]:
+        """A plain dict for each video, as `pandas.DataFrame` and `wandb.log` take it. A score that it lacks is None."""
+        failed = self.failed
+        return [
+            {"model": self.name, "video": video.name, "id": video.id, "prompt": video.prompt}
+            | {name: metric.per_video.get(video.name) for name, metric in self.metrics.items()}
+            | {"error": failed.get(video.name)}
+            for video in self.by_video.values()
+        ]
+
+    @cached_property
+    def prompt_of(self) -> dict[str, str]:
+        """By video name, a key that the seeds of one prompt share."""
+        return prompt_keys(list(self.by_video.values()))
+
     def of_suite(self, suite: str) -> dict[str, MetricResult]:
         """That suite's scores, by the names that it gives them."""
         return {metric.score.name: metric for metric in self.metrics.values() if metric.provenance.suite == suite}
@@ -204,6 +221,25 @@ class ModelResult:
         return Provenance(settings, {str(video.id): video.prompt for video in self.by_video.values() if video.prompt})
 
 
+def prompt_keys(videos: Sequence[VideoResult]) -> dict[str, str]:
+    """By video name: its prompt's words, whatever the file is called, or else its id."""
+    by_id = {video.id: video.prompt for video in videos if video.prompt}
+    return {video.name: " ".join((video.prompt or by_id.get(video.id) or str(video.id)).split()) for video in videos}
+
+
+def share_ids(a: ModelResult, b: ModelResult) -> bool:
+    """Whether an id means the same prompt in both, as far as can be seen. A CSV may count from 1, and a text from 0."""
+
+    def ids(model: ModelResult) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for video in model.by_video.values():
+            found.setdefault(model.prompt_of[video.name], set()).add(str(video.id))
+        return found
+
+    first, second = ids(a), ids(b)
+    return all(first[prompt] & second[prompt] for prompt in first.keys() & second.keys())
+
+
 def differences(a: ModelResult, b: ModelResult) -> list[Difference]:
     """All in which two models were measured differently."""
 
@@ -213,7 +249,8 @@ def differences(a: ModelResult, b: ModelResult) -> list[Difference]:
         with_their_score = {drift.name for name, drift in model.drifts.items() if name in shared}
         return {name: metric.provenance for name, metric in shared.items() if name not in with_their_score}
 
-    return provenance.between_scores(by_score(a), by_score(b)) + provenance.differences(a.provenance, b.provenance)
+    found = provenance.between_scores(by_score(a), by_score(b)) + provenance.differences(a.provenance, b.provenance)
+    return [one for one in found if one.setting != provenance.PROMPTS or share_ids(a, b)]
 
 
 def conflicts(metrics: Iterable[MetricResult]) -> tuple[str, ...]:
@@ -244,14 +281,18 @@ def rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats:
     return uncertainty.with_counts(values * [metric.score.scale for metric in metrics], weights)
 
 
-def mean_of(metric: MetricResult, videos: Sequence[str]) -> Mean:
+def mean_of(model: ModelResult, metric: MetricResult, videos: Iterable[str]) -> Mean:
     """Over those of these videos that have the score."""
     scored = [video for video in videos if video in metric.per_video]
-    return _mean(rows([metric], scored)) if scored else Mean(None, None, 0)
+    return mean_by_prompt(rows([metric], scored), [model.prompt_of[video] for video in scored])
 
 
-def _mean(found: Floats) -> Mean:
-    return Mean(uncertainty.mean_of_rows(found), uncertainty.mean_interval(found), len(found))
+def mean_by_prompt(found: Floats, prompts: Sequence[str]) -> Mean:
+    """Every video counts once in the mean. Seeds of one prompt are not independent, so they are resampled together."""
+    if not prompts:
+        return Mean(None, None, 0, 0)
+    together = uncertainty.grouped(found, prompts)
+    return Mean(uncertainty.mean_of_rows(found), uncertainty.mean_interval(together), len(found), len(together))
 
 
 def companions(model: ModelResult) -> dict[str, Mean]:
@@ -260,11 +301,12 @@ def companions(model: ModelResult) -> dict[str, Mean]:
     for video in model.by_video.values():
         for name, value in video.colours.items():
             by_name.setdefault(name, {})[video.name] = value
-    return {
-        name: _mean(uncertainty.with_counts(np.array(list(found.values()))[:, None]))
-        for name, found in by_name.items()
-        if found
-    }
+    means = {}
+    for name, found in by_name.items():
+        if found:
+            values = uncertainty.with_counts(np.array(list(found.values()))[:, None])
+            means[name] = mean_by_prompt(values, [model.prompt_of[video] for video in found])
+    return means
 
 
 def by_target_length(model: ModelResult) -> dict[int, dict[str, Mean]]:
@@ -274,7 +316,7 @@ def by_target_length(model: ModelResult) -> dict[int, dict[str, Mean]]:
         if video.target_frames:
             groups.setdefault(video.target_frames, []).append(video.name)
     return {
-        length: {name: mean_of(metric, groups[length]) for name, metric in model.metrics.items()}
+        length: {name: mean_of(model, metric, groups[length]) for name, metric in model.metrics.items()}
         for length in sorted(groups)
     }
 
@@ -282,7 +324,7 @@ def by_target_length(model: ModelResult) -> dict[int, dict[str, Mean]]:
 def shown(metric: MetricResult, score_type: str) -> Mean:
     """A table's value. A score with no rating or normal form is always raw."""
     if score_type == "rating" and metric.rating is not None:
-        return Mean(metric.rating, metric.rating_range, metric.num_videos)
+        return Mean(metric.rating, metric.rating_range, metric.num_videos, metric.num_prompts)
     if score_type == "normalized" and metric.normalized:
         return metric.normalized
-    return Mean(metric.raw, metric.interval, metric.num_videos)
+    return Mean(metric.raw, metric.interval, metric.num_videos, metric.num_prompts)

@@ -2,31 +2,32 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from framegauge import limits, locks
+from framegauge import limits
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
-from framegauge.engine.metric import Job, Metric, Record
+from framegauge.engine.metric import Job, Metric, Prompt, Record
+from framegauge.engine.runner import Measured
 from framegauge.engine.store import Store
-from framegauge.errors import Failure, VideoError, counted, listed, require_range
-from framegauge.files import StrPath
+from framegauge.errors import Failure, FramegaugeError, VideoError, counted, require_count, require_range, require_type
+from framegauge.files import StrPath, as_path
 from framegauge.models.runtime import Runtime
-from framegauge.quality import folder, memo, naming, rating, suites
+from framegauge.quality import suites
 from framegauge.quality.checkpoints import Checkpoints
 from framegauge.quality.choice import Asked, Choice, Chosen
 from framegauge.quality.diagnostics import watch
-from framegauge.quality.diagnostics.filmstrip import Filmstrip
-from framegauge.quality.inputs.prompts import read_prompts
-from framegauge.quality.inputs.survey import ModelInputs, matched_videos, survey
+from framegauge.quality.inputs.survey import PromptSource
 from framegauge.quality.judge import Judge
 from framegauge.quality.metric import DEFAULT_ENCODER, QualityMetric, Setup
+from framegauge.quality.naming import Folders
 from framegauge.quality.results import ModelResult
+from framegauge.quality.run import FolderRun
 from framegauge.quality.summaries import summarise
-from framegauge.quality.update import ModelRun, Update
-from framegauge.video.sources import FrameArrays, Source, VideoFile
+from framegauge.video.arrays import FrameArrays, ValueRange, split_batch
+from framegauge.video.sources import Source, VideoFile
 from framegauge.video.views import WorkingSize
 
 log = logging.getLogger(__name__)
@@ -68,9 +69,12 @@ class Scorer:
         height: int = 384,
         trust_remote_code: bool = False,
     ) -> None:
-        require_range("The number of samples", samples, 2, limits.FRAMES)
-        require_range("The width", width, 16, limits.FRAME_SIDE)
-        require_range("The height", height, 16, limits.FRAME_SIDE)
+        require_count("The number of samples", samples, 2, limits.FRAMES)
+        require_count("The width", width, 16, limits.FRAME_SIDE)
+        require_count("The height", height, 16, limits.FRAME_SIDE)
+        require_type("judge", judge, Judge | None, "a quality.Judge")
+        require_type("checkpoints", checkpoints, str | os.PathLike | Checkpoints | None, "a folder")
+        require_type("metrics", metrics, Iterable | type | Metric | None, "a list of names or classes")
         self._suite, self._short = suites.named(suite, short), short
         self._setup = Setup(
             runtime=Runtime(str(device), precision, batch_size),
@@ -86,32 +90,148 @@ class Scorer:
         asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
         self._choice = Choice(self._suite, asked, self._setup, checkpoints)
 
-    def score(self, video: Any, prompt: str | None = None, *, fps: float = 24) -> dict[str, float | None]:
+    def score(
+        self,
+        video: Any,
+        prompt: str | Sequence[str] | None = None,
+        *,
+        fps: float = 24,
+        value_range: ValueRange | None = None,
+    ) -> dict[str, float | None]:
         """Raw scores by name, None where the video is too short for one. Nothing is stored, and a failure raises.
 
-        `video` is a path, or a sequence of RGB frames at `fps`: arrays, tensors or PIL images, with channels
-        first or last, as uint8 or as floats in 0..1.
+        `video` is a path, or a sequence of RGB frames: arrays, tensors or PIL images, with channels first or last.
+        They are uint8, or floats in 0..1 or in `value_range`. `fps` is the rate of those, and of a folder of images.
+        A list of prompts is the video's own in turn, each for an equal share of it.
         """
-        if prompt is not None:
-            require_range("The prompt's length", len(prompt.strip()), 1, limits.PROMPT_CHARACTERS)
-        is_path = isinstance(video, str | os.PathLike)
-        label = str(video) if is_path else "The video"
-        try:
-            source: Source = VideoFile.open(Path(video)) if is_path else FrameArrays(video, fps)
-        except VideoError as error:
-            raise VideoError(f"{label}: {error}.") from error
-        metrics = self._choice.metrics(self._choice.possible(has_prompts=prompt is not None))
-        watcher = watch.Watch()
-        job = self._job(source, prompt and prompt.strip(), metrics, [watcher])
+        [scores] = self._score([video], [prompt], fps, value_range, in_batch=False)
+        return scores
+
+    def score_batch(
+        self,
+        videos: Any,
+        prompts: Sequence[str | Sequence[str]] | None = None,
+        *,
+        value_range: ValueRange | None = None,
+        layout: str | None = None,
+        fps: float = 24,
+    ) -> list[dict[str, float | None]]:
+        """What `score` gives, for each video of a batch.
+
+        Args:
+            videos: An array or tensor on any device, as (B, C, T, H, W), (B, T, C, H, W) or (B, T, H, W, C); or a list.
+            prompts: One for each video.
+            value_range: That of floats, such as (-1, 1) or (0, 1). Values a little beyond it are clamped.
+            layout: "BCTHW", "BTCHW" or "BTHWC". It is needed only where the shape fits several.
+        """
+        batch = split_batch(videos, layout, value_range)
+        if prompts is None:
+            return self._score(batch, [None] * len(batch), fps, value_range, in_batch=True)
+        texts = list(prompts) if isinstance(prompts, Iterable) and not isinstance(prompts, str | dict) else []
+        if len(texts) != len(batch):
+            raise FramegaugeError(f"`prompts=` must be a list with one for each of the {counted(len(batch), 'video')}.")
+        if any(text is None for text in texts):
+            raise FramegaugeError("`prompts=` holds None. Give every video a prompt, or give no prompts.")
+        return self._score(batch, texts, fps, value_range, in_batch=True)
+
+    def score_folders(
+        self,
+        folders: Folders,
+        out: StrPath,
+        prompts: StrPath | None = None,
+        *,
+        subfolders: bool = False,
+        fps: float | None = None,
+        ray: str | None = None,
+        progress: bool = False,
+    ) -> list[ModelResult]:
+        """Score one folder of videos for each model, and write the results under `out`.
+
+        What `out` already holds, and what shards have measured for it, is not measured again. A video that fails is
+        named in the result's `failed`, and does not stop the others.
+
+        Args:
+            folders: A model is named after its folder, unless it is given as "NAME=DIR" or in a dict by name.
+            prompts: A file of them, or "names" to take the videos' names for them.
+            subfolders: Take in the videos of subfolders, even if the folder has some of its own.
+            fps: The rate of videos that are folders of numbered images.
+            ray: "local", or a cluster's address.
+        """
+        return self._folder_run(folders, out, prompts, subfolders, fps, ray, progress).whole()
+
+    def score_shard(
+        self,
+        shard: str,
+        folders: Folders,
+        out: StrPath,
+        prompts: StrPath | None = None,
+        *,
+        subfolders: bool = False,
+        fps: float | None = None,
+        ray: str | None = None,
+        progress: bool = False,
+    ) -> dict[str, str]:
+        """Measure shard "I/N" of the videos, for a later `score_folders`. Returns why each failed, by MODEL/VIDEO."""
+        return self._folder_run(folders, out, prompts, subfolders, fps, ray, progress).one_shard(shard)
+
+    def _folder_run(
+        self,
+        folders: Folders,
+        out: StrPath,
+        prompts: StrPath | None,
+        subfolders: bool,
+        fps: float | None,
+        ray: str | None,
+        progress: bool,
+    ) -> FolderRun:
+        require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
+        require_type("ray", ray or "", str, '"local" or an address')
+        return FolderRun(
+            choice=self._choice,
+            short=self._short,
+            folders=folders,
+            out=as_path("out", out),
+            cluster=Cluster(ray, self._setup.runtime.device_name) if ray else None,
+            prompts=PromptSource(prompts),
+            subfolders=subfolders,
+            fps=fps,
+            progress=progress,
+        )
+
+    def _score(
+        self, videos: Sequence[Any], given: Sequence[Any], fps: float, value_range: ValueRange | None, in_batch: bool
+    ) -> list[dict[str, float | None]]:
+        prompts = [_checked_prompt(prompt) for prompt in given]
+        labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
+        labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
+        sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
+        chosen, left_out = self._choice.possible(prompts)
+        for sentence in left_out if any(prompts) else ():
+            log.warning("%s", sentence)
+        metrics, watcher = self._choice.metrics(chosen), watch.Watch()
+        jobs = [
+            self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
+        ]
+        rows = []
         with Store(None) as store:
-            measured = runner.run([job], [*metrics.values(), watcher], store)
-            record = measured.outcome(job, watcher)
-            summaries = {
-                chosen.score: summarise(metric, measured.outcome(job, metric), [chosen.score.name])[chosen.score.name]
-                for chosen, metric in metrics.items()
-            }
+            measured = runner.run(jobs, [*metrics.values(), watcher], store)
+            for label, job in zip(labels, jobs, strict=True):
+                rows.append(self._row(label, job, metrics, measured))
+                if isinstance(record := measured.outcome(job, watcher), Record):
+                    flags = [flag.message for flag in watch.flags(record)]
+                    for warning in (*job.video.info.warnings, *record.warnings, *flags):
+                        log.warning("%s: %s.", label, warning)
+        return rows
+
+    def _row(
+        self, label: str, job: Job, metrics: Mapping[Chosen, QualityMetric], measured: Measured
+    ) -> dict[str, float | None]:
         scores, drifts, causes = {}, {}, []
-        for score, summary in summaries.items():
+        for chosen, metric in metrics.items():
+            score = chosen.score
+            why_not = score.why_not(job.prompt)
+            outcome = Failure(why_not) if why_not else measured.outcome(job, metric)
+            [summary] = summarise(metric, outcome, [score.name]).values()
             if isinstance(summary, Failure):
                 causes.append(f"{score.name}: {summary.cause}")
                 continue
@@ -120,81 +240,26 @@ class Scorer:
                 drifts[score.drift.name] = summary.drift
         if causes:
             raise VideoError(f"{label} failed in {'; '.join(causes)}.")
-        if isinstance(record, Record):
-            for warning in (*source.info.warnings, *record.warnings, *(flag.message for flag in watch.flags(record))):
-                log.warning("%s: %s.", label, warning)
         return scores | drifts
 
-    def score_folders(
-        self,
-        folders: naming.Folders,
-        out: StrPath,
-        prompts: StrPath | None = None,
-        *,
-        ray: str | None = None,
-        progress: bool = False,
-    ) -> list[ModelResult]:
-        """Score one folder of videos for each model, and write the results under `out`.
 
-        A model is named after its folder, unless it is given as "NAME=DIR" or in a dict from names to folders.
-        What `out` already holds is not measured again. A video that fails is named in the result's `failed`, and
-        does not stop the others. `ray` is "local" or a cluster's address.
-        """
-        out = Path(out)
-        cluster = Cluster(ray, self._setup.runtime.device_name) if ray else None
-        chosen = self._choice.possible(has_prompts=prompts is not None)
-        table = read_prompts(Path(prompts)) if prompts is not None else None
-        named = naming.name_models(folders, out)
-        paths = [matched_videos(model.videos, table) for model in named]
-        if lost := [other.score.name for other in self._choice.chosen if other not in chosen]:
-            log.warning("Without `prompts=`, %s is left out.", listed(lost))
-        for warning in table.warnings if table else ():
-            log.warning("%s", warning)
-
-        runs = []
-        for model, its_paths in zip(named, paths, strict=True):
-            last_run = memo.recall(model.results)
-            inputs = survey(model.name, its_paths, table, last_run.scans)
-            is_same = naming.is_same_model(model, {video.file.sha256 for video in inputs.videos if video.file})
-            _announce(inputs)
-            runs.append(ModelRun(model, inputs, {}, last_run, replaces_another=not is_same))
-
-        metrics = self._choice.metrics(chosen)
-        extras = [watch.Watch(), Filmstrip()]
-        for run in runs:
-            for video in run.inputs.videos:
-                if video.file:
-                    run.jobs[video.name] = self._job(video.file, video.prompt, metrics, extras)
-        jobs = [job for run in runs for job in run.jobs.values()]
-        with locks.exclusive(out, (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)), Store(out) as store:
-            measured = runner.run(jobs, [*metrics.values(), *extras], store, cluster, progress)
-            models = [Update(run, metrics, measured, self._short).apply() for run in runs]
-            if named[0].results != out:
-                rating.refresh_table(out)
-        for run, result in zip(runs, models, strict=True):
-            _announce_findings(run.inputs, result)
-        return models
-
-    def _job(
-        self, video: Source, prompt: str | None, metrics: Mapping[Chosen, QualityMetric], extras: Sequence[Metric]
-    ) -> Job:
-        possible = [metric for chosen, metric in metrics.items() if prompt or not chosen.score.needs_prompt]
-        names = dict.fromkeys(metric.name for metric in (*possible, *extras))
-        return Job(video, prompt, tuple(names), self._suite.max_frames)
+def _is_path(video: Any) -> bool:
+    return isinstance(video, str | os.PathLike)
 
 
-def _announce(inputs: ModelInputs) -> None:
-    log.info("%s: %s.", inputs.name, counted(len(inputs.videos), "video"))
-    for warning in inputs.warnings:
-        log.warning("%s: %s.", inputs.name, warning)
-    for video in inputs.videos:
-        for warning in (video.error,) if video.error else video.warnings:
-            log.warning("%s/%s: %s.", inputs.name, video.name, warning)
+def _open(video: Any, label: str, fps: float, value_range: ValueRange | None) -> Source:
+    require_range("fps", fps, 0.001, 10_000)
+    try:
+        return VideoFile.open(Path(video), fps=fps) if _is_path(video) else FrameArrays(video, fps, value_range)
+    except VideoError as error:
+        raise VideoError(f"{label}: {error}.") from error
 
 
-def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
-    """What only decoding could show."""
-    for before in inputs.videos:
-        video = model.by_video[before.name]
-        for finding in (*video.warnings[len(before.warnings) :], *(flag.message for flag in video.flags)):
-            log.warning("%s/%s: %s.", model.name, video.name, finding)
+def _checked_prompt(prompt: Any) -> Prompt | None:
+    if prompt is None:
+        return None
+    parts = list(prompt) if isinstance(prompt, list | tuple) and prompt else [prompt]
+    for part in parts:
+        require_type("prompt", part, str, "a text, or a list of texts")
+        require_range("The prompt's length", len(part.strip()), 1, limits.PROMPT_CHARACTERS)
+    return tuple(part.strip() for part in parts) if len(parts) > 1 else parts[0].strip()

@@ -27,8 +27,10 @@ def summarise(metric: QualityMetric, outcome: Record | Failure, names: Sequence[
         return dict.fromkeys(names, Failure.of(error))
 
 
-def _checked(summary: Summary) -> Summary:
+def _checked(summary: Summary | Failure) -> Summary | Failure:
     """With plain, finite numbers, so that any file can hold it."""
+    if isinstance(summary, Failure):
+        return summary
     if not isinstance(summary, Summary):
         raise FramegaugeError(f"its summarise must give a quality.Summary for each score, not {summary!r:.40}")
     value, start, end = (None if x is None else float(x) for x in (summary.value, summary.start, summary.end))

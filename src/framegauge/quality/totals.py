@@ -28,7 +28,8 @@ def rated(model: ModelResult) -> ModelResult:
     """The model with its intervals, ratings and totals. Notes that it already has come last."""
     its_suites = {suite.name: suite for suite in suites_of(model)}
     metrics = {
-        name: _rated(metric, its_suites.get(metric.provenance.suite or "")) for name, metric in model.metrics.items()
+        name: _rated(model, metric, its_suites.get(metric.provenance.suite or ""))
+        for name, metric in model.metrics.items()
     }
     speed = None if model.fps is None else throughput_rule().score(model.fps)
     model = replace(model, metrics=metrics, throughput_score=speed)
@@ -41,12 +42,13 @@ def rated(model: ModelResult) -> ModelResult:
     return replace(model, notes=list(dict.fromkeys(notes)))
 
 
-def _rated(metric: MetricResult, suite: Suite | None) -> MetricResult:
-    if metric.raw is None:
+def _rated(model: ModelResult, metric: MetricResult, suite: Suite | None) -> MetricResult:
+    if (raw := metric.raw) is None:
         return metric
-    interval = results.mean_of(metric, list(metric.per_video)).interval
+    mean = results.mean_of(model, metric, metric.per_video)
+    interval, metric = mean.interval, replace(metric, interval=mean.interval, num_prompts=mean.prompts)
     if suite is None or suite.scale is None:
-        return replace(metric, interval=interval)
+        return metric
     rating, normalized = suite.scale.rating, suite.scale.normalized
     rating_range = normalized_interval = None
     if interval:
@@ -55,10 +57,9 @@ def _rated(metric: MetricResult, suite: Suite | None) -> MetricResult:
         normalized_interval = normalized(interval[0]), normalized(interval[1])
     return replace(
         metric,
-        interval=interval,
-        rating=rating(metric.score.name, metric.raw),
+        rating=rating(metric.score.name, raw),
         rating_range=rating_range,
-        normalized=Mean(normalized(metric.raw), normalized_interval, metric.num_videos),
+        normalized=Mean(normalized(raw), normalized_interval, metric.num_videos, mean.prompts),
     )
 
 
@@ -71,7 +72,7 @@ def _total(model: ModelResult, suite: Suite, total: Total) -> TotalResult:
         return result
     interval = None
     if all(metric.per_video for metric in present):
-        rows = results.rows(present, list(model.by_video))
+        rows = uncertainty.grouped(results.rows(present, list(model.by_video)), list(model.prompt_of.values()))
         interval = uncertainty.interval(rows, lambda sums: total.of(uncertainty.means(sums)))
     return replace(result, value=float(total.of(np.array([metric.raw for metric in present]))), interval=interval)
 

@@ -15,7 +15,7 @@ from framegauge.quality.curves import Curve
 from framegauge.quality.diagnostics import watch
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.folder import Listing, ModelWriter
-from framegauge.quality.inputs.survey import NO_PROMPT, InputVideo, ModelInputs
+from framegauge.quality.inputs.survey import InputVideo, ModelInputs
 from framegauge.quality.metric import QualityMetric, Summary
 from framegauge.quality.naming import NamedFolder
 from framegauge.quality.provenance import Provenance
@@ -34,6 +34,7 @@ class ModelRun:
     inputs: ModelInputs
     jobs: dict[str, Job]
     """By name, for each video that opens."""
+    chosen: list[Chosen]
     last_run: memo.Memo
     replaces_another: bool
 
@@ -83,8 +84,8 @@ class Update:
             "protocol": "short" if self.short else "long",
             "videos": files.digest([(video.name, video.file and video.file.sha256) for video in videos]),
         }
-        has_prompts = any(video.prompt for video in videos)
-        return Provenance(settings, {video.name: video.prompt or "" for video in videos} if has_prompts else {})
+        texts = {video.name: video.prompt.text if video.prompt else "" for video in videos}
+        return Provenance(settings, texts if any(texts.values()) else {})
 
     def _stage(self, change: Transaction) -> ModelResult:
         named = self.run.named
@@ -95,6 +96,7 @@ class Update:
             written += self._write_scores(writer, metric, listing)
         kept = self._keep_or_set_aside(change, written)
         model = writer.finish([*written, *kept], listing, named.source, self._throughput(change))
+        change.write(folder.ROWS_FILE, folder.rows_csv(model))
         for suite in totals.suites_of(model):
             for name, data in suite.export(model).items():
                 change.write(name, data)
@@ -103,8 +105,7 @@ class Update:
     def _outcome(self, video: InputVideo, metric: Metric) -> Record | Failure:
         if video.error:
             return Failure(video.error)
-        job = self.run.jobs[video.name]
-        return self.measured.outcome(job, metric) if metric.name in job.metrics else Failure(NO_PROMPT)
+        return self.measured.outcome(self.run.jobs[video.name], metric)
 
     def _listing(self, writer: ModelWriter, change: Transaction) -> Listing:
         """Each video's facts and findings. Stages their curves and filmstrips."""
@@ -113,7 +114,11 @@ class Update:
         filmstrips = set()
         for video in self.run.inputs.videos:
             result = VideoResult(
-                video.name, video.id, video.prompt, video.target_frames, warnings=tuple(video.warnings)
+                video.name,
+                video.id,
+                video.prompt.text if video.prompt else None,
+                video.target_frames,
+                warnings=tuple(video.warnings),
             )
             record = self._outcome(video, watcher)
             if isinstance(record, Failure):
@@ -166,16 +171,20 @@ class Update:
         for video in listing.videos:
             known = before.get(video.name, video)
             videos.append(replace(video, id=known.id, prompt=known.prompt, target_frames=known.target_frames))
-        return replace(self._before, videos=videos)
+        return replace(
+            self._before, videos=videos, warnings=list(dict.fromkeys([*self._before.warnings, *listing.warnings]))
+        )
 
     def _write_scores(self, writer: ModelWriter, metric: QualityMetric, listing: Listing) -> list[MetricResult]:
         its_own = [chosen for chosen, other in self.metrics.items() if other is metric]
         summaries: dict[Chosen, list[tuple[VideoResult, Summary | Failure]]] = {chosen: [] for chosen in its_own}
         for video, result in zip(self.run.inputs.videos, listing.videos, strict=True):
-            possible = [c.score.name for c in its_own if video.prompt or video.error or not c.score.needs_prompt]
-            found = summarise(metric, self._outcome(video, metric), possible)
+            reasons = {one.score.name: video.error or one.score.why_not(video.prompt_for_metrics) for one in its_own}
+            found: dict[str, Summary | Failure] = {name: Failure(why) for name, why in reasons.items() if why}
+            if possible := [name for name in reasons if name not in found]:
+                found |= summarise(metric, self._outcome(video, metric), possible)
             for chosen in its_own:
-                summaries[chosen].append((result, found.get(chosen.score.name, Failure(NO_PROMPT))))
+                summaries[chosen].append((result, found[chosen.score.name]))
         written = []
         for chosen, pairs in summaries.items():
             score = chosen.score

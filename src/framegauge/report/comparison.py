@@ -28,7 +28,7 @@ class Comparison:
     a: str
     b: str
     shared: int
-    """How many videos were paired. Quality pairs by prompt id, averaging a model's videos of one prompt."""
+    """How many prompts or videos were paired. Quality averages a model's videos of one prompt."""
     obstacles: list[str] = field(default_factory=list)
     """Why the runs are not comparable; empty if they are."""
     differences: dict[str, Paired] = field(default_factory=dict)
@@ -38,6 +38,8 @@ class Comparison:
     settings: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Every setting in which the runs differ."""
     notes: list[str] = field(default_factory=list)
+    unit: str = "video"
+    """What was paired: "prompt" or "video"."""
 
 
 def compare(a: StrPath, b: StrPath) -> Comparison:
@@ -74,17 +76,17 @@ def _load(path: Path) -> ModelResult | StoredRun:
 
 def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comparison:
     names = [name for name in a.metrics if name in b.metrics]
-    videos_a, videos_b = _videos_by_id(a), _videos_by_id(b)
-    ids = [id_ for id_ in videos_a if id_ in videos_b]
-    if not names or not ids:
-        raise FramegaugeError(f"The runs are not comparable: they have no {'video' if names else 'metric'} in common.")
-    result.shared = len(ids)
+    pairs = _pairs(a, b)
+    if not names or not pairs:
+        raise FramegaugeError(f"The runs are not comparable: they have no {'prompt' if names else 'metric'} in common.")
+    result.shared, result.unit = len(pairs), "prompt"
+    ids = [a.by_video[videos[0]].id for videos, _ in pairs]
     found = results.differences(a, b)
     result.settings = _settings([difference for difference in found if difference.setting != PROMPTS])
     result.obstacles = [_obstacle(one) for one in found if one.is_known and not one.is_harmless]
     result.notes = [f"{side}: {'; '.join(model.notes)}." for side, model in (("A", a), ("B", b)) if model.notes]
 
-    values = np.stack([_means(a, names, [videos_a[i] for i in ids]), _means(b, names, [videos_b[i] for i in ids])])
+    values = np.stack([_means(a, names, [own for own, _ in pairs]), _means(b, names, [own for _, own in pairs])])
     values[:, np.isnan(values).any(0)] = np.nan  # a pair needs both sides
     for column, name in enumerate(names):
         kept = np.flatnonzero(np.isfinite(values[0, :, column]))
@@ -107,10 +109,23 @@ def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:
     return uncertainty.paired(first, second, lambda sums: total_of(uncertainty.means(sums)))
 
 
-def _videos_by_id(model: ModelResult) -> dict[str, list[str]]:
+def _pairs(a: ModelResult, b: ModelResult) -> list[tuple[list[str], list[str]]]:
+    """Each side's videos of each shared prompt: by its words, or else by an id that means the same on both sides."""
+    first, second = _videos_by_prompt(a), _videos_by_prompt(b)
+    by_id = {}
+    if results.share_ids(a, b):
+        by_id = {str(b.by_video[videos[0]].id): videos for prompt, videos in second.items() if prompt not in first}
+    pairs = []
+    for prompt, videos in first.items():
+        if others := second.get(prompt) or by_id.pop(str(a.by_video[videos[0]].id), None):
+            pairs.append((videos, others))
+    return pairs
+
+
+def _videos_by_prompt(model: ModelResult) -> dict[str, list[str]]:
     videos = defaultdict(list)
-    for video in model.by_video.values():
-        videos[str(video.id)].append(video.name)
+    for video, prompt in model.prompt_of.items():
+        videos[prompt].append(video)
     return videos
 
 

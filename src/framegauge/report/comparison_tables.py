@@ -3,19 +3,20 @@
 from framegauge.errors import counted
 from framegauge.report.comparison import Comparison
 from framegauge.report.table import Number, Table
-
-_ENOUGH_VIDEOS = 10
+from framegauge.uncertainty import ENOUGH_ROWS
 
 
 def tables(result: Comparison) -> list[Table]:
-    scores = Table(f"B minus A on {counted(result.shared, 'shared video')}", ["score", "A", "B", "difference", "p"])
+    scores = Table(
+        f"B minus A on {counted(result.shared, f'shared {result.unit}')}", ["score", "A", "B", "difference", "p"]
+    )
     for name, found in result.differences.items():
         difference = Number(found.difference, found.interval, signed=True)
         scores.rows.append([name, Number(found.a), Number(found.b), difference, Number(found.p_value)])
     verdict = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
     scores.warnings = verdict + result.notes
-    if result.shared < _ENOUGH_VIDEOS:
-        scores.warnings.append(f"With under {_ENOUGH_VIDEOS} videos the intervals are too narrow: go by p.")
+    if result.shared < ENOUGH_ROWS:
+        scores.warnings.append(f"With under {ENOUGH_ROWS} {result.unit}s the intervals are too narrow: go by p.")
     scores.notes = [
         f"A is {result.a}; B is {result.b}.",
         "Intervals are 95%, by paired bootstrap.",

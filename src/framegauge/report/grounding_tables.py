@@ -22,7 +22,7 @@ def headline(scores: Scores) -> Table:
     count = data["summary"]["num_videos"]
     videos = f"{count} of {data['coverage']['annotated']}" if "coverage" in data else str(count)
     for name, entry in data["per_threshold"].items():
-        row: list[Cell] = [name, Number(entry["Macro_F1"], data.get("intervals", {}).get(name))]
+        row: list[Cell] = [name, Number(entry["Macro_F1"], data.get("intervals", {}).get(name), resampled=count)]
         row += [_macro_f1(entries[name]) for entries in beside.values() if entries]
         if data.get("mAP"):
             row.append(Number(data["mAP"][name]["mAP"]))
@@ -30,14 +30,15 @@ def headline(scores: Scores) -> Table:
     if "baseline" in data:
         table.notes += ["The blind baseline cuts each video into three equal parts, and gives each part every label."]
         if count > 1:
-            table.notes.append(INTERVAL_NOTE)
+            table.notes.append(INTERVAL_NOTE.format(table.unit))
     table.warnings = scores.notes
     return table
 
 
 def side_by_side(runs: dict[str, Scores]) -> Table:
     """A row for each run and threshold."""
-    table = Table("Macro-F1", ["run", "threshold", "Macro-F1", "blind baseline", "videos"], notes=[INTERVAL_NOTE])
+    table = Table("Macro-F1", ["run", "threshold", "Macro-F1", "blind baseline", "videos"])
+    table.notes.append(INTERVAL_NOTE.format(table.unit))
     for run, scores in runs.items():
         baseline = scores.data.get("baseline", {})
         for name, own, *_, videos in headline(scores).rows:
@@ -87,4 +88,4 @@ def breakdowns(scores: Scores) -> list[Table]:
 
 
 def _macro_f1(entry: dict[str, Any]) -> Number:
-    return Number(entry["Macro_F1"], entry["interval"])
+    return Number(entry["Macro_F1"], entry["interval"], resampled=entry.get("num_videos"))

@@ -52,7 +52,7 @@ def write_contents(contents: Contents, out: StrPath | None = None, score_type: s
     if format_name := table.EXTENSIONS.get(out.suffix.lower()):
         text = table.render(_tables(contents, score_type), format_name)
         if format_name == "csv":
-            text = "\ufeff" + text  # without the mark, Excel reads it in the system's old encoding
+            text = files.EXCEL_MARK + text
     else:
         # A report that goes elsewhere leaves the folder as it is.
         text = _html(contents, keep_previews=out.parent == contents.folder)

@@ -33,7 +33,8 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
     speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
     columns = [*score_names(models), *sums, *speeds]
-    table = Table(_TITLES[score_type], ["model", *columns, "videos"], warnings=caveats.between_models(models))
+    table = Table(_TITLES[score_type], ["model", *columns, "videos"], unit="prompts")
+    table.warnings = caveats.between_models(models)
     for model, row in zip(models, cells, strict=True):
         whole, expected = results.coverage(model)
         table.rows.append([model.name, *(row.get(name, Number(None)) for name in columns), f"{whole} of {expected}"])
@@ -41,7 +42,7 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
     if score_type == "rating" and any(metric.borderline for model in models for metric in model.metrics.values()):
         table.notes.append(_BORDERLINE_NOTE)
     if any(cell.digits and cell.interval for row in cells for cell in row.values()):
-        table.notes.append(INTERVAL_NOTE)
+        table.notes.append(INTERVAL_NOTE.format(table.unit))
     return table
 
 
@@ -59,7 +60,9 @@ def _cells(model: ModelResult, score_type: str) -> dict[str, Number]:
 
 
 def _number(mean: Mean | None, out_of: int, digits: int = 4, signed: bool = False) -> Number:
-    return Number(mean.value, mean.interval, digits, signed, mean.count, out_of) if mean else Number(None)
+    if mean is None:
+        return Number(None)
+    return Number(mean.value, mean.interval, digits, signed, count=mean.count, out_of=out_of, resampled=mean.prompts)
 
 
 def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
@@ -69,7 +72,7 @@ def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
 def details(models: Sequence[ModelResult]) -> list[Table]:
     tables = [table for table in (_companions(models), _by_target_length(models)) if table]
     for table in tables:
-        table.warnings = caveats.between_models(models)
+        table.warnings, table.unit = caveats.between_models(models), "prompts"
     return tables
 
 

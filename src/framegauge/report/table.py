@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from framegauge.uncertainty import Interval
+from framegauge.files import inert
+from framegauge.uncertainty import Interval, too_few
 
-INTERVAL_NOTE = "[low, high] is a 95% bootstrap interval over videos."
+INTERVAL_NOTE = "[low, high] is a 95% bootstrap interval over {}."
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Number:
     count: int | None = None
     """How many videos it is a mean of."""
     out_of: int | None = None
+    resampled: int | None = None
+    """How many prompts or videos its interval is from."""
 
     def _text(self, value: float) -> str:
         return f"{value:{'+' if self.signed else ''}z.{self.digits}f}"
@@ -57,6 +60,15 @@ class Table:
     """What must travel with every row."""
     row_notes: dict[str, list[str]] = field(default_factory=dict)
     """By a row's first cell."""
+    unit: str = "videos"
+    """What its intervals resample."""
+
+    @property
+    def all_warnings(self) -> list[str]:
+        numbers = [cell for row in self.rows for cell in row if isinstance(cell, Number)]
+        return self.warnings + too_few(
+            (cell.resampled for cell in numbers if cell.interval and cell.resampled), self.unit
+        )
 
     @property
     def all_notes(self) -> list[str]:
@@ -64,7 +76,7 @@ class Table:
 
     @property
     def caveats(self) -> list[str]:
-        return self.warnings + [f"{name}: {'; '.join(notes)}." for name, notes in self.row_notes.items() if notes]
+        return self.all_warnings + [f"{name}: {'; '.join(notes)}." for name, notes in self.row_notes.items() if notes]
 
     def is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], Number) for row in self.rows)
@@ -80,23 +92,18 @@ def to_csv(table: Table) -> str:
         header += [name, f"{name}_low", f"{name}_high"] if column in ranged else [name]
     header += [f"{table.columns[column]}_videos" for column in with_count]
 
-    text = io.StringIO()
+    text, warnings = io.StringIO(), table.all_warnings
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*map(_inert, header), "notes"])
+    writer.writerow([*map(inert, header), "notes"])
     for row in table.rows:
         cells: list[object] = []
         for column, cell in enumerate(row):
-            cells.append(cell.value if isinstance(cell, Number) else _inert(cell))
+            cells.append(cell.value if isinstance(cell, Number) else inert(cell))
             if column in ranged:
                 cells += getattr(cell, "interval", None) or (None, None)
         cells += [getattr(row[column], "count", None) for column in with_count]
-        writer.writerow([*cells, _inert("; ".join(table.warnings + table.row_notes.get(str(row[0]), [])))])
+        writer.writerow([*cells, inert("; ".join(warnings + table.row_notes.get(str(row[0]), [])))])
     return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
 def to_markdown(table: Table) -> str:

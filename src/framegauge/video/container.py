@@ -25,13 +25,7 @@ _OPTIONS = {
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     try:
-        if not path.is_file():
-            raise VideoError("no such file")
-        size = path.stat().st_size
-        if size == 0:
-            raise VideoError("the file is empty")
-        if size > limits.VIDEO_BYTES:
-            raise VideoError(f"the file is larger than the limit of {limits.VIDEO_BYTES // 2**30} GiB")
+        require_file(path)
         container = av.open(f"file:{path.absolute()}", options=_OPTIONS, metadata_errors="ignore")
     except (av.FFmpegError, OSError) as error:
         raise VideoError(f"not a readable video, or cut off before its index ({error.strerror})") from error
@@ -52,6 +46,19 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             yield container, stream
         except av.FFmpegError as error:
             raise VideoError(f"the video is damaged or cut off ({error.strerror})") from error
+
+
+def require_file(path: Path) -> None:
+    try:
+        if not path.is_file():
+            raise VideoError("no such file")
+        size = path.stat().st_size
+    except OSError as error:
+        raise VideoError(f"it cannot be read ({error.strerror})") from error
+    if size == 0:
+        raise VideoError("the file is empty")
+    if size > limits.VIDEO_BYTES:
+        raise VideoError(f"the file is larger than the limit of {limits.VIDEO_BYTES // 2**30} GiB")
 
 
 def require_size(width: int, height: int) -> None:

@@ -12,6 +12,15 @@ from framegauge.errors import VideoError
 from framegauge.video.container import open_video, require_length, require_size
 from framegauge.video.frame import Chain, Converter, Frame
 
+# Colour tags by FFmpeg's numbers: the values that its scaler can follow. It raises on any other.
+_UNSPECIFIED = 2
+_USABLE = {
+    "color_trc": ("transfer curve", {1, 2, *range(4, 9), *range(11, 19)}),
+    "color_primaries": ("primaries", {1, 2, *range(4, 13), 22}),
+    "colorspace": ("matrix", {0, 1, 2, *range(4, 8), 9}),
+}
+_RESERVED = (0, 3)
+
 
 def decode(path: Path) -> Generator[Frame, None, None]:
     with open_video(path) as (container, stream):
@@ -25,6 +34,7 @@ def decode(path: Path) -> Generator[Frame, None, None]:
             require_size(picture.width, picture.height)
             if picture.is_corrupt:
                 raise VideoError(f"frame {index} is damaged")
+            ignored_tags = _drop_unusable_tags(picture)
             pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI stamps the order of decoding
             if index == 0:
                 size, turn = (picture.width, picture.height), _turn_upright(picture)
@@ -35,7 +45,22 @@ def decode(path: Path) -> Generator[Frame, None, None]:
             previous_pts = pts
             resized = (picture.width, picture.height) != size
             chain = (f"scale={size[0]}:{size[1]}:flags=bicubic", *turn) if resized else turn
-            yield Frame(converter.filter(picture, chain) if chain else picture, float(seconds), converter, resized)
+            frame = Frame(converter.filter(picture, chain) if chain else picture, float(seconds), converter, resized)
+            frame.ignored_tags = ignored_tags
+            yield frame
+
+
+def _drop_unusable_tags(picture: VideoFrame) -> list[str]:
+    warnings = []
+    for tag, (title, usable) in _USABLE.items():
+        if (value := int(getattr(picture, tag))) in usable:
+            continue
+        if tag == "colorspace" and value not in _RESERVED:
+            # Its channels are not YUV, so reading them as stored would give other colours.
+            raise VideoError(f"its colour matrix (number {value}, such as YCgCo or ICtCp) cannot be converted to RGB")
+        setattr(picture, tag, _UNSPECIFIED)
+        warnings.append(f"its colour tag for the {title} (number {value}) cannot be followed: read as stored")
+    return warnings
 
 
 def nominal_rate(stream: VideoStream) -> Fraction:

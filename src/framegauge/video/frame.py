@@ -54,6 +54,8 @@ class Frame:
         self.seconds = seconds
         self.converter = converter
         self.resized = resized
+        self.ignored_tags: list[str] = []
+        """A warning for each colour tag that could not be followed."""
         self._views: dict[View, Any] = {}
 
     def view(self, view: View) -> Any:

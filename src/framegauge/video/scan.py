@@ -15,8 +15,11 @@ from framegauge.video.container import open_video, require_length
 from framegauge.video.decode import decode, nominal_rate
 
 _HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
+_VARIABLE_RATE = "variable frame rate: times follow the stamps, but motion is measured from frame to frame"
 _REORDERED_FRAMES = 16
 _SLACK_BYTES = 32
+# An animation whose frames all last this long has lost its rate to merging, unless they last equally long.
+_HELD_SECONDS, _RATE_IF_LOST = 0.75, 10.0
 _MATROSKA_CUES_AND_TAGS = (b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67")
 
 
@@ -28,6 +31,17 @@ class VideoInfo:
     fps: float
     """The nominal rate where the stamps keep to it, otherwise the mean rate."""
     warnings: tuple[str, ...] = ()
+    holds: tuple[int, ...] = ()
+    """For how many frames each stored one is shown. Empty unless an animation's encoder has merged equal frames."""
+    is_rate_given: bool = False
+    """By the user, for a folder of images."""
+
+    @property
+    def reading(self) -> list[object]:
+        """What decides the frames and their times, besides the content."""
+        if self.is_rate_given:
+            return [self.fps]
+        return [self.holds] if self.holds else []
 
     @property
     def duration(self) -> float:
@@ -43,7 +57,8 @@ class VideoInfo:
 def scan(path: Path) -> VideoInfo:
     with open_video(path) as (container, stream):
         require_length(stream.frames)
-        seconds = _packet_times(container, stream, path)
+        seconds, end = _packet_times(container, stream, path)
+        is_animation = container.format.name == "gif"
         rates = [float(rate) for rate in (stream.average_rate, nominal_rate(stream)) if rate]
         pixel_shape = stream.sample_aspect_ratio
     with closing(decode(path)) as frames:
@@ -51,10 +66,16 @@ def scan(path: Path) -> VideoInfo:
     if first is None or not seconds:
         raise VideoError("the video has no frames")
 
+    if is_animation:
+        animation = from_durations(first.picture.width, first.picture.height, np.diff([*seconds, end]).tolist())
+        if animation.holds:
+            return animation
+
     fps, constant = _rate(seconds, rates)
-    warnings = []
-    if not constant:
-        warnings.append("variable frame rate: times follow the stamps, but motion is measured from frame to frame")
+    warnings = [] if constant else [_VARIABLE_RATE]
+    if first.picture.interlaced_frame:
+        warnings.append("interlaced: its two fields are measured as one frame, with their comb edges")
+    warnings += first.ignored_tags
     if transfer := _HDR_TRANSFERS.get(first.picture.color_trc):
         warnings.append(f"tagged HDR ({transfer}): read as 8-bit without tone mapping, so it will look washed out")
     if pixel_shape and abs(pixel_shape - 1) > 0.02:
@@ -62,8 +83,22 @@ def scan(path: Path) -> VideoInfo:
     return VideoInfo(len(seconds), first.picture.width, first.picture.height, fps, tuple(warnings))
 
 
-def _packet_times(container: InputContainer, stream: VideoStream, path: Path) -> list[float]:
-    """The time of each frame that will be shown. Raises if the file ends before it says it does."""
+def from_durations(width: int, height: int, durations: Sequence[float]) -> VideoInfo:
+    """Of an animation. Its encoder stores equal frames as one long one, which would hide a freeze from every metric."""
+    durations = [max(duration, 0.001) for duration in durations]
+    shortest = min(durations)
+    # Durations are rounded, in a GIF to hundredths, so those of single frames differ a little.
+    single = float(np.mean([duration for duration in durations if duration <= 1.55 * shortest]))
+    if len(durations) == 1 or (shortest >= _HELD_SECONDS and max(durations) - shortest > 0.02):
+        single = min(single, 1 / _RATE_IF_LOST)
+    holds = tuple(max(1, round(duration / single - 0.05)) for duration in durations)
+    require_length(sum(holds))
+    fps = round(sum(holds) / math.fsum(durations), 6)
+    return VideoInfo(sum(holds), width, height, fps, holds=holds if max(holds) > 1 else ())
+
+
+def _packet_times(container: InputContainer, stream: VideoStream, path: Path) -> tuple[list[float], float]:
+    """The time of each frame that will be shown, and of the end. Raises if the file ends before it says it does."""
     step = float(1 / nominal_rate(stream))
     # MP4 indexes every packet up front; other containers' indexes are partial or come last.
     indexed = len(stream.index_entries) if container.format.name.startswith("mov") else 0
@@ -103,7 +138,7 @@ def _packet_times(container: InputContainer, stream: VideoStream, path: Path) ->
         container.format.name, path, read_to
     ):
         raise VideoError(f"the file is cut off after frame {packets}")
-    return sorted(times)
+    return sorted(times), end
 
 
 def _ends_inside_a_frame(format_name: str, path: Path, read_to: int) -> bool:

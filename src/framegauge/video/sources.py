@@ -1,25 +1,20 @@
-"""Where frames come from: a file, or arrays already in memory."""
+"""Where frames come from: a file, or a folder of images."""
 
 import os
-import uuid
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-import numpy as np
-from av.video.frame import VideoFrame
-from numpy.typing import NDArray
-
-from framegauge import files, limits
-from framegauge.errors import FramegaugeError, VideoError, require_range
-from framegauge.video.container import require_length, require_size
+from framegauge import files
+from framegauge.errors import VideoError
+from framegauge.video import images
+from framegauge.video.container import require_file
 from framegauge.video.decode import decode
-from framegauge.video.frame import Converter, Frame
-from framegauge.video.scan import VideoInfo, scan
-
-EXTENSIONS = frozenset(".mp4 .m4v .mov .mkv .webm .avi .gif .ts .mts .m2ts .mpg .mpeg .flv .wmv .ogv .y4m .3gp".split())
+from framegauge.video.frame import Frame
+from framegauge.video.scan import VideoInfo, from_durations, scan
 
 Scans = Mapping[str, VideoInfo]
 """Those of an earlier run, by the video's hash."""
@@ -44,85 +39,69 @@ class VideoFile:
     sha256: str
 
     @classmethod
-    def open(cls, path: Path, scans: Scans | None = None) -> "VideoFile":
-        if scans and path.is_file() and path.stat().st_size <= limits.VIDEO_BYTES and os.access(path, os.R_OK):
-            sha256 = files.sha256(path)
-            return cls(path.absolute(), scans.get(sha256) or scan(path), sha256)
-        return cls(path.absolute(), scan(path), files.sha256(path))
+    def open(cls, path: Path, scans: Scans | None = None, fps: float | None = None) -> "VideoFile":
+        """`fps` is the rate of a folder of images. A file states its own."""
+        if path.is_dir():
+            return cls(path.absolute(), _scan_folder(path, fps), content_hash(path))
+        require_file(path)
+        sha256 = content_hash(path)
+        if scans and sha256 in scans:
+            info = scans[sha256]
+        elif _is_for_pillow(path):
+            info = from_durations(*images.scan_animation(path))
+        else:
+            info = scan(path)
+        return cls(path.absolute(), info, sha256)
 
     def frames(self) -> Generator[Frame, None, None]:
-        return decode(self.path)
+        if self.path.is_dir():
+            return images.decode_folder(self.path, self.info.fps)
+        stored = images.decode_animation(self.path) if _is_for_pillow(self.path) else decode(self.path)
+        return _held(stored, self.info) if self.info.holds else stored
 
     def require_unchanged(self) -> None:
         """Values are stored under the content's hash, so they must come from that content."""
-        if files.sha256(self.path) != self.sha256:
+        if content_hash(self.path) != self.sha256:
             raise VideoError("the file changed during the run")
 
 
-class FrameArrays:
-    """RGB frames as arrays, tensors or PIL images: channels first or last, uint8 or floats in 0..1."""
-
-    def __init__(self, frames: Sequence[Any], fps: float) -> None:
-        require_range("fps", fps, 0.001, 10_000)
-        if not hasattr(frames, "__len__") or len(frames) == 0:
-            raise VideoError("expected a path, or a sequence of at least one frame")
-        require_length(len(frames))
-        height, width, _ = _as_rgb(frames[0]).shape
-        require_size(width, height)
-        self._frames = frames
-        self.info = VideoInfo(len(frames), width, height, fps)
-        self.sha256 = uuid.uuid4().hex  # never stored on disk, so not worth a pass over the pixels
-
-    def frames(self) -> Generator[Frame, None, None]:
-        converter = Converter()
-        for index, frame in enumerate(self._frames):
-            pixels = _as_rgb(frame)
-            if pixels.shape[:2] != (self.info.height, self.info.width):
-                raise VideoError(f"frame {index} is {pixels.shape[1]}x{pixels.shape[0]}, unlike frame 0")
-            yield Frame(VideoFrame.from_ndarray(pixels, format="rgb24"), index / self.info.fps, converter)
-
-    def require_unchanged(self) -> None:
-        pass
-
-
-def _as_rgb(frame: Any) -> NDArray[np.uint8]:
-    if hasattr(frame, "detach"):
-        frame = (frame.float() if frame.is_floating_point() else frame).detach().cpu()
-    pixels = np.asarray(frame.convert("RGB") if hasattr(frame, "convert") else frame)
-    if pixels.ndim != 3 or 3 not in (pixels.shape[0], pixels.shape[2]):
-        raise VideoError(f"a frame must have shape (height, width, 3) or (3, height, width), not {pixels.shape}")
-    if pixels.shape[2] != 3:
-        pixels = pixels.transpose(1, 2, 0)
-    if pixels.dtype.kind == "f":
-        if not (pixels.min() >= 0 and pixels.max() <= 1):
-            raise VideoError(f"float frames must lie in 0..1, not {pixels.min():.3g}..{pixels.max():.3g}")
-        pixels = np.rint(pixels * 255).astype(np.uint8)
-    if pixels.dtype != np.uint8:
-        raise VideoError(f"frames must be uint8 or float, not {pixels.dtype}")
-    return np.ascontiguousarray(pixels)
-
-
-def list_videos(folder: Path) -> list[Path]:
-    """The videos directly in a folder, without hidden files such as macOS's `._name.mp4`."""
+def content_hash(path: Path) -> str:
     try:
-        found = sorted(path for path in folder.iterdir() if _is_video(path))
+        if path.is_dir():
+            return files.digest([files.sha256(frame) for frame in images.frame_files(path)])
+        return files.sha256(path)
     except OSError as error:
-        raise FramegaugeError(f"Cannot list the video folder {folder}: {error.strerror}.") from error
-    if not found:
-        nested = any(_is_video(path) for path in folder.glob("*/*"))
-        hint = f" Its subfolders have some: name them, as in {folder / '*'}." if nested else ""
-        raise FramegaugeError(f"No videos in {folder}.{hint}")
-    return found
+        raise VideoError(f"it cannot be read ({error.strerror})") from error
 
 
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in EXTENSIONS and not path.name.startswith(".") and not path.is_dir()
+def _is_for_pillow(path: Path) -> bool:
+    return path.suffix.lower() in images.ANIMATED
 
 
-def open_all(paths: Iterable[Path], scans: Scans | None = None) -> list[VideoFile | VideoError]:
+def _scan_folder(folder: Path, fps: float | None) -> VideoInfo:
+    if fps is None:
+        raise VideoError("it is a folder of images, and their rate was not given")
+    with closing(images.decode_folder(folder, fps)) as frames:
+        first = next(frames).picture
+    return VideoInfo(len(images.frame_files(folder)), first.width, first.height, float(fps), is_rate_given=True)
+
+
+def _held(stored: Generator[Frame, None, None], info: VideoInfo) -> Generator[Frame, None, None]:
+    """Each stored frame for as many frames as it is shown."""
+    index = 0
+    with closing(stored):
+        for frame, count in zip(stored, info.holds, strict=False):
+            for _ in range(count):
+                yield Frame(frame.picture, index / info.fps, frame.converter, frame.resized)
+                index += 1
+
+
+def open_all(
+    paths: Iterable[Path], scans: Scans | None = None, fps: float | None = None
+) -> list[VideoFile | VideoError]:
     def attempt(path: Path) -> VideoFile | VideoError:
         try:
-            return VideoFile.open(path, scans)
+            return VideoFile.open(path, scans, fps)
         except VideoError as error:
             return error
 

@@ -12,13 +12,23 @@ import numpy as np
 
 from framegauge.errors import FramegaugeError, describe
 from framegauge.models.chat.messages import Reply, Request
-from framegauge.models.runtime import Lazy, Runtime
+from framegauge.models.runtime import Lazy, Runtime, has_transformers
 from framegauge.models.weights import Weights
 from framegauge.video.views import Pixels, from_image_file
+
+_TRANSFORMERS = "5.25"
 
 
 def has_vllm() -> bool:
     return importlib.util.find_spec("vllm") is not None
+
+
+def require_recent_transformers() -> None:
+    if not has_transformers(_TRANSFORMERS):
+        raise FramegaugeError(
+            f"A model in this process needs transformers {_TRANSFORMERS} or later. In the framegauge checkout, run: "
+            'pip install ".[local]". To keep your versions, serve the model from another environment, and give `url=`.'
+        )
 
 
 @dataclass(frozen=True)

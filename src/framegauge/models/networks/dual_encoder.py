@@ -15,6 +15,7 @@ from framegauge.errors import FramegaugeError
 from framegauge.models import pretrained
 from framegauge.models.device import Device
 from framegauge.models.ops import linear
+from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 from framegauge.video.views import Pixels
 
@@ -28,7 +29,8 @@ class DualEncoder:
             if not (hasattr(self._model, "get_image_features") and hasattr(self._model, "get_text_features")):
                 raise FramegaugeError("it is not a dual encoder such as CLIP or SigLIP")
             # The default back end, and with it the pixels, depends on what is installed.
-            self._processor = transformers.AutoImageProcessor.from_pretrained(weights.path, backend="pil", **options)
+            pillow = {"backend": "pil"} if has_transformers("5.4") else {"use_fast": False}
+            self._processor = transformers.AutoImageProcessor.from_pretrained(weights.path, **pillow, **options)
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(weights.path, **options)
             if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):  # built empty when its files are absent
                 raise FramegaugeError("its tokenizer files are missing")
@@ -76,4 +78,5 @@ class DualEncoder:
 
 
 def _unit(output: Any) -> Tensor:
-    return functional.normalize(output.pooler_output.float(), dim=-1)
+    embeddings = output if isinstance(output, Tensor) else output.pooler_output  # before transformers 5, and since
+    return functional.normalize(embeddings.float(), dim=-1)

@@ -19,6 +19,7 @@ Stretch = tuple[int, int]
 _FROZEN_PEAK, _FROZEN_RMS = 8, 1.5
 _FROZEN_SECONDS, _FROZEN_FRAMES = 0.75, 5
 _REPEAT_RMS, _REPEAT_SHARE_OF_MOTION, _VISIBLE_RMS = 1.5, 0.2, 1.0
+_REPEAT_SHARE_OF_NEIGHBOURS = 0.35
 # Raising 24 fps to 30 repeats one frame in five.
 _REPEATS_APART, _REPEAT_RUNS = 6, 5
 _LOOP_RMS, _LOOP_SHARE_OF_MOTION = 2.0, 0.35
@@ -51,6 +52,12 @@ def repeats(miniatures: Miniatures) -> NDArray[np.bool_]:
     steps = _distances(miniatures, 1)
     motion = sliding_window_view(np.pad(steps, 4), 9).max(1)
     same = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
+    # Beside a jump or a cut, slow motion looks still. True repeats lie between two larger steps, and go nowhere.
+    for start, end in np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2).tolist():
+        around = [steps[index] for index in (start - 1, end) if 0 <= index < len(steps)]
+        travelled = _distances(miniatures[[start, end]], 1)[0]
+        if steps[start:end].mean() > _REPEAT_SHARE_OF_NEIGHBOURS * min(around, default=0) or travelled > _REPEAT_RMS:
+            same[start:end] = False
     return np.concatenate([[False], same])
 
 

@@ -13,6 +13,7 @@ from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
+_RULES = 2
 _MINIATURE_SIZE = (24, 24)
 
 
@@ -55,7 +56,12 @@ class Watch(QualityMetric):
             "still": np.array(repetition.still(miniatures), int),
             "loop": np.array(repetition.loop(miniatures) or (), int),
             "repeat": repetition.repeats(miniatures),
+            "rules": np.array(_RULES),
         }
+
+    def is_outdated(self, record: Record) -> bool:
+        # The first rules took slow motion beside a jump for repeats, and were right about all else.
+        return "rules" not in record.columns and any(flag.kind == "repeated" for flag in flags(record))
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         return {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}

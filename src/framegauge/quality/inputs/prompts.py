@@ -1,51 +1,38 @@
-"""The prompt CSV, as people and spreadsheets save it, and matching file names to its rows."""
+"""Reading prompts from a CSV, a text file, JSON Lines, or a JSON list or map."""
 
-import csv
-import io
+import json
 import re
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from framegauge import files, limits
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, listed
+from framegauge.quality.inputs import csv_rows
+from framegauge.quality.inputs.names import Id, as_id, composed, stem
 
-_DELIMITERS = ",;\t|"
-_COLUMNS = ("id", "video", "prompt", "duration")
-_HEADER_WITHIN_LINES = 50
-_WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,. '\u202f][0-9]{3})+")
-_LENGTHS = re.compile(r"(?P<id>.+?)_(?P<target>[0-9]{1,9})_(?:ori(?P<ori>[0-9]{1,9})(?:\D.*)?|(?P<bare>[0-9]{1,9}))")
-
-Id = int | str
+_PROMPT_KEYS = ("prompt", "caption", "prompt_en", "text")
+_VIDEO_KEYS = ("video", "video_name", "video_path", "file_name", "filename", "file", "path")
+_COLUMN_NAMES = ("id", "index", "idx", "video", "prompts", *_PROMPT_KEYS)
 
 
 @dataclass(frozen=True)
 class Prompt:
     id: Id
-    text: str
-    target_frames: int | None
-    line: int
-
-
-@dataclass(frozen=True)
-class VideoName:
-    """What a name such as `2_240_ori81.mp4` says."""
-
-    id: Id
+    parts: tuple[str, ...]
+    """One prompt, or a video's several in order."""
     target_frames: int | None = None
-    frames: int | None = None
+    where: str = ""
+    """Such as "line 3"."""
 
-    @classmethod
-    def parse(cls, name: str) -> "VideoName":
-        stem = Path(name).stem
-        match = _LENGTHS.fullmatch(stem)
-        first = _id(stem.partition("_")[0])
-        id_ = first if isinstance(first, int) else _id(match["id"] if match else stem)
-        if match and (match["ori"] or _id(match["id"]) == id_):
-            return cls(id_, int(match["target"]), int(match["ori"] or match["bare"]))
-        return cls(id_)
+    @property
+    def text(self) -> str:
+        return " | ".join(self.parts)
+
+    @property
+    def for_metrics(self) -> str | tuple[str, ...]:
+        return self.parts if len(self.parts) > 1 else self.parts[0]
 
 
 @dataclass
@@ -53,106 +40,182 @@ class Prompts:
     path: Path
     by_id: dict[Id, Prompt] = field(default_factory=dict)
     by_video: dict[str, Prompt] = field(default_factory=dict)
+    """By a video's name or path, as the file gives it."""
     warnings: list[str] = field(default_factory=list)
+    is_numbered: bool = False
+    """Whether the file has no ids, so that a prompt's id is its position, from 0."""
 
-    def match(self, name: str) -> Prompt | None:
-        stem = Path(name).stem
-        for video in (name, stem):
-            if prompt := self.by_video.get(_composed(video)):
-                return prompt
-        for id_ in (stem, match["id"] if (match := _LENGTHS.fullmatch(stem)) else stem):
-            if prompt := self.by_id.get(_id(id_)):
-                return prompt
-        # A leading number is weak evidence, too weak for a row that names another file.
-        prompt = self.by_id.get(VideoName.parse(name).id)
-        return None if prompt in self.by_video.values() else prompt
+
+@dataclass(frozen=True)
+class _Row:
+    where: str
+    text: str
+    id: Id | None = None
+    video: str = ""
+    part: int | None = None
+    target_frames: int | None = None
 
 
 def read_prompts(path: Path) -> Prompts:
-    prompts = Prompts(path)
-    for line, cells in _rows(path):
-        place = f"{path}, line {line}"
-        video = _composed(re.split(r"[/\\]", cells.get("video", ""))[-1])
-        if not cells.get("id") and not video:
-            prompts.warnings.append(f"{place}: the row has no id, and is left out.")
-            continue
-        if not (text := cells.get("prompt")):
-            prompts.warnings.append(f"{place}: {cells.get('id') or video!r} has no prompt, and is left out.")
-            continue
-        if len(text) > limits.PROMPT_CHARACTERS:
-            raise FramegaugeError(f"{place}: the prompt is past the limit of {limits.PROMPT_CHARACTERS:,} characters.")
-        prompt = Prompt(_id(cells.get("id") or Path(video).stem), text, _frames(cells.get("duration"), place), line)
-        clashes = [prompts.by_id.setdefault(prompt.id, prompt)]
-        if video:
-            clashes.append(prompts.by_video.setdefault(video, prompt))
-        for other in clashes:
-            if other.text != text:
-                raise FramegaugeError(
-                    f"{path}: lines {other.line} and {line} give different prompts for "
-                    f"{f'id {prompt.id}' if other.id == prompt.id else video}. Keep one."
-                )
+    prompts, suffix = Prompts(path), path.suffix.lower()
+    # JSON may be UTF-16, which its own reader recognises.
+    text = "" if suffix == ".json" and b"\0" in files.read_bytes(path)[:4] else files.read_text(path)
+    if "\0" in text:
+        raise FramegaugeError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    if suffix in (".jsonl", ".ndjson") or (suffix != ".csv" and _is_json_lines(text)):
+        rows = _from_json_lines(prompts, text)
+    elif suffix == ".json" or (suffix != ".csv" and re.match(r'\s*(\{\s*"|\[\s*["{])', text)):
+        rows = _from_json(prompts, files.read_json(path))
+    elif header := csv_rows.find_header(path, text):
+        rows = _from_csv(prompts, text, header)
+    elif suffix in (".csv", ".tsv"):
+        raise FramegaugeError(
+            f"{path}: found no header row with the columns id and prompt (or video and prompt). "
+            "A file with just a prompt on each line must end in .txt."
+        )
+    else:
+        rows = _from_lines(prompts, text)
+    _gather(prompts, list(rows))
     if not prompts.by_id:
-        raise FramegaugeError(f"{path} has no prompts under its header.")
+        raise FramegaugeError(f"{path} has no prompts.")
     return prompts
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row under the header, with the line that it starts on."""
-    text = io.StringIO(files.read_text(path))
-    above, delimiter, header = _find_header(path, text)
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        for row in reader:
-            cells = [cell.replace("\u00a0", " ").strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise FramegaugeError(
-                    f"{path}, line {line}: more cells than the header has. Put quotes around a prompt "
-                    f"that holds {delimiter!r}."
-                )
-            if any(cells) and [cell.lower() for cell in cells[: len(header)]] != header:
-                yield line, dict(zip(header, cells, strict=False))
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        raise FramegaugeError(f"{path}, line {line}: not valid CSV ({error}). Check the row's quotes.") from error
+def _from_csv(prompts: Prompts, text: str, header: csv_rows.Header) -> Iterator[_Row]:
+    for line, cells in csv_rows.rows(prompts.path, text, header):
+        place = f"{prompts.path}, line {line}"
+        yield _Row(
+            where=f"line {line}",
+            text=cells.get("prompt", ""),
+            id=as_id(cells["id"]) if cells.get("id") else None,
+            video=cells.get("video", ""),
+            part=_part(cells.get("prompt_index")),
+            target_frames=csv_rows.frames(cells.get("duration"), place) if cells.get("prompt") else None,
+        )
 
 
-def _find_header(path: Path, text: io.StringIO) -> tuple[int, str, list[str]]:
-    """Read up to the header, past any title rows. The delimiter is the one that makes it a header."""
-    for number in range(1, _HEADER_WITHIN_LINES + 1):
-        line = text.readline()
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            header = [cell.strip().lower() for cell in cells]
-            if "prompt" in header and ("id" in header or "video" in header):
-                if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-                    raise FramegaugeError(f"{path}, line {number}: there are two columns named {twice[0]}.")
-                while not header[-1]:
-                    header.pop()
-                return number, delimiter, header
-    raise FramegaugeError(f"{path}: found no header row with the columns id and prompt (or video and prompt).")
+def _from_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
+    prompts.is_numbered = True
+    lines = [line.replace("\u00a0", " ").strip() for line in text.split("\n")]
+    first = next(filter(None, lines), "")
+    if re.split(r"[,;\t|]", first.lower())[0].strip('" ') in _COLUMN_NAMES and " " not in re.sub(r"[,;] ", "", first):
+        raise FramegaugeError(
+            f"{prompts.path}: its first line, {first[:60]!r}, looks like a header, and would move every prompt by one. "
+            "Delete it, or name the columns id and prompt."
+        )
+    return (_Row(f"line {number + 1}", line, id=number) for number, line in enumerate(lines) if line)
 
 
-def _id(text: str) -> Id:
-    text = _composed(text)
-    return int(match[1]) if (match := _WHOLE.fullmatch(text)) else text
+def _is_json_lines(text: str) -> bool:
+    """Whole objects on the first two lines."""
+    lines = [line.strip() for line in text.split("\n", 100)[:100] if line.strip()][:2]
+    return len(lines) == 2 and all(line.startswith("{") and line.endswith("}") and ":" in line for line in lines)
 
 
-def _frames(text: str | None, place: str) -> int | None:
-    if not text:
-        return None
-    if match := _WHOLE.fullmatch(text):
-        return int(match[1])
-    if re.fullmatch(r"[0-9]\.[0-9]+E\+0[0-9]", text):  # a spreadsheet's scientific format
-        return round(float(text))
-    if len(text) < 12 and _GROUPED.fullmatch(text):  # frames are whole, so 1.440 can only be 1440
-        return int(re.sub(r"\D", "", text))
-    raise FramegaugeError(
-        f"{place}: duration {text[:40]!r} is not a whole number of frames. If it is part of the prompt, "
-        "put quotes around the prompt."
+def _from_json_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
+    items = []
+    for number, line in enumerate(text.split("\n")):
+        if line.strip():
+            items.append((number, f"line {number + 1}", files.parse_json(line, prompts.path, first_line=number + 1)))
+    return _from_items(prompts, items)
+
+
+def _from_json(prompts: Prompts, data: Any) -> Iterator[_Row]:
+    if isinstance(data, dict) and len(data) == 1 and isinstance(data.get("prompts"), list | dict):
+        data = data["prompts"]
+    if isinstance(data, dict) and any(isinstance(data.get(key), str) for key in _PROMPT_KEYS):
+        data = [data]  # JSON Lines of one line
+    if isinstance(data, list):
+        yield from _from_items(prompts, [(number, f"item {number + 1}", item) for number, item in enumerate(data)])
+    elif isinstance(data, dict):
+        for key, item in data.items():
+            row = _row(prompts, f"the key {key!r}", item)
+            is_file = stem(key) != composed(key) or "\\" in key
+            yield replace(row, video=key) if is_file else replace(row, id=as_id(key))
+    else:
+        raise FramegaugeError(f"{prompts.path}: expected a list of prompts, or an object from file names to prompts.")
+
+
+def _from_items(prompts: Prompts, items: list[tuple[int, str, Any]]) -> Iterator[_Row]:
+    rows = [_row(prompts, where, item) for _, where, item in items]
+    prompts.is_numbered = all(row.id is None for row in rows)
+    for (number, _, _), row in zip(items, rows, strict=True):
+        # A training set's rows name its own clips, and videos made from it are numbered all the same.
+        yield replace(row, id=number) if prompts.is_numbered else row
+
+
+def _row(prompts: Prompts, where: str, item: Any) -> _Row:
+    fields = {str(key).strip().lower(): value for key, value in item.items()} if isinstance(item, dict) else {}
+    text = next((fields[key] for key in _PROMPT_KEYS if key in fields), item)
+    if not isinstance(text, str | None):
+        raise FramegaugeError(
+            f"{prompts.path}, {where}: expected a prompt, or an object with one under {listed(_PROMPT_KEYS)}, "
+            f"not {json.dumps(item, ensure_ascii=False)[:60]}."
+        )
+    return _Row(
+        where=where,
+        text=(text or "").replace("\u00a0", " ").strip(),
+        id=None if fields.get("id") in (None, "") else as_id(str(fields["id"])),
+        video=next((fields[key] for key in _VIDEO_KEYS if isinstance(fields.get(key), str)), ""),
+        part=_part(fields.get("prompt_index")),
     )
 
 
-def _composed(text: str) -> str:
-    """macOS spells accents in file names as two characters."""
-    return unicodedata.normalize("NFC", text.strip())
+def _part(value: object) -> int | None:
+    return number if isinstance(number := as_id(str(value)), int) else None
+
+
+def _gather(prompts: Prompts, rows: list[_Row]) -> None:
+    rows = [replace(row, video=composed(row.video.replace("\\", "/"))) for row in rows]
+    texts_by_stem: dict[str, set[str]] = {}
+    for row in rows:
+        texts_by_stem.setdefault(stem(row.video), set()).add(row.text)
+    groups: dict[Id, list[_Row]] = {}
+    for row in rows:
+        place = f"{prompts.path}, {row.where}"
+        if len(row.text) > limits.PROMPT_CHARACTERS:
+            raise FramegaugeError(f"{place}: the prompt is past the limit of {limits.PROMPT_CHARACTERS:,} characters.")
+        if row.id is not None:
+            groups.setdefault(row.id, []).append(row)
+        elif row.video:
+            # Files of one name in two folders may have two prompts.
+            is_told_by_folder = "/" in row.video and len(texts_by_stem[stem(row.video)]) > 1
+            groups.setdefault(row.video if is_told_by_folder else as_id(stem(row.video)), []).append(row)
+        else:
+            prompts.warnings.append(f"{place}: the row has no id, and is left out.")
+    for id_, group in groups.items():
+        if prompt := _one_prompt(prompts, id_, group):
+            prompts.by_id[id_] = prompt
+            for video in (row.video for row in group if row.video and row.text):
+                if (other := prompts.by_video.setdefault(video, prompt)).parts != prompt.parts:
+                    raise _clash(prompts, other.where, prompt.where, video)
+
+
+def _one_prompt(prompts: Prompts, id_: Id, rows: list[_Row]) -> Prompt | None:
+    """From all the rows of one id: one prompt said once or more, or several that are numbered."""
+    by_part: dict[int | None, _Row] = {}
+    for row in rows:
+        if not row.text:
+            prompts.warnings.append(f"{prompts.path}, {row.where}: {str(id_)!r} has no prompt, and is left out.")
+        elif (other := by_part.setdefault(row.part, row)).text != row.text:
+            raise _clash(prompts, other.where, row.where, f"id {id_}")
+    if not by_part:
+        return None
+    first, numbers = next(iter(by_part.values())), {row.part for row in rows}
+    if len(numbers) == 1 or len({row.text for row in rows}) == 1:
+        return Prompt(id_, (first.text,), first.target_frames, first.where)
+    order = sorted(number for number in by_part if number is not None)
+    if len(order) != len(numbers) or order[-1] - order[0] >= len(order):
+        raise FramegaugeError(
+            f"{prompts.path}, {first.where}: id {id_} has several prompts, and one of them, or its prompt_index, is "
+            f"missing. It has the numbers {listed(order, 20)}."
+        )
+    return Prompt(id_, tuple(by_part[number].text for number in order), first.target_frames, first.where)
+
+
+def _clash(prompts: Prompts, first: str, second: str, subject: str) -> FramegaugeError:
+    both = f"lines {first[5:]} and {second[5:]}" if first.startswith("line ") else f"{first} and {second}"
+    return FramegaugeError(
+        f"{prompts.path}: {both} give different prompts for {subject}. Keep one, or if the video has several in turn, "
+        "number them in a prompt_index column."
+    )

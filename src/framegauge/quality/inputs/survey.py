@@ -1,26 +1,36 @@
-"""The quick checks that open a run: scan each video, match it to its prompt, and say what is wrong."""
+"""The quick checks that open a run: find the videos, match each to its prompt, scan it, and say what is wrong."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from framegauge.errors import FramegaugeError, VideoError, counted, listed
-from framegauge.quality.inputs.prompts import Id, Prompts, VideoName
-from framegauge.video.sources import Scans, VideoFile, list_videos, open_all
+from framegauge.errors import VideoError, listed
+from framegauge.files import StrPath
+from framegauge.quality.inputs import matching
+from framegauge.quality.inputs.matching import Match, Matcher, Matches
+from framegauge.quality.inputs.names import Id, VideoName
+from framegauge.quality.inputs.prompts import Prompt, read_prompts
+from framegauge.video.listing import Listing
+from framegauge.video.sources import Scans, VideoFile, open_all
 
-NO_PROMPT = "no prompt matches its name"
+FROM_NAMES = "names"
 
 
 @dataclass(frozen=True)
 class InputVideo:
     name: str
     id: Id
-    prompt: str | None
+    prompt: Prompt | None
     target_frames: int | None
     file: VideoFile | None
     error: str | None
     warnings: list[str]
+
+    @property
+    def prompt_for_metrics(self) -> str | tuple[str, ...] | None:
+        return self.prompt.for_metrics if self.prompt else None
 
 
 @dataclass(frozen=True)
@@ -31,44 +41,41 @@ class ModelInputs:
     warnings: list[str] = field(default_factory=list)
 
 
-def survey(name: str, paths: Sequence[Path], prompts: Prompts | None, scans: Scans | None = None) -> ModelInputs:
-    videos = [_describe(path, file, prompts) for path, file in zip(paths, open_all(paths, scans), strict=True)]
-    videos.sort(key=lambda video: (isinstance(video.id, str), video.id, video.name))
-    inputs = ModelInputs(name, videos)
+class PromptSource:
+    """A file of prompts; or the videos' own names, if they are of a form that holds prompts or the user says so."""
 
+    def __init__(self, given: StrPath | None) -> None:
+        self._is_names = given is not None and os.fspath(given) == FROM_NAMES and not Path(given).is_file()
+        prompts = None if given is None or self._is_names else read_prompts(Path(given))
+        self._matcher = Matcher(prompts) if prompts else None
+        self.warnings = prompts.warnings if prompts else []
+
+    def match(self, folder: Path, videos: Collection[str], are_needed: bool = True, needs_one: bool = True) -> Matches:
+        if self._matcher:
+            return self._matcher.match_all(folder, list(videos), needs_one)
+        return matching.without_a_file(list(videos), take_prompts=are_needed or self._is_names, is_sure=self._is_names)
+
+
+def survey(name: str, listing: Listing, matches: Matches, fps: float | None, scans: Scans | None = None) -> ModelInputs:
+    opened = dict(zip(listing.videos, open_all(listing.videos.values(), scans, fps), strict=True))
+    videos = [_describe(video, file, matches.by_video[video]) for video, file in opened.items()]
+    videos.sort(key=lambda video: (isinstance(video.id, str), video.id, video.name))
+    warnings = list(listing.warnings)
     rates = Counter(f"{video.file.info.fps:.4g}" for video in videos if video.file)
     if len(rates) > 1:
         mix = listed(f"{count} at {rate}" for rate, count in rates.most_common())
-        inputs.warnings.append(f"mixed frame rates ({mix} fps): motion is measured from frame to frame")
-    if prompts is not None:
-        if unmatched := [video.name for video in videos if video.prompt is None]:
-            inputs.warnings.append(f"{counted(len(unmatched), 'video')} without a prompt: {listed(unmatched)}")
-        used = {video.id for video in videos if video.prompt is not None}
-        inputs.unused_prompts.extend(id_ for id_ in prompts.by_id if id_ not in used)
-        if unused := inputs.unused_prompts:
-            inputs.warnings.append(f"{counted(len(unused), 'prompt')} without a video: {listed(unused)}")
-    return inputs
+        warnings.append(f"mixed frame rates ({mix} fps): motion is measured from frame to frame")
+    if fps is not None and videos and not any(path.is_dir() for path in listing.videos.values()):
+        warnings.append("the frame rate that was given is for folders of images, and these videos keep their own")
+    return ModelInputs(name, videos, matches.unused, warnings + matches.warnings)
 
 
-def matched_videos(folder: Path, prompts: Prompts | None) -> list[Path]:
-    found = list_videos(folder)
-    if prompts and not any(prompts.match(path.name) for path in found):
-        raise FramegaugeError(
-            f"No video in {folder} ({listed((path.name for path in found), 3)}) matches a row of "
-            f"{prompts.path} (ids {listed(prompts.by_id, 3)}). Start each file's name with its id, as in "
-            "2_240_ori81.mp4 or 2.mp4, or give the CSV a video column."
-        )
-    return found
-
-
-def _describe(path: Path, file: VideoFile | VideoError, prompts: Prompts | None) -> InputVideo:
-    named = VideoName.parse(path.name)
-    prompt = prompts.match(path.name) if prompts else None
-    id_, text = (prompt.id, prompt.text) if prompt else (named.id, None)
-    target = (prompt and prompt.target_frames) or named.target_frames
+def _describe(name: str, file: VideoFile | VideoError, match: Match) -> InputVideo:
+    named = VideoName.parse(name)
+    target = (match.prompt and match.prompt.target_frames) or named.target_frames
     if isinstance(file, VideoError):
-        return InputVideo(path.name, id_, text, target, None, str(file), [])
+        return InputVideo(name, match.id, match.prompt, target, file=None, error=str(file), warnings=[])
     warnings = list(file.info.warnings)
     if named.frames not in (None, file.info.frames):
         warnings.append(f"its name says {named.frames} frames, and it has {file.info.frames}")
-    return InputVideo(path.name, id_, text, target, file, None, warnings)
+    return InputVideo(name, match.id, match.prompt, target, file=file, error=None, warnings=warnings)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from framegauge.engine.embedding import EmbeddingMetric
-from framegauge.engine.metric import Batch, Columns, Plan
+from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Record
+from framegauge.errors import Failure
 from framegauge.quality.curves import spread, windows
-from framegauge.quality.metric import QualityMetric, Score, Setup
+from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.uncertainty import Floats
 from framegauge.video.scan import VideoInfo
 
@@ -26,7 +27,13 @@ _SHARPNESS = 100
 class Appearance(EmbeddingMetric, QualityMetric):
     name = "appearance"
     scores = (
-        Score("prompt_match", "The cosine between each frame and the prompt", needs_prompt=True, smallest_decline=0.04),
+        Score(
+            "prompt_match",
+            "The cosine between each frame and its prompt",
+            needs_prompt=True,
+            takes_several_prompts=True,
+            smallest_decline=0.04,
+        ),
         Score("image_quality", "How sharp, clean and natural the frames look, from 0 to 1", smallest_decline=0.2),
         Score("consistency", "The cosine between each frame and the opening ones", smallest_decline=0.15),
     )
@@ -58,11 +65,30 @@ class Appearance(EmbeddingMetric, QualityMetric):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_images([image for (image,) in batch])}
 
-    def finish(self, columns: Columns, prompt: str | None) -> Columns:
+    def finish(self, columns: Columns, prompt: Prompt | None) -> Columns:
         images = columns["embedding"].astype(float)
         opening = images[windows(len(images))[0]].mean(0)
         values = {
             "image_quality": 1 / (1 + np.exp(-_SHARPNESS * images @ self._towards_good)),
             "consistency": images @ opening / np.linalg.norm(opening),
         }
-        return values if prompt is None else values | {"prompt_match": images @ self.network.embed_text(prompt)}
+        if isinstance(prompt, tuple):
+            values["prompt_match"] = np.stack([images @ self.network.embed_text(text) for text in prompt], axis=1)
+        elif prompt is not None:
+            values["prompt_match"] = images @ self.network.embed_text(prompt)
+        return values
+
+    def summarise(self, record: Record) -> dict[str, Summary | Failure]:
+        return {
+            name: _by_stretch(record, values) if values.ndim == 2 else Summary.over_time(record, values)
+            for name, values in record.columns.items()
+        }
+
+
+def _by_stretch(record: Record, cosines: Floats) -> Summary | Failure:
+    """From a column for each prompt, each frame's cosine with the prompt of its own share of the video."""
+    count = cosines.shape[1]
+    own = [index * count // record.frames for (index,) in record.plan]
+    if len(set(own)) < count:
+        return Failure(f"its {len(own)} sampled frames miss some of its {count} prompts; raise `samples=`")
+    return Summary.over_time(record, cosines[np.arange(len(own)), own])

@@ -1,0 +1,266 @@
+"""Pairing a folder's videos with their prompts. A wrong match is worse than none, so doubt is refused."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from framegauge.errors import FramegaugeError, counted, listed
+from framegauge.quality.inputs import names
+from framegauge.quality.inputs.names import SEEDED_CUT, WAN_CUT, Id, Seeded, VideoName
+from framegauge.quality.inputs.prompts import Prompt, Prompts
+
+CUT_SHORT = "taken from a name that may have cut it short"
+_BY_FILE = "the file names that the prompts list"
+_BY_ID = "the id in their names"
+_BY_POSITION = "the number in their names, counting prompts from 0"
+_BY_TEXT = "the start of the prompt in their names"
+_FROM_NAMES = "taking their names for their prompts"
+
+
+@dataclass(frozen=True)
+class Match:
+    id: Id
+    prompt: Prompt | None = None
+    rule: str | None = None
+
+
+@dataclass(frozen=True)
+class Matches:
+    by_video: dict[str, Match]
+    unused: list[Id] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def rules(self) -> list[str]:
+        """A sentence for each rule that matched, with an example."""
+        found: dict[str, list[str]] = {}
+        for name, match in self.by_video.items():
+            if match.rule:
+                found.setdefault(match.rule, []).append(name)
+        sentences = []
+        for rule, videos in found.items():
+            prompt = self.by_video[videos[0]].prompt
+            assert prompt
+            where = f"{prompt.where}, " if prompt.where else ""
+            start = prompt.text if len(prompt.text) <= 60 else prompt.text[:57] + "..."
+            sentences.append(f"{counted(len(videos), 'video')} matched by {rule}: {videos[0]} is {where}{start!r}")
+        return sentences
+
+
+class Matcher:
+    """One file's prompts, indexed so that each video costs a few look-ups."""
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+        self._with_a_video = set(prompts.by_video.values())
+
+    def match_all(self, folder: Path, videos: Sequence[str], needs_one: bool = True) -> Matches:
+        found = {name: self.match(name, folder) for name in videos}
+        if self._prompts.is_numbered and any(match.rule == _BY_FILE for match in found.values()):
+            # The rows name these very files, so their positions mean nothing.
+            found |= {name: Match(names.stem(name)) for name, match in found.items() if match.rule == _BY_POSITION}
+        self._check_subfolders(found)
+        warnings = self._check_numbers(folder, found)
+        used = {match.prompt.parts for match in found.values() if match.prompt}
+        if needs_one and not used:
+            raise FramegaugeError(
+                f"No video in {folder} ({listed(videos, 3)}) matches a prompt of {self._prompts.path} (ids "
+                f"{listed(self._prompts.by_id, 3)}). Name each video by its prompt's id, as in 2.mp4, or as "
+                "{prompt}-{seed}.mp4; or give the prompts as a JSON object from file names to prompts."
+            )
+        if unmatched := [name for name, match in found.items() if match.prompt is None]:
+            warnings.append(f"{counted(len(unmatched), 'video')} without a prompt: {listed(unmatched)}")
+        if unused := [id_ for id_, prompt in self._prompts.by_id.items() if prompt.parts not in used]:
+            warnings.append(f"{counted(len(unused), 'prompt')} without a video: {listed(unused)}")
+        return Matches(found, unused, warnings)
+
+    def match(self, name: str, folder: Path = Path()) -> Match:
+        """By the first rule that fits."""
+        by_id, stem = self._prompts.by_id, names.stem(name)
+        if prompt := self._by_file(name, folder):
+            return Match(prompt.id, prompt, _BY_FILE)
+        numbering = _BY_POSITION if self._prompts.is_numbered else _BY_ID
+        for id_ in (names.as_id(stem), names.id_before_lengths(stem)):
+            if id_ in by_id:
+                return Match(id_, by_id[id_], numbering)
+        if prompt := self._by_text(name):
+            return Match(prompt.id, prompt, _BY_TEXT)
+        # A leading number is weak evidence, too weak for a row that names another file.
+        id_ = _id_in(name)
+        if id_ in by_id and (self._prompts.is_numbered or by_id[id_] not in self._with_a_video):
+            return Match(id_, by_id[id_], numbering)
+        return Match(id_ if isinstance(id_, int) else VideoName.parse(name).id)
+
+    @cached_property
+    def _by_path_end(self) -> dict[str, list[Prompt]]:
+        found: dict[str, list[Prompt]] = {}
+        for path, prompt in self._prompts.by_video.items():
+            for end in _ends(path):
+                found.setdefault(end, []).append(prompt)
+        return found
+
+    def _by_file(self, name: str, folder: Path) -> Prompt | None:
+        """The row that shares the longest end of its path, with or without the extension."""
+        if not self._prompts.by_video:
+            return None
+        path = names.composed(f"{folder.absolute().as_posix()}/{name}")
+        bare = path.removesuffix(path.rpartition("/")[2]) + names.stem(name)
+        for ends in zip(_ends(path), _ends(bare), strict=False):
+            for end in ends:
+                if end in self._by_path_end:
+                    return self._only(name, self._by_path_end[end], "name a file like it", "Give each its whole path")
+        return None
+
+    @cached_property
+    def _by_start(self) -> dict[str, list[Prompt]]:
+        """By each form in which a name can hold a prompt, exactly and without punctuation."""
+        found: dict[str, list[Prompt]] = {}
+        for prompt in self._prompts.by_id.values():
+            text = prompt.parts[0]
+            starts = {"seeded": {text, text[:SEEDED_CUT]}, "wan": {re.sub(r"[ /]", "_", text)[:WAN_CUT]}}
+            for key in {key for form, texts in starts.items() for start in texts for key in _keys(form, start)}:
+                found.setdefault(key, []).append(prompt)
+        return found
+
+    def _by_text(self, name: str) -> Prompt | None:
+        starts = [("wan", start) for start in names.wan_prompts(name)] + [("seeded", names.stem(name))]
+        if seeded := Seeded.parse(name):
+            starts.append(("seeded", seeded.key))
+        keys = [_keys(form, start) for form, start in starts if not start.isdecimal()]
+        for key in [exact for exact, _ in keys] + [loose for _, loose in keys]:
+            if key in self._by_start:
+                cure = "Name the videos by number, or give the prompts as a JSON object from file names to prompts"
+                return self._only(name, self._by_start[key], "start as it does", cure)
+        return None
+
+    def _only(self, name: str, found: list[Prompt], why: str, cure: str) -> Prompt:
+        first = found[0]
+        if other := next((prompt for prompt in found if prompt.parts != first.parts), None):
+            raise FramegaugeError(
+                f"{name} is ambiguous: in {self._prompts.path}, both {first.where} ({first.text[:160]!r}) and "
+                f"{other.where} ({other.text[:160]!r}) {why}. {cure}."
+            )
+        return first
+
+    def _check_subfolders(self, found: dict[str, Match]) -> None:
+        """In 3/0.mp4, either number may be the prompt's and the other the seed's."""
+        nested = {
+            name: match.id for name, match in found.items() if "/" in name and match.rule in (_BY_ID, _BY_POSITION)
+        }
+        of_folders = set()
+        for parent in {name.split("/")[-2] for name in nested}:
+            if prompt := self.match(re.sub(r"(?i)^prompt[_-]?", "", parent)).prompt:
+                of_folders.add(prompt.id)
+        if len(of_folders) > 1 and len(of_folders) >= len(set(nested.values())):
+            raise FramegaugeError(
+                f"{next(iter(nested))} is ambiguous: both its folder and its own name fit a prompt. Call the folders "
+                "seed_0, seed_1 and so on, or give the prompts as a JSON object from such paths to prompts."
+            )
+
+    def _check_numbers(self, folder: Path, found: dict[str, Match]) -> list[str]:
+        """Refuse numbers that may count otherwise than the prompts do, and return lesser doubts as warnings."""
+        path, ids = self._prompts.path, {id_ for id_ in self._prompts.by_id if isinstance(id_, int)}
+        numbered = {
+            name: match.id
+            for name, match in found.items()
+            if isinstance(match.id, int) and match.rule not in (_BY_FILE, _BY_TEXT)
+        }
+        numbers = set(numbered.values())
+        if not numbers or not ids:
+            return []
+        low, high = min(ids), max(ids)
+        counts = f"The videos in {folder} are numbered {min(numbers)} to {max(numbers)}, and the prompts of {path}"
+
+        # Some generators count blank lines, and some do not. A number past the count of prompts tells which.
+        blank = min(set(range(len(ids) + 1)) - ids)
+        has_counted_blanks = numbers <= ids and max(numbers) >= len(ids)
+        if self._prompts.is_numbered and blank < high and blank <= max(numbers) and not has_counted_blanks:
+            raise FramegaugeError(
+                f"{counts} have a blank at line {blank + 1}, which only some generators count. If yours passes over "
+                "blank lines, delete them. If not, give the prompts as a CSV with the columns id and prompt."
+            )
+
+        def shifted_fits(shift: int) -> bool:
+            return len({number + shift for number in numbers} & ids) > len(numbers & ids)
+
+        counts_lines = any((seeded := Seeded.parse(name)) and seeded.counts_lines for name in numbered)
+        if (low - 1 in numbers and shifted_fits(1)) or (counts_lines and low > 0 and high not in numbers):
+            raise FramegaugeError(
+                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
+                "a text file with one on each line, which counts from 0, or lower the ids by one."
+            )
+        if high + 1 in numbers and shifted_fits(-1):
+            raise FramegaugeError(
+                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
+                f"a CSV with the columns id and prompt, whose ids start at {low + 1}."
+            )
+        if self._prompts.is_numbered and 0 not in numbers and not counts_lines:
+            return [
+                f"no video is number 0, and {path.name} is counted from 0: if yours count from 1, give a CSV of ids"
+            ]
+        return []
+
+
+def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = False) -> Matches:
+    """What the names alone say: which videos are seeds of one prompt and, if they all hold one, what it is.
+
+    Unless the user `is_sure` that they are prompts, most must be of several words.
+    """
+    keys = _keys_of_seeds(videos, is_sure)
+    if keys is None:
+        return Matches({name: Match(VideoName.parse(name).id) for name in videos})
+    texts = [key for key in keys.values() if not key.isdecimal()]
+    are_prompts = len(texts) == len(keys) and (is_sure or 2 * sum(" " in text for text in texts) > len(texts))
+    if not (are_prompts and take_prompts):
+        return Matches({name: Match(names.as_id(key)) for name, key in keys.items()})
+    cut = [name for name, key in keys.items() if _may_be_cut(name, key)]
+    warnings = [f"{counted(len(cut), 'prompt')} {CUT_SHORT}"] if cut else []
+    return Matches({name: Match(key, Prompt(key, (key,)), _FROM_NAMES) for name, key in keys.items()}, [], warnings)
+
+
+def _keys_of_seeds(videos: Sequence[str], is_sure: bool) -> dict[str, str] | None:
+    """Each name without its seed, if all are of a generator's form. clip-1 to clip-50 are no seeds of "clip"."""
+    keys, seeded = {}, []
+    for name in videos:
+        if starts := names.wan_prompts(name):
+            keys[name] = starts[0].replace("_", " ").strip()
+        elif parsed := Seeded.parse(name):
+            keys[name] = parsed.key
+            seeded.append(parsed)
+        elif is_sure:
+            keys[name] = names.stem(name)
+        else:
+            return None
+    plain = [parsed for parsed in seeded if not parsed.counts_lines]
+    seeds = Counter(parsed.key for parsed in plain)
+    is_one_word = len(seeds) == 1 and " " not in next(iter(seeds))
+    are_seeds = not plain or (any(parsed.seed == 0 for parsed in plain) and not is_one_word)
+    return keys if is_sure or are_seeds else None
+
+
+def _may_be_cut(name: str, key: str) -> bool:
+    if starts := names.wan_prompts(name):
+        return len(starts[0]) >= WAN_CUT
+    return SEEDED_CUT - 1 <= len(key) <= SEEDED_CUT  # a space at its end is lost
+
+
+def _id_in(name: str) -> Id:
+    id_ = VideoName.parse(name).id
+    seeded = Seeded.parse(name)
+    return names.as_id(seeded.key) if seeded and not isinstance(id_, int) else id_
+
+
+def _keys(form: str, start: str) -> tuple[str, str]:
+    """Systems differ in the characters that a name may have, so the second key has none but letters and digits."""
+    start = names.composed(start)
+    letters = re.sub(r"[\W_]+", "", start) or start
+    return f"{form}={start}", f"{form}~{letters}"
+
+
+def _ends(path: str) -> Iterable[str]:
+    """Longest first."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    return ("/".join(parts[start:]) for start in range(len(parts)))

@@ -1,0 +1,162 @@
+"""Scoring folders of videos into a results folder, all of them or one shard's."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from framegauge import locks
+from framegauge.engine import runner
+from framegauge.engine.cluster import Cluster
+from framegauge.engine.runner import Measured
+from framegauge.engine.shards import Shard, open_store, working
+from framegauge.engine.store import Store
+from framegauge.errors import by_cause, counted
+from framegauge.quality import folder, memo, naming, rating
+from framegauge.quality.choice import Choice, Chosen
+from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.diagnostics.watch import Watch
+from framegauge.quality.inputs.matching import Matches
+from framegauge.quality.inputs.survey import ModelInputs, PromptSource, survey
+from framegauge.quality.metric import QualityMetric
+from framegauge.quality.naming import NamedFolder
+from framegauge.quality.results import ModelResult
+from framegauge.quality.update import ModelRun, Update
+from framegauge.video.listing import Listing, find_videos
+
+log = logging.getLogger(__name__)
+
+_EXTRAS = (Watch(), Filmstrip())
+
+
+@dataclass(frozen=True)
+class _Found:
+    """One model's videos, before any is opened."""
+
+    named: NamedFolder
+    listing: Listing
+    matches: Matches
+    chosen: list[Chosen]
+
+
+@dataclass(frozen=True)
+class FolderRun:
+    choice: Choice
+    short: bool
+    folders: naming.Folders
+    out: Path
+    prompts: PromptSource
+    subfolders: bool
+    fps: float | None
+    cluster: Cluster | None
+    progress: bool
+
+    def whole(self) -> list[ModelResult]:
+        runs = [self._survey(found, is_whole=True) for found in self._find()]
+        metrics = self._metrics(runs)
+        beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)
+        with locks.exclusive(self.out, beside_models), open_store(self.out) as store:
+            _forget_outdated(runs, store)
+            measured = self._measure(runs, metrics, store)
+            models = [
+                Update(run, {chosen: metrics[chosen] for chosen in run.chosen}, measured, self.short).apply()
+                for run in runs
+            ]
+            if runs[0].named.results != self.out:
+                rating.refresh_table(self.out)
+        for run, model in zip(runs, models, strict=True):
+            _announce_findings(run.inputs, model)
+        return models
+
+    def one_shard(self, which: str) -> dict[str, str]:
+        """Returns the cause of each failure, by MODEL/VIDEO."""
+        found = self._find()
+        job = [[str(model.named.source), [chosen.score.name for chosen in model.chosen]] for model in found]
+        shard = Shard.parse(which, self.out, [job, self.short])
+        own = set(shard.share((model.named.name, video) for model in found for video in model.listing.videos))
+        runs = []
+        for model in found:
+            videos = {name: path for name, path in model.listing.videos.items() if (model.named.name, name) in own}
+            runs.append(self._survey(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
+        metrics = self._metrics(runs)
+        with working(shard), open_store(self.out, shard) as store:
+            measured = self._measure(runs, metrics, store)
+        return {
+            f"{run.named.name}/{video}": cause
+            for run in runs
+            for video, cause in _failures(run, metrics, measured).items()
+        }
+
+    def _find(self) -> list[_Found]:
+        are_needed = any(chosen.score.needs_prompt for chosen in self.choice.chosen)
+        found, left_out = [], []
+        for named in naming.name_models(self.folders, self.out):
+            listing = find_videos(named.videos, self.subfolders, self.fps)
+            matches = self.prompts.match(named.videos, listing.videos, are_needed)
+            prompts = {match.prompt.for_metrics if match.prompt else None for match in matches.by_video.values()}
+            chosen, sentences = self.choice.possible(prompts)
+            left_out += sentences
+            found.append(_Found(named, listing, matches, chosen))
+        for warning in (*dict.fromkeys(left_out), *self.prompts.warnings):
+            log.warning("%s", warning)
+        return found
+
+    def _survey(self, found: _Found, is_whole: bool) -> ModelRun:
+        last_run = memo.recall(found.named.results)
+        inputs = survey(found.named.name, found.listing, found.matches, self.fps, last_run.scans)
+        opened = {video.name: (video.file, video.prompt_for_metrics) for video in inputs.videos if video.file}
+        is_another = is_whole and not naming.is_same_model(found.named, {file.sha256 for file, _ in opened.values()})
+        _announce(inputs, found.matches)
+        jobs = {name: self.choice.job(file, prompt, found.chosen, _EXTRAS) for name, (file, prompt) in opened.items()}
+        return ModelRun(found.named, inputs, jobs, found.chosen, last_run, replaces_another=is_another)
+
+    def _metrics(self, runs: Sequence[ModelRun]) -> dict[Chosen, QualityMetric]:
+        return self.choice.metrics([chosen for run in runs for chosen in run.chosen])
+
+    def _measure(self, runs: Sequence[ModelRun], metrics: Mapping[Chosen, QualityMetric], store: Store) -> Measured:
+        jobs = [job for run in runs for job in run.jobs.values()]
+        return runner.run(jobs, [*metrics.values(), *_EXTRAS], store, self.cluster, self.progress)
+
+
+def _forget_outdated(runs: Sequence[ModelRun], store: Store) -> None:
+    """Only where this release has not been yet, since every record must be read."""
+    watch = Watch()
+    for key in (job.key(watch) for run in runs if not run.last_run.scans for job in run.jobs.values()):
+        if key in store and watch.is_outdated(store.get(key)):
+            store.forget(key)
+
+
+def _failures(run: ModelRun, metrics: Mapping[Chosen, QualityMetric], measured: Measured) -> dict[str, str]:
+    failed = {video.name: video.error for video in run.inputs.videos if video.error}
+    for name, job in run.jobs.items():
+        for chosen in run.chosen:
+            failure = measured.failure(job, metrics[chosen])
+            if cause := chosen.score.why_not(job.prompt) or (failure and failure.cause):
+                failed.setdefault(name, f"{cause} (in {chosen.score.name})")
+    return failed
+
+
+def _announce(inputs: ModelInputs, matches: Matches) -> None:
+    subfolders = {video.name.rpartition("/")[0] for video in inputs.videos} - {""}
+    where = f", with those in {counted(len(subfolders), 'subfolder')}" if subfolders else ""
+    log.info("%s: %s%s.", inputs.name, counted(len(inputs.videos), "video"), where)
+    for rule in matches.rules:
+        log.info("%s: %s.", inputs.name, rule)
+    for warning in inputs.warnings:
+        log.warning("%s: %s.", inputs.name, warning)
+    _warn({f"{inputs.name}/{video.name}": [video.error] if video.error else video.warnings for video in inputs.videos})
+
+
+def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
+    """What only decoding could show."""
+    findings = {}
+    for before in inputs.videos:
+        video = model.by_video[before.name]
+        found = [*video.warnings[len(before.warnings) :], *(flag.message for flag in video.flags)]
+        findings[f"{model.name}/{video.name}"] = found
+    _warn(findings)
+
+
+def _warn(by_video: Mapping[str, Sequence[str]]) -> None:
+    for line in by_cause((name, warning) for name, warnings in by_video.items() for warning in warnings):
+        log.warning("%s.", line)

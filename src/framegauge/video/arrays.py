@@ -1,0 +1,128 @@
+"""Videos that are already in memory, as arrays, tensors or PIL images."""
+
+import uuid
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+from av.video.frame import VideoFrame
+from numpy.typing import NDArray
+
+from framegauge.errors import FramegaugeError, VideoError, describe, listed, require_choice, require_range
+from framegauge.video.container import require_length, require_size
+from framegauge.video.frame import Converter, Frame
+from framegauge.video.scan import VideoInfo
+
+ValueRange = tuple[float, float]
+
+LAYOUTS = ("BCTHW", "BTCHW", "BTHWC")
+# A decoder overshoots its range a little. This share of a frame, this far outside it, means another range.
+_FAR_OUTSIDE, _MOST_FAR_OUTSIDE = 0.25, 0.01
+
+
+class FrameArrays:
+    """RGB frames with channels first or last: uint8, or floats in `value_range`, which is 0..1 exactly if not given."""
+
+    def __init__(self, frames: Sequence[Any], fps: float, value_range: ValueRange | None = None) -> None:
+        require_range("fps", fps, 0.001, 10_000)
+        self._range = _checked_range(value_range)
+        if not _is_sequence(frames) or len(frames) == 0:
+            raise VideoError("expected a path, or a sequence of at least one frame")
+        if len(shape := tuple(getattr(frames, "shape", ()))) == 5:
+            raise VideoError(f"its shape {shape} is that of a batch, which `score_batch` takes")
+        require_length(len(frames))
+        height, width, _ = self._as_rgb(frames[0]).shape
+        require_size(width, height)
+        self._frames = frames
+        self.info = VideoInfo(len(frames), width, height, fps)
+        self.sha256 = uuid.uuid4().hex  # never stored on disk, so not worth a pass over the pixels
+
+    def frames(self) -> Generator[Frame, None, None]:
+        converter = Converter()
+        for index, frame in enumerate(self._frames):
+            pixels = self._as_rgb(frame)
+            if pixels.shape[:2] != (self.info.height, self.info.width):
+                raise VideoError(f"frame {index} is {pixels.shape[1]}x{pixels.shape[0]}, unlike frame 0")
+            yield Frame(VideoFrame.from_ndarray(pixels, format="rgb24"), index / self.info.fps, converter)
+
+    def require_unchanged(self) -> None:
+        pass
+
+    def _as_rgb(self, frame: Any) -> NDArray[np.uint8]:
+        try:
+            if hasattr(frame, "detach"):
+                frame = frame.detach().cpu()
+                frame = frame.float() if frame.is_floating_point() else frame
+            pixels = np.asarray(frame.convert("RGB") if hasattr(frame, "convert") else frame)
+        except Exception as error:
+            raise VideoError(f"a frame cannot be read as an array ({describe(error)})") from error
+        if pixels.ndim != 3 or 3 not in (pixels.shape[0], pixels.shape[2]) or not pixels.size:
+            raise VideoError(f"a frame must have shape (height, width, 3) or (3, height, width), not {pixels.shape}")
+        if pixels.shape[2] != 3:
+            pixels = pixels.transpose(1, 2, 0)
+        if pixels.dtype.kind == "f":
+            pixels = np.rint(self._from_0_to_1(pixels) * 255).astype(np.uint8)
+        elif pixels.dtype != np.uint8:
+            raise VideoError(f"frames must be uint8 or float, not {pixels.dtype}")
+        elif self._range not in (None, (0, 255)):
+            raise VideoError(f"its frames are uint8, which runs from 0 to 255, and `value_range=` says {self._range}")
+        return np.ascontiguousarray(pixels)
+
+    def _from_0_to_1(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if not np.isfinite(pixels).all():
+            raise VideoError("a frame holds NaN or infinity")
+        found = f"{pixels.min():.3g}..{pixels.max():.3g}"
+        if self._range is None:
+            if pixels.min() < 0 or pixels.max() > 1:
+                raise VideoError(f"float frames must lie in 0..1, not {found}, unless you state their `value_range=`")
+            return pixels
+        low, high = self._range
+        scaled = (pixels.astype(np.float32) - low) / (high - low)
+        if np.mean(np.abs(scaled - 0.5) > 0.5 + _FAR_OUTSIDE) > _MOST_FAR_OUTSIDE:
+            raise VideoError(f"a frame's values lie in {found}, far outside the stated {low:g}..{high:g}")
+        return scaled.clip(0, 1)
+
+
+def split_batch(batch: Any, layout: str | None, value_range: ValueRange | None) -> list[Any]:
+    """A batch's videos, each as a path or a sequence of frames. Nothing is copied."""
+    if layout is not None:
+        require_choice("layout", layout, LAYOUTS)
+    if not _is_sequence(batch) or len(batch) == 0:
+        raise FramegaugeError("A batch is an array, a tensor or a list, with at least one video.")
+    if getattr(batch, "ndim", 5) != 5:
+        raise FramegaugeError(f"A batch has five axes, as {listed(LAYOUTS)}, not the shape {tuple(batch.shape)}.")
+    videos = [_by_frame(video, layout) if hasattr(video, "shape") else video for video in batch]
+    for video in videos:
+        sample = video[0] if isinstance(video, list | tuple) and video else video
+        if value_range is None and "float" in str(getattr(sample, "dtype", "")):
+            raise FramegaugeError("Floats do not show their range. State it as `value_range=`: (-1, 1) or (0, 1).")
+    return videos
+
+
+def _by_frame(video: Any, layout: str | None) -> Any:
+    """With time first."""
+    shape = tuple(video.shape)
+    fitting = [name for name in LAYOUTS if len(shape) == 4 and shape[name.index("C") - 1] == 3]
+    if layout is None and len(fitting) > 1:
+        raise FramegaugeError(f"Videos of the shape {shape} could be {' or '.join(fitting)}. Say which with `layout=`.")
+    if not fitting or (layout and layout not in fitting):
+        raise FramegaugeError(f"Videos of the shape {shape} are not RGB frames as {layout or listed(LAYOUTS)}.")
+    return video.swapaxes(0, 1) if (layout or fitting[0]) == "BCTHW" else video
+
+
+def _is_sequence(value: Any) -> bool:
+    if isinstance(value, str | bytes | dict) or getattr(value, "ndim", None) == 0:
+        return False
+    return hasattr(value, "__len__") and hasattr(value, "__getitem__")
+
+
+def _checked_range(value_range: Any) -> ValueRange | None:
+    if value_range is None:
+        return None
+    try:
+        low, high = map(float, value_range)
+    except (TypeError, ValueError):
+        low = high = 0
+    if not -np.inf < low < high < np.inf:
+        raise FramegaugeError(f"`value_range=` is the lowest and highest value, such as (-1, 1), not {value_range!r}.")
+    return low, high

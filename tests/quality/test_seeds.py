@@ -1,0 +1,87 @@
+"""The prompt is the unit of intervals and comparisons."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from framegauge import quality, uncertainty
+from framegauge.quality import results
+from framegauge.report import compare
+
+from support.commands import cli, load, save
+from support.results import clip, reference_folder
+from support.videos import moving, write
+
+
+class Level(quality.FrameMetric):
+    name = "level"
+
+    def value(self, rgb):
+        return rgb.mean()
+
+
+def test_copies_do_not_narrow_an_interval_and_pairs_follow_the_prompt_whatever_the_names(tmp_path, out):
+    texts = [f"Scene number {number}" for number in range(10)]
+    for number, text in enumerate(texts):
+        video = write(tmp_path / f"one/{number + 1}.mp4", moving(2, seed=number))
+        for seed in range(5):
+            for name in (
+                f"five/{9 - number}-{seed}_ema.mp4",
+                f"named/{text}-{seed}.mp4",
+                f"bare/seed_{seed}/{number}.mp4",
+            ):
+                (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(video, tmp_path / name)
+    (tmp_path / "p.csv").write_text("id,prompt\n" + "".join(f"{n},{text}\n" for n, text in enumerate(texts, 1)))
+    (tmp_path / "p.txt").write_text("\n".join(reversed(texts)))
+    scorer = quality.Scorer(metrics=Level)
+    [one] = scorer.score_folders(tmp_path / "one", out, tmp_path / "p.csv")
+    for name, prompts in (("five", tmp_path / "p.txt"), ("named", None), ("bare", None)):
+        [many] = scorer.score_folders(tmp_path / name, out, prompts)
+        level = many.metrics["level"]
+        assert (level.num_videos, level.num_prompts, level.raw) == (50, 10, pytest.approx(one.metrics["level"].raw))
+        assert level.interval == pytest.approx(one.metrics["level"].interval)
+        assert load(out / name / "level_results.json")["interval"] == list(level.interval)
+    for name in ("five", "named"):
+        found = compare(out / "one", out / name)
+        assert (found.shared, found.obstacles, found.differences["level"].difference) == (10, [], pytest.approx(0))
+    table = cli("quality", "rate", out).stdout
+    assert "too narrow" not in table and "differ" not in table
+
+
+def test_the_mean_still_counts_every_video_once():
+    mean = results.mean_by_prompt(uncertainty.with_counts(np.array([[0.0], [0], [0], [1]])), list("aaab"))
+    assert (mean.value, mean.count, mean.prompts) == (0.25, 4, 2)
+
+
+@pytest.mark.parametrize("prompts", [10, 60])
+def test_coverage_with_correlated_seeds(prompts):
+    random, by_prompt, by_video = np.random.RandomState(3), [], []
+    for _ in range(400):
+        keys = np.repeat(np.arange(prompts), random.randint(3, 6, prompts))
+        rows = uncertainty.with_counts((random.randn(prompts)[keys] + 0.5 * random.randn(len(keys)))[:, None])
+        low, high = results.mean_by_prompt(rows, list(keys)).interval
+        by_prompt.append(low <= 0 <= high)
+        low, high = uncertainty.mean_interval(rows)
+        by_video.append(low <= 0 <= high)
+    print(f"coverage {np.mean(by_prompt):.3f}, and over videos {np.mean(by_video):.3f}")
+    assert 0.91 <= np.mean(by_prompt) <= 0.98 and np.mean(by_video) < 0.8
+
+
+@pytest.mark.parametrize("format_name", ["table", "csv", "markdown", "latex"])
+def test_under_ten_every_table_says_so(tmp_path, format_name):
+    reference_folder(tmp_path / "a", count=12, prompts={n: f"Prompt {n % 9}" for n in range(13)})
+    assert "under 10 prompts are too narrow" in cli("quality", "rate", tmp_path, "--format", format_name).stdout
+    assert "too narrow" in cli("compare", tmp_path / "a", tmp_path / "a", "--format", format_name).stdout
+    assert "too narrow" in str(load(tmp_path / "merged_results.json")["warnings"])
+    annotations = save(tmp_path / "a.json", [clip(name, ("Food in Mouth", 0, 1)) for name in "xy"])
+    command = (
+        "grounding",
+        "score",
+        "--annotations",
+        annotations,
+        "--predictions",
+        save(tmp_path / "p.json", {"x": {}, "y": {}}),
+    )
+    assert "under 10 videos are too narrow" in cli(*command, "--format", format_name).stdout
