@@ -14,6 +14,7 @@ from framegauge import files
 from framegauge.errors import FramegaugeError
 
 _STAGED, _COMMITTED, _CHANGES = ".staged.partial", ".committed", "changes"
+FOLDERS = (_STAGED, _COMMITTED)
 
 
 class Transaction:

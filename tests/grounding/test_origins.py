@@ -57,6 +57,8 @@ def test_a_video_that_changed_since_its_frames_fails_and_runs_on_other_videos_ar
     assert found.failed == {"1_240_ori12.mp4": "it has changed since its frames were chosen; choose them again"}
     run(out=tmp_path / "later")
     assert compare(out, tmp_path / "later").obstacles == ["their videos differ for 1_240_ori12.mp4"]
+    for name in ("page.html", "table.md"):
+        assert "are not comparable: their videos differ" in write_report(tmp_path, tmp_path / name).read_text()
 
 
 def test_the_page_says_when_every_request_failed(run, out, server):

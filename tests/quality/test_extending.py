@@ -1,5 +1,6 @@
 """Users' own metrics, and a new suite. The examples are those of docs/extending.md."""
 
+import importlib
 import sys
 from dataclasses import replace
 
@@ -136,6 +137,7 @@ class Faulty(quality.QualityMetric):
         (FAULTY % "def measure(self, batch): return {'faulty': [None]}", "holds objects"),
         (FAULTY % "def measure(self, batch): return {'other': [1]}", "no value called 'faulty'"),
         (FAULTY % "def summarise(self, record): return {'faulty': quality.Summary(np.inf)}", "NaN or infinity"),
+        (FAULTY % "def summarise(self, _): return {'faulty': quality.Summary(1, extra={'weight': 1})}", "weight"),
         (FAULTY % "def summarise(self, record): return {'faulty': 1}", "must give a quality.Summary"),
     ],
     ids=lambda value: value if len(value) < 50 else "",
@@ -155,6 +157,9 @@ def test_a_faulty_metric_fails_alone_and_by_name(run, out, source, cause):
         ("import nowhere", "No module named 'nowhere'"),
         (CONTRAST.replace("class Contrast", "class Other"), "has no class Contrast. It defines: Other"),
         ("class Contrast: pass", "is not a metric"),
+        (CONTRAST + "    meaning = 'How much',", "are texts"),
+        (CONTRAST + "    settings = {'protocol': 1}", "protocol is the name of a setting"),
+        (CONTRAST + "    def problem(self, setup): pass", "must be a @classmethod"),
         (CONTRAST.replace("name =", "title ="), "needs a name"),
         (CONTRAST.replace("def value", "def score"), "must define value"),
         (CONTRAST.replace('"contrast"', '"../up"'), "cannot use the name '../up'"),
@@ -245,3 +250,70 @@ def test_two_suites_may_share_a_scores_name_and_one_may_export_files(model, out,
     [result] = quality.Scorer("second").score_folders(model, out)
     assert (result.metrics["motion_amplitude"].rating, result.metrics["second_motion_amplitude"].raw) == (10, 7)
     assert (out / "model/second/score.txt").read_text() == "7.0"
+
+
+@pytest.mark.parametrize("way", ["from my_gain import GAIN", "from my_package.inner import GAIN"])
+def test_a_module_that_is_imported_late_or_for_a_constant_counts_too(run, tmp_path, out, way):
+    path = tmp_path / "my metrics" / (way.split()[1].replace(".", "/") + ".py")
+    path.parent.mkdir(parents=True)
+    for gain in (1, 22):
+        path.write_text(f"GAIN = {gain}")
+        sys.modules.pop(way.split()[1], None)
+        run(CONTRAST.replace("return rgb.std() / 255", f"{way}; return GAIN"))
+        assert quality.rate(out)[0].metrics["contrast"].raw == gain
+
+
+SWEEPS = """
+import numpy as np
+from framegauge import quality
+
+def closing_over(make):
+    for k in (1, 2):
+        def factory(given):
+            class M(quality.FrameMetric):
+                name = "m"
+                def value(self, rgb):
+                    return given[0] if isinstance(given, list | np.ndarray) else given([1, 2])
+            return M
+        yield factory(make(k))
+
+class Picker:
+    def __init__(self, k): self.k = k
+    def __call__(self, values): return self.k
+
+def by_default():
+    for k in (1, 2):
+        class M(quality.FrameMetric):
+            name = "m"
+            def value(self, rgb, k=k): return k
+        yield M
+
+class Set(quality.FrameMetric):
+    name, gain, calls = "m", 0, 0
+    def value(self, rgb):
+        Set.calls += 1
+        return self.gain + OFFSET
+
+def setting(what):
+    global OFFSET
+    for k in (1, 2):
+        Set.gain, OFFSET = (k, 0) if what == "attribute" else (0, k)
+        yield Set
+
+SWEEPS = [
+    closing_over(lambda k: [k]), closing_over(lambda k: np.array([k])), closing_over(Picker),
+    closing_over(lambda k: np.min if k == 1 else np.max), closing_over(lambda k: lambda values: k),
+    by_default(), setting("attribute"), setting("global"),
+]
+"""
+
+
+def test_no_sweep_in_one_script_gets_another_steps_values(tmp_path, model, out, measured):
+    (tmp_path / "my_sweeps.py").write_text(SWEEPS)
+    sys.path.append(str(tmp_path))
+    for sweep in importlib.import_module("my_sweeps").SWEEPS:
+        for expected, metric in enumerate(sweep, 1):
+            assert quality.Scorer(metrics=metric).score_folders(model, out)[0].metrics["m"].raw == expected
+            measured.clear()
+            quality.Scorer(metrics=metric).score_folders(model, out)
+            assert measured == []

@@ -89,3 +89,19 @@ def test_the_references_output_path(model, tmp_path, monkeypatch, measured, vide
     assert (tmp_path / written_in / "motion_amplitude_results.json").is_file() and len(measured) == 3
     reference_folder(tmp_path / "results/other")
     assert [result.name for result in quality.rate("results")] == ["model", "other"]
+
+
+def test_a_moved_folder_keeps_the_name_that_its_parents_gave_it(score, tmp_path, out):
+    score("step_500/videos", "step_1000/videos")
+    (tmp_path / "archive").mkdir()
+    shutil.move("step_500", "archive")
+    score("archive/step_500/videos")
+    assert names(out) == ["step_500_videos", "step_1000_videos"]
+
+
+def test_a_users_own_file_is_left_alone_and_deeper_models_are_named(score, out):
+    score("step_500/videos")
+    (out / "videos/fvd_results.json").write_text("[1, 2]")
+    quality.rate(reference_folder(out / "more/deeper"))
+    assert "more/deeper" in score("step_500/videos").stderr and "more/deeper" in cli("quality", "rate", out).stderr
+    assert (out / "videos/fvd_results.json").exists()

@@ -166,3 +166,10 @@ def test_adding_a_model_touches_no_other(score, model, out, tmp_path, monkeypatc
     score("--metrics", "motion_amplitude", folder=model_folder(tmp_path / "other", seed=5))
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert {path.parts[-3] for path in read if path.parent.name == "curves"} == {"other"}
+
+
+def test_a_total_from_the_references_files_and_ours_is_marked(score, model, out):
+    for number, path in enumerate(sorted(model.iterdir()), 1):
+        path.rename(model / f"{number}_{120 * (1 + number % 2)}_ori81.mp4")
+    reference_folder(out / "model", count=2)
+    assert "from two runs" in score("--metrics", "motion_amplitude", prompts=()).stdout

@@ -111,7 +111,7 @@ class Job:
 
     def plan(self, metric: Metric, frames: int) -> Plan:
         """For this many frames, which in a rare file is not the number that it lists."""
-        plan = [tuple(indices) for indices in metric.plan(replace(self.video.info, frames=frames))]
+        plan = [tuple(indices) for indices in metric.plan(replace(self.video.info, frames=frames)) or ()]
         for indices in plan:
             if not indices or min(indices) < 0 or max(indices) >= frames:
                 raise IndexError(f"its plan asks for the frames {indices}, and the video has 0 to {frames - 1}")

@@ -1,9 +1,11 @@
 """Bringing the store up to date for a list of jobs: measure what it lacks, and store each result at once."""
 
+import sys
 from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -138,8 +140,10 @@ class _Writer:
 @dataclass
 class _MeasureWork:
     metrics: Mapping[str, Metric]
+    own_folders: list[str]
 
     def load(self) -> None:
+        sys.path += self.own_folders  # for what a user's metric imports only as it runs
         for weights in {weights for metric in self.metrics.values() for weights in metric.weights}:
             weights.require_same_here()
         self._measurer = Measurer(self.metrics)
@@ -156,7 +160,8 @@ def _distribute(
     # Longest first, so that no worker is left alone with a long video at the end.
     longest_first = sorted(jobs, key=lambda job: -job.frames)
     modules = {module for metric in metrics.values() for module in metric.own_modules}
-    with closing(cluster.map(_MeasureWork(metrics), longest_first, len(jobs), modules)) as results:
+    folders = [str(Path(module.__file__).parent) for module in modules if module.__file__]
+    with closing(cluster.map(_MeasureWork(metrics, folders), longest_first, len(jobs), modules)) as results:
         for job, outcomes in results:
             advance(job.frames)
             yield job, dict.fromkeys(job.metrics, outcomes) if isinstance(outcomes, Failure) else outcomes

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from framegauge import files
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding import details, shapes
 from framegauge.grounding.details import Details
 from framegauge.grounding.manifest import (
@@ -41,6 +42,26 @@ class StoredRun:
         if self.latest_failures:
             return ["Every video failed in the latest run. What is shown is from an earlier one."]
         return ["Every video failed, so there are no predictions."] if self.details.failed and not self.videos else []
+
+    def obstacles(self, other: "StoredRun") -> list[str]:
+        """Why the two runs' scores are not of one test, on the videos that they share."""
+        found = []
+        for what, own, others in (
+            ("annotations", self._truths, other._truths),
+            ("videos", self._hashes, other._hashes),
+        ):
+            if changed := [name for name, value in own.items() if others.get(name, value) != value]:
+                found.append(f"their {what} differ for {listed(changed, 3)}")
+        return found
+
+    @cached_property
+    def _truths(self) -> dict[str, Any]:
+        truths = {name: video["truth"] for name, video in self.videos.items() if "truth" in video}
+        return {name: {key: sorted(segments) for key, segments in truth.items()} for name, truth in truths.items()}
+
+    @cached_property
+    def _hashes(self) -> dict[str, Any]:
+        return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
 
     def frames(self) -> tuple[dict[str, Entry], dict[str, SafrCurve]]:
         """By video name, the frames that the answers came from and SAFR's curves, as far as they are still there."""

@@ -11,7 +11,7 @@ from framegauge.errors import FramegaugeError, counted, listed, require_range
 from framegauge.files import StrPath
 from framegauge.grounding import baselines, breakdowns, matching
 from framegauge.grounding.annotations import Clip, read_annotations, read_predictions
-from framegauge.grounding.details import read_details
+from framegauge.grounding.details import read_details, read_failed_run
 from framegauge.grounding.matching import Matched
 from framegauge.grounding.replies import UNPARSED
 from framegauge.grounding.segments import Segments, pairs
@@ -96,6 +96,8 @@ def score(
     predicted = [answers.segments[clip.name] for clip in clips]
     matched = _match_all(clips, predicted, levels)
     sha256, details = read_details(Path(predictions))
+    if read_failed_run(Path(predictions)):
+        log.warning("Every video failed in the latest run, so %s holds an earlier one's predictions.", predictions)
     data = _metrics(clips, missing, matched, actions, levels) | {
         "mAP": _mean_average_precision(clips, predicted, actions, levels),
         "coverage": {

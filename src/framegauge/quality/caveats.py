@@ -50,6 +50,9 @@ def _totals(model: ModelResult) -> Iterator[str]:
             yield f"no {title} without {listed(total.missing, 9)}"
         if total.conflicts:
             yield f"no {title} from scores of different settings"
+    theirs = [name for name, metric in model.metrics.items() if not metric.provenance.is_complete]
+    if 0 < len(theirs) < len(model.metrics):
+        yield f"from two runs: the reference's files do not say which videos and settings gave {listed(theirs, 3)}"
     if conflicts := results.conflicts(model.metrics.values()):
         yield f"its scores differ in {listed(conflicts)}, so score the model again"
 

@@ -3,13 +3,14 @@
 import inspect
 import logging
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from framegauge import files
 from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
-from framegauge.quality import checkpoints, own_code, suites
+from framegauge.quality import checkpoints, loading, suites
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.watch import COLOURS, Watch
 from framegauge.quality.metric import QualityMetric, Score, Setup
@@ -59,7 +60,8 @@ class Choice:
         self.metrics([c for c in self.chosen if not c.metric.weight_files and not c.metric.hub_models(setup)])
 
     def _can_run(self, chosen: Chosen) -> bool:
-        problem, name = chosen.metric.problem(self._setup), chosen.score.name
+        with _setting_up(chosen.metric):
+            problem, name = chosen.metric.problem(self._setup), chosen.score.name
         if problem and chosen.is_asked_for:
             raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
         if problem:
@@ -103,14 +105,22 @@ class Choice:
         return {one: self._built[one.metric] for one in chosen}
 
 
-def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
+@contextmanager
+def _setting_up(metric: type[QualityMetric]) -> Iterator[None]:
     try:
-        built = metric(setup)
-        files.encoded_json([built.signature, built.facts])
+        yield
     except FramegaugeError:
         raise
     except METRIC_ERRORS as error:
         raise FramegaugeError(f"The metric {metric.name} cannot be set up: {describe(error)}") from error
+
+
+def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
+    with _setting_up(metric):
+        built = metric(setup)
+        files.encoded_json([built.signature, built.facts])
+        if taken := built.settings.keys() & {"protocol", "videos", "prompts", "metric", "revision", "weights"}:
+            raise ValueError(f"{listed(taken)} is the name of a setting of framegauge's own")
     return built
 
 
@@ -126,7 +136,7 @@ def _chosen(suite: Suite, asked: Sequence[Asked]) -> list[Chosen]:
     ]
     own = [item for number, item in enumerate(asked) if item not in names and item not in asked[:number]]
     taken = _taken_names()
-    for metric in (own_code.load_class(item) if isinstance(item, str) else item for item in own):
+    for metric in (loading.load_class(item) if isinstance(item, str) else item for item in own):
         _require_metric(metric)
         scores = metric.described_scores()
         for name in dict.fromkeys([metric.name, *(score.name for score in scores)]):
@@ -169,7 +179,11 @@ def _require_metric(metric: object) -> None:
         raise FramegaugeError(f'The metric {metric.__name__} needs a name, as in name = "{metric.__name__.lower()}".')
     if inspect.isabstract(metric):
         raise FramegaugeError(f"The metric {metric.__name__} must define {listed(sorted(metric.__abstractmethods__))}.")
-    scores = metric.described_scores()
+    with _setting_up(metric):
+        scores = metric.described_scores()
+        for name in ("problem", "hub_models"):
+            if not inspect.ismethod(getattr(metric, name)):
+                raise TypeError(f"its {name} must be a @classmethod")
     if not isinstance(scores, list | tuple) or not all(isinstance(score, Score) for score in scores):
         raise FramegaugeError(f"The scores of the metric {metric.__name__} must be a list of quality.Score.")
 

@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from framegauge import __version__, files, transaction, uncertainty
-from framegauge.errors import Failure, FramegaugeError
+from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.quality import provenance, results, suites, totals
 from framegauge.quality.curves import Curve, decline_onset
 from framegauge.quality.diagnostics.watch import COLOURS
@@ -19,6 +20,8 @@ from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.provenance import Provenance
 from framegauge.quality.results import WITH_THROUGHPUT, MetricResult, ModelResult, VideoResult
+
+log = logging.getLogger(__name__)
 
 VIDEOS_FILE = "videos.json"
 MERGED_FILE = "merged_results.json"
@@ -133,7 +136,8 @@ def _is_a_score(path: Path) -> bool:
     try:
         return {"score", "format_version"} <= files.read_result(path).keys()
     except FramegaugeError:
-        return path.with_name(SOURCE_FILE).exists()  # then it is named as damaged
+        # Ours has curves, and is then named as damaged.
+        return (path.parent / curves_file(path.name.removesuffix(_SCORE_SUFFIX).removeprefix("drifting_"))).exists()
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -164,6 +168,14 @@ def model_folders(folder: Path) -> list[Path]:
     return found
 
 
+def warn_of_deeper_models(folder: Path, found: Collection[Path]) -> None:
+    deeper = sorted({path.parent for path in folder.glob(f"*/*/{MERGED_FILE}")} - set(found))
+    if deeper:
+        log.warning(
+            "These lie deeper in %s than its models do, and are not in its table: %s.", folder, listed(deeper, 3)
+        )
+
+
 # Reading
 
 
@@ -187,7 +199,8 @@ class Models:
 
 def read_models(folder: Path, short: bool | None = None) -> Models:
     models = Models([], [])
-    for path in model_folders(folder):
+    warn_of_deeper_models(folder, paths := model_folders(folder))
+    for path in paths:
         try:
             models.found.append(read_model(path, short))
         except FramegaugeError as error:
@@ -292,7 +305,8 @@ def _score(path: Path, name: str, data: Json, described: tuple[str | None, Score
             raise ValueError(f"{average_key(score)} is null")
         raw = float(average) if count and _is_number(average) else None
 
-    settings = _run_settings(file) | {"unofficial weights": file.official_weights is False}
+    settings = _run_settings(file)
+    settings["kind of weights"] = "unofficial" if file.official_weights is False else "not known to be unofficial"
     if suite in suites.SUITES:
         settings |= {key: value for key, value in suites.SUITES[suite].recorded_settings(data, extras).items() if value}
     settings |= {key: value for key, value in file.settings.items() if value != []}
@@ -597,6 +611,6 @@ def _standing(model: ModelResult) -> Json:
         "num_expected": len(model.by_video),
         "num_prompts": len(set(model.prompt_of.values())),
         "num_failed": len(model.failed),
-        "missing_metrics": model.missing,
+        "missing_metrics": model.missing if model.totals else [],
         "notes": model.notes,
     }

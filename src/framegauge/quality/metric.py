@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from framegauge import files
 from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record
-from framegauge.errors import Failure, require_choice
+from framegauge.errors import Failure, FramegaugeError, require_choice
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, Weights, hub_model
 from framegauge.quality import own_code
@@ -50,6 +52,8 @@ class Score:
     drift_of: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not isinstance(self.meaning, str):
+            raise FramegaugeError(f"A score's name and meaning are texts, not {self.name!r} and {self.meaning!r}.")
         if self.better is not None:
             require_choice(f"better way for {self.name}", self.better, ("higher", "lower"))
         object.__setattr__(self, "companions", tuple(self.companions))
@@ -184,12 +188,16 @@ class QualityMetric(Metric):
             "samples": self.setup.samples,
         }
 
+    @cached_property
+    def _code_sha256(self) -> str:
+        return files.digest([self._source_sha256, own_code.current_values(type(self))])
+
     @property
     def signature(self) -> dict[str, Any]:
         if self._source_sha256 is None:
             return super().signature
         # Nobody will raise `revision` in a file of their own.
-        return super().signature | {"source": self._source_sha256, "view": own_code.describe_view(self.view)}
+        return super().signature | {"source": self._code_sha256, "view": own_code.describe_view(self.view)}
 
     @property
     def facts(self) -> dict[str, Any]:

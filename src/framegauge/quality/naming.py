@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from framegauge import files
+from framegauge import files, transaction
 from framegauge.engine import shards, store
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath, as_path
@@ -24,6 +24,7 @@ OUT_ITSELF = ""
 _FILES_BESIDE_MODELS = (
     REPORT_FILE,
     shards.FOLDER,
+    *transaction.FOLDERS,
     folder.TABLE_FILE,
     folder.MERGED_FILE,
     store.FILE_NAME,
@@ -61,7 +62,7 @@ def name_models(given: Folders, out: Path) -> list[NamedFolder]:
         _require_usable(name, path, out)
         # Some disks ignore case.
         model = models.setdefault(name.casefold(), NamedFolder(name, path, out / name, given_name is not None))
-        if model.source != path.resolve():
+        if (model.name, model.source) != (name, path.resolve()):
             raise FramegaugeError(
                 f"{model.videos} and {path} would both be the model {name!r}. Name each, as NAME=DIR."
             )
@@ -106,7 +107,9 @@ def _derived_names(paths: Sequence[Path], taken: set[str], out: Path) -> dict[Pa
 
 
 def _was_scored_as(name: str, path: Path, out: Path) -> bool:
-    return len(os.fsencode(name)) <= _LONGEST_NAME and folder.read_source(out / name) == path.resolve()
+    """From this very folder, or from one that is gone, and may have moved here."""
+    source = folder.read_source(out / name) if len(os.fsencode(name)) <= _LONGEST_NAME else None
+    return source == path.resolve() or (source is not None and name != files.folder_name(path) and not source.exists())
 
 
 def _require_usable(name: str, path: Path, out: Path) -> None:
@@ -126,6 +129,8 @@ def is_same_model(model: NamedFolder, hashes: set[str]) -> bool:
         before = {video.sha256 for video in folder.read_listing(model.results).videos if video.sha256}
     except FramegaugeError:
         before = set()
+    if source == model.source and before and not before & hashes and (model.results / folder.THROUGHPUT_FILE).exists():
+        log.warning("%s: every video is new, and its throughput is still the one stored for the old ones.", model.name)
     if source == model.source or not (before or source):
         return True
     shared, fewer = len(before & hashes), min(len(before), len(hashes))

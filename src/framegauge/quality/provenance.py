@@ -16,7 +16,7 @@ _OF_THE_VIDEOS = ("videos", "frame rate", "resolution", "coverage")
 # These move a score by far less than a gap between models. They are named wherever they differ, and bar a total.
 _SLIGHT = ("precision",)
 # These tell one metric from another.
-_OF_THE_METRIC = ("metric", "revision", "weights", "unofficial weights", "source", "view", "answered by")
+_OF_THE_METRIC = ("metric", "revision", "weights", "kind of weights", "source", "view", "answered by")
 _OF_EVERY_RUN = ("protocol", "videos")
 
 

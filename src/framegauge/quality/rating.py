@@ -18,6 +18,7 @@ from framegauge.quality.folder import (
     read_models,
     score_names,
     table,
+    warn_of_deeper_models,
 )
 from framegauge.quality.results import ModelResult
 from framegauge.uncertainty import too_few
@@ -42,7 +43,8 @@ def rate_folder(
     folder: Path, short: bool | None, score_type: str, out: StrPath | None, only_the_table: bool
 ) -> list[ModelResult]:
     require_choice("score type", score_type, SCORE_TYPES)
-    models = [read_model(path, short) for path in model_folders(folder)]
+    warn_of_deeper_models(folder, paths := model_folders(folder))
+    models = [read_model(path, short) for path in paths]
     if not models:
         raise FramegaugeError(f"No quality results in {folder}: it has no *_results.json, and nor have its subfolders.")
     outputs = {}

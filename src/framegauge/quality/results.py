@@ -120,6 +120,8 @@ class ModelResult:
     """The generator's throughput, if one was stored."""
     by_video: dict[str, VideoResult] = field(default_factory=dict, repr=False)
     totals: dict[str, TotalResult] = field(default_factory=dict, repr=False)
+    missing: list[str] = field(default_factory=list, repr=False)
+    """The scores that the total needs and that are not there. With no suite that has one, the default suite's."""
     throughput_score: int | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = field(default=(), repr=False)
     """About its videos and prompts as a whole."""
@@ -129,11 +131,6 @@ class ModelResult:
     @property
     def _first_total(self) -> TotalResult:
         return next(iter(self.totals.values()), TotalResult("", None, None))
-
-    @property
-    def missing(self) -> list[str]:
-        """The scores that the total needs and that are not there."""
-        return list(self._first_total.missing)
 
     @property
     def total(self) -> float | None:

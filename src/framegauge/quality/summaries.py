@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from framegauge.engine.metric import Record
-from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
+from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError, listed
 from framegauge.quality.curves import Curve
 from framegauge.quality.metric import QualityMetric, Summary
+
+_TAKEN = {"id", "video_name", "prompt", "weight", "decline_onset_seconds"}
 
 
 def summarise(metric: QualityMetric, outcome: Record | Failure, names: Sequence[str]) -> dict[str, Summary | Failure]:
@@ -40,5 +42,7 @@ def _checked(summary: Summary | Failure) -> Summary | Failure:
         raise FramegaugeError("it gave NaN or infinity")
     if not 0 < summary.weight < math.inf:
         raise FramegaugeError(f"it gave a weight of {summary.weight}, where one above 0 is needed")
+    if taken := {*summary.extra, *summary.drift_extra} & _TAKEN:
+        raise FramegaugeError(f"its extra keys cannot be called {listed(taken)}")
     json.dumps([summary.extra, summary.drift_extra], allow_nan=False)
     return replace(summary, value=value, start=start, end=end, curve=curve, weight=float(summary.weight))

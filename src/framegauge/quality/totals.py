@@ -37,7 +37,10 @@ def rated(model: ModelResult) -> ModelResult:
     for suite in its_suites.values():
         if suite.throughput and speed is not None:
             totals[WITH_THROUGHPUT] = _with_throughput(totals[suite.totals[0].name], suite.throughput, speed)
-    model = replace(model, totals=totals)
+    default = suites.named(suites.DEFAULT.name, model.short).totals[0]
+    model = replace(
+        model, totals=totals, missing=list(next(iter(totals.values())).missing if totals else default.needs)
+    )
     notes = [*caveats.of_model(model, list(its_suites.values())), *model.notes]
     return replace(model, notes=list(dict.fromkeys(notes)))
 

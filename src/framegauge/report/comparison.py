@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -160,11 +159,7 @@ def _compare_grounding(result: Comparison, a: StoredRun, b: StoredRun) -> Compar
         )
     result.shared = len(names)
     result.settings = _settings(provenance.differences(_of_grounding(a.scores), _of_grounding(b.scores)))
-    if changed := [name for name in names if _sorted_truth(a, name) != _sorted_truth(b, name)]:
-        result.obstacles.append(f"their annotations differ for {listed(changed, 3)}")
-    hashes_a, hashes_b = _video_hashes(a), _video_hashes(b)
-    if changed := [name for name in names if name in hashes_a and hashes_b.get(name, hashes_a[name]) != hashes_a[name]]:
-        result.obstacles.append(f"their videos differ for {listed(changed, 3)}")
+    result.obstacles = a.obstacles(b)
     result.notes = [f"{side}: {note}" for side, scores in (("A", a.scores), ("B", b.scores)) for note in scores.notes]
     for threshold in thresholds:
         first, second = (np.array([run.videos[name]["counts"][threshold] for name in names], float) for run in (a, b))
@@ -185,11 +180,3 @@ def _largest(names: list[str], a: Floats, b: Floats) -> list[tuple[str, float, f
 def _of_grounding(scores: Scores) -> Provenance:
     coverage = "{evaluated} of {annotated} videos".format(**scores.data["coverage"])
     return Provenance(scores.data["settings"] | {"coverage": coverage})
-
-
-def _sorted_truth(run: StoredRun, name: str) -> dict[str, Any]:
-    return {key: sorted(segments) for key, segments in run.videos[name]["truth"].items()}
-
-
-def _video_hashes(run: StoredRun) -> dict[str, str]:
-    return {name: origin.video for name, origin in (run.details.origins or {}).items() if origin.video}

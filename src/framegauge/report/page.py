@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 from framegauge import __version__, files
@@ -69,6 +70,7 @@ def _tables(contents: Contents, score_type: str) -> list[table.Table]:
     scored = {_title(contents, run): run.scores for run in contents.runs if run.scores}
     if len(scored) > 1:
         tables.append(grounding_tables.side_by_side(scored))
+        tables[-1].warnings += _not_comparable(contents)
     elif scores := next(iter(scored.values()), None):
         tables += [
             grounding_tables.headline(scores),
@@ -81,6 +83,14 @@ def _tables(contents: Contents, score_type: str) -> list[table.Table]:
         )
     tables[0].warnings += contents.unreadable
     return tables
+
+
+def _not_comparable(contents: Contents) -> list[str]:
+    return [
+        f"{_title(contents, a)} and {_title(contents, b)} are not comparable: {'; '.join(obstacles)}."
+        for a, b in combinations(contents.runs, 2)
+        if (obstacles := a.obstacles(b))
+    ]
 
 
 def _title(contents: Contents, run: StoredRun) -> str:
@@ -106,6 +116,7 @@ def _html(contents: Contents, keep_previews: bool) -> str:
         title=files.folder_name(contents.folder),
         version=__version__,
         unreadable=contents.unreadable + [sentence for found in small for sentence in found.unreadable],
+        not_comparable=_not_comparable(contents),
         quality=quality_page.build(contents.models, small) if contents.models else None,
         runs=[grounding_page.build(run, _title(contents, run), grounded) for run in contents.runs],
     )
