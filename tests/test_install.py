@@ -1,11 +1,16 @@
-"""Installed outside the checkout. The dependencies are borrowed from this environment: they are gigabytes."""
+"""Installed outside the checkout. PyTorch, at least, is borrowed from this environment: it is gigabytes."""
 
+import json
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+
+from framegauge.demo.clips import pan
+
+from support.videos import write
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[1]
@@ -30,3 +35,42 @@ def test_the_demo_runs(siglip, tmp_path, source):
     output = run("env/bin/framegauge", "demo")
     assert "decaying: 3 videos with a lasting decline" in output and "steady:" not in output
     assert "blind baseline" in output and Path(output.splitlines()[-1].removeprefix("Report: ")).is_file()
+
+
+GENERATORS = {
+    "Helios": ["transformers==5.3.0", "huggingface-hub==1.4.1", "numpy<2", "opencv-python", "ftfy", "jinja2"],
+    "Wan2.2": ["transformers==4.51.3", "tokenizers>=0.20.3", "numpy>=1.23.5,<2", "opencv-python>=4.9.0.80", "ftfy"],
+}
+PYTORCH = ("torch*", "functorch", "nvidia*", "cuda*", "triton*")
+SCORES = """
+import json, sys
+from framegauge import quality
+video, checkpoints = sys.argv[1:]
+scorers = quality.Scorer(checkpoints=checkpoints, width=192, height=128), quality.Scorer("lite", samples=4)
+print(json.dumps([scorer.score(video, "A tabby cat with green eyes. " * 12) for scorer in scorers]))
+"""
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_beside_a_generator_nothing_is_upgraded_and_the_scores_are_the_same(siglip, checkpoints, tmp_path, generator):
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    run(sys.executable, "-m", "venv", "env")
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    for path in (path for pattern in PYTORCH for path in Path(sysconfig.get_path("purelib")).glob(pattern)):
+        (packages / path.name).symlink_to(path)
+    run("env/bin/pip", "install", "--no-compile", "torch", "torchvision", *GENERATORS[generator])
+    before = set(run("env/bin/pip", "freeze").splitlines())
+    run("env/bin/pip", "install", "--no-compile", ROOT)
+    assert before <= set(run("env/bin/pip", "freeze").splitlines())
+
+    video = write(tmp_path / "videos/1.mp4", list(pan("chelsea", 12)))
+    there, here = (
+        json.loads(run(python, "-c", SCORES, video, checkpoints)) for python in ("env/bin/python", sys.executable)
+    )
+    for found, expected in zip(there, here, strict=True):
+        print(generator, max(abs(found[name] - value) for name, value in expected.items()))
+        assert found == pytest.approx(expected, abs=1e-5)
+    command = "env/bin/framegauge", "grounding", "run", "videos", "--out", "run", "--backend", "transformers"
+    assert 'pip install ".[local]"' in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
