@@ -1,6 +1,7 @@
 """What a run costs when little is new: one more model beside one and beside ten, and a rerun with nothing to do.
 
-Each model has 300 small videos. Times are of the whole command, and the median of three.
+Each model has 300 small videos and ten scores, which need no network, so that little hides the other models' cost.
+Times are of the whole command, and the median of three.
 """
 
 import shutil
@@ -15,6 +16,16 @@ from framegauge.demo.clips import pan
 from framegauge.video.encode import write_video
 
 MODELS, VIDEOS, FRAMES = 10, 300, 24
+METRIC = """
+from framegauge import quality
+
+class Rows(quality.QualityMetric):
+    name = "rows"
+    scores = [quality.Score(f"row_{number}") for number in range(5)]
+
+    def measure(self, batch):
+        return {f"row_{number}": [rgb[number].mean() for (rgb,) in batch] for number in range(5)}
+"""
 
 
 def write_videos(folder, count):
@@ -27,7 +38,7 @@ def write_videos(folder, count):
 
 
 def score(out, *folders):
-    options = ["--metrics", "motion_amplitude", "--width", "96", "--height", "64", "--out", out]
+    options = ["--metrics", f"{out.with_name('rows.py')}:Rows", "--out", out]
     started = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "framegauge", "quality", "score", *folders, *options], check=True, capture_output=True
@@ -46,6 +57,7 @@ def added(out, folder):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
+        (root / "rows.py").write_text(METRIC)
         videos, new = write_videos(root / "videos", VIDEOS), write_videos(root / "new", 1)
         models = [shutil.copytree(videos, root / f"model-{number}") for number in range(MODELS)]
         print(f"One model of {VIDEOS} videos: {score(root / 'out', models[0]):.1f} s")

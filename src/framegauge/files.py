@@ -47,11 +47,13 @@ def read_text(path: Path) -> str:
         raise _not_utf8(path, error) from error
 
 
-def read_json(path: Path, limit: int = limits.TEXT_BYTES) -> Any:
-    return parse_json(read_bytes(path, limit), path)
+def read_json(path: Path) -> Any:
+    return parse_json(read_bytes(path), path)
 
 
-def parse_json(text: str | bytes, path: Path, first_line: int = 1) -> Any:
+def parse_json(text: str | bytes, path: Path, first_line: int = 1, by_hand: bool = True) -> Any:
+    """What may have been written `by_hand` is searched for repeated keys, which takes twice the time."""
+
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
             key = Counter(key for key, _ in pairs).most_common(1)[0][0]
@@ -59,7 +61,7 @@ def parse_json(text: str | bytes, path: Path, first_line: int = 1) -> Any:
         return result
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats if by_hand else None)
     except UnicodeDecodeError as error:
         raise _not_utf8(path, error) from error
     except json.JSONDecodeError as error:
@@ -71,7 +73,7 @@ def parse_json(text: str | bytes, path: Path, first_line: int = 1) -> Any:
 
 def read_result(path: Path) -> dict[str, Any]:
     """A JSON object that framegauge or a reference wrote."""
-    data = read_json(path, _RESULT_BYTES)
+    data = parse_json(read_bytes(path, _RESULT_BYTES), path, by_hand=False)
     if not isinstance(data, dict):
         raise FramegaugeError(f"{path} is not a results file: it should hold a JSON object.")
     require_known_format(path, data.get("format_version", FORMAT_VERSION))
@@ -132,7 +134,9 @@ def digest(value: object) -> str:
 @cache
 def code_digest() -> str:
     """A hash of framegauge itself, so that what one release derived is not taken for another's work."""
-    return digest([sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+    return digest(
+        [sha256(path) for pattern in ("*.py", "*.html") for path in sorted(Path(__file__).parent.rglob(pattern))]
+    )
 
 
 def folder_name(folder: Path) -> str:

@@ -19,6 +19,7 @@ from framegauge.quality import rating, suites
 from framegauge.quality.folder import is_model_folder, model_folders, read_model
 from framegauge.quality.metric import DEFAULT_ENCODER
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
+from framegauge.quality.scorer import folder_run
 from framegauge.report import page, quality_tables, write_report
 
 app = group("Score generated videos (HeliosBench, or the lite suite).")
@@ -107,16 +108,15 @@ def score(
             trust_remote_code=trust_remote_code,
         )
         given = _folders(folders or [], video_dir or [], out)
+        run = folder_run(scorer, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True)
         if shard is None:
-            models = scorer.score_folders(given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True)
+            models, stored = run.whole()
         else:
-            failed = scorer.score_shard(
-                shard, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True
-            )
+            failed = run.one_shard(shard)
     if shard is not None:
         finish_shard(shard, failed)
     # Every file is written before anything is printed, since the output may be a closed pipe.
-    contents = page.read_contents(out)
+    contents = page.read_contents(out, stored)
     report = page.write_contents(contents)
     console.show(quality_tables.overview(contents.models))
     console.say(f"Report: {report}")

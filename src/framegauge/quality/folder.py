@@ -133,11 +133,13 @@ def score_names(folder: Path) -> list[str]:
 
 
 def _is_a_score(path: Path) -> bool:
+    # Ours have curves, which also tells a damaged one from a user's own file.
+    if (path.parent / curves_file(path.name.removesuffix(_SCORE_SUFFIX).removeprefix("drifting_"))).exists():
+        return True
     try:
         return {"score", "format_version"} <= files.read_result(path).keys()
     except FramegaugeError:
-        # Ours has curves, and is then named as damaged.
-        return (path.parent / curves_file(path.name.removesuffix(_SCORE_SUFFIX).removeprefix("drifting_"))).exists()
+        return False
 
 
 def is_model_folder(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from framegauge.quality import caveats
 from framegauge.quality.folder import (
     MERGED_FILE,
     TABLE_FILE,
+    Models,
     merged,
     model_folders,
     read_model,
@@ -67,12 +68,13 @@ def rate_folder(
     return models
 
 
-def refresh_table(out: Path) -> None:
+def refresh_table(out: Path) -> Models:
     """A model that cannot be read is named and left out, so that it stops no other model's run."""
     models = read_models(out)
     for sentence in models.unreadable:
         log.warning("%s", sentence)
     _write(out, _table_files(models.found, "rating", models.unreadable))
+    return models
 
 
 def _table_files(models: Sequence[ModelResult], score_type: str, unreadable: list[str]) -> dict[Path, Any]:

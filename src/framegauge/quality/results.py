@@ -292,6 +292,16 @@ def mean_by_prompt(found: Floats, prompts: Sequence[str]) -> Mean:
     return Mean(uncertainty.mean_of_rows(found), uncertainty.mean_interval(together), len(found), len(together))
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    companions: dict[str, Mean]
+    by_target_length: dict[int, dict[str, Mean]]
+
+
+def breakdown(model: ModelResult) -> Breakdown:
+    return Breakdown(companions(model), by_target_length(model))
+
+
 def companions(model: ModelResult) -> dict[str, Mean]:
     """The figures shown beside the scores. Drifts here are signed: end minus start."""
     by_name = {name: dict(found) for metric in model.metrics.values() for name, found in metric.companions.items()}

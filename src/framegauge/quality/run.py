@@ -16,6 +16,7 @@ from framegauge.quality import folder, memo, naming, rating
 from framegauge.quality.choice import Choice, Chosen
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.watch import Watch
+from framegauge.quality.folder import Models
 from framegauge.quality.inputs.matching import Matches
 from framegauge.quality.inputs.survey import ModelInputs, PromptSource, survey
 from framegauge.quality.metric import QualityMetric
@@ -51,7 +52,8 @@ class FolderRun:
     cluster: Cluster | None
     progress: bool
 
-    def whole(self) -> list[ModelResult]:
+    def whole(self) -> tuple[list[ModelResult], Models]:
+        """Returns this run's models, and all that the output now holds."""
         runs = [self._survey(found, is_whole=True) for found in self._find()]
         metrics = self._metrics(runs)
         beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)
@@ -62,11 +64,10 @@ class FolderRun:
                 Update(run, {chosen: metrics[chosen] for chosen in run.chosen}, measured, self.short).apply()
                 for run in runs
             ]
-            if runs[0].named.results != self.out:
-                rating.refresh_table(self.out)
+            stored = Models(models, []) if runs[0].named.results == self.out else rating.refresh_table(self.out)
         for run, model in zip(runs, models, strict=True):
             _announce_findings(run.inputs, model)
-        return models
+        return models, stored
 
     def one_shard(self, which: str) -> dict[str, str]:
         """Returns the cause of each failure, by MODEL/VIDEO."""

@@ -157,7 +157,8 @@ class Scorer:
             fps: The rate of videos that are folders of numbered images.
             ray: "local", or a cluster's address.
         """
-        return self._folder_run(folders, out, prompts, subfolders, fps, ray, progress).whole()
+        run = folder_run(self, folders, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=progress)
+        return run.whole()[0]
 
     def score_shard(
         self,
@@ -172,31 +173,8 @@ class Scorer:
         progress: bool = False,
     ) -> dict[str, str]:
         """Measure shard "I/N" of the videos, for a later `score_folders`. Returns why each failed, by MODEL/VIDEO."""
-        return self._folder_run(folders, out, prompts, subfolders, fps, ray, progress).one_shard(shard)
-
-    def _folder_run(
-        self,
-        folders: Folders,
-        out: StrPath,
-        prompts: StrPath | None,
-        subfolders: bool,
-        fps: float | None,
-        ray: str | None,
-        progress: bool,
-    ) -> FolderRun:
-        require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
-        require_type("ray", ray or "", str, '"local" or an address')
-        return FolderRun(
-            choice=self._choice,
-            short=self._short,
-            folders=folders,
-            out=as_path("out", out),
-            cluster=Cluster(ray, self._setup.runtime.device_name) if ray else None,
-            prompts=PromptSource(prompts),
-            subfolders=subfolders,
-            fps=fps,
-            progress=progress,
-        )
+        run = folder_run(self, folders, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=progress)
+        return run.one_shard(shard)
 
     def _score(
         self, videos: Sequence[Any], given: Sequence[Any], fps: float, value_range: ValueRange | None, in_batch: bool
@@ -241,6 +219,32 @@ class Scorer:
         if causes:
             raise VideoError(f"{label} failed in {'; '.join(causes)}.")
         return scores | drifts
+
+
+def folder_run(
+    scorer: Scorer,
+    folders: Folders,
+    out: StrPath,
+    prompts: StrPath | None,
+    *,
+    subfolders: bool,
+    fps: float | None,
+    ray: str | None,
+    progress: bool,
+) -> FolderRun:
+    require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
+    require_type("ray", ray or "", str, '"local" or an address')
+    return FolderRun(
+        choice=scorer._choice,
+        short=scorer._short,
+        folders=folders,
+        out=as_path("out", out),
+        cluster=Cluster(ray, scorer._setup.runtime.device_name) if ray else None,
+        prompts=PromptSource(prompts),
+        subfolders=subfolders,
+        fps=fps,
+        progress=progress,
+    )
 
 
 def _is_path(video: Any) -> bool:

@@ -9,12 +9,13 @@ from framegauge import __version__, files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.files import StrPath
 from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.quality.folder import model_folders, read_models
+from framegauge.quality.folder import Models, model_folders, read_models
 from framegauge.quality.naming import REPORT_FILE
 from framegauge.quality.rating import SCORE_TYPES
-from framegauge.quality.results import ModelResult
+from framegauge.quality.results import ModelResult, breakdown
 from framegauge.report import grounding_page, grounding_tables, quality_page, quality_tables, table
 from framegauge.report.previews import previews
+from framegauge.report.rendering import render, script_hash
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ def write_report(folder: StrPath, out: StrPath | None = None, *, score_type: str
     return write_contents(read_contents(Path(folder)), out, score_type)
 
 
-def read_contents(folder: Path) -> Contents:
-    models, runs = read_models(folder), find_runs(folder, skip=model_folders(folder))
+def read_contents(folder: Path, already_read: Models | None = None) -> Contents:
+    models, runs = already_read or read_models(folder), find_runs(folder, skip=model_folders(folder))
     unreadable = models.unreadable + runs.unreadable
     if not models.found and not runs.found:
         raise FramegaugeError(" ".join(unreadable) or f"No quality or grounding results in {folder} or its subfolders.")
@@ -66,7 +67,10 @@ def write_contents(contents: Contents, out: StrPath | None = None, score_type: s
 def _tables(contents: Contents, score_type: str) -> list[table.Table]:
     models, tables = contents.models, []
     if models:
-        tables += [quality_tables.models_table(models, score_type), *quality_tables.details(models)]
+        tables += [
+            quality_tables.models_table(models, score_type),
+            *quality_tables.details(models, map(breakdown, models)),
+        ]
     scored = {_title(contents, run): run.scores for run in contents.runs if run.scores}
     if len(scored) > 1:
         tables.append(grounding_tables.side_by_side(scored))
@@ -98,21 +102,12 @@ def _title(contents: Contents, run: StoredRun) -> str:
 
 
 def _html(contents: Contents, keep_previews: bool) -> str:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("framegauge.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.tests["number_cell"] = lambda cell: isinstance(cell, table.Number)
     generated = sum(len(model.by_video) for model in contents.models)
     small = [previews(model, generated, keep_previews) for model in contents.models]
     grounded = max(1, sum(len(run.videos) for run in contents.runs))
-    return environment.get_template("page.html").render(
+    return render(
+        "page.html",
+        script_hash=script_hash(),
         title=files.folder_name(contents.folder),
         version=__version__,
         unreadable=contents.unreadable + [sentence for found in small for sentence in found.unreadable],

@@ -1,10 +1,9 @@
-"""A model's pictures and curves, made small for the page. They are kept, so that adding a model redoes only its own."""
+"""The parts of the page that depend on one model alone. They are kept, so that adding a model makes only its own."""
 
-import json
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from framegauge.errors import FramegaugeError
 from framegauge.quality import folder
 from framegauge.quality.curves import Curve
 from framegauge.quality.diagnostics.watch import COLOURS
-from framegauge.quality.results import ModelResult
-from framegauge.report import pictures
+from framegauge.quality.results import Breakdown, ModelResult, breakdown
+from framegauge.report.video_list import video_list
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +32,8 @@ class Previews:
     key: str
     mean_curves: dict[str, Points]
     """By title."""
-    pictures: dict[str, str | None]
-    """By video name, as are `curves`: each video's own by title, as JSON, which only the page reads."""
-    curves: dict[str, str]
+    videos_html: str
+    breakdown: Breakdown
     unreadable: list[str]
 
 
@@ -48,17 +46,17 @@ def curve_titles(model: ModelResult) -> dict[str, str]:
 def previews(model: ModelResult, videos_on_page: int, keep: bool) -> Previews:
     crowd = next((size for size in _CROWDS if videos_on_page <= size), max(_LARGEST_CROWD, len(model.by_video)))
     titles, path = curve_titles(model), model.folder / _FILE
-    sources = [model.folder / name for name in (folder.VIDEOS_FILE, *map(folder.curves_file, titles))]
-    sources += sorted((model.folder / folder.filmstrip_file("any")).parent.glob("*"))
-    states = [(found.st_size, found.st_mtime_ns) for found in (source.stat() for source in sources if source.exists())]
+    sources = sorted(found for pattern in ("*.json", "*/*.json", "*/*.jpg") for found in model.folder.glob(pattern))
+    stats = [source.stat() for source in sources if source.name != folder.MERGED_FILE]
+    states = [(found.st_size, found.st_mtime_ns) for found in stats]
     key = files.digest([files.code_digest(), crowd, titles, states])
     with suppress(FramegaugeError):
         if (kept := files.shaped(path, files.read_result(path), Previews)).key == key:
             return kept
     made = _make(model, titles, crowd, key)
-    if keep and states and not made.unreadable:
+    if keep and made.mean_curves and not made.unreadable:
         with suppress(FramegaugeError):
-            files.write_json(path, vars(made), indent=None)
+            files.write_json(path, asdict(made), indent=None)
     return made
 
 
@@ -78,13 +76,7 @@ def _make(model: ModelResult, titles: Mapping[str, str], crowd: int, key: str) -
             means[title] = _points(_mean_curve(list(curves.values())))
         for video in curves.keys() & own.keys():
             own[video][title] = _points(curves[video].binned(points))
-    strips = {
-        name: pictures.filmstrip([model.folder / folder.filmstrip_file(video.sha256)], crowd)
-        for name, video in model.by_video.items()
-        if video.sha256
-    }
-    texts = {name: json.dumps(found, separators=(",", ":")) for name, found in own.items()}
-    return Previews(key, means, strips, texts, unreadable)
+    return Previews(key, means, video_list(model, titles, own, crowd), breakdown(model), unreadable)
 
 
 def _mean_curve(curves: list[Curve]) -> Curve:

@@ -1,9 +1,9 @@
 """The tables of the quality job. Each says how its models were measured differently, if they were."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from framegauge.quality import caveats, results, suites, totals
-from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Mean, ModelResult
+from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Breakdown, Mean, ModelResult
 from framegauge.quality.suite import Suite
 from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
 
@@ -69,15 +69,16 @@ def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
     return {model.name: [UNOFFICIAL] for model in models if model.official_weights is False}
 
 
-def details(models: Sequence[ModelResult]) -> list[Table]:
-    tables = [table for table in (_companions(models), _by_target_length(models)) if table]
+def details(models: Sequence[ModelResult], breakdowns: Iterable[Breakdown]) -> list[Table]:
+    found = list(breakdowns)
+    tables = [table for table in (_companions(models, found), _by_target_length(models, found)) if table]
     for table in tables:
         table.warnings, table.unit = caveats.between_models(models), "prompts"
     return tables
 
 
-def _companions(models: Sequence[ModelResult]) -> Table | None:
-    found = [results.companions(model) for model in models]
+def _companions(models: Sequence[ModelResult], breakdowns: Sequence[Breakdown]) -> Table | None:
+    found = [breakdown.companions for breakdown in breakdowns]
     columns = list(dict.fromkeys(name for means in found for name in means))
     table = Table("Beside the scores", ["model", *columns])
     table.notes.append(
@@ -89,14 +90,14 @@ def _companions(models: Sequence[ModelResult]) -> Table | None:
     return table if columns else None
 
 
-def _by_target_length(models: Sequence[ModelResult]) -> Table | None:
+def _by_target_length(models: Sequence[ModelResult], breakdowns: Sequence[Breakdown]) -> Table | None:
     if len({video.target_frames for model in models for video in model.by_video.values()} - {None}) < 2:
         return None
     names = score_names(models)
     table = Table("Raw scores by target length", ["model", "target_frames", *names, "videos"])
     table.row_notes = _unofficial(models)
-    for model in models:
-        for length, means in results.by_target_length(model).items():
+    for model, breakdown in zip(models, breakdowns, strict=True):
+        for length, means in breakdown.by_target_length.items():
             count = sum(video.target_frames == length for video in model.by_video.values())
             cells = (_number(means.get(name), count) for name in names)
             table.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])

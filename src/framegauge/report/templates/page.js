@@ -71,13 +71,14 @@ function drawChart(container, chart, spans) {
 
 // A video's charts are drawn when it is opened: a report can hold thousands.
 function drawVideoCharts(video) {
-  const container = video.querySelector(":scope > .charts[data-curves]");
-  if (!container) return;
-  const { colour, onsets, spans } = JSON.parse(container.dataset.marks);
-  for (const [title, points] of Object.entries(JSON.parse(container.dataset.curves))) {
-    drawChart(container, { title, unit: "s", onset: onsets[title], series: [{ colour, ...points }] }, spans);
+  const data = video.querySelector(":scope > .charts > script");
+  if (!data) return;
+  const colour = Number(video.closest(".model").dataset.colour);
+  const { curves, onsets, spans } = JSON.parse(data.textContent);
+  for (const [title, points] of Object.entries(curves)) {
+    drawChart(data.parentNode, { title, unit: "s", onset: onsets[title], series: [{ colour, ...points }] }, spans);
   }
-  delete container.dataset.curves;
+  data.remove();
 }
 
 document.addEventListener("click", (event) => {
