@@ -62,7 +62,7 @@ def test_beside_a_generator_nothing_is_upgraded_and_the_scores_are_the_same(sigl
         (packages / path.name).symlink_to(path)
     run("env/bin/pip", "install", "--no-compile", "torch", "torchvision", *GENERATORS[generator])
     before = set(run("env/bin/pip", "freeze").splitlines())
-    run("env/bin/pip", "install", "--no-compile", ROOT)
+    run("env/bin/pip", "install", "--no-compile", ROOT, "numpy<2")  # as docs/generators.md says
     assert before <= set(run("env/bin/pip", "freeze").splitlines())
 
     video = write(tmp_path / "videos/1.mp4", list(pan("chelsea", 12)))
