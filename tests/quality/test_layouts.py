@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from framegauge import FramegaugeError, quality
-from framegauge.quality.inputs.matching import Matcher, without_a_file
+from framegauge.quality.inputs.from_names import without_a_file
+from framegauge.quality.inputs.matching import Matcher
 from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.inputs.prompts import read_prompts
 
@@ -15,7 +16,7 @@ from support.commands import SMALL, cli, load
 from support.videos import moving, write
 
 TEXTS = [
-    'A cat, "Tom", asleep in a café while the rain runs down the window and the waiters stack the chairs.',
+    'A cat, "Tom", asleep in a café while the rain runs down the window and the waiters stack all the chairs.',
     "3 dogs: a race",
     "A kite over a hill in 2025",
 ]
@@ -112,6 +113,10 @@ def test_as_editors_save_them(tmp_path, name, content):
         ("p.txt", LINES.encode("cp1252"), "line 1: not UTF-8"),
         ("p.txt", "Prompt\n" + LINES, "looks like a header"),
         ("p.txt", "id,text\n1,A cat\n", "looks like a header"),
+        ("p.txt", "prompt,negative prompt\nA cat,blur\n", "looks like a header"),
+        ("p.txt", "0\tA cat\n1\tA dog\n", "no header"),
+        ("p.yaml", "prompts:\n- A cat\n", "not plain text"),
+        ("p.txt", "{\\rtf1\\ansi\nA cat}", "not plain text"),
         ("p.txt", "\n \n", "has no prompts"),
         ("p.csv", LINES, "must end in .txt"),
         ("p.jsonl", JSON_LINES[:-9], "line 3, column .*not valid JSON"),
@@ -140,6 +145,12 @@ def test_what_could_be_misread_is_refused(tmp_path, name, content, message):
         ("p.txt", LINES + TEXTS[0] + " Then dawn.", [f"{TEXTS[0][:100]}-0.mp4"], "ambiguous.* line 1 .* line 4"),
         ("p.txt", LINES + TEXTS[0][:60], [wan(TEXTS[0])], "ambiguous.* line 1 .* line 4"),
         ("p.txt", LINES, [f"{i}/{k}.mp4" for i in range(3) for k in range(2)], "both its folder and its own name"),
+        ("p.txt", LINES + "a\nb\n", [f"{i}/{k}.mp4" for i in range(2) for k in range(4)], "both its folder and"),
+        ("p.txt", LINES, ["sample_2/0.mp4", "sample_2/1.mp4"], "both its folder and"),
+        ("p.txt", LINES, ["0000_A_kite_over_a_hill.mp4"], "by its number and by its words"),
+        ("p.txt", LINES + "Rain.\n", ["3_dogs_a_rac.mp4"], "by its number and by its words"),
+        ("p.json", '[{"id": 1, "prompt": "x"}, {"id": 0, "prompt": "y"}]', ["0-0_ema.mp4"], "in another order"),
+        ("p.json", '[{"video": "/train/1.mp4", "caption": "x"}, "y"]', ["1.mp4"], "by file name and by position"),
         ("p.json", '{"a/1.mp4": "x", "b/1.mp4": "y"}', ["1.mp4"], "ambiguous"),
         ("p.txt", LINES, ["ComfyUI_00001_.webp", "A kite-0.mp4"], "No video in m"),
     ],
@@ -156,6 +167,15 @@ def test_a_doubtful_match_is_refused_with_its_cure(tmp_path, name, content, vide
         ("p.txt", "A cat.\nA cat!\nA cat.\n", ["A cat!-0.mp4", "A cat.-0.mp4"], ["A cat!", "A cat."]),
         ("p.json", '{"a/1.mp4": "x", "b/1.mp4": "y"}', ["b/1.mp4", "a/1.mp4"], ["y", "x"]),
         ("p.json", '[{"video": "1.mp4", "prompt": "x"}]', ["0.mp4", "1.mp4"], [None, "x"]),
+        ("p.txt", LINES, [f"{TEXTS[2]}/0.mp4", f"{TEXTS[2]}/1.mp4"], [TEXTS[2]] * 2),
+        ("p.txt", LINES, [f"{k}/{i}.mp4" for k in range(2) for i in range(3)], TEXTS * 2),
+        ("p.txt", LINES, ["0002_A_kite_over_a_hill.mp4", "0_anything_else.mp4"], [TEXTS[2], TEXTS[0]]),
+        ("p.txt", f" {TEXTS[0]}\n", [f" {TEXTS[0]}"[:100] + "-0.mp4"], TEXTS[:1]),
+        ("p.json", '[{"idx": 1, "prompt": "x"}, {"idx": 0, "prompt": "y"}]', ["0.mp4", "1.mp4"], ["y", "x"]),
+        ("p.json", '[{"caption": null}, "x"]', ["0.mp4", "1.mp4"], [None, "x"]),
+        ("p.json", '{"cats/a.mp4": "x"}', ["cats/a.mp4", "dogs/a.mp4", "seed_1/a.mp4"], ["x", None, "x"]),
+        ("p.csv", "video,prompt\n1.mp4,x\n2.mp4,y\n", ["0.mp4", "1.mp4"], [None, "x"]),
+        ("p.csv", "id,prompt\n1,x\n2,y\n3,\n", ["2.mp4", "3.mp4"], ["y", None]),
         ("p.csv", "id,prompt\ncat,x\n", ["cat_20250301_120002.mp4", "cat_seed3.mp4"], ["x", "x"]),
         ("p.csv", "id,prompt_index,prompt\n7,2,c\n7,0,a\n7,1,b\n8,5,d\n", ["7.mp4", "8.mp4"], ["a | b | c", "d"]),
     ],
@@ -180,6 +200,14 @@ def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
     assert prompts("my clip-1.mp4", "my clip-2.mp4")[0] == [("my clip-1", False), ("my clip-2", False)]
     assert prompts("3-0_ema.mp4", "3-1_ema.mp4")[0] == [(3, False)] * 2
     assert prompts("alley-1.mp4", "A cat.mp4", is_sure=True)[0] == [("alley", True), ("A cat", True)]
+    assert prompts("一只猫-0.mp4", "一只狗-0.mp4")[0] == [("一只猫", True), ("一只狗", True)]
+    assert prompts("cat/sample.mp4", "dog/sample.mp4")[0] == [("cat", False), ("dog", False)]
+    assert prompts("seed_0/a.mp4", "seed_1/a.mp4")[0] == [("a", False)] * 2
+    assert prompts("A cat-0.mp4", "A cat-1.mp4", "A dog-0.mp4", "grid.mp4") == (
+        [("A cat", True), ("A cat", True), ("A dog", True), ("grid", False)],
+        ["1 video without a prompt: grid.mp4"],
+    )
+    assert "if they are seeds" in prompts("A cat-1.mp4", "A cat-2.mp4", "A dog-1.mp4", "A dog-2.mp4")[1][0]
     found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"))
     assert found == [(TEXTS[0][:50].strip(), True), (TEXTS[1], True)] and "1 prompt taken from a name" in warning
 
@@ -212,3 +240,9 @@ def test_each_stretch_is_compared_with_its_own_prompt(tmp_path, out, tiny_clip, 
     path.write_text(path.read_text() + "8,0,Alone.\n")
     assert "7.mov: it has several prompts in turn" in cli(*command, code=1).stderr
     assert load(out / "m/semantic_results.json")["num_videos"] == 1
+
+
+def test_names_of_one_word_are_prompts_only_when_asked_and_the_refusal_says_how(tmp_path, out):
+    write(tmp_path / "m/alley-0.mp4", moving(2))
+    errors = cli("quality", "score", tmp_path / "m", "--out", out, "--metrics", "semantic", code=2).stderr
+    assert "needs prompts. Give them with --prompts: a file, or 'names'" in errors

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from framegauge.errors import counted, listed
 from framegauge.quality import results
-from framegauge.quality.inputs.matching import CUT_SHORT
+from framegauge.quality.inputs.from_names import CUT_SHORT
 from framegauge.quality.provenance import PROMPTS, brief, by_value
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.quality.suite import Suite

@@ -1,7 +1,7 @@
 """Videos that are already in memory, as arrays, tensors or PIL images."""
 
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class FrameArrays:
 
     def __init__(self, frames: Sequence[Any], fps: float, value_range: ValueRange | None = None) -> None:
         require_range("fps", fps, 0.001, 10_000)
-        self._range = _checked_range(value_range)
+        self._range, self._highest = _checked_range(value_range), 0.0
         if not _is_sequence(frames) or len(frames) == 0:
             raise VideoError("expected a path, or a sequence of at least one frame")
         if len(shape := tuple(getattr(frames, "shape", ()))) == 5:
@@ -34,7 +34,7 @@ class FrameArrays:
         height, width, _ = self._as_rgb(frames[0]).shape
         require_size(width, height)
         self._frames = frames
-        self.info = VideoInfo(len(frames), width, height, fps)
+        self.info = VideoInfo(len(frames), width, height, float(fps))
         self.sha256 = uuid.uuid4().hex  # never stored on disk, so not worth a pass over the pixels
 
     def frames(self) -> Generator[Frame, None, None]:
@@ -44,6 +44,8 @@ class FrameArrays:
             if pixels.shape[:2] != (self.info.height, self.info.width):
                 raise VideoError(f"frame {index} is {pixels.shape[1]}x{pixels.shape[0]}, unlike frame 0")
             yield Frame(VideoFrame.from_ndarray(pixels, format="rgb24"), index / self.info.fps, converter)
+        if self._range == (0, 255) and 0 < self._highest <= 1 + _FAR_OUTSIDE:
+            raise VideoError(f"its highest value is {self._highest:.3g}, so its range is hardly the stated 0..255")
 
     def require_unchanged(self) -> None:
         pass
@@ -77,6 +79,7 @@ class FrameArrays:
                 raise VideoError(f"float frames must lie in 0..1, not {found}, unless you state their `value_range=`")
             return pixels
         low, high = self._range
+        self._highest = max(self._highest, float(pixels.max()))
         scaled = (pixels.astype(np.float32) - low) / (high - low)
         if np.mean(np.abs(scaled - 0.5) > 0.5 + _FAR_OUTSIDE) > _MOST_FAR_OUTSIDE:
             raise VideoError(f"a frame's values lie in {found}, far outside the stated {low:g}..{high:g}")
@@ -111,7 +114,9 @@ def _by_frame(video: Any, layout: str | None) -> Any:
 
 
 def _is_sequence(value: Any) -> bool:
-    if isinstance(value, str | bytes | dict) or getattr(value, "ndim", None) == 0:
+    if isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", None) == 0:
+        return False
+    if getattr(value, "is_nested", False):  # such a tensor has no shape
         return False
     return hasattr(value, "__len__") and hasattr(value, "__getitem__")
 

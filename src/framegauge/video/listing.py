@@ -72,7 +72,7 @@ def _sorted_out(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
         path = folder / name
         if name.startswith((".", "__MACOSX")):
             # macOS leaves a ._name.mp4 beside each file. Any other may be named after a prompt that starts with a dot.
-            if not is_folder and not name.startswith("._") and path.suffix.lower() in EXTENSIONS:
+            if not name.startswith("._") and (" " in name if is_folder else path.suffix.lower() in EXTENSIONS):
                 others.append(path)
         elif is_folder:
             inner.append(path)

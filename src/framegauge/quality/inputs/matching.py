@@ -1,7 +1,7 @@
 """Pairing a folder's videos with their prompts. A wrong match is worse than none, so doubt is refused."""
 
+import bisect
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,12 +12,12 @@ from framegauge.quality.inputs import names
 from framegauge.quality.inputs.names import SEEDED_CUT, WAN_CUT, Id, Seeded, VideoName
 from framegauge.quality.inputs.prompts import Prompt, Prompts
 
-CUT_SHORT = "taken from a name that may have cut it short"
 _BY_FILE = "the file names that the prompts list"
 _BY_ID = "the id in their names"
 _BY_POSITION = "the number in their names, counting prompts from 0"
 _BY_TEXT = "the start of the prompt in their names"
-_FROM_NAMES = "taking their names for their prompts"
+_AS_A_MAP = "give the prompts as a JSON object from file names to prompts"
+_TELLING_LETTERS = 8
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Matcher:
 
     def __init__(self, prompts: Prompts) -> None:
         self._prompts = prompts
-        self._with_a_video = set(prompts.by_video.values())
+        self._folders: dict[Prompt, set[str]] = {}
+        for path, prompt in prompts.by_video.items():
+            self._folders.setdefault(prompt, set()).add(names.parent(path))
 
     def match_all(self, folder: Path, videos: Sequence[str], needs_one: bool = True) -> Matches:
         found = {name: self.match(name, folder) for name in videos}
@@ -69,7 +71,7 @@ class Matcher:
             raise FramegaugeError(
                 f"No video in {folder} ({listed(videos, 3)}) matches a prompt of {self._prompts.path} (ids "
                 f"{listed(self._prompts.by_id, 3)}). Name each video by its prompt's id, as in 2.mp4, or as "
-                "{prompt}-{seed}.mp4; or give the prompts as a JSON object from file names to prompts."
+                f"{{prompt}}-{{seed}}.mp4; or {_AS_A_MAP}."
             )
         if unmatched := [name for name, match in found.items() if match.prompt is None]:
             warnings.append(f"{counted(len(unmatched), 'video')} without a prompt: {listed(unmatched)}")
@@ -81,7 +83,15 @@ class Matcher:
         """By the first rule that fits."""
         by_id, stem = self._prompts.by_id, names.stem(name)
         if prompt := self._by_file(name, folder):
-            return Match(prompt.id, prompt, _BY_FILE)
+            if self._folders[prompt] & {"", (folder.absolute() / name).parent.name}:
+                return Match(prompt.id, prompt, _BY_FILE)
+            # The row names a file of another folder: one that has moved, or a training set's own clip.
+            if self._prompts.is_numbered and (by_position := by_id.get(names.as_id(stem))):
+                self._only(name, [prompt, by_position], "fit it, by file name and by position", "Give each row an id")
+            is_another = "/" in name and not names.is_in_a_seeds_folder(name)
+            return Match(name) if is_another else Match(prompt.id, prompt, _BY_FILE)
+        if "/" in name and (prompt := self._by_text(names.parent(name))):
+            return Match(prompt.id, prompt, _BY_TEXT)
         numbering = _BY_POSITION if self._prompts.is_numbered else _BY_ID
         for id_ in (names.as_id(stem), names.id_before_lengths(stem)):
             if id_ in by_id:
@@ -90,7 +100,8 @@ class Matcher:
             return Match(prompt.id, prompt, _BY_TEXT)
         # A leading number is weak evidence, too weak for a row that names another file.
         id_ = _id_in(name)
-        if id_ in by_id and (self._prompts.is_numbered or by_id[id_] not in self._with_a_video):
+        if id_ in by_id and (self._prompts.is_numbered or by_id[id_] not in self._folders):
+            self._check_words(name, by_id[id_])
             return Match(id_, by_id[id_], numbering)
         return Match(id_ if isinstance(id_, int) else VideoName.parse(name).id)
 
@@ -120,7 +131,8 @@ class Matcher:
         found: dict[str, list[Prompt]] = {}
         for prompt in self._prompts.by_id.values():
             text = prompt.parts[0]
-            starts = {"seeded": {text, text[:SEEDED_CUT]}, "wan": {re.sub(r"[ /]", "_", text)[:WAN_CUT]}}
+            starts = {"seeded": {text, text[:SEEDED_CUT], text[: SEEDED_CUT - 1]}}  # the line may start with a space
+            starts["wan"] = {re.sub(r"[ /]", "_", text)[:WAN_CUT]}
             for key in {key for form, texts in starts.items() for start in texts for key in _keys(form, start)}:
                 found.setdefault(key, []).append(prompt)
         return found
@@ -132,9 +144,26 @@ class Matcher:
         keys = [_keys(form, start) for form, start in starts if not start.isdecimal()]
         for key in [exact for exact, _ in keys] + [loose for _, loose in keys]:
             if key in self._by_start:
-                cure = "Name the videos by number, or give the prompts as a JSON object from file names to prompts"
+                cure = f"Name the videos by number, or {_AS_A_MAP}"
                 return self._only(name, self._by_start[key], "start as it does", cure)
         return None
+
+    @cached_property
+    def _alphabetical(self) -> list[tuple[str, Prompt]]:
+        spelled = ((_letters(prompt.parts[0]).lower(), prompt) for prompt in self._prompts.by_id.values())
+        return sorted(spelled, key=lambda entry: entry[0])
+
+    def _check_words(self, name: str, by_number: Prompt) -> None:
+        """In 3_A_red_fox.mp4, the words must not be those of another prompt than the number's."""
+        stem, own = names.stem(name), _letters(by_number.parts[0]).lower()
+        readings = [_letters(text).lower() for text in (stem, stem.partition("_")[2])]
+        shared = max(_shared(words, own) for words in readings)
+        for words in readings:
+            place = bisect.bisect(self._alphabetical, words, key=lambda entry: entry[0])
+            for letters, prompt in self._alphabetical[max(place - 1, 0) : place + 1]:
+                if _shared(words, letters) >= max(shared + _TELLING_LETTERS // 2, _TELLING_LETTERS):
+                    cure = f"Give the prompts the ids that the videos have, or {_AS_A_MAP}"
+                    self._only(name, [by_number, prompt], "fit it, by its number and by its words", cure)
 
     def _only(self, name: str, found: list[Prompt], why: str, cure: str) -> Prompt:
         first = found[0]
@@ -151,10 +180,11 @@ class Matcher:
             name: match.id for name, match in found.items() if "/" in name and match.rule in (_BY_ID, _BY_POSITION)
         }
         of_folders = set()
-        for parent in {name.split("/")[-2] for name in nested}:
-            if prompt := self.match(re.sub(r"(?i)^prompt[_-]?", "", parent)).prompt:
+        for parent in set(map(names.parent, nested)):
+            if prompt := self.match(re.sub(r"(?i)^(prompt|sample|video|clip|idx?)[_-]?", "", parent)).prompt:
                 of_folders.add(prompt.id)
-        if len(of_folders) > 1 and len(of_folders) >= len(set(nested.values())):
+        # Only a full set of files in fewer folders shows that the folders are seeds.
+        if of_folders and not len(of_folders) < len(set(nested.values())) == len(self._prompts.by_id):
             raise FramegaugeError(
                 f"{next(iter(nested))} is ambiguous: both its folder and its own name fit a prompt. Call the folders "
                 "seed_0, seed_1 and so on, or give the prompts as a JSON object from such paths to prompts."
@@ -162,14 +192,15 @@ class Matcher:
 
     def _check_numbers(self, folder: Path, found: dict[str, Match]) -> list[str]:
         """Refuse numbers that may count otherwise than the prompts do, and return lesser doubts as warnings."""
-        path, ids = self._prompts.path, {id_ for id_ in self._prompts.by_id if isinstance(id_, int)}
+        path, in_order = self._prompts.path, [id_ for id_ in self._prompts.ids if isinstance(id_, int)]
+        ids, rules = set(in_order), {match.rule for match in found.values()}
         numbered = {
             name: match.id
             for name, match in found.items()
             if isinstance(match.id, int) and match.rule not in (_BY_FILE, _BY_TEXT)
         }
         numbers = set(numbered.values())
-        if not numbers or not ids:
+        if not numbers or not ids or rules - {None} == {_BY_FILE}:
             return []
         low, high = min(ids), max(ids)
         counts = f"The videos in {folder} are numbered {min(numbers)} to {max(numbers)}, and the prompts of {path}"
@@ -192,6 +223,11 @@ class Matcher:
                 f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
                 "a text file with one on each line, which counts from 0, or lower the ids by one."
             )
+        if counts_lines and in_order != sorted(in_order):
+            raise FramegaugeError(
+                f"The videos in {folder} are numbered by their prompts' lines, and the ids of {path} are in another "
+                "order. Give the text file that the generator read."
+            )
         if high + 1 in numbers and shifted_fits(-1):
             raise FramegaugeError(
                 f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
@@ -204,49 +240,6 @@ class Matcher:
         return []
 
 
-def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = False) -> Matches:
-    """What the names alone say: which videos are seeds of one prompt and, if they all hold one, what it is.
-
-    Unless the user `is_sure` that they are prompts, most must be of several words.
-    """
-    keys = _keys_of_seeds(videos, is_sure)
-    if keys is None:
-        return Matches({name: Match(VideoName.parse(name).id) for name in videos})
-    texts = [key for key in keys.values() if not key.isdecimal()]
-    are_prompts = len(texts) == len(keys) and (is_sure or 2 * sum(" " in text for text in texts) > len(texts))
-    if not (are_prompts and take_prompts):
-        return Matches({name: Match(names.as_id(key)) for name, key in keys.items()})
-    cut = [name for name, key in keys.items() if _may_be_cut(name, key)]
-    warnings = [f"{counted(len(cut), 'prompt')} {CUT_SHORT}"] if cut else []
-    return Matches({name: Match(key, Prompt(key, (key,)), _FROM_NAMES) for name, key in keys.items()}, [], warnings)
-
-
-def _keys_of_seeds(videos: Sequence[str], is_sure: bool) -> dict[str, str] | None:
-    """Each name without its seed, if all are of a generator's form. clip-1 to clip-50 are no seeds of "clip"."""
-    keys, seeded = {}, []
-    for name in videos:
-        if starts := names.wan_prompts(name):
-            keys[name] = starts[0].replace("_", " ").strip()
-        elif parsed := Seeded.parse(name):
-            keys[name] = parsed.key
-            seeded.append(parsed)
-        elif is_sure:
-            keys[name] = names.stem(name)
-        else:
-            return None
-    plain = [parsed for parsed in seeded if not parsed.counts_lines]
-    seeds = Counter(parsed.key for parsed in plain)
-    is_one_word = len(seeds) == 1 and " " not in next(iter(seeds))
-    are_seeds = not plain or (any(parsed.seed == 0 for parsed in plain) and not is_one_word)
-    return keys if is_sure or are_seeds else None
-
-
-def _may_be_cut(name: str, key: str) -> bool:
-    if starts := names.wan_prompts(name):
-        return len(starts[0]) >= WAN_CUT
-    return SEEDED_CUT - 1 <= len(key) <= SEEDED_CUT  # a space at its end is lost
-
-
 def _id_in(name: str) -> Id:
     id_ = VideoName.parse(name).id
     seeded = Seeded.parse(name)
@@ -256,8 +249,17 @@ def _id_in(name: str) -> Id:
 def _keys(form: str, start: str) -> tuple[str, str]:
     """Systems differ in the characters that a name may have, so the second key has none but letters and digits."""
     start = names.composed(start)
-    letters = re.sub(r"[\W_]+", "", start) or start
-    return f"{form}={start}", f"{form}~{letters}"
+    return f"{form}={start}", f"{form}~{_letters(start) or start}"
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", names.composed(text))
+
+
+def _shared(first: str, second: str) -> int:
+    """How many characters they start with alike."""
+    pairs = list(zip(first, second, strict=False))
+    return next((index for index, (one, other) in enumerate(pairs) if one != other), len(pairs))
 
 
 def _ends(path: str) -> Iterable[str]:

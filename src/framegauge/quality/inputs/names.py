@@ -92,6 +92,14 @@ def stem(name: str) -> str:
     return composed(path.stem if path.suffix.lower() in _SUFFIXES else path.name)
 
 
+def parent(name: str) -> str:
+    return composed(PurePosixPath(name).parent.name)
+
+
+def is_in_a_seeds_folder(name: str) -> bool:
+    return "seed" in name.rpartition("/")[0].lower()
+
+
 def as_id(text: str) -> Id:
     text = composed(text)
     return int(match[1]) if (match := WHOLE.fullmatch(text)) else text

@@ -14,7 +14,10 @@ from framegauge.quality.inputs.names import Id, as_id, composed, stem
 
 _PROMPT_KEYS = ("prompt", "caption", "prompt_en", "text")
 _VIDEO_KEYS = ("video", "video_name", "video_path", "file_name", "filename", "file", "path")
-_COLUMN_NAMES = ("id", "index", "idx", "video", "prompts", *_PROMPT_KEYS)
+_NUMBER_KEYS = ("prompt_id", "idx", "index", "video_id")
+_COLUMN_NAMES = ("id", "prompt", "prompts", "prompt_en", *_NUMBER_KEYS)
+_COLUMN_NAMES_OR_WORDS = ("video", "caption", "text")
+_OTHER_FORMATS = (".yaml", ".yml", ".toml", ".rtf", ".md", ".html", ".xml", ".py")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Prompt:
 class Prompts:
     path: Path
     by_id: dict[Id, Prompt] = field(default_factory=dict)
+    ids: list[Id] = field(default_factory=list)
+    """In the file's order, with those whose prompt is empty."""
     by_video: dict[str, Prompt] = field(default_factory=dict)
     """By a video's name or path, as the file gives it."""
     warnings: list[str] = field(default_factory=list)
@@ -62,6 +67,8 @@ def read_prompts(path: Path) -> Prompts:
     text = "" if suffix == ".json" and b"\0" in files.read_bytes(path)[:4] else files.read_text(path)
     if "\0" in text:
         raise FramegaugeError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    if suffix in _OTHER_FORMATS or text.startswith("{\\rtf"):
+        raise FramegaugeError(f"{path} is not plain text, CSV or JSON. Save it as plain text, a prompt on each line.")
     if suffix in (".jsonl", ".ndjson") or (suffix != ".csv" and _is_json_lines(text)):
         rows = _from_json_lines(prompts, text)
     elif suffix == ".json" or (suffix != ".csv" and re.match(r'\s*(\{\s*"|\[\s*["{])', text)):
@@ -89,7 +96,7 @@ def _from_csv(prompts: Prompts, text: str, header: csv_rows.Header) -> Iterator[
             text=cells.get("prompt", ""),
             id=as_id(cells["id"]) if cells.get("id") else None,
             video=cells.get("video", ""),
-            part=_part(cells.get("prompt_index")),
+            part=_whole(cells.get("prompt_index")),
             target_frames=csv_rows.frames(cells.get("duration"), place) if cells.get("prompt") else None,
         )
 
@@ -98,11 +105,14 @@ def _from_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
     prompts.is_numbered = True
     lines = [line.replace("\u00a0", " ").strip() for line in text.split("\n")]
     first = next(filter(None, lines), "")
-    if re.split(r"[,;\t|]", first.lower())[0].strip('" ') in _COLUMN_NAMES and " " not in re.sub(r"[,;] ", "", first):
+    cell = re.split(r"[,;\t|]", first.lower())[0].strip('" ')
+    if cell in _COLUMN_NAMES or (cell in _COLUMN_NAMES_OR_WORDS and " " not in re.sub(r"[,;] ", "", first)):
         raise FramegaugeError(
             f"{prompts.path}: its first line, {first[:60]!r}, looks like a header, and would move every prompt by one. "
             "Delete it, or name the columns id and prompt."
         )
+    if first and all(re.match(r"[0-9]+\t", line) for line in lines if line):
+        raise FramegaugeError(f"{prompts.path} is a table with no header. Name its columns id and prompt.")
     return (_Row(f"line {number + 1}", line, id=number) for number, line in enumerate(lines) if line)
 
 
@@ -155,13 +165,20 @@ def _row(prompts: Prompts, where: str, item: Any) -> _Row:
     return _Row(
         where=where,
         text=(text or "").replace("\u00a0", " ").strip(),
-        id=None if fields.get("id") in (None, "") else as_id(str(fields["id"])),
+        id=_id(fields),
         video=next((fields[key] for key in _VIDEO_KEYS if isinstance(fields.get(key), str)), ""),
-        part=_part(fields.get("prompt_index")),
+        part=_whole(fields.get("prompt_index")),
     )
 
 
-def _part(value: object) -> int | None:
+def _id(fields: dict[str, Any]) -> Id | None:
+    """Under another key than "id", a text is rather the name of a training set's own clip."""
+    if fields.get("id") not in (None, ""):
+        return as_id(str(fields["id"]))
+    return next((number for key in _NUMBER_KEYS if (number := _whole(fields.get(key))) is not None), None)
+
+
+def _whole(value: object) -> int | None:
     return number if isinstance(number := as_id(str(value)), int) else None
 
 
@@ -183,6 +200,7 @@ def _gather(prompts: Prompts, rows: list[_Row]) -> None:
             groups.setdefault(row.video if is_told_by_folder else as_id(stem(row.video)), []).append(row)
         else:
             prompts.warnings.append(f"{place}: the row has no id, and is left out.")
+    prompts.ids = list(groups)
     for id_, group in groups.items():
         if prompt := _one_prompt(prompts, id_, group):
             prompts.by_id[id_] = prompt

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from framegauge.errors import VideoError, listed
 from framegauge.files import StrPath
-from framegauge.quality.inputs import matching
+from framegauge.quality.inputs import from_names
 from framegauge.quality.inputs.matching import Match, Matcher, Matches
 from framegauge.quality.inputs.names import Id, VideoName
 from framegauge.quality.inputs.prompts import Prompt, read_prompts
@@ -53,7 +53,7 @@ class PromptSource:
     def match(self, folder: Path, videos: Collection[str], are_needed: bool = True, needs_one: bool = True) -> Matches:
         if self._matcher:
             return self._matcher.match_all(folder, list(videos), needs_one)
-        return matching.without_a_file(list(videos), take_prompts=are_needed or self._is_names, is_sure=self._is_names)
+        return from_names.without_a_file(list(videos), are_needed or self._is_names, is_sure=self._is_names)
 
 
 def survey(name: str, listing: Listing, matches: Matches, fps: float | None, scans: Scans | None = None) -> ModelInputs:
