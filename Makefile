@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench gpu-check
 
 demo: .venv/.installed
 	$(BIN)/framegauge demo --out demo-output
 
 # The tests' networks are tiny, so a process for each core is faster than threads.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -m slow
@@ -22,6 +22,10 @@ lint: .venv/.installed-dev
 # make bench VIDEOS=folder ARGS="--prompts prompts.csv --checkpoints folder"
 bench: .venv/.installed
 	$(BIN)/python benchmarks/stages.py $(VIDEOS) $(ARGS)
+
+# It installs nothing, since a borrowed GPU may have no connection. To try it on a CPU: ARGS=--rehearse
+gpu-check:
+	PYTHONPATH=src$${PYTHONPATH:+:$$PYTHONPATH} $(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu_check.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

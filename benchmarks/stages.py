@@ -18,6 +18,7 @@ from framegauge.engine.asking import AskingMetric
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job
 from framegauge.errors import Failure
+from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
 from framegauge.quality import Checkpoints, suites
 from framegauge.quality.choice import Choice
@@ -36,7 +37,7 @@ def parse():
     parser.add_argument("--suite", choices=suites.SUITES, default="helios")
     parser.add_argument("--checkpoints", type=Path)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--precision", default="float32")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--stages", nargs="+", help="some of the rows, by name")
     parser.add_argument("--child", help=argparse.SUPPRESS)
@@ -95,7 +96,8 @@ def main():
         measure_stage(args)
         return
     frames = sum(VideoFile.open(path).info.frames for path in list(find_videos(args.videos).videos.values()))
-    print(f"{frames} frames, {args.suite} suite, {args.precision}, device {args.device}, {os.cpu_count()} cores\n")
+    runtime = Runtime(args.device, args.precision)
+    print(f"{frames} frames, {args.suite} suite, {runtime.precision}, {hardware.describe(runtime.target)}\n")
     print("| Stage | Seconds | Frames a second | Peak memory, GB | Peak GPU memory, GB |\n|---|---:|---:|---:|---:|")
     for stage in args.stages or [*stages(args.suite), "command"]:
         if stage == "command":

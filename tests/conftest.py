@@ -26,6 +26,11 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def pytest_collection_modifyitems(items):
+    """The parity tests take longest, so they start first, and the others run beside them."""
+    items.sort(key=lambda item: item.get_closest_marker("parity") is None)
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
     """No test may reach a real judge, or inherit the command's log handler."""
@@ -38,10 +43,11 @@ def isolated(monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not (folder / "golden").is_dir():
-        pytest.skip("needs the expected values in ../shared")
-    return folder
+    root = Path(__file__).resolve().parents[1]
+    for folder in (root.parent / "shared", root / "shared"):  # the second is a copy, taken to another machine
+        if (folder / "golden").is_dir():
+            return folder
+    pytest.skip("needs the expected values in ../shared")
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,6 @@ def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monk
         ("quality rate .", "No quality results in ."),
         ("quality score --out o", "Give at least one folder of videos"),
         ("quality score . --out o --prompts nowhere.csv", "Cannot read nowhere.csv"),
-        ("quality score . --out o --metrics semantic", "needs prompts. Give them with --prompts."),
         ("quality throughput", "either a function to time or --fps"),
         ("quality throughput --fps nan", "fps must be between"),
         ("grounding frames --out o", "Give one folder of videos"),

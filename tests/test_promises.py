@@ -17,12 +17,20 @@ from support.commands import load
 
 DATA = Path(__file__).parent / "data"
 RELEASES = sorted((DATA / "releases").glob("*.interface.json"))
+# The defaults that differ from a release's, on purpose. On a CPU they mean what they did; docs/performance.md has both.
+NEW_DEFAULTS = {"precision": ("float32", "auto"), "gpu_memory": (0.5, None)}
+
+
+def with_new_default(name, described, spell):
+    old, new = NEW_DEFAULTS.get(name.lstrip("-").replace("-", "_"), ("", ""))
+    return described.replace(spell(old), spell(new)) if old else described
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_public_names_and_arguments(release):
     today = interface.python_names()
-    for name, released in load(release)["python"].items():
+    for name, arguments in load(release)["python"].items():
+        released = [with_new_default(argument.split()[0], argument, repr) for argument in arguments]
         positional = [argument for argument in released if "KEYWORD_ONLY" not in argument]
         assert today[name][: len(positional)] == positional, name
         assert set(released) <= set(today[name]), name
@@ -32,7 +40,8 @@ def test_public_names_and_arguments(release):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_flags(release):
     released, today = load(release)["flags"], interface.flags()
-    assert {flag: today.get(flag) for flag in released} == released
+    for flag, described in released.items():
+        assert today.get(flag) == with_new_default(flag.split()[-1], described, str), flag
 
 
 def stored_keys(folder):

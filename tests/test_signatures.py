@@ -21,7 +21,7 @@ from support.videos import moving, write
 
 # These choose what runs, or where and how fast. Every other argument must be varied below.
 SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
-JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries"}
+JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests"}
 
 
 def by_whole_request(body):

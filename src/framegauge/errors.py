@@ -9,6 +9,10 @@ from numbers import Integral, Real
 from typing import Any
 
 NAMED_ONE_BY_ONE = 5
+NO_MAIN_GUARD = (
+    "vLLM starts its workers by importing your script again, so put the script's work under "
+    '`if __name__ == "__main__":`.'
+)
 
 
 class FramegaugeError(Exception):
@@ -87,6 +91,13 @@ def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
         else:
             lines += [f"{name}: {cause}" for name in found]
     return lines
+
+
+def proxy_problem(error: Exception) -> str:
+    """For what an HTTP client raises as it starts. Its own words may quote a proxy's password."""
+    if isinstance(error, ImportError):
+        return "ALL_PROXY or HTTPS_PROXY names a SOCKS proxy, which needs a package. Run: pip install socksio"
+    return "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY must start with http:// or socks5://"
 
 
 def missing_extra(extra: str) -> FramegaugeError:

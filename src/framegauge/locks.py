@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import multiprocessing
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from framegauge import files
-from framegauge.errors import FramegaugeError
+from framegauge.errors import NO_MAIN_GUARD, FramegaugeError
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[N
                 else:
                     log.warning("%s is on a disk without locks, so start no second run on it meanwhile.", folder)
             except Timeout as error:
+                if getattr(multiprocessing.current_process(), "_inheriting", False):  # set while it imports __main__
+                    raise FramegaugeError(NO_MAIN_GUARD) from error
                 raise LockedError(
                     f"Another framegauge run is writing to {folder / stem}. Wait for it, or choose another output."
                 ) from error

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from framegauge import FramegaugeError, grounding, quality
-from framegauge.engine.cluster import ATTEMPTS, Cluster
+from framegauge.engine.cluster import ATTEMPTS, BrokenWorkerError, Cluster
 from framegauge.errors import Failure
 
 from support import videos
@@ -65,6 +65,21 @@ class TestOnTwoNodes:
         found = {result for _, result in Cluster(nodes.address).map(Work(), range(40), 40)}
         assert found == {("0", 1), ("1", 1)}
         assert Cluster(nodes.address, "cpu")._shares(ray) == [{"num_cpus": 1, "num_gpus": 0}] * 2
+
+    def test_a_worker_whose_engine_died_is_replaced_and_takes_no_more_tasks(self, nodes, tmp_path):
+        class Work:
+            def load(self):
+                self.is_dead = False
+
+            def __call__(self, task):
+                if task == 3 and not (tmp_path / "died").exists():
+                    (tmp_path / "died").touch()
+                    self.is_dead = True
+                if self.is_dead:
+                    raise BrokenWorkerError("the engine is dead")
+                return [task]
+
+        assert dict(Cluster(nodes.address, "cpu").map(Work(), range(16), 16)) == {task: [task] for task in range(16)}
 
     def test_a_task_that_kills_its_worker_is_tried_a_bounded_number_of_times(self, nodes, tmp_path):
         class Work:

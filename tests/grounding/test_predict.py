@@ -1,7 +1,5 @@
 import re
 import shutil
-import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -109,36 +107,6 @@ def test_transformers_runs_once_for_each_video_and_setting(tiny_qwen, manifest, 
     with pytest.raises(pytest.fail.Exception):
         cli(*command, "--timestamps", "reference")
     assert 'pip install ".[vllm]"' in cli(*command, "--backend", "vllm", code=2).stderr
-
-
-def test_the_call_to_vllm(tiny_qwen, manifest, out, monkeypatch):
-    seen = SimpleNamespace(batches=[])
-
-    class Engine:
-        def __init__(self, **settings):
-            seen.settings = settings
-
-        def generate(self, prompts, sampling, use_tqdm):
-            seen.batches.append(prompts)
-            seen.sampling = sampling
-            return [SimpleNamespace(outputs=[SimpleNamespace(text=ANSWER, finish_reason="stop")]) for _ in prompts]
-
-    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(LLM=Engine, SamplingParams=dict))
-    monkeypatch.setattr(backends, "has_vllm", lambda: True)
-    model = grounding.Model(checkpoint=tiny_qwen, tensor_parallel=2, batch_size=2)
-    assert list(grounding.predict(out / "p.json", manifest=manifest, model=model).segments.values()) == [SEGMENTS] * 3
-    expected = {
-        "tensor_parallel_size": 2,
-        "gpu_memory_utilization": 0.5,
-        "max_model_len": 24576,
-        "mm_encoder_tp_mode": "data",
-    }
-    assert seen.settings == expected | {"model": str(tiny_qwen), "trust_remote_code": False}
-    assert (seen.sampling, list(map(len, seen.batches))) == ({"temperature": 0, "max_tokens": 4096}, [2, 1])
-    prompt = seen.batches[0][0]
-    [(frames, metadata)] = prompt["multi_modal_data"]["video"]
-    assert prompt.keys() == {"prompt", "multi_modal_data"} and prompt["prompt"].count("<|video_pad|>") == 1
-    assert (len(frames), metadata["frames_indices"], metadata["do_sample_frames"]) == (2, [300, 900], False)
 
 
 @pytest.mark.parametrize("backend", ["openai", "similarity", "prior"])

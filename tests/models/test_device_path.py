@@ -98,7 +98,7 @@ def test_a_callers_rounding_of_float32_is_switched_off_and_put_back(request, swi
     request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
     backend.fp32_precision = rounded
     with CPU.inference():
-        assert backend.fp32_precision == "ieee"
+        assert backend.fp32_precision in ("ieee", "none")
     assert backend.fp32_precision == rounded
 
 

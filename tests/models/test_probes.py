@@ -33,10 +33,10 @@ def test_transformers(shared, seeded, frames, size):
     viclip = ViClip(folder / VICLIP.relative_path, folder / VOCABULARY.relative_path, CPU)
     with CPU.inference():
         assert_close(
-            AestheticPredictor(folder / CLIP.relative_path, folder / HEAD.relative_path, CPU).embed(frames),
+            AestheticPredictor(folder / CLIP.relative_path, folder / HEAD.relative_path, CPU).embed(frames, CPU),
             expected["clip_embeddings"],
         )
-        assert_close(viclip.embed(frames)[0], expected["viclip_video_embedding"])
+        assert_close(viclip.embed(frames, CPU)[0], expected["viclip_video_embedding"])
     texts = prompts[2].text, prompts[239].text, "A cat."
     assert_close([viclip.embed_text(text) for text in texts], expected["viclip_text_embeddings"])
 

@@ -2,6 +2,8 @@
 
 import csv
 import json
+from collections import UserDict
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -54,6 +56,11 @@ def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, opt
         (lambda s: s.score_batch("a.mp4"), "A batch is"),
         (lambda s: s.score_batch(VIDEOS, PROMPTS[:1]), "one for each of the 2 videos"),
         (lambda s: s.score_batch(VIDEOS, "ab"), "one for each of the 2 videos"),
+        (lambda s: s.score_batch(VIDEOS, set(PROMPTS)), "must be a list"),
+        (lambda s: s.score_batch(VIDEOS, np.array("a")), "must be a list"),
+        (lambda s: s.score_batch(UNIT, value_range=(0, 255)), "hardly the stated 0..255"),
+        (lambda s: s.score(UserDict(a=1)), "expected a path"),
+        (lambda s: s.score("a" * 5000), "too long"),
         (lambda s: s.score_batch(VIDEOS, [1, 2]), "must be a text"),
         (lambda s: s.score(VIDEOS, PROMPTS), "which `score_batch` takes"),
         (lambda s: s.score(None), "expected a path"),
@@ -70,6 +77,10 @@ def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, opt
 def test_every_mistake_is_a_framegauge_error(scorer, call, message):
     with pytest.raises(FramegaugeError, match=message):
         call(scorer)
+
+
+def test_a_rate_may_be_a_fraction(scorer):
+    assert scorer.score(VIDEOS[0], fps=Fraction(30000, 1001)) == scorer.score(VIDEOS[0], fps=30000 / 1001)
 
 
 def test_rows_are_plain_and_the_command_writes_them(model, prompts, out):

@@ -39,7 +39,13 @@ def assert_holds(found, expected, values=True):
 @pytest.mark.parametrize("size", ["tiny", pytest.param("full", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("device", "precision", "tolerance"),
-    [("cpu", "float32", 1e-4), ("cuda", "float32", 1e-4), ("cuda", "float16", 1e-3)],
+    [
+        ("cpu", "float32", 1e-4),
+        ("cuda", "float32", 1e-4),
+        ("cuda", "reference", 1e-3),
+        ("cuda", "float16", 1e-3),
+        ("cuda", "bfloat16", 2e-3),
+    ],
 )
 def test_seeded_scores(shared, seeded, tmp_path, size, device, precision, tolerance):
     if device == "cuda" and not torch.cuda.is_available():

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -12,14 +13,21 @@ def by_content(body):
     return str(1 + hashlib.sha256(json.dumps(body["messages"]).encode()).digest()[0] % 5)
 
 
+def completion(content, finish_reason="stop", **more):
+    return {"choices": [{"finish_reason": finish_reason, "message": {"content": content}}], **more}
+
+
 class ChatServer(ThreadingHTTPServer):
-    """`answer` takes a request's body, and returns the content, or a status with an error object."""
+    """`answer` takes a request's body, and returns the content, a status with an error object, or a whole body.
+
+    A body that is an iterator is sent a piece at a time.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer, self.model = by_content, None
-        self.requests, self.keys = [], set()
+        self.requests, self.keys, self.paths = [], set(), set()
         self.busy = self.most_at_once = 0
         self.lock = threading.Lock()
 
@@ -51,13 +59,19 @@ class _Handler(BaseHTTPRequestHandler):
             return  # the client was killed while sending
         with server.lock:
             server.requests.append(body)
-            server.keys.add(self.headers["Authorization"])
+            server.keys.add(self.headers["api-key"] or self.headers["Authorization"])
+            server.paths.add(self.path)
             server.busy += 1
             server.most_at_once = max(server.most_at_once, server.busy)
         answer = server.answer(body)
         with server.lock:
             server.busy -= 1
-        if isinstance(answer, tuple):
+        if isinstance(answer, Iterator):
+            self._trickle(answer)
+            return
+        if isinstance(answer, dict):
+            status, data = 200, answer
+        elif isinstance(answer, tuple):
             status, data = answer[0], {"error": answer[1]}
         else:
             choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": answer}}
@@ -73,6 +87,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("retry-after-ms", "10")
             self.end_headers()
             self.wfile.write(payload)
+
+    def _trickle(self, pieces):
+        with contextlib.suppress(ConnectionError):
+            self.send_response(200)
+            self.end_headers()
+            for piece in pieces:
+                self.wfile.write(piece)
 
     def log_message(self, *_):
         pass

@@ -51,7 +51,7 @@ Url = Annotated[
 Send = Annotated[str, Option(help="images, which any server takes, or video, which vLLM's does.", metavar="NAME")]
 Concurrency = Annotated[int, Option(help="Requests to the server at once.")]
 TensorParallel = Annotated[int, Option(help="GPUs for one vLLM model.")]
-GpuMemory = Annotated[float, Option(help="The share of each GPU's memory for vLLM.")]
+GpuMemory = Annotated[float | None, Option(help="The share of each GPU's memory for vLLM. Default: what is free.")]
 Thresholds = Annotated[list[str] | None, Option(help="tIoU thresholds. Default: 0.1 0.3 0.5.", metavar="T...")]
 
 
@@ -68,7 +68,7 @@ def frames(
     max_frames: MaxFrames = Sampling.max_frames,
     encoder: EncoderName = None,
     device: options.Device = "auto",
-    precision: options.Precision = "float32",
+    precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
     video_fps: VideoFps = None,
     shard: options.Shard = None,
@@ -119,7 +119,7 @@ def predict(
     gpu_memory: GpuMemory = Model.gpu_memory,
     encoder: EncoderName = None,
     device: options.Device = "auto",
-    precision: options.Precision = "float32",
+    precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
     video_fps: VideoFps = None,
     shard: options.Shard = None,
@@ -207,7 +207,7 @@ def run(
     gpu_memory: GpuMemory = Model.gpu_memory,
     thresholds: Thresholds = None,
     device: options.Device = "auto",
-    precision: options.Precision = "float32",
+    precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
     video_fps: VideoFps = None,
     shard: options.Shard = None,

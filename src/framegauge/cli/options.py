@@ -6,7 +6,9 @@ from typing import Annotated
 from typer import Option
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
-Precision = Annotated[str, Option(help="float32, or float16 for the networks' matrix work.", metavar="NAME")]
+Precision = Annotated[
+    str, Option(help="auto (on a GPU the references' own, else float32), float32, bfloat16 or float16.", metavar="NAME")
+]
 BatchSize = Annotated[int | None, Option(help="Frames or requests in a batch. The default suits the device.")]
 Ray = Annotated[
     str | None,

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from typer import Argument, Option
 from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, finish_shard, group
+from framegauge.engine.estimate import Estimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
 from framegauge.quality import rating, suites
@@ -21,6 +23,7 @@ from framegauge.quality.metric import DEFAULT_ENCODER
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run
 from framegauge.report import page, quality_tables, write_report
+from framegauge.report.table import Number, Table
 
 app = group("Score generated videos (HeliosBench, or the lite suite).")
 
@@ -56,6 +59,12 @@ def score(
     concurrency: Annotated[
         int, Option("--concurrency", "--num_workers", help="Requests to the judge at once.")
     ] = quality.Judge.concurrency,
+    max_requests: Annotated[
+        int | None, Option(help="Stop asking the judge after this many requests. A rerun goes on.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the videos, frames, requests and tokens still to do, and do none.")
+    ] = False,
     timeout: options.Timeout = quality.Judge.timeout,
     retries: options.Retries = quality.Judge.retries,
     encoder: Annotated[
@@ -65,7 +74,7 @@ def score(
     width: Annotated[int, Option(help="The working width.")] = 640,
     height: Annotated[int, Option(help="The working height.")] = 384,
     device: options.Device = "auto",
-    precision: options.Precision = "float32",
+    precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
     shard: options.Shard = None,
     ray: options.Ray = None,
@@ -90,6 +99,7 @@ def score(
         concurrency=concurrency,
         timeout=timeout,
         retries=retries,
+        max_requests=max_requests,
     )
     with redirect_stdout(sys.stderr):  # whatever a user's metric prints is not our result
         scorer = quality.Scorer(
@@ -109,10 +119,15 @@ def score(
         )
         given = _folders(folders or [], video_dir or [], out)
         run = folder_run(scorer, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True)
-        if shard is None:
+        if dry_run:
+            estimates = run.dry(shard)
+        elif shard is None:
             models, stored = run.whole()
         else:
             failed = run.one_shard(shard)
+    if dry_run:
+        console.show([_still_to_do(estimates)])
+        return
     if shard is not None:
         finish_shard(shard, failed)
     # Every file is written before anything is printed, since the output may be a closed pipe.
@@ -121,6 +136,19 @@ def score(
     console.show(quality_tables.overview(contents.models))
     console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
+
+
+def _still_to_do(estimates: dict[str, Estimate]) -> Table:
+    table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
+    rows = {name: astuple(found) for name, found in estimates.items()}
+    totals = tuple(map(sum, zip(*rows.values(), strict=True)))
+    for name, counts in [*rows.items(), ("all models", totals)] if len(rows) > 1 else rows.items():
+        table.rows.append([name, *(Number(count, digits=0) for count in counts)])
+    if any(found.requests for found in estimates.values()):
+        table.notes.append(
+            "Tokens are those that go in, as OpenAI counts them. A reply is a few, or far more if it reasons."
+        )
+    return table
 
 
 def _metric_names(text: str) -> list[str]:

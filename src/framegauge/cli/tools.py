@@ -151,3 +151,35 @@ def weights(
             console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
         console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
         raise typer.Exit(SOME_FAILED)
+
+
+def selftest(
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    checkpoints: options.Checkpoints = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check every network on this device and precision against float32 on the CPU. Downloads nothing."""
+    from framegauge.selftest import selftest as run_selftest
+
+    result = run_selftest(device, precision, checkpoints)
+    is_ok = all(row.is_ok for row in result.rows)
+    if as_json:
+        rows = [asdict(row) | {"ok": row.is_ok} for row in result.rows]
+        print(json.dumps(asdict(result) | {"rows": rows, "ok": is_ok}, indent=2))
+    else:
+        console.say(f"Device: {result.device}. Precision: {result.precision}.")
+        console.say(", ".join(f"{name} {version or 'none'}" for name, version in result.versions.items()) + "\n")
+        columns = ["metric", "shape", "weights", "error", "allowed", "frames a second", "peak GB", "verdict"]
+        table = Table("Beside float32 on the CPU", columns)
+        for row in result.rows:
+            errors = ["n/a" if error is None else f"{error:.1e}" for error in (row.error, row.tolerance)]
+            costs = Number(row.frames_a_second, digits=1), Number(row.peak_bytes and row.peak_bytes / 1e9, digits=2)
+            table.rows.append([row.metric, row.shape, row.weights, *errors, *costs, "ok" if row.is_ok else "OFF"])
+        console.show([table])
+    for failure in dict.fromkeys(row.failure for row in result.rows if row.failure):
+        console.warn(f"Failed: {failure}")
+    if not is_ok:
+        cure = "--device cpu" if result.precision == "float32" else "--precision float32"
+        console.warn(f"Some scores would be wrong with these settings. Use {cure}.")
+        raise typer.Exit(SOME_FAILED)

@@ -1,29 +1,27 @@
-"""Asking a chat model: replies are stored before anything parses them, and a stored one is not asked for again."""
+"""Asking a chat model, on a server or in this process, for both jobs."""
 
-import queue
-import threading
+import logging
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, Self
+from typing import Any
 
-from framegauge.engine.cluster import Cluster
+from framegauge.engine.cluster import BrokenWorkerError, Cluster
 from framegauge.engine.metric import Metric
+from framegauge.engine.pool import Answer, ChatPool, stored_reply
 from framegauge.engine.store import Store
-from framegauge.errors import Failure, FramegaugeError, StorageError
-from framegauge.models.chat.local import LocalChat
-from framegauge.models.chat.messages import ChatModel, ChatRefusedError, Reply, Request
+from framegauge.errors import Failure, StorageError, describe
+from framegauge.models.chat.local import LocalChat, VllmChat
+from framegauge.models.chat.messages import ChatModel, Reply, Request
+from framegauge.video.scan import VideoInfo
 
-Answer = Reply | Failure
+log = logging.getLogger(__name__)
+
 Question = tuple[str, Request]
 """A request, with the name that its answer comes back under."""
-
-_PENDING_BYTES = 64 * 2**20
-_ATTEMPTS = 3
-_FAILURES_IN_A_ROW = 16
 
 
 class AskingMetric(Metric):
@@ -31,88 +29,18 @@ class AskingMetric(Metric):
 
     chat: ChatModel
     concurrency: int
+    max_requests: int | None = None
 
     @abstractmethod
     def is_usable(self, reply: Reply) -> bool: ...
 
+    @abstractmethod
+    def estimated_tokens(self, video: VideoInfo, frames: int) -> int:
+        """Those that go in, for a request with this many of the video's frames."""
+
     def __getstate__(self) -> dict[str, Any]:
         # Only the driver asks, which keeps the key off the workers and the concurrency limit whole.
         return {name: value for name, value in super().__getstate__().items() if name != "chat"}
-
-
-class ChatPool:
-    """Sends requests to a remote model from threads. `submit` waits only when too many bytes are pending."""
-
-    def __init__(
-        self, model: ChatModel, store: Store, concurrency: int, is_usable: Callable[[Reply], bool] = lambda reply: True
-    ) -> None:
-        model.load()
-        self._model, self._store, self._is_usable, self._concurrency = model, store, is_usable, concurrency
-        self._queue: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
-        self._futures: dict[str, Future[Answer]] = {}
-        self._changed = threading.Condition()
-        self._pending_bytes = self._failures = 0
-        self._stopped: FramegaugeError | None = None
-        for _ in range(concurrency):
-            # Daemons, so that Ctrl-C need not wait for a slow server.
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stopped = FramegaugeError("the run was stopped")
-        for _thread in range(self._concurrency):
-            self._queue.put(None)
-
-    def submit(self, request: Request) -> Future[Answer]:
-        """The future raises only if a reply cannot be stored."""
-        key = request.key(self._model)
-        if key not in self._futures:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending_bytes < _PENDING_BYTES)
-                self._pending_bytes += request.nbytes
-            self._futures[key] = Future()
-            self._queue.put((key, request))
-        return self._futures[key]
-
-    def _work(self) -> None:
-        for key, request in iter(self._queue.get, None):
-            try:
-                self._futures[key].set_result(self._answer(key, request))
-            except StorageError as error:
-                self._futures[key].set_exception(error)
-            except Exception as error:
-                self._futures[key].set_result(Failure.of(error))
-            with self._changed:
-                self._pending_bytes -= request.nbytes
-                self._changed.notify_all()
-
-    def _answer(self, key: str, request: Request) -> Reply:
-        for reply in self._store.replies(key):
-            if self._is_usable(reply):
-                return reply
-        for _ in range(_ATTEMPTS):
-            if self._is_usable(reply := self._ask(key, request)):
-                return reply
-        raise FramegaugeError(f"no usable reply in {_ATTEMPTS} tries; the last was {reply.text[:80]!r}")
-
-    def _ask(self, key: str, request: Request) -> Reply:
-        if self._stopped:
-            raise type(self._stopped)(str(self._stopped))
-        try:
-            [reply] = self._model.ask([request])
-            self._store.add_reply(key, reply)
-        except (ChatRefusedError, StorageError) as error:
-            self._stopped = error
-            raise
-        except FramegaugeError as error:
-            self._failures += 1
-            if self._failures >= _FAILURES_IN_A_ROW + self._concurrency:
-                self._stopped = FramegaugeError(f"{error}; asking stopped after many failures in a row")
-            raise
-        self._failures = 0
-        return self._store.replies(key)[-1]
 
 
 def ask_server(
@@ -137,52 +65,76 @@ def ask_local(
 
     def unanswered() -> Iterator[Question]:
         for name, request in questions:
-            if replies := store.replies(request.key(chat)):
-                known.append((name, replies[0]))
+            if reply := stored_reply(store, request.key(chat)):
+                known.append((name, reply))
             else:
                 yield name, request
 
     remaining = unanswered()
-    batches = iter(lambda: list(islice(remaining, chat.batch_size)), [])
-    if first := next(batches, None):
-        work = _ChatWork(chat, verify=cluster is not None)
-        tasks = chain([first], batches)
-        with closing(cluster.map(work, tasks, count) if cluster else _in_this_process(work, tasks)) as results:
-            for batch, answers in results:
-                while known:
-                    yield known.pop()
-                for number, (name, request) in enumerate(batch):
-                    answer = answers if isinstance(answers, Failure) else answers[number]
-                    if isinstance(answer, Reply):
-                        store.add_reply(request.key(chat), answer)
-                    yield name, answer
+    if first := next(remaining, None):
+        todo = chain([first], remaining)
+        for (name, request), answer in _on_cluster(chat, todo, cluster, count) if cluster else _here(chat, todo):
+            if isinstance(answer, Reply) and answer.is_an_error:
+                answer = Failure(f"the model gave up on it (finish_reason {answer.finish_reason})")
+            if isinstance(answer, Reply):
+                store.add_reply(request.key(chat), answer)
+            yield name, answer
+            while known:
+                yield known.pop()
     yield from known
+
+
+def _batches(chat: LocalChat, questions: Iterator[Question]) -> Iterator[list[Question]]:
+    return iter(lambda: list(islice(questions, chat.batch_size)), [])
+
+
+def _here(chat: LocalChat, questions: Iterator[Question]) -> Iterator[tuple[Question, Answer]]:
+    chat.load()
+    if isinstance(chat, VllmChat):
+        under_way: dict[str, Request] = {}
+        try:
+            for name, reply in chat.stream(questions, under_way):
+                yield (name, under_way.pop(name)), reply
+        except StorageError:
+            raise
+        except Exception as error:
+            log.warning("vLLM failed (%s), so the rest is asked in batches, which find a bad request.", describe(error))
+        questions = chain(under_way.items(), questions)
+    for batch in _batches(chat, questions):
+        yield from zip(batch, _answers(chat, batch), strict=True)
+
+
+def _on_cluster(
+    chat: LocalChat, questions: Iterator[Question], cluster: Cluster, count: int
+) -> Iterator[tuple[Question, Answer]]:
+    with closing(cluster.map(_ChatWork(chat), _batches(chat, questions), count)) as results:
+        for batch, answers in results:
+            yield from zip(batch, [answers] * len(batch) if isinstance(answers, Failure) else answers, strict=True)
+
+
+def _answers(chat: LocalChat, batch: list[Question]) -> list[Answer]:
+    try:
+        return list(chat.ask([request for _, request in batch]))
+    except Exception as error:
+        if len(batch) == 1:
+            return [Failure.of(error)]
+    # Halving isolates a bad request, and fits a batch that ran out of memory.
+    middle = len(batch) // 2
+    return _answers(chat, batch[:middle]) + _answers(chat, batch[middle:])
 
 
 @dataclass(frozen=True)
 class _ChatWork:
     chat: LocalChat
-    verify: bool
 
     def load(self) -> None:
-        if self.verify:
-            self.chat.weights.require_same_here()
+        self.chat.weights.require_same_here()
         self.chat.load()
 
     def __call__(self, batch: list[Question]) -> list[Answer]:
-        try:
-            return list(self.chat.ask([request for _, request in batch]))
-        except Exception as error:
-            if len(batch) == 1:
-                return [Failure.of(error)]
-        # Halving isolates a bad request, and fits a batch that ran out of memory.
-        middle = len(batch) // 2
-        return self(batch[:middle]) + self(batch[middle:])
-
-
-def _in_this_process(
-    work: _ChatWork, batches: Iterable[list[Question]]
-) -> Generator[tuple[list[Question], Any], None, None]:
-    work.load()
-    for batch in batches:
-        yield batch, work(batch)
+        answers = _answers(self.chat, batch)
+        causes = [answer.cause for answer in answers if isinstance(answer, Failure)]
+        # A dead engine fails at once, and so would take every batch from the living ones.
+        if any("EngineDead" in cause for cause in causes) or len(causes) == len(batch) > 1:
+            raise BrokenWorkerError(causes[0])
+        return answers

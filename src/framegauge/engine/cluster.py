@@ -27,6 +27,10 @@ ATTEMPTS = 3
 _START_SECONDS = 1800
 
 
+class BrokenWorkerError(Exception):
+    """Raised by work that can do no more, so that its worker is replaced and its task tried again."""
+
+
 class Work(Protocol):
     """Settings and paths that are sent to each worker, which loads its models once."""
 
@@ -143,6 +147,8 @@ class _Actor:
     def run(self, task: Any) -> Any:
         try:
             result = self._work(task)
+        except BrokenWorkerError:
+            raise
         except Exception as error:
             result = Failure.of(error)
         # After a fault, CUDA fails every later call. Raising here has the worker replaced and its task retried.
@@ -208,14 +214,16 @@ class _Scheduler:
         try:
             result = self._ray.get(finished)
         except self._ray.exceptions.RayError as error:
-            log.warning("A Ray worker was lost (%s).", type(error).__name__)
+            cause = getattr(error, "cause", None)
+            why = f" ({cause})" if isinstance(cause, BrokenWorkerError) else ""
+            log.warning("A Ray worker was lost%s.", why or f" ({type(error).__name__})")
             self._ray.kill(worker.actor)
             self._deadline = time.monotonic() + _START_SECONDS
             failed_starts = 0 if worker.attempt else worker.failed_starts + 1
             if failed_starts < ATTEMPTS:
                 self._start(worker.share, failed_starts)
             if worker.attempt == ATTEMPTS:
-                yield worker.task, Failure(f"its Ray worker was lost {ATTEMPTS} times")
+                yield worker.task, Failure(f"its Ray worker was lost {ATTEMPTS} times{why}")
             elif worker.attempt:
                 self._queue.appendleft((worker.task, worker.attempt + 1))
             return

@@ -1,5 +1,7 @@
 """The part that metrics on a dual encoder share, in both jobs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Metric
@@ -18,15 +20,23 @@ class EmbeddingMetric(Metric):
     trust_remote_code: bool
     network: "DualEncoder"
 
+    def fitting(self, views: Sequence[Any]) -> int:
+        return self.network.fitting(views[0])
+
     def load(self) -> "DualEncoder":
         from framegauge.models.networks.dual_encoder import DualEncoder
 
         [encoder] = self.weights
-        return DualEncoder(encoder, self.runtime.device, self.trust_remote_code)
+        return DualEncoder(encoder, replace(self.runtime.device, precision=self._precision), self.trust_remote_code)
+
+    @property
+    def _precision(self) -> str:
+        """In bfloat16, real SigLIP's scores move by three times what is allowed."""
+        return "float32" if self.runtime.precision == "bfloat16" else self.runtime.precision
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"precision": self.runtime.precision}
+        return {"precision": self._precision}
 
     @property
     def view(self) -> View:

@@ -13,9 +13,9 @@ log = logging.getLogger(__name__)
 
 
 class Lane:
-    def __init__(self, metric: Metric, plan: Plan, batch_sizes: dict[str, int]) -> None:
-        """`batch_sizes` outlives the video, so that a batch once found too large is not tried again."""
-        self._metric, self._plan, self._batch_sizes = metric, plan, batch_sizes
+    def __init__(self, metric: Metric, plan: Plan) -> None:
+        self._metric, self._plan = metric, plan
+        self._batch_size = self._view_bytes = 0
         self._order = sorted(set(plan), key=lambda indices: (max(indices), indices))
         self._waiting = deque(self._order)
         self._uses = Counter(index for indices in self._order for index in indices)
@@ -34,7 +34,9 @@ class Lane:
             self._held[index] = view
             while self._waiting and max(self._waiting[0]) <= index:
                 self._gather(self._waiting.popleft())
-            while len(self._ready) >= self._batch_sizes[self._metric.name] or (self._ready and not self._waiting):
+            if self._ready and not self._batch_size:
+                self._size_batches(self._ready[0])
+            while self._ready and (len(self._ready) >= self._batch_size or not self._waiting):
                 self._measure()
         except METRIC_ERRORS as error:
             self._fail(Failure.of(error))
@@ -68,6 +70,12 @@ class Lane:
             cure = '; check its weights, or use `precision="float32"`' if self._metric.weights else ""
             raise FramegaugeError(f"it gave NaN or infinity{cure}")
 
+    def _size_batches(self, views: tuple[Any, ...]) -> None:
+        """Once a video, since its frames' size and the free memory are known only now."""
+        self._view_bytes = getattr(views[0], "nbytes", 0)
+        bounds = self._metric.batch_size, self._metric.fitting(views), self._metric.halvings.get(self._view_bytes)
+        self._batch_size = max(1, min(bound for bound in bounds if bound is not None))
+
     def _gather(self, indices: tuple[int, ...]) -> None:
         self._ready.append(tuple(self._held[index] for index in indices))
         for index in indices:
@@ -76,15 +84,14 @@ class Lane:
                 del self._held[index]
 
     def _measure(self) -> None:
-        name = self._metric.name
-        batch = self._ready[: self._batch_sizes[name]]
+        batch = self._ready[: self._batch_size]
         try:
             values = self._metric.measure(batch)
         except MemoryError:
             if len(batch) == 1:
                 raise
-            self._batch_sizes[name] = len(batch) // 2
-            log.warning("Out of memory in %s: going on with batches of %d.", name, len(batch) // 2)
+            self._batch_size = self._metric.halvings[self._view_bytes] = len(batch) // 2
+            log.warning("Out of memory in %s: going on with batches of %d.", self._metric.name, self._batch_size)
             return
         del self._ready[: len(batch)]
         for column, part in values.items():

@@ -12,7 +12,7 @@ from framegauge.engine.feed import Feed
 from framegauge.engine.lane import Lane
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
-from framegauge.models.runtime import cores
+from framegauge.models.hardware import cores
 
 _BUFFER_BYTES_PER_CORE = 16 * 2**20
 _MOST_CORES = 16
@@ -21,14 +21,12 @@ _MOST_CORES = 16
 class Measurer:
     def __init__(self, metrics: Mapping[str, Metric]) -> None:
         self._metrics = metrics
-        self._batch_sizes: dict[str, int] = {}
         self._unloadable: dict[str, Failure] = {}
 
     def load(self) -> None:
         for name, metric in self._metrics.items():
             try:
                 _ = metric.network
-                self._batch_sizes[name] = max(1, metric.batch_size)
             except FramegaugeError:
                 raise  # weights or a device that the user must put right
             except METRIC_ERRORS as error:
@@ -59,11 +57,7 @@ class Measurer:
     def _consume(self, feed: Feed, planned: int, advance: Callable[[int], None], last_try: bool = False) -> Outcomes:
         job = feed.job
         failures = feed.failures | {name: self._unloadable[name] for name in job.metrics if name in self._unloadable}
-        lanes = {
-            name: Lane(self._metrics[name], plan, self._batch_sizes)
-            for name, plan in feed.plans.items()
-            if name not in failures
-        }
+        lanes = {name: Lane(self._metrics[name], plan) for name, plan in feed.plans.items() if name not in failures}
         seen = 0
         try:
             for index, views in enumerate(feed):

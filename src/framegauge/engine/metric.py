@@ -75,6 +75,15 @@ class Metric(Lazy, ABC):
     def batch_size(self) -> int:
         return 1
 
+    def fitting(self, views: Sequence[Any]) -> int | None:
+        """How many tuples like this one the device's memory holds, if that is known."""
+        return None
+
+    @cached_property
+    def halvings(self) -> dict[int, int]:
+        """By the size of its views, the batch that worked after one ran out of memory. It outlives a run."""
+        return {}
+
     def load(self) -> Any:
         """Make `network`. It is called before the first video, so that a bad checkpoint stops the run at once."""
         return None

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from framegauge.engine.asking import Answer, AskingMetric, ChatPool
+from framegauge.engine.asking import AskingMetric
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.engine.pool import Answer, ChatPool
 from framegauge.engine.progress import progress
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, StorageError
@@ -50,7 +51,7 @@ def run(
     show_progress: bool = False,
 ) -> Measured:
     by_name = {metric.name: metric for metric in metrics}
-    todo = _missing(jobs, by_name, store)
+    todo = missing(jobs, by_name, store, set())
     if not todo:
         return Measured(store, {})
     needed = {name: by_name[name] for job in todo for name in job.metrics}
@@ -60,7 +61,9 @@ def run(
 
     with ExitStack() as stack:
         pools = {
-            name: stack.enter_context(ChatPool(metric.chat, store, metric.concurrency, metric.is_usable))
+            name: stack.enter_context(
+                ChatPool(metric.chat, store, metric.concurrency, metric.is_usable, metric.max_requests)
+            )
             for name, metric in needed.items()
             if isinstance(metric, AskingMetric)
         }
@@ -78,9 +81,8 @@ def run(
     return Measured(store, writer.failures, writer.stored)
 
 
-def _missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store) -> list[Job]:
-    """The jobs cut down to what is not stored. Copies of one video are measured once."""
-    claimed: set[str] = set()
+def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, claimed: set[str]) -> list[Job]:
+    """The jobs cut down to what is neither stored nor `claimed`, so that copies of one video are measured once."""
     todo = []
     for job in jobs:
         keys = {name: job.key(metrics[name]) for name in job.metrics}
@@ -124,6 +126,8 @@ class _Writer:
                     "reply": np.array([reply.text for reply in replies], str),
                     "model": np.array([reply.model for reply in replies], str),
                 }
+                if any(reply.is_at_own_temperature for reply in replies):
+                    columns["at_own_temperature"] = np.array([reply.is_at_own_temperature for reply in replies])
                 self._put(key, metric, replace(record, columns=columns))
             advance(1)
 

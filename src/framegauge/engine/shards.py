@@ -68,6 +68,24 @@ def open_store(out: Path, shard: Shard | None = None, also: Path | None = None) 
         yield store
 
 
+@contextmanager
+def reading(out: Path) -> Iterator[Store]:
+    """All that `out` and its shards hold, with nothing made or changed."""
+    with ExitStack() as stack:
+        behind = None
+        for folder in (out, *(out / FOLDER).glob("*-of-*/")):
+            if (folder / FILE_NAME).exists():
+                behind = stack.enter_context(Store(folder, behind))
+        yield stack.enter_context(Store(None, behind))
+
+
+def take_in(out: Path) -> None:
+    """For a run that needs no store of its own, and must not leave the shards' folders behind."""
+    if (out / FOLDER).exists():
+        with Store(out) as store:
+            _take_in(store, out / FOLDER)
+
+
 def _take_in(store: Store, shards: Path) -> None:
     for folder in sorted(shards.glob("*-of-*/")):
         try:

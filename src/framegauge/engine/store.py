@@ -4,7 +4,8 @@ import io
 import json
 import sqlite3
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from framegauge.models.chat.messages import Reply
 
 FILE_NAME = "framegauge.sqlite"
 
+_REPLY_COLUMNS = ("text", "finish_reason", "model")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, signature TEXT NOT NULL, arrays BLOB NOT NULL);
@@ -32,9 +34,9 @@ class Store:
 
     def __init__(self, folder: Path | None, behind: "Store | None" = None) -> None:
         """With no folder, the store lives in memory. What is `behind` it is read too, and never written."""
-        self._behind = behind
+        self._chain: list[Store] = [*(behind._chain if behind else ()), self]
         self._path = Path(":memory:") if folder is None else folder / FILE_NAME
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         address = ":memory:" if folder is None else self._path.absolute().as_uri()
         if folder is not None and not locks.supports_locks(folder):
             address += "?nolock=1"
@@ -80,31 +82,73 @@ class Store:
 
     def replies(self, request: str) -> list[Reply]:
         """Every reply to a request, oldest first."""
-        rows = self._select("SELECT text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid", request)
-        return [Reply(*row) for row in rows]
+        found = []
+        statement = "SELECT rowid, text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid"
+        for store in self._chain:
+            for number, *reply in store._execute(statement, request):
+                details = store._from_later_table("reply_details", "SELECT details FROM {} WHERE reply = ?", number)
+                found.append(Reply(*reply, **(json.loads(details[0][0]) if details else {})))
+        return found
+
+    def has_replies(self) -> bool:
+        return any(store._execute("SELECT 1 FROM replies LIMIT 1") for store in self._chain)
+
+    def has_failed(self, request: str) -> bool:
+        """Whether asking it has failed before."""
+        statement = "SELECT 1 FROM {} WHERE request = ?"
+        return any(store._from_later_table("failed_requests", statement, request) for store in self._chain)
+
+    def add_failure(self, request: str) -> None:
+        self._execute("CREATE TABLE IF NOT EXISTS failed_requests (request TEXT PRIMARY KEY)")
+        self._execute("INSERT OR IGNORE INTO failed_requests VALUES (?)", request)
 
     def add_reply(self, request: str, reply: Reply) -> None:
         text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
-        self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
+        details = {key: value for key, value in vars(reply).items() if value and key not in _REPLY_COLUMNS}
+        with self._together():
+            self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
+            if details:
+                [(number,)] = self._execute("SELECT last_insert_rowid()")
+                self._execute("CREATE TABLE IF NOT EXISTS reply_details (reply INTEGER PRIMARY KEY, details TEXT)")
+                self._execute("INSERT OR REPLACE INTO reply_details VALUES (?, ?)", number, json.dumps(details))
 
     def forget(self, key: str) -> None:
         self._execute("DELETE FROM records WHERE key = ?", key)
 
     def take_in(self, other: "Store") -> None:
         """Add all that another store holds. Doing so twice adds nothing more."""
-        self._execute("BEGIN IMMEDIATE")
-        for (key,) in other._execute("SELECT key FROM records"):
-            [row] = other._execute("SELECT key, signature, arrays FROM records WHERE key = ?", key)
-            self._execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", *row)
-        for (request,) in other._execute("SELECT DISTINCT request FROM replies"):
-            known = self.replies(request)
-            for reply in other.replies(request):
-                if reply not in known:
-                    self.add_reply(request, reply)
-        self._execute("COMMIT")
+        with self._together():
+            for (key,) in other._execute("SELECT key FROM records"):
+                [row] = other._execute("SELECT key, signature, arrays FROM records WHERE key = ?", key)
+                self._execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", *row)
+            for (request,) in other._execute("SELECT DISTINCT request FROM replies"):
+                known = self.replies(request)
+                for reply in other.replies(request):
+                    if reply not in known:
+                        self.add_reply(request, reply)
+
+    @contextmanager
+    def _together(self) -> Iterator[None]:
+        """One commit for all that is written inside."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self._execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._execute("COMMIT")
+            finally:
+                with suppress(sqlite3.Error):
+                    self._connection.rollback()
+
+    def _from_later_table(self, table: str, statement: str, value: object) -> list[Any]:
+        """From a table that is made when it is first written to, so that reading never changes a store."""
+        is_there = self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", table)
+        return self._execute(statement.format(table), value) if is_there else []
 
     def _select(self, statement: str, key: str) -> list[Any]:
-        return (self._behind._select(statement, key) if self._behind else []) + self._execute(statement, key)
+        return [row for store in self._chain for row in store._execute(statement, key)]
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with self._lock:

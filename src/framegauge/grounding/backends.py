@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from framegauge.engine import asking
-from framegauge.engine.asking import Answer, Question
+from framegauge.engine.asking import Question
 from framegauge.engine.cluster import Cluster
+from framegauge.engine.pool import Answer
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, missing_extra
@@ -13,6 +15,7 @@ from framegauge.grounding.manifest import Entry
 from framegauge.grounding.request import build_request
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
+from framegauge.models import hardware
 from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
 from framegauge.models.chat.server import OpenAiChat
@@ -20,6 +23,9 @@ from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
 
 log = logging.getLogger(__name__)
+
+# A frame has at most 262,144 pixels, which are 335 tokens in patches of 28, and a time marker.
+_TOKENS_A_FRAME, _TOKENS_OF_TEMPLATE = 350, 512
 
 Chat = OpenAiChat | LocalChat
 
@@ -34,7 +40,7 @@ def backend_name(model: Model) -> str:
 
 def open_chat(model: Model) -> Chat | None:
     """Finds the weights, but loads none. None for the back ends that have no language model."""
-    runtime = Runtime(model.device, batch_size=model.batch_size)
+    runtime = Runtime(model.device, "float32", model.batch_size)
     match backend_name(model):
         case "openai":
             if not chat_server.is_configured(model.url, model.api_key):
@@ -83,6 +89,8 @@ def ask(
     """By video name."""
     if model.timestamps == "reference" and timestamps(model) is None:
         log.warning('`timestamps=` has no effect on frames sent as images. For a vLLM server, add `send="video"`.')
+    if isinstance(chat, LocalChat):
+        log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
     answers: dict[str, Answer] = {}
     with progress_bar("Asking", len(entries), "videos", progress) as advance:
 
@@ -95,6 +103,10 @@ def ask(
                     answers[name] = Failure.of(error)
                     advance(1)
 
+        if isinstance(chat, VllmChat):
+            chat = replace(
+                chat, context=max((_tokens(entry, task) for entry in entries.values()), default=0) + model.max_tokens
+            )
         if isinstance(chat, LocalChat):
             cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None
             arriving = asking.ask_local(chat, questions(), store, cluster, len(entries))
@@ -104,3 +116,9 @@ def ask(
             answers[name] = answer
             advance(1)
     return answers
+
+
+def _tokens(entry: Entry, task: Task) -> int:
+    """At most, in a request. A token of text is at least a byte."""
+    text = task.text(entry.seconds, entry.duration)
+    return _TOKENS_A_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE

@@ -16,6 +16,7 @@ class RawReply:
     finish_reason: str | None = None
     answered_by: str | None = None
     remarks: list[str] = field(default_factory=list)
+    usage: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate, open_videos
-from framegauge.models.runtime import cores
+from framegauge.models.hardware import cores
 from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb, to_jpeg

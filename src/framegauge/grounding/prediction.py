@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import files, locks
-from framegauge.engine.shards import Shard, open_store, working
+from framegauge.engine.shards import Shard, open_store, take_in, working
 from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import backends, baselines, details
@@ -23,6 +23,7 @@ from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import Task, load_task
 from framegauge.grounding.videos import locate, open_videos
+from framegauge.models.chat.messages import OWN_TEMPERATURE
 from framegauge.video.sources import content_hash, open_all
 
 log = logging.getLogger(__name__)
@@ -154,6 +155,8 @@ class Stage:
                 found = self._from_similarity(self._paths(names, entries), entries, task, manifest)
             else:
                 found = self._from_prior(names, clips, entries, task)
+                if self.part is None:
+                    take_in(self.out.parent)
             return self._write(names, found, manifest)
 
     def _write(self, names: list[str], found: Mapping[str, Segments], manifest: Path | None) -> Predictions:
@@ -219,7 +222,11 @@ class Stage:
                 continue
             parsed = parse_reply(answer.text, task, entry.duration, cut_off=answer.finish_reason == "length")
             found[name] = parsed.segments
-            self._replies[name] = RawReply(answer.text, answer.finish_reason, answer.model or None, parsed.remarks)
+            self._replies[name] = RawReply(
+                answer.text, answer.finish_reason, answer.model or None, parsed.remarks, answer.usage
+            )
+            if answer.is_at_own_temperature:
+                self._settings["temperature"] = OWN_TEMPERATURE
         if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply.remarks]:
             cut = sum(self._replies[name].finish_reason == "length" for name in unparsed)
             hint = f" {cut} of them ran into `max_tokens=`." if cut else ""

@@ -42,7 +42,7 @@ class Encoder:
     name: StrPath | None = None
     """A name on Hugging Face, or a folder. The default is the manifest's encoder, or else CLIP ViT-B/32."""
     device: str = "auto"
-    precision: str = "float32"
+    precision: str = "auto"
     batch_size: int | None = None
     trust_remote_code: bool = False
 
@@ -72,7 +72,8 @@ class Model:
     device: str = "auto"
     batch_size: int | None = None
     tensor_parallel: int = 1
-    gpu_memory: float = 0.5
+    gpu_memory: float | None = None
+    """The share of each GPU's memory for vLLM. By default it takes what is free."""
     trust_remote_code: bool = False
 
     def __post_init__(self) -> None:
@@ -82,5 +83,6 @@ class Model:
         require_range("The number of new tokens", self.max_tokens, 1, 131_072)
         require_range("The number of requests at once", self.concurrency, 1, 1024)
         require_range("Tensor parallelism", self.tensor_parallel, 1, 1024)
-        require_range("The share of GPU memory", self.gpu_memory, 0.01, 1)
+        if self.gpu_memory is not None:
+            require_range("The share of GPU memory", self.gpu_memory, 0.01, 1)
         Runtime(self.device, batch_size=self.batch_size)

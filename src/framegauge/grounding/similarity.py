@@ -58,6 +58,7 @@ class Similarity(EmbeddingMetric):
         """Measure the curves that the store lacks. Returns the failures by video name."""
         jobs = {name: self._job(video) for name, video in videos.items()}
         cluster = Cluster(ray, self.runtime.device_name) if ray else None
+        self.runtime.announce(on_ray=cluster is not None)
         measured = runner.run(list(jobs.values()), [self], store, cluster, progress)
         return {name: failure for name, job in jobs.items() if (failure := measured.failure(job, self))}
 

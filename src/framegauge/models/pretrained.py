@@ -7,26 +7,34 @@ from typing import Any
 from transformers.utils import logging
 
 from framegauge.errors import FramegaugeError, describe, listed
+from framegauge.models.device import on_the_host
 from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 
 
 @contextmanager
-def loading(weights: Weights) -> Iterator[None]:
+def quietly() -> Iterator[None]:
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(weights: Weights) -> Iterator[None]:
+    try:
+        with quietly(), on_the_host():
+            yield
     except Exception as error:
         cause = describe(error)
         if "trust_remote_code" in str(error):
             cause = "it needs to run its own Python code. If you trust it, pass `trust_remote_code=True`."
         raise FramegaugeError(f"Cannot load {weights.name}: {cause}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def load_model(auto_class: Any, weights: Weights, dtype: Any, trust_remote_code: bool) -> Any:

@@ -1,7 +1,7 @@
 """Where and how precisely networks run. Importing this does not import torch."""
 
 import importlib.metadata
-import os
+import logging
 import re
 import sys
 from dataclasses import dataclass
@@ -11,11 +11,16 @@ from typing import TYPE_CHECKING, Any
 from packaging.version import Version
 
 from framegauge.errors import FramegaugeError, require_choice, require_count
+from framegauge.models import hardware
 
 if TYPE_CHECKING:
     from framegauge.models.device import Device
 
-PRECISIONS = ("float32", "float16")
+log = logging.getLogger(__name__)
+
+REFERENCE = "reference"
+"""What the references do on a GPU: CLIP in float16, and the rest in float32 with TF32 convolutions."""
+PRECISIONS = ("auto", "float32", "float16", "bfloat16", REFERENCE)
 
 
 class Lazy:
@@ -28,21 +33,44 @@ class Lazy:
 @dataclass(frozen=True)
 class Runtime(Lazy):
     device_name: str = "auto"
-    precision: str = "float32"
+    asked_precision: str = "auto"
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device_name):
             raise FramegaugeError(f"Unknown device {self.device_name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
-        require_choice("precision", self.precision, PRECISIONS)
+        require_choice("precision", self.asked_precision, PRECISIONS)
         if self.batch_size is not None:
             require_count("The batch size", self.batch_size, 1, 4096)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Values are stored under the precision that was decided here, whatever a worker would decide.
+        return super().__getstate__() | {"asked_precision": self.precision}
+
+    @cached_property
+    def target(self) -> str:
+        """The device, with "auto" decided."""
+        if self.device_name != "auto":
+            return self.device_name
+        return "cuda" if hardware.has_usable_gpu() else "cpu"
+
+    @cached_property
+    def precision(self) -> str:
+        if self.asked_precision != "auto":
+            return self.asked_precision
+        return REFERENCE if self.target.startswith("cuda") else "float32"
 
     @cached_property
     def device(self) -> "Device":
         from framegauge.models.device import Device
 
-        return Device.named(self.device_name, self.precision)
+        return Device.named(self.target, self.precision)
+
+    def announce(self, on_ray: bool = False) -> None:
+        where = "Ray's workers" if on_ray else hardware.describe(self.target)
+        log.info("Device: %s. Precision: %s.", where, self.precision)
+        if self.precision == "bfloat16" and self.target == "cpu" and not on_ray and not hardware.has_fast_bfloat16():
+            log.warning("This processor has no bfloat16 instructions, so it is slower than float32.")
 
     def batch(self, cpu: int, gpu: int) -> int:
         return self.batch_size or (cpu if self.device.is_cpu else gpu)
@@ -60,10 +88,3 @@ def wait_for_gpus() -> None:
         for index in range(torch.cuda.device_count()):
             if torch.cuda.memory_reserved(index):
                 torch.cuda.synchronize(index)
-
-
-def cores() -> int:
-    """The cores that this process may use. Ray and job schedulers say so through OMP_NUM_THREADS."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(allowed, int(asked))) if asked.isdecimal() else allowed

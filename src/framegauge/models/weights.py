@@ -1,12 +1,14 @@
 """Finding weights on disk or on Hugging Face, and identifying them by content."""
 
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import files
-from framegauge.errors import FramegaugeError, describe
+from framegauge.errors import FramegaugeError, describe, proxy_problem
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
 _FORMATS = ("*.safetensors", "pytorch_model*.bin")
@@ -54,7 +56,8 @@ class PublishedFile:
         try:
             return Path(hf_hub_download(self.repository, self.name_in_repository))
         except Exception as error:
-            raise FramegaugeError(f"Cannot download {self.name_in_repository} ({type(error).__name__}).") from error
+            cause = _local_cause(error) or type(error).__name__
+            raise FramegaugeError(f"Cannot download {self.name_in_repository} ({cause}).") from error
 
     @property
     def url(self) -> str:
@@ -75,11 +78,15 @@ def hub_model(name: str) -> Weights:
     return Weights(name, folder.absolute(), _content_hash(folder))
 
 
+def is_at_hand(name: str) -> bool:
+    return Path(name).expanduser().is_dir() or cached_model(name) is not None
+
+
 def cached_model(name: str) -> Path | None:
     from huggingface_hub import snapshot_download
 
     for weights in _FORMATS:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, ImportError):
             folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, weights], local_files_only=True))
             if _is_whole(folder):
                 return folder
@@ -95,11 +102,25 @@ def _download_model(name: str) -> Path:
             if _is_whole(folder):
                 break
     except Exception as error:
+        if cause := _local_cause(error):
+            raise FramegaugeError(f"Cannot download {name} ({cause}).") from error
         raise FramegaugeError(
             f"{name} is not a folder, and cannot be downloaded from Hugging Face ({type(error).__name__}). "
             "Check the name and the connection, or give the path of a folder that holds the model."
         ) from error
     return folder
+
+
+def _local_cause(error: BaseException | None) -> str | None:
+    """Why a download failed, if the fault is on this machine. The hub's client wraps such errors in its own."""
+    while error is not None:
+        if isinstance(error, ImportError) and "socks" in str(error).lower():
+            return proxy_problem(error)
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+            if os.strerror(code) in str(error):
+                return f"{os.strerror(code)}: make room for Hugging Face's cache, or set HF_HOME to another folder"
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _is_whole(folder: Path) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from framegauge import files
 from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
+from framegauge.models.weights import is_at_hand
 from framegauge.quality import checkpoints, loading, suites
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.watch import COLOURS, Watch
@@ -82,7 +83,9 @@ class Choice:
                     raise FramegaugeError(f"{problem}.")
                 sentences.append(f"{problem}, so it is left out.")
             elif chosen.is_asked_for:
-                raise FramegaugeError(f"{name} needs prompts. Give them with `prompts=`.")
+                raise FramegaugeError(
+                    f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' for the videos' own."
+                )
             else:
                 sentences.append(f"Without `prompts=`, {name} is left out.")
         return possible, sentences
@@ -90,6 +93,11 @@ class Choice:
     def job(self, video: Source, prompt: Prompt | None, chosen: Sequence[Chosen], extras: Sequence[Metric]) -> Job:
         names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
         return Job(video, prompt, tuple(dict.fromkeys(names)), self._suite.max_frames)
+
+    def is_here(self, chosen: Chosen) -> bool:
+        """Whether its weights need no download."""
+        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.weight_files)
+        return has_files and all(map(is_at_hand, chosen.metric.hub_models(self._setup)))
 
     def metrics(self, chosen: Sequence[Chosen]) -> dict[Chosen, QualityMetric]:
         """The metric behind each score. Finds the weights, but loads none."""

@@ -1,8 +1,9 @@
 """The part that metrics on Farnebäck flow share, in any suite."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from framegauge.models.runtime import cores
+from framegauge.models.hardware import cores
 from framegauge.quality.metric import QualityMetric
 from framegauge.video.views import WorkingYuv
 
@@ -24,6 +25,9 @@ class FlowMetric(QualityMetric):
     @property
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=max(8, 2 * cores()), gpu=64)
+
+    def fitting(self, views: Sequence[Any]) -> int:
+        return self.network.fitting(views)
 
     def load(self) -> "OpticalFlow":
         from framegauge.models.ops.flow import OpticalFlow

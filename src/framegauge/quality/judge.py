@@ -11,7 +11,8 @@ from framegauge.models.chat.server import OpenAiChat, is_configured
 class Judge:
     """A chat model at OpenAI, or at any compatible `url`. The key defaults to OPENAI_API_KEY.
 
-    `rubric_file` replaces the built-in rubric, and `frames` is the number of frames in a request.
+    `rubric_file` replaces the built-in rubric, and `frames` is the number of frames in a request. A run stops
+    asking after `max_requests`, and the next one goes on from there.
     """
 
     url: str | None = field(default=None, repr=False)
@@ -22,6 +23,7 @@ class Judge:
     concurrency: int = 16
     timeout: float = 120
     retries: int = 4
+    max_requests: int | None = None
 
 
 def missing_judge(judge: Judge) -> str | None:
@@ -33,6 +35,8 @@ def missing_judge(judge: Judge) -> str | None:
 def open_judge(judge: Judge, max_tokens: int) -> OpenAiChat:
     require_count("The number of frames for the judge", judge.frames, 1, 256)
     require_count("The number of requests at once", judge.concurrency, 1, 1024)
+    if judge.max_requests is not None:
+        require_count("The most requests", judge.max_requests, 0, 10**9)
     return OpenAiChat(
         model=judge.model,
         max_tokens=max_tokens,

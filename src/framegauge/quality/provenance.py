@@ -15,8 +15,9 @@ PROMPTS = "prompts"
 _OF_THE_VIDEOS = ("videos", "frame rate", "resolution", "coverage")
 # These move a score by far less than a gap between models. They are named wherever they differ, and bar a total.
 _SLIGHT = ("precision",)
+_OF_THE_REPLIES = ("answered by", "temperature")
 # These tell one metric from another.
-_OF_THE_METRIC = ("metric", "revision", "weights", "kind of weights", "source", "view", "answered by")
+_OF_THE_METRIC = ("metric", "revision", "weights", "kind of weights", "source", "view", *_OF_THE_REPLIES)
 _OF_EVERY_RUN = ("protocol", "videos")
 
 
@@ -82,8 +83,8 @@ def conflicts(a: Provenance, b: Provenance) -> list[Difference]:
         return Provenance(shared, score.prompts)
 
     if a.settings.get("metric") is not None and a.settings.get("metric") == b.settings.get("metric"):
-        # One metric gave both, so its weights and code must be the same too. Who answered is not in every file.
-        return [found for found in differences(a, b) if found.is_known and found.setting != "answered by"]
+        # One metric gave both, so its weights and code must be the same too. How replies came is not in every file.
+        return [found for found in differences(a, b) if found.is_known and found.setting not in _OF_THE_REPLIES]
     return [found for found in differences(of_the_run(a), of_the_run(b)) if found.is_known]
 
 

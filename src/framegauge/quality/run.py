@@ -8,10 +8,12 @@ from pathlib import Path
 from framegauge import locks
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
+from framegauge.engine.estimate import Estimate, estimate
 from framegauge.engine.runner import Measured
-from framegauge.engine.shards import Shard, open_store, working
+from framegauge.engine.shards import Shard, open_store, reading, working
 from framegauge.engine.store import Store
-from framegauge.errors import by_cause, counted
+from framegauge.errors import by_cause, counted, listed
+from framegauge.models.runtime import Runtime
 from framegauge.quality import folder, memo, naming, rating
 from framegauge.quality.choice import Choice, Chosen
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
@@ -43,6 +45,7 @@ class _Found:
 @dataclass(frozen=True)
 class FolderRun:
     choice: Choice
+    runtime: Runtime
     short: bool
     folders: naming.Folders
     out: Path
@@ -71,14 +74,7 @@ class FolderRun:
 
     def one_shard(self, which: str) -> dict[str, str]:
         """Returns the cause of each failure, by MODEL/VIDEO."""
-        found = self._find()
-        job = [[str(model.named.source), [chosen.score.name for chosen in model.chosen]] for model in found]
-        shard = Shard.parse(which, self.out, [job, self.short])
-        own = set(shard.share((model.named.name, video) for model in found for video in model.listing.videos))
-        runs = []
-        for model in found:
-            videos = {name: path for name, path in model.listing.videos.items() if (model.named.name, name) in own}
-            runs.append(self._survey(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
+        shard, runs = self._shard_runs(which)
         metrics = self._metrics(runs)
         with working(shard), open_store(self.out, shard) as store:
             measured = self._measure(runs, metrics, store)
@@ -87,6 +83,30 @@ class FolderRun:
             for run in runs
             for video, cause in _failures(run, metrics, measured).items()
         }
+
+    def dry(self, which: str | None) -> dict[str, Estimate]:
+        """By model, what the whole run or one shard has still to do."""
+        runs = self._shard_runs(which)[1] if which else [self._survey(found, is_whole=True) for found in self._find()]
+        chosen = list(dict.fromkeys(chosen for run in runs for chosen in run.chosen))
+        here = [one for one in chosen if self.choice.is_here(one)]
+        if absent := [one.score.name for one in chosen if one not in here]:
+            log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", listed(absent))
+        self.runtime.announce(on_ray=self.cluster is not None)
+        metrics = {metric.name: metric for metric in (*self.choice.metrics(here).values(), *_EXTRAS)}
+        with reading(self.out) as store:
+            found = estimate([list(run.jobs.values()) for run in runs], metrics, store)
+        return {run.named.name: its_own for run, its_own in zip(runs, found, strict=True)}
+
+    def _shard_runs(self, which: str) -> tuple[Shard, list[ModelRun]]:
+        found = self._find()
+        job = [[str(model.named.source), [chosen.score.name for chosen in model.chosen]] for model in found]
+        shard = Shard.parse(which, self.out, [job, self.short])
+        own = set(shard.share((model.named.name, video) for model in found for video in model.listing.videos))
+        runs = []
+        for model in found:
+            videos = {name: path for name, path in model.listing.videos.items() if (model.named.name, name) in own}
+            runs.append(self._survey(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
+        return shard, runs
 
     def _find(self) -> list[_Found]:
         are_needed = any(chosen.score.needs_prompt for chosen in self.choice.chosen)
@@ -112,6 +132,7 @@ class FolderRun:
         return ModelRun(found.named, inputs, jobs, found.chosen, last_run, replaces_another=is_another)
 
     def _metrics(self, runs: Sequence[ModelRun]) -> dict[Chosen, QualityMetric]:
+        self.runtime.announce(on_ray=self.cluster is not None)
         return self.choice.metrics([chosen for run in runs for chosen in run.chosen])
 
     def _measure(self, runs: Sequence[ModelRun], metrics: Mapping[Chosen, QualityMetric], store: Store) -> Measured:

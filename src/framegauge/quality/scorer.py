@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,8 @@ class Scorer:
         encoder: The lite suite's CLIP- or SigLIP-like model, by name or folder.
         samples: How many frames of a video the lite suite looks at.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        precision: "float32", or "float16" for the matrix work.
+        precision: "auto" is the references' own on a GPU ("reference"), and "float32" elsewhere. "bfloat16" and
+            "float16" are for the matrix work.
         batch_size: Overrides every metric's own. It does not change scores.
         width, height: The working size.
         trust_remote_code: Let the encoder run Python code from its repository.
@@ -63,7 +64,7 @@ class Scorer:
         encoder: StrPath = DEFAULT_ENCODER,
         samples: int = 20,
         device: str = "auto",
-        precision: str = "float32",
+        precision: str = "auto",
         batch_size: int | None = None,
         width: int = 640,
         height: int = 384,
@@ -88,6 +89,7 @@ class Scorer:
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
         asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
+        self._has_announced = False
         self._choice = Choice(self._suite, asked, self._setup, checkpoints)
 
     def score(
@@ -127,7 +129,8 @@ class Scorer:
         batch = split_batch(videos, layout, value_range)
         if prompts is None:
             return self._score(batch, [None] * len(batch), fps, value_range, in_batch=True)
-        texts = list(prompts) if isinstance(prompts, Iterable) and not isinstance(prompts, str | dict) else []
+        is_in_order = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping | Set)
+        texts = list(prompts) if is_in_order and getattr(prompts, "shape", None) != () else []
         if len(texts) != len(batch):
             raise FramegaugeError(f"`prompts=` must be a list with one for each of the {counted(len(batch), 'video')}.")
         if any(text is None for text in texts):
@@ -186,6 +189,9 @@ class Scorer:
         chosen, left_out = self._choice.possible(prompts)
         for sentence in left_out if any(prompts) else ():
             log.warning("%s", sentence)
+        if not self._has_announced:
+            self._setup.runtime.announce()
+            self._has_announced = True
         metrics, watcher = self._choice.metrics(chosen), watch.Watch()
         jobs = [
             self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
@@ -236,6 +242,7 @@ def folder_run(
     require_type("ray", ray or "", str, '"local" or an address')
     return FolderRun(
         choice=scorer._choice,
+        runtime=scorer._setup.runtime,
         short=scorer._short,
         folders=folders,
         out=as_path("out", out),
@@ -254,9 +261,11 @@ def _is_path(video: Any) -> bool:
 def _open(video: Any, label: str, fps: float, value_range: ValueRange | None) -> Source:
     require_range("fps", fps, 0.001, 10_000)
     try:
-        return VideoFile.open(Path(video), fps=fps) if _is_path(video) else FrameArrays(video, fps, value_range)
+        return VideoFile.open(Path(video), fps=float(fps)) if _is_path(video) else FrameArrays(video, fps, value_range)
     except VideoError as error:
         raise VideoError(f"{label}: {error}.") from error
+    except OSError as error:
+        raise VideoError(f"{label[:200]}: {error.strerror}.") from error
 
 
 def _checked_prompt(prompt: Any) -> Prompt | None:

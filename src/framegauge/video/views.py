@@ -54,6 +54,10 @@ class Yuv:
     def nbytes(self) -> int:
         return self.planes.nbytes
 
+    @property
+    def pixels(self) -> int:
+        return self.planes.size * 2 // 3
+
 
 @dataclass(frozen=True)
 class WorkingYuv:

@@ -2,15 +2,19 @@
 
 import importlib.util
 import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from framegauge.errors import FramegaugeError, describe
+from framegauge.errors import NO_MAIN_GUARD, FramegaugeError, describe
 from framegauge.models.chat.messages import Reply, Request
 from framegauge.models.runtime import Lazy, Runtime, has_transformers
 from framegauge.models.weights import Weights
@@ -53,6 +57,9 @@ class LocalChat(Lazy, ABC):
 
     @abstractmethod
     def ask(self, requests: Sequence[Request]) -> list[Reply]: ...
+
+    def allow_longer(self, cut_off: Reply) -> bool:
+        return False
 
     @cached_property
     def processor(self) -> Any:
@@ -117,7 +124,9 @@ class TransformersChat(LocalChat):
 @dataclass(frozen=True)
 class VllmChat(LocalChat):
     tensor_parallel: int = 1
-    gpu_memory: float = 0.5
+    gpu_memory: float | None = None
+    context: int | None = None
+    """The most tokens in a request and its reply. The cache must hold one such, so it is no more than is needed."""
 
     backend = "vllm"
 
@@ -136,24 +145,60 @@ class VllmChat(LocalChat):
             return LLM(
                 model=str(self.weights.path),
                 tensor_parallel_size=self.tensor_parallel,
-                gpu_memory_utilization=self.gpu_memory,
-                max_model_len=24_576,
+                max_model_len=self.context,
                 mm_encoder_tp_mode="data",
                 trust_remote_code=self.trust_remote_code,
+                **({"gpu_memory_utilization": self.gpu_memory} if self.gpu_memory else {}),
             )
         except Exception as error:
-            raise FramegaugeError(f"vLLM cannot load {self.weights.name}: {describe(error)}") from error
+            cure = f" {NO_MAIN_GUARD}" if _may_lack_a_main_guard() else ""
+            raise FramegaugeError(f"vLLM cannot load {self.weights.name}: {describe(error)}{cure}") from error
 
     def load(self) -> None:
         _ = self.processor, self.engine
 
-    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+    def prompt(self, request: Request) -> dict[str, Any]:
+        """Exactly what vLLM is given."""
+        text, frames, metadata = self._prepare(request)
+        return {"prompt": text, "multi_modal_data": {"video": [(frames, metadata | {"do_sample_frames": False})]}}
+
+    def _sampling(self) -> Any:
         from vllm import SamplingParams
 
-        prompts = [
-            {"prompt": prompt, "multi_modal_data": {"video": [(frames, metadata | {"do_sample_frames": False})]}}
-            for prompt, frames, metadata in map(self._prepare, requests)
-        ]
-        sampling = SamplingParams(temperature=0, max_tokens=self.max_tokens)
-        outputs = [result.outputs[0] for result in self.engine.generate(prompts, sampling, use_tqdm=False)]
-        return [Reply(output.text, output.finish_reason or "stop") for output in outputs]
+        return SamplingParams(temperature=0, max_tokens=self.max_tokens)
+
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        results = self.engine.generate(list(map(self.prompt, requests)), self._sampling(), use_tqdm=False)
+        return list(map(_reply, results))
+
+    def stream(
+        self, questions: Iterator[tuple[str, Request]], under_way: dict[str, Request]
+    ) -> Iterator[tuple[str, Reply]]:
+        """Start a request as each other ends, so that none waits for a batch's slowest.
+
+        Each is put in `under_way`, and the caller takes it out when it has the reply.
+        """
+        engine = self.engine.llm_engine
+        try:
+            while True:
+                for name, request in islice(questions, self.batch_size - len(under_way)):
+                    under_way[name] = request
+                    engine.add_request(name, self.prompt(request), self._sampling())
+                if not under_way:
+                    return
+                yield from ((result.request_id, _reply(result)) for result in engine.step() if result.finished)
+        finally:
+            with suppress(Exception):  # a dead engine has nothing to give up
+                engine.abort_request(list(under_way))
+
+
+def _reply(result: Any) -> Reply:
+    [output] = result.outputs
+    return Reply(output.text, output.finish_reason or "stop")
+
+
+def _may_lack_a_main_guard() -> bool:
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    with suppress(OSError):
+        return bool(script and Path(script).name != "__main__.py" and b"__main__" not in Path(script).read_bytes())
+    return False

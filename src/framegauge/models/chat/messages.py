@@ -8,9 +8,19 @@ from typing import Any, Protocol
 from framegauge import files
 from framegauge.errors import FramegaugeError
 
+OWN_TEMPERATURE = "the server's own"
+
 
 class ChatRefusedError(FramegaugeError):
     """No request can succeed, as with a bad key or no credit, so asking should stop."""
+
+
+class RateLimitedError(FramegaugeError):
+    """The server wants fewer requests for a while."""
+
+
+class FilteredError(FramegaugeError):
+    """The server will not look at this one request's content, which says nothing of the others."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,16 @@ class Reply:
     finish_reason: str = "stop"
     model: str = ""
     """Who answered, by a server's own account."""
+    usage: dict[str, Any] | None = None
+    """The tokens that it counted."""
+    max_tokens: int | None = None
+    """Where that was raised above the model's own, since the reply needed more."""
+    is_at_own_temperature: bool = False
+    """Whether it refused a temperature of 0."""
+
+    @property
+    def is_an_error(self) -> bool:
+        return self.finish_reason in ("error", "abort")
 
 
 class ChatModel(Protocol):
@@ -64,6 +84,9 @@ class ChatModel(Protocol):
     def batch_size(self) -> int: ...
 
     def load(self) -> None: ...
+
+    def allow_longer(self, cut_off: Reply) -> bool:
+        """Let later replies be longer than this one. False if they cannot be."""
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         """Greedy replies, one for each request."""

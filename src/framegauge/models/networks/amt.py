@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from framegauge.errors import VideoError
+from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
 from framegauge.models.networks.amt_blocks import Correlation, Decoder, MatchingEncoder, Update, conv, join, scale, unit
@@ -18,6 +19,8 @@ from framegauge.video.views import Pixels
 _CANDIDATES = 3
 # The coarsest correlation level is 1/64 of the padded picture.
 _SMALLEST_SIDE = 49
+# Counted on fake tensors, with some to spare.
+_BYTES_A_PIXEL = 800
 
 
 class AmtS(nn.Module):
@@ -84,22 +87,30 @@ class Interpolator:
         self._device = device
         with checkpoint.loading(weights):
             self.network = checkpoint.build(AmtS, checkpoint.read(weights)["state_dict"])
-            self.network.to(device.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        probe.move_checked("AMT", device, self._move, lambda on: self._errors([probe.frames(3, 256, 144)], on) / 255)
+
+    def _move(self) -> None:
+        self.network.to(self._device.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def fitting(self, frame: Pixels) -> int:
+        height, width = (side + -side % 16 for side in frame.shape[:2])
+        return self._device.fitting(_BYTES_A_PIXEL * height * width + 2 * Correlation.bytes_for(height * width // 64))
 
     def errors(self, triples: Sequence[Sequence[Pixels]]) -> Tensor:
         """For each triple of RGB frames, the mean absolute error, in 0..255, of predicting its middle one."""
+        return self._errors(triples, self._device)
+
+    def _errors(self, triples: Sequence[Sequence[Pixels]], device: Device) -> Tensor:
         height, width, _ = triples[0][0].shape
         if min(height, width) < _SMALLEST_SIDE:
             raise VideoError(f"the working size of {width}x{height} is too small for AMT")
         rows, columns = -height % 16, -width % 16
         top, left = rows // 2, columns // 2
-        with self._device.inference():
-            first, middle, last = (
-                self._device.upload(frames).permute(0, 3, 1, 2) for frames in zip(*triples, strict=True)
-            )
+        with device.inference():
+            first, middle, last = (device.upload(frames).permute(0, 3, 1, 2) for frames in zip(*triples, strict=True))
             padding = (left, columns - left, top, rows - top)
             ends = [functional.pad(frames / 255, padding, mode="replicate") for frames in (first, last)]
-            with self._device.reduced():
+            with device.reduced():
                 predicted: Tensor = self.network(*ends)[..., top : top + height, left : left + width]
             # Truncated as a float: a cast to uint8 would turn a NaN into a score.
             return ((predicted * 255).floor_() - middle).abs_().mean((1, 2, 3))

@@ -3,7 +3,7 @@
 import pickle
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from framegauge.errors import FramegaugeError, describe, listed
+from framegauge.models.device import on_the_host
 
-Tensors = Mapping[str, Tensor]
+Tensors = dict[str, Tensor]
+"""Each step of loading takes tensors out of the last one's dict, so that no network is in memory twice."""
 Network = TypeVar("Network", bound=nn.Module)
 
 _STORAGES = {"HalfStorage": torch.float16, "FloatStorage": torch.float32, "LongStorage": torch.int64}
@@ -23,7 +25,8 @@ _STORAGES = {"HalfStorage": torch.float16, "FloatStorage": torch.float32, "LongS
 def loading(path: Path) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read or fitted to a network."""
     try:
-        yield
+        with on_the_host():
+            yield
     except pickle.UnpicklingError as error:
         raise FramegaugeError(
             f"Cannot load {path}: it is damaged, or holds more than weights. Code in a checkpoint is never run."
@@ -34,18 +37,19 @@ def loading(path: Path) -> Iterator[None]:
         raise FramegaugeError(f"Cannot load {path}: {describe(error)}") from error
 
 
-def read(path: Path) -> Any:
+def read(path: Path, prefix: str = "") -> Any:
+    """Of a TorchScript archive, only the tensors whose names start with `prefix` are read."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
-                return _read_torchscript(archive)
+                return _read_torchscript(archive, prefix)
     # AMT's authors pickled their state dict under the alias in `typing`.
     with torch.serialization.safe_globals([(OrderedDict, "typing.OrderedDict")]):
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
 
 
 def build(make: Callable[[], Network], tensors: Tensors) -> Network:
@@ -58,7 +62,7 @@ def build(make: Callable[[], Network], tensors: Tensors) -> Network:
         "unexpected": [name for name in tensors if name not in shapes],
         "wrongly shaped": [name for name in shapes if name in tensors and tensors[name].shape != shapes[name]],
     }
-    floats = {name: tensor.float() for name, tensor in tensors.items()}
+    floats = {name: tensors.pop(name).float() for name in list(tensors)}
     problems["NaN or infinite"] = [name for name, tensor in floats.items() if not tensor.sum().isfinite()]
     if any(problems.values()):
         raise FramegaugeError(
@@ -72,6 +76,13 @@ class _ScriptModule:
     """Takes the attributes of a TorchScript module, and none of its code."""
 
 
+class _StoredTensor:
+    """Read only if it is wanted."""
+
+    def __init__(self, storage: Callable[[], Tensor], offset: int, shape: Any, strides: Any, *_: Any) -> None:
+        self.read: Callable[[], Tensor] = lambda: storage().as_strided(shape, strides, offset)
+
+
 class _ScriptUnpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], archive: zipfile.ZipFile, root: str) -> None:
         super().__init__(file)
@@ -83,28 +94,32 @@ class _ScriptUnpickler(pickle.Unpickler):
         if module == "torch" and name in _STORAGES:
             return _STORAGES[name]
         if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
-            return lambda storage, offset, shape, strides, *_: storage.as_strided(shape, strides, offset)
+            return _StoredTensor
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
         if module == "torch.jit._pickle":  # type tags around plain lists and dicts
             return lambda value, *_: value
         raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
 
-    def persistent_load(self, saved: Any) -> Tensor:
+    def persistent_load(self, saved: Any) -> Callable[[], Tensor]:
         _, dtype, key, *_ = saved
-        data = bytearray(self._archive.read(f"{self._root}/data/{key}"))
-        return torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype)
+
+        def storage() -> Tensor:
+            data = bytearray(self._archive.read(f"{self._root}/data/{key}"))
+            return torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype)
+
+        return storage
 
 
-def _read_torchscript(archive: zipfile.ZipFile) -> Tensors:
+def _read_torchscript(archive: zipfile.ZipFile, wanted: str) -> Tensors:
     """The state dict of a TorchScript archive. `torch.jit.load` has no `weights_only`, and runs the archive's code."""
 
     def tensors(module: _ScriptModule, prefix: str) -> Iterator[tuple[str, Tensor]]:
         for name, value in vars(module).items():
             if isinstance(value, _ScriptModule):
                 yield from tensors(value, f"{prefix}{name}.")
-            elif isinstance(value, Tensor):
-                yield prefix + name, value
+            elif isinstance(value, _StoredTensor) and (prefix + name).startswith(wanted):
+                yield prefix + name, value.read()
 
     root = archive.namelist()[0].partition("/")[0]
     with archive.open(f"{root}/data.pkl") as file:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint, transformer
 from framegauge.models.networks.checkpoint import Tensors
@@ -14,6 +15,8 @@ from framegauge.models.ops import colour, linear
 from framegauge.video.views import Yuv
 
 SIDE, PATCH = 224, 14
+# Counted on fake tensors, with some to spare.
+_BYTES_A_PIXEL, _BYTES_A_FEATURE, _BYTES_AN_INPUT = 32, 80, 2**22
 _MEAN = (0.48145466, 0.4578275, 0.40821073)
 _DEVIATION = (0.26862954, 0.26130258, 0.27577711)
 
@@ -47,40 +50,57 @@ class VisionTower(nn.Module):
         self.proj = transformer.parameter(width, embedding)
 
     @classmethod
-    def load(cls, tensors: Tensors, device: Device, frames: int | None = None) -> "VisionTower":
+    def load(cls, tensors: Tensors, frames: int | None = None) -> "VisionTower":
         width, embedding = tensors["proj"].shape
         depth = transformer.depth(tensors)
-        tower = checkpoint.build(lambda: cls(width, depth, embedding, frames), transformer.adapted(tensors))
-        linear.prepare(tower, device)
-        return tower
+        return checkpoint.build(lambda: cls(width, depth, embedding, frames), transformer.adapted(tensors))
 
-    def forward(self, images: Tensor) -> Tensor:
+    def bytes_for(self, frame: Yuv) -> int:
+        """The most memory that one more frame of a batch takes."""
+        tokens, width = self.positional_embedding.shape
+        return _BYTES_A_PIXEL * frame.pixels + _BYTES_A_FEATURE * tokens * width + _BYTES_AN_INPUT
+
+    def forward(self, images: Tensor, device: Device) -> Tensor:
+        """Only the blocks' matrix work is at the device's precision."""
         patches = functional.conv2d(images, self.conv1.weight.view(-1, 3, PATCH, PATCH), stride=PATCH)
         x = patches.flatten(2).transpose(1, 2) + self.positional_embedding[1:]
-        if (times := self.temporal_positional_embedding) is not None:
+        if self.temporal_positional_embedding is not None:
+            times = self.temporal_positional_embedding[:, : len(x)]  # a probe is shorter than a clip
             x = (x.unflatten(0, (-1, times.shape[1])) + times[:, :, None]).flatten(1, 2)
         first = (self.class_embedding + self.positional_embedding[0]).expand(len(x), 1, -1)
-        x = self.transformer(self.ln_pre(torch.cat([first, x], 1)), first_only=True)
+        with device.reduced():
+            x = self.transformer(self.ln_pre(torch.cat([first, x], 1)), first_only=True)
         embedding: Tensor = self.ln_post(x[:, 0]) @ self.proj
-        return embedding.float()
+        return embedding
 
 
 class AestheticPredictor:
     def __init__(self, clip: Path, head: Path, device: Device) -> None:
-        self._device = device
+        self._device = device.for_clip()
         with checkpoint.loading(clip):
-            self._tower = VisionTower.load(checkpoint.under("visual.", checkpoint.read(clip)), device)
+            self._tower = VisionTower.load(checkpoint.under("visual.", checkpoint.read(clip, "visual.")))
         with checkpoint.loading(head):
             embedding = self._tower.proj.shape[1]
-            self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head)).to(device.target)
+            self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head))
+        probe.move_checked(
+            "CLIP", self._device, self._move, lambda device: self._rate(probe.yuv_frames(2), device) / 10
+        )
 
-    def embed(self, rgb: Tensor) -> Tensor:
-        images = preprocess(rgb, self._device, rounded=False)
-        with self._device.reduced():
-            return self._tower.forward(images)
+    def _move(self) -> None:
+        linear.prepare(self._tower, self._device)
+        self._head.to(self._device.target)
+
+    def fitting(self, frame: Yuv) -> int:
+        return self._device.fitting(self._tower.bytes_for(frame))
+
+    def embed(self, rgb: Tensor, device: Device) -> Tensor:
+        return self._tower.forward(preprocess(rgb, device, rounded=False), device)
 
     def __call__(self, frames: Sequence[Yuv]) -> Tensor:
         """LAION's 1 to 10 rating of each frame."""
-        with self._device.inference():
-            embeddings = self.embed(colour.to_rgb(frames, self._device).float())
+        return self._rate(frames, self._device)
+
+    def _rate(self, frames: Sequence[Yuv], device: Device) -> Tensor:
+        with device.inference():
+            embeddings = self.embed(colour.to_rgb(frames, device).float(), device)
             return self._head.forward(functional.normalize(embeddings, dim=-1))[:, 0]

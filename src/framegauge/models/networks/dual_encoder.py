@@ -12,12 +12,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from framegauge.errors import FramegaugeError
-from framegauge.models import pretrained
+from framegauge.models import pretrained, probe
 from framegauge.models.device import Device
 from framegauge.models.ops import linear
 from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 from framegauge.video.views import Pixels
+
+# For each input value and each channel of the model: with patches of 14, what a block holds at once and some to spare.
+_BYTES_A_VALUE_AND_CHANNEL = 0.2
 
 
 class DualEncoder:
@@ -36,15 +39,29 @@ class DualEncoder:
                 raise FramegaugeError("its tokenizer files are missing")
             positions = self._model.config.text_config.max_position_embeddings
             self._context = min(positions, self._tokenizer.model_max_length)
-            linear.prepare(self._model, device)
+            self._width = getattr(self._model.config.vision_config, "hidden_size", 1024)
+        probe.move_checked(weights.name, device, lambda: linear.prepare(self._model, device), self._probe)
+
+    def _probe(self, device: Device) -> Tensor:
+        with device.inference():
+            images = self._embed_images([self.preprocess(rgb) for rgb in probe.frames(2, 320, 192)], device)
+            return images @ self._embed_texts(["A wall of colours."], device).T
+
+    def fitting(self, image: dict[str, Pixels]) -> int:
+        return self._device.fitting(
+            _BYTES_A_VALUE_AND_CHANNEL * self._width * sum(part.size for part in image.values())
+        )
 
     def preprocess(self, rgb: Pixels) -> dict[str, Pixels]:
         inputs = self._processor(images=Image.fromarray(rgb), return_tensors="np")
         return {name: np.asarray(values)[0] for name, values in inputs.items()}
 
     def embed_images(self, images: Sequence[dict[str, Pixels]]) -> Tensor:
-        with self._device.inference(), self._device.reduced():
-            inputs = {name: self._device.upload([image[name] for image in images]) for name in images[0]}
+        return self._embed_images(images, self._device)
+
+    def _embed_images(self, images: Sequence[dict[str, Pixels]], device: Device) -> Tensor:
+        with device.inference(), device.reduced():
+            inputs = {name: device.upload([image[name] for image in images]) for name in images[0]}
             return _unit(self._model.get_image_features(**inputs))
 
     def cosines(self, images: Sequence[dict[str, Pixels]], texts: Sequence[Pixels]) -> Tensor:
@@ -55,13 +72,16 @@ class DualEncoder:
     def embed_text(self, text: str) -> Pixels:
         """The whole text: one too long for the model is embedded in pieces, averaged by their length."""
         pieces = self._pieces(text)
-        tokens = self._tokenizer(
-            pieces, padding="max_length", max_length=self._context, truncation=True, return_tensors="pt"
-        )
-        with self._device.inference(), self._device.reduced():
-            embeddings = _unit(self._model.get_text_features(**tokens.to(self._device.target))).cpu().numpy()
+        embeddings = self._embed_texts(pieces, self._device).cpu().numpy()
         mean: Pixels = np.average(embeddings, axis=0, weights=[self._length(piece) for piece in pieces])
         return (mean / np.linalg.norm(mean)).astype(np.float32)
+
+    def _embed_texts(self, texts: list[str], device: Device) -> Tensor:
+        with device.inference(), device.reduced():
+            tokens = self._tokenizer(
+                texts, padding="max_length", max_length=self._context, truncation=True, return_tensors="pt"
+            )
+            return _unit(self._model.get_text_features(**tokens.to(device.target)))
 
     def _pieces(self, text: str) -> list[str]:
         """Halve the text until each piece fits: at a sentence's end if it has one, else at a space."""

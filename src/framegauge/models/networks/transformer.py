@@ -53,8 +53,8 @@ def adapted(tensors: Tensors) -> Tensors:
     """
     gains = {"c_fc.weight": _GELU_GAIN, "c_fc.bias": _GELU_GAIN, "c_proj.weight": 1 / _GELU_GAIN}
     result = {}
-    for name, tensor in tensors.items():
-        gain = gains.get(name.partition(".mlp.")[2])
+    for name in list(tensors):
+        tensor, gain = tensors.pop(name), gains.get(name.partition(".mlp.")[2])
         result[name.replace("in_proj_", "in_proj.")] = tensor if gain is None else tensor.float() * gain
     return result
 

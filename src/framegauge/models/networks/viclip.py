@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from framegauge.errors import FramegaugeError
+from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint, clip, transformer
 from framegauge.models.networks.checkpoint import Tensors
@@ -28,17 +30,15 @@ class TextTower(nn.Module):
         self.text_projection = transformer.parameter(width, embedding)
 
     @classmethod
-    def load(cls, tensors: Tensors, device: Device) -> "TextTower":
+    def load(cls, tensors: Tensors) -> "TextTower":
         width, embedding = tensors["text_projection"].shape
         depth, vocabulary = transformer.depth(tensors), len(tensors["token_embedding.weight"])
-        tower = checkpoint.build(lambda: cls(width, depth, embedding, vocabulary), transformer.adapted(tensors))
-        linear.prepare(tower, device)
-        return tower
+        return checkpoint.build(lambda: cls(width, depth, embedding, vocabulary), transformer.adapted(tensors))
 
     def forward(self, tokens: Tensor, end: int) -> Tensor:
         x = self.transformer(self.token_embedding["weight"][tokens] + self.positional_embedding, causal=True)
         embedding: Tensor = self.ln_final(x[:, end]) @ self.text_projection
-        return embedding.float()
+        return embedding
 
 
 class ViClip:
@@ -46,25 +46,40 @@ class ViClip:
         self._device = device
         with checkpoint.loading(weights):
             tensors = checkpoint.read(weights)["model"]
-            self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), device, FRAMES)
-            self._text = TextTower.load(checkpoint.under("text_encoder.", tensors), device)
+            self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
+            self._text = TextTower.load(checkpoint.under("text_encoder.", tensors))
         with checkpoint.loading(vocabulary):
             self._tokenizer = ClipTokenizer(vocabulary)
             if (size := len(self._text.token_embedding["weight"])) != self._tokenizer.end + 1:
                 raise FramegaugeError(f"it gives {self._tokenizer.end + 1} tokens, and the network has {size}")
+        probe.move_checked("ViCLIP", device, self._move, self._probe)
 
-    def embed(self, rgb: Tensor) -> Tensor:
+    def _move(self) -> None:
+        linear.prepare(self._vision, self._device)
+        # A few tokens a video are not worth a lower precision, or the time and memory of packing.
+        self._text.to(self._device.target)
+
+    def _probe(self, device: Device) -> Tensor:
+        with device.inference():
+            video = self.embed(colour.to_rgb(probe.yuv_frames(1), device).float(), device)
+            return functional.cosine_similarity(video, self._embed_text("A wall of colours.", device))
+
+    def fitting(self, frame: Yuv) -> int:
+        return self._device.fitting(FRAMES * self._vision.bytes_for(frame))
+
+    def embed(self, rgb: Tensor, device: Device) -> Tensor:
         """One embedding for each run of eight frames."""
-        images = clip.preprocess(rgb, self._device, rounded=True)
-        with self._device.reduced():
-            return self._vision.forward(images)
+        return self._vision.forward(clip.preprocess(rgb, device, rounded=True), device)
 
     def embed_clips(self, clips: Sequence[Sequence[Yuv]]) -> Tensor:
         with self._device.inference():
-            return self.embed(colour.to_rgb([frame for frames in clips for frame in frames], self._device).float())
+            rgb = colour.to_rgb([frame for frames in clips for frame in frames], self._device)
+            return self.embed(rgb.float(), self._device)
 
     def embed_text(self, text: str) -> NDArray[np.float32]:
+        with self._device.inference():
+            return self._embed_text(text, self._device)[0].cpu().numpy()
+
+    def _embed_text(self, text: str, device: Device) -> Tensor:
         tokens = self._tokenizer(text)
-        with self._device.inference(), self._device.reduced():
-            embedding = self._text.forward(self._device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
-        return embedding[0].cpu().numpy()
+        return self._text.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from framegauge.models.device import Device
-from framegauge.models.ops.warping import displaced, sample
+from framegauge.models.ops.warping import displaced, sample_clamped
 
 LEVELS, WINDOW, ITERATIONS, POLY_RADIUS, POLY_SIGMA = 3, 15, 3, 5, 1.2
 _SMALLEST_SIDE = 32
@@ -79,7 +79,7 @@ def _refine(flow: Tensor, before: Tensor, after: Tensor, edges: Tensor) -> Tenso
     height, width = flow.shape[-2:]
     x, y = displaced(flow)
     inside = ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]
-    after = sample(after, x, y, "border")
+    after = sample_clamped(after, x, y)
     bx, by = ((before[:, :2] - after[:, :2] * inside) / 2).unbind(1)
     xx, yy, xy = torch.where(inside, (before[:, 2:] + after[:, 2:]) / 2, before[:, 2:]).unbind(1)
     xy = xy / 2

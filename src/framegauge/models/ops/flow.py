@@ -9,16 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from framegauge.models import probe
 from framegauge.models.device import Device
+from framegauge.models.hardware import cores
 from framegauge.models.ops import colour, farneback
-from framegauge.models.runtime import cores
 from framegauge.video.views import Pixels, Yuv
+
+# For each pair, counted on fake tensors, with some to spare.
+_BYTES_A_PIXEL = 300
 
 
 class OpticalFlow:
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self._device = device.exact()  # TF32 would move the flow by more than the protocol allows
         self.on_tensors = not device.is_cpu
+        probe.move_checked("the optical flow", self._device, lambda: None, self._probe)
+
+    def _probe(self, device: Device) -> Tensor:
+        return (self if device == self._device else OpticalFlow(device)).means([probe.yuv_frames(2)])[0]
+
+    def fitting(self, frames: Sequence[Yuv]) -> int:
+        """How many pairs or triples like this one a batch can hold."""
+        return self._device.fitting(_BYTES_A_PIXEL * frames[0].pixels * (len(frames) - 1))
 
     def means(self, pairs: Sequence[Sequence[Yuv]]) -> tuple[Tensor, Tensor]:
         """For each pair, the mean of both signed components, and the mean length."""

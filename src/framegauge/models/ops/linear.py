@@ -10,18 +10,20 @@ from framegauge.models.device import Device
 
 
 class PackedLinear(nn.Module):
-    """A float32 linear layer run by oneDNN on weights packed once.
+    """A linear layer run by oneDNN on weights packed once.
 
     PyTorch's default, MKL, leaves AVX-512 unused on AMD processors, and repacks the weights on every call.
     """
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), None)
-        self.bias = None if layer.bias is None else layer.bias.detach().clone()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach().to(dtype), None)
+        self.bias = None if layer.bias is None else layer.bias.detach().to(dtype, copy=True)
+        self._dtype = dtype
 
     def forward(self, x: Tensor, activation: str = "none") -> Tensor:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(x.contiguous(), self.weight, self.bias, activation, [], "")
+        x = x.to(self._dtype).contiguous()
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], "")
         return result
 
 
@@ -32,18 +34,21 @@ def with_silu(layer: nn.Module, x: Tensor) -> Tensor:
 
 def prepare(network: nn.Module, device: Device) -> None:
     """Move a network to the device. Only linear layers take its precision; norms and sums stay float32."""
-    pack = device.is_cpu and device.dtype == torch.float32 and _has_onednn()
+    pack = device.is_cpu and _has_onednn(device.dtype)
     network.eval().requires_grad_(False).to(device.target)
     for parent in [module for module in network.modules() if any(module.children())]:
-        for name, child in list(parent.named_children()):
-            if type(child) is nn.Linear:  # subclasses have their weights read directly by their owner
-                setattr(parent, name, PackedLinear(child) if pack else child.to(device.dtype))
+        for name in [name for name, _ in parent.named_children()]:  # by name, so that each is freed once replaced
+            if type(child := getattr(parent, name)) is nn.Linear:  # a subclass has its weights read by its owner
+                setattr(parent, name, PackedLinear(child, device.dtype) if pack else child.to(device.dtype))
 
 
-def _has_onednn() -> bool:
-    return (
+def _has_onednn(dtype: torch.dtype) -> bool:
+    is_there = (
         platform.machine() in ("x86_64", "AMD64")
         and torch.backends.mkldnn.is_available()
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     )
+    if is_there and dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return is_there and dtype == torch.float32

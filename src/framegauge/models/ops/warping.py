@@ -13,12 +13,18 @@ def displaced(flow: Tensor) -> tuple[Tensor, Tensor]:
     return x, y
 
 
-def sample(image: Tensor, x: Tensor, y: Tensor, outside: str) -> Tensor:
-    """Pixel centres lie at integers; `x` and `y` broadcast; `outside` is "border" or "zeros"."""
+def sample(image: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Pixel centres lie at integers, and outside them are zeros. `x` and `y` broadcast."""
     height, width = image.shape[-2:]
     grid = torch.stack(torch.broadcast_tensors((2 * x + 1) / width - 1, (2 * y + 1) / height - 1), -1)
-    return functional.grid_sample(image.float(), grid, padding_mode=outside, align_corners=False)
+    return functional.grid_sample(image.float(), grid, align_corners=False)
+
+
+def sample_clamped(image: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """With the border repeated outside. `grid_sample` has a mode for that, but not on Apple's GPUs."""
+    height, width = image.shape[-2:]
+    return sample(image, x.clamp(0, width - 1), y.clamp(0, height - 1))
 
 
 def warp(image: Tensor, flow: Tensor) -> Tensor:
-    return sample(image, *displaced(flow), "border")
+    return sample_clamped(image, *displaced(flow))

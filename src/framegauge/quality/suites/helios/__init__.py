@@ -32,6 +32,7 @@ class _Helios(Suite):
         return {
             "judge": facts.get("model_name"),
             "frames": facts.get("num_frames_per_video"),
+            "temperature": next((extra["temperature"] for extra in extras if "temperature" in extra), None),
             "answered by": sorted({str(extra["answered_by"]) for extra in extras if extra.get("answered_by")}),
         }
 

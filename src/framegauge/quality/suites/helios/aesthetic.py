@@ -1,6 +1,6 @@
 """Aesthetic: LAION's predictor on CLIP ViT-L/14, for every frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
@@ -30,6 +30,9 @@ class Aesthetic(QualityMetric):
     @property
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=2, gpu=128)
+
+    def fitting(self, views: Sequence[Any]) -> int:
+        return self.network.fitting(views[0])
 
     def load(self) -> "AestheticPredictor":
         from framegauge.models.networks.clip import AestheticPredictor

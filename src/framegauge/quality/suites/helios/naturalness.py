@@ -1,6 +1,7 @@
 """Naturalness: a vision-language judge's 1 to 5 on whether the footage is real."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from framegauge import files, limits
 from framegauge.engine.asking import AskingMetric
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.errors import FramegaugeError
-from framegauge.models.chat.messages import Reply, Request
+from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply, Request
 from framegauge.quality.curves import windows
 from framegauge.quality.judge import missing_judge, open_judge
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
@@ -23,6 +24,8 @@ from framegauge.video.views import LongSideRgb, Mapped, to_jpeg
 PUBLISHED_JUDGE = "gpt-5.2-2025-12-11"
 PUBLISHED_RUBRIC = "d4f41b8ff87f5d0cceab3bd46d5df0f8159355ef57e82ca5d3bffe9561aec7c7"
 _PLACEHOLDER = "##NUM_FRAMES##"
+_LONG_SIDE = 512
+# At first. It is part of the key that replies are stored under, and is raised for a judge that reasons.
 _MAX_TOKENS = 512
 
 RUBRIC = f"""\
@@ -75,6 +78,7 @@ class Naturalness(AskingMetric, QualityMetric):
         judge = setup.judge
         chat = open_judge(judge, _MAX_TOKENS)
         self.chat, self.concurrency = chat, judge.concurrency
+        self.max_requests = judge.max_requests
         self._server, self._model, self._frames = chat.server, judge.model, judge.frames
         rubric = files.read_text(Path(judge.rubric_file)).strip() if judge.rubric_file else RUBRIC
         if not 0 < len(rubric) <= limits.PROMPT_CHARACTERS:
@@ -98,7 +102,7 @@ class Naturalness(AskingMetric, QualityMetric):
 
     @property
     def view(self) -> Mapped:
-        return Mapped(LongSideRgb(512), to_jpeg)
+        return Mapped(LongSideRgb(_LONG_SIDE), to_jpeg)
 
     def plan(self, video: VideoInfo) -> Plan:
         spans = [range(video.frames)]
@@ -109,6 +113,12 @@ class Naturalness(AskingMetric, QualityMetric):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"request": np.array([Request(tuple(jpegs), self._text) for jpegs in batch], object)}
 
+    def estimated_tokens(self, video: VideoInfo, frames: int) -> int:
+        """For each patch of 32 pixels OpenAI counts about 1.2, and English has about four characters a token."""
+        longest = max(video.width, video.height)
+        patches = math.prod(math.ceil(side * _LONG_SIDE / longest / 32) for side in (video.width, video.height))
+        return round(1.2 * patches * frames + len(self._text) / 4)
+
     def is_usable(self, reply: Reply) -> bool:
         return read_answer(reply.text) is not None
 
@@ -117,6 +127,8 @@ class Naturalness(AskingMetric, QualityMetric):
         start, end = map(_score, ends) if ends else (None, None)
         raw = dict(zip(("start_raw_score", "end_raw_score"), ends, strict=False))
         extra = {"raw_score": whole, "answered_by": str(record.columns["model"][0]) or None}
+        if "at_own_temperature" in record.columns:
+            extra["temperature"] = OWN_TEMPERATURE
         return {self.name: Summary(_score(whole), start, end, extra=extra, drift_extra=raw)}
 
 

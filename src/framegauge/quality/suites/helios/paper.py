@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from framegauge import files
+from framegauge.models.runtime import REFERENCE
 from framegauge.quality.provenance import Provenance, differences
 from framegauge.quality.results import UNOFFICIAL, ModelResult
 from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE, PUBLISHED_RUBRIC
@@ -96,6 +97,11 @@ def departures(model: ModelResult) -> Iterator[str]:
         for found in differences(_SETTINGS, Provenance(settings)):
             if found.is_known and not found.is_harmless:
                 yield _WORDS[found.setting].format(found.b)
+        # The published scores were made at the reference's precision, which float32 matches within their noise.
+        if (precision := settings.get("precision")) not in (None, REFERENCE, "float32"):
+            yield f"measured in {precision}"
+        if settings.get("temperature"):
+            yield "the judge refused temperature 0, and was asked at its own"
     if model.short and any(metric.score.drift_of for metric in scores.values()):
         yield "measured on whole videos, but rated by the short protocol"
 

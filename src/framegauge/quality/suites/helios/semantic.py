@@ -1,6 +1,6 @@
 """Semantic: the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Semantic(QualityMetric):
     @property
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=3)
+
+    def fitting(self, views: Sequence[Any]) -> int:
+        return self.network.fitting(views[0])
 
     def load(self) -> "ViClip":
         from framegauge.models.networks.viclip import ViClip

@@ -1,6 +1,6 @@
 """Motion smoothness: how well AMT-S predicts every other frame from its neighbours."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class MotionSmoothness(QualityMetric):
     @property
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=16)
+
+    def fitting(self, views: Sequence[Any]) -> int:
+        return self.network.fitting(views[0])
 
     def load(self) -> "Interpolator":
         from framegauge.models.networks.amt import Interpolator

@@ -1,0 +1,91 @@
+"""Networks of seeded noise in the official files' formats, for checking a device where there are no real weights."""
+
+import gzip
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers.pre_tokenizers import ByteLevel
+from torch import Tensor, nn
+
+from framegauge.models.device import on_the_host
+from framegauge.models.networks.amt import AmtS
+from framegauge.models.networks.clip import VisionTower
+from framegauge.models.networks.viclip import FRAMES, TextTower
+from framegauge.models.weights import PublishedFile
+
+# The width and depth of the image towers, then of the text tower, and the size of an embedding.
+SMALL, FULL = (128, 2, 128, 2, 768), (1024, 24, 768, 12, 768)
+_MERGES = b"#version\nt e\nte x\n"
+_TOKENS = 2 * 256 + 2 + 2
+
+
+def write_checkpoints(
+    folder: Path, wanted: Iterable[PublishedFile], size: tuple[int, ...] = SMALL, seed: int = 0
+) -> Path:
+    for file in wanted:
+        path = folder / file.relative_path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".gz":
+            path.write_bytes(gzip.compress(_MERGES, mtime=0))
+        else:
+            torch.save(_content(file.network, size, torch.Generator().manual_seed(seed)), path)
+    return folder
+
+
+def _content(network: str, size: tuple[int, ...], random: torch.Generator) -> dict[str, Any]:
+    width, depth, text_width, text_depth, embedding = size
+    with torch.device("meta"):
+        parts: dict[str, dict[str, nn.Module]] = {
+            "clip": {"visual.": VisionTower(width, depth, embedding)},
+            "aesthetic_head": {"": nn.Linear(embedding, 1)},
+            "amt": {"": AmtS()},
+            "viclip": {
+                "vision_encoder.": VisionTower(width, depth, embedding, FRAMES),
+                "text_encoder.": TextTower(text_width, text_depth, embedding, _TOKENS),
+            },
+        }
+    tensors = {
+        prefix + name.replace("in_proj.", "in_proj_"): _noise(name, tensor.shape, random)
+        for prefix, module in parts[network].items()
+        for name, tensor in module.state_dict().items()
+    }
+    if network == "aesthetic_head":  # on the scale of the real one, whose ratings run from 1 to 10
+        return {"weight": tensors["weight"] * embedding**0.5, "bias": tensors["bias"] + 5}
+    return {"amt": {"state_dict": tensors}, "viclip": {"model": tensors}}.get(network, tensors)
+
+
+def _noise(name: str, shape: torch.Size, random: torch.Generator) -> Tensor:
+    """At scales where every layer moves the output, and none saturates."""
+    noise = torch.randn(shape, generator=random, device="cpu")
+    if len(shape) == 1:
+        return noise * 0.05 + ("ln_" in name and name.endswith("weight"))
+    return noise * 0.5 * shape[1:].numel() ** -0.5
+
+
+def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
+    """A small CLIP for transformers, with a tokenizer of single bytes."""
+    import transformers
+
+    from framegauge.models import pretrained
+
+    alphabet = sorted(ByteLevel.alphabet())
+    symbols = [*alphabet, *(symbol + "</w>" for symbol in alphabet), "<|startoftext|>", "<|endoftext|>"]
+    size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = size | {"vocab_size": len(symbols), "bos_token_id": len(symbols) - 2, "eos_token_id": len(symbols) - 1}
+    config = transformers.CLIPConfig(text_config=text, vision_config=size | {"patch_size": 32}, projection_dim=16)
+    with on_the_host(), torch.random.fork_rng([]), pretrained.quietly():
+        torch.manual_seed(seed)
+        transformers.CLIPModel(config).save_pretrained(folder)
+    # As files, since the classes that write them differ between transformers' releases.
+    contents = {
+        "vocab.json": {symbol: number for number, symbol in enumerate(symbols)},
+        "tokenizer_config.json": {"tokenizer_class": "CLIPTokenizer", "model_max_length": 77},
+        "preprocessor_config.json": {"image_processor_type": "CLIPImageProcessor"},
+    }
+    for name, content in contents.items():
+        (folder / name).write_text(json.dumps(content))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    return folder

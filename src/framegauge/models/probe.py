@@ -1,0 +1,53 @@
+"""Checking a network on a device or at a precision that we have never seen, against float32 on the CPU."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from framegauge.errors import FramegaugeError, describe
+from framegauge.models.device import CPU, Device
+from framegauge.video.views import Pixels, Yuv
+
+EXACT, REDUCED = 1e-4, 2e-3
+
+
+def tolerance(precision: str) -> float:
+    """How far a score may lie from that of float32 on the CPU."""
+    return EXACT if precision == "float32" else REDUCED
+
+
+def frames(count: int, width: int, height: int, seed: int = 0) -> list[Pixels]:
+    """Broad shapes with fine detail on them, sliding down and to the side."""
+    random, size = np.random.RandomState(seed), (width + 2 * count, height + count)
+    picture = sum(
+        share * cv2.resize(random.rand(cells, cells, 3).astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+        for cells, share in ((5, 0.6), (24, 0.3), (96, 0.1))
+    )
+    pixels = (255 * np.clip(picture, 0, 1)).astype(np.uint8)
+    return [pixels[index : index + height, 2 * index : 2 * index + width].copy() for index in range(count)]
+
+
+def yuv_frames(count: int) -> list[Yuv]:
+    return [Yuv(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), "bt601", False) for rgb in frames(count, 320, 192)]
+
+
+def move_checked(title: str, device: Device, move: Callable[[], None], score: Callable[[Device], Tensor]) -> None:
+    """`move` a network from the CPU and float32 to `device`, and stop unless a probe's `score` stays the same."""
+    if device == CPU or device.target.type == "meta":
+        move()
+        return
+    expected = float(score(CPU).mean())
+    try:
+        move()
+        error = abs(float(score(device).mean()) - expected)
+        problem = f"is off by {error:.1e}, where {tolerance(device.precision):.0e} is allowed"
+    except (RuntimeError, MemoryError) as failure:
+        error, problem = np.inf, f"fails ({describe(failure)})"
+    if not error <= tolerance(device.precision):
+        cure = '`device="cpu"`' if device.precision == "float32" else '`precision="float32"`'
+        raise FramegaugeError(
+            f"On {device.description} in {device.precision}, {title} {problem}. Use {cure}. "
+            "`framegauge selftest` checks every network."
+        )

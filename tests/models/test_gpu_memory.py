@@ -1,0 +1,91 @@
+"""Any allowed video fits a card of 16 GB, counted with full-size networks on tensors that hold no values."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from framegauge.models import device as devices
+from framegauge.models.device import Device
+from framegauge.models.networks import amt, clip, dual_encoder, seeded, viclip
+from framegauge.models.ops.flow import OpticalFlow
+from framegauge.models.weights import hub_model
+from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
+from framegauge.video.views import Yuv
+
+from support.memory import Counting
+
+META = Device(torch.device("meta"))
+# A card of 16 GB, less CUDA's own share and the weights of all four networks in float32.
+FREE = 16e9 - 1e9 - 3.1e9
+SIZES = {"landscape": (640, 368), "portrait": (640, 1138), "the most that is kept": (1024, 512), "limit": (1920, 1088)}
+
+
+@pytest.fixture(autouse=True)
+def full_size(monkeypatch):
+    """The tests' checkpoints are read, and towers of the real size take their place."""
+    width = seeded.FULL[0]
+
+    def load(tensors, frames=None):
+        with torch.device("meta"):
+            # Memory peaks within a block, so three stand for all.
+            return clip.VisionTower(width, 3, tensors["proj"].shape[1], frames)
+
+    monkeypatch.setattr(clip.VisionTower, "load", load)
+    # A GPU's attention never holds the whole matrix of weights, unlike the stand-in for meta tensors.
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda query, *_, **__: query.clone())
+
+
+def peak(run, item, count):
+    with Counting() as counting:
+        run([item] * count)
+    return counting.peak
+
+
+def assert_fits(run, item, fitting):
+    count = min(fitting, 128)
+    room = devices._MOST_BYTES_IN_A_BATCH
+    assert 0 < peak(run, item, count) <= room * count / fitting <= devices._SHARE_OF_FREE_MEMORY * FREE
+
+
+def yuv(width, height):
+    return Yuv(np.zeros((height * 3 // 2, width), np.uint8), "bt601", False)
+
+
+@pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
+class TestEachShape:
+    def test_clip(self, checkpoints, size):
+        network = clip.AestheticPredictor(checkpoints / CLIP.relative_path, checkpoints / HEAD.relative_path, META)
+        assert_fits(network, yuv(*size), network.fitting(yuv(*size)))
+
+    def test_viclip(self, checkpoints, size):
+        network = viclip.ViClip(checkpoints / VICLIP.relative_path, checkpoints / VOCABULARY.relative_path, META)
+        assert_fits(network.embed_clips, [yuv(*size)] * viclip.FRAMES, network.fitting(yuv(*size)))
+
+    def test_amt(self, checkpoints, size):
+        network, frame = amt.Interpolator(checkpoints / AMT.relative_path, META), np.zeros((*size[::-1], 3), np.uint8)
+        assert_fits(network.errors, [frame] * 3, network.fitting(frame))
+
+    def test_flow(self, size):
+        flow, triple = OpticalFlow(META), [yuv(*size) for _ in range(3)]
+
+        def run(triples):
+            flow.steadiness([[Yuv(frame.planes, "bt601", False) for frame in one] for one in triples])
+
+        assert_fits(run, triple, flow.fitting(triple))
+
+
+def test_the_lite_suites_encoder(tiny_clip):
+    encoder = dual_encoder.DualEncoder(hub_model(str(tiny_clip)), META, False)
+    size = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 2, "num_attention_heads": 16}
+    with torch.device("meta"):
+        encoder._model = transformers.CLIPModel(transformers.CLIPConfig(vision_config=size | {"patch_size": 14}))
+    encoder._width, image = 1024, {"pixel_values": np.zeros((3, 224, 224), np.float32)}
+    assert_fits(encoder.embed_images, image, encoder.fitting(image))
+
+
+def test_a_card_that_others_use_gets_smaller_batches(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1e9, 16e9))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 3e9)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 2e9)
+    assert [Device(torch.device("cuda")).fitting(each) for each in (1e8, 1e10)] == [12, 1]

@@ -1,0 +1,166 @@
+"""Which precision a run takes, and how a device that is off is caught."""
+
+import json
+import logging
+import pickle
+import warnings
+
+import pytest
+import torch
+
+from framegauge import quality
+from framegauge.models import hardware, probe
+from framegauge.models.device import Device
+from framegauge.models.networks import amt_blocks
+from framegauge.models.networks.clip import VisionTower
+from framegauge.models.runtime import Runtime
+from framegauge.quality.suites.helios import paper
+
+from support.commands import SMALL, cli, load
+from support.videos import moving
+
+
+@pytest.fixture
+def with_a_gpu(monkeypatch):
+    monkeypatch.setattr(hardware, "has_usable_gpu", lambda: True)
+
+
+@pytest.fixture
+def skewed(monkeypatch):
+    """A device on which AMT's reduced matrix work goes wrong."""
+    original = amt_blocks.Decoder.forward
+
+    def forward(self, *inputs):
+        return original(self, *inputs) + (0.5 if torch.is_autocast_enabled("cpu") else 0)
+
+    monkeypatch.setattr(amt_blocks.Decoder, "forward", forward)
+
+
+def test_auto_is_the_references_own_on_a_gpu_and_float32_elsewhere(with_a_gpu):
+    assert [Runtime(name).precision for name in ("auto", "cuda:1", "cpu", "mps")] == ["reference"] * 2 + ["float32"] * 2
+    device = Device(torch.device("cuda"), "reference")
+    assert (device.dtype, device.for_clip().dtype) == (torch.float32, torch.float16)
+
+
+def test_a_worker_keeps_the_precision_that_the_driver_decided(with_a_gpu, monkeypatch):
+    sent = pickle.dumps(Runtime())
+    monkeypatch.setattr(hardware, "has_usable_gpu", lambda: False)
+    assert (pickle.loads(sent).target, pickle.loads(sent).precision) == ("cpu", "reference")
+
+
+@pytest.mark.parametrize(("asked", "resolved"), [("auto", "float32"), ("reference",) * 2, ("bfloat16",) * 2])
+def test_a_run_names_its_device_and_keeps_the_resolved_precision(model, out, checkpoints, asked, resolved):
+    flags = "--checkpoints", checkpoints, "--metrics", "aesthetic", "--device", "cpu", "--precision", asked, *SMALL
+    errors = cli("quality", "score", model, "--out", out, *flags).stderr
+    assert "Device: cpu (" in errors and f"Precision: {resolved}." in errors
+    [result] = quality.rate(out)
+    assert load(out / "model/aesthetic_results.json")["settings"]["precision"] == resolved
+    assert [why for why in paper.obstacles(result) if resolved in why] == ["measured in bfloat16"] * (
+        asked == "bfloat16"
+    )
+
+
+@pytest.mark.parametrize("suite", ["helios", "lite"])
+def test_bfloat16_stays_within_its_tolerance(checkpoints, tiny_clip, suite):
+    options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
+    full, reduced = (
+        quality.Scorer(suite, precision=name, **options).score(moving(5), "A texture.")
+        for name in ("float32", "bfloat16")
+    )
+    assert reduced == pytest.approx(full, abs=probe.REDUCED)
+    assert (reduced == full) == (suite == "lite")  # its encoder stays in float32
+
+
+def test_a_precision_that_misses_its_probe_stops_the_run(model, out, checkpoints, skewed):
+    flags = "--checkpoints", checkpoints, "--metrics", "motion_smoothness", "--device", "cpu", *SMALL
+    errors = cli("quality", "score", model, "--out", out, *flags, "--precision", "bfloat16", code=2).stderr
+    assert "AMT is off by" in errors and "--precision float32" in errors and not (out / "model").exists()
+
+
+def test_a_gpu_that_pytorch_cannot_use_is_warned_of(monkeypatch, caplog):
+    def is_available():
+        warnings.warn("CUDA initialization: The NVIDIA driver on your system is too old", stacklevel=1)
+        return False
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(torch.cuda, "is_available", is_available)
+    monkeypatch.setattr(hardware, "nvidia_gpus", lambda: ["NVIDIA A100 with driver 470.82"])
+    with caplog.at_level(logging.WARNING):
+        assert Runtime().target == "cpu"
+    assert "A100 with driver 470.82" in caplog.text and "too old" in caplog.text
+
+
+def test_a_plain_runtime_error_about_memory_halves_the_batch_for_later_calls_too(checkpoints, monkeypatch):
+    sizes, original = [], VisionTower.forward
+
+    def forward(self, images, device):
+        sizes.append(len(images))
+        if len(images) > 2:
+            raise RuntimeError("cuDNN error: CUDNN_STATUS_ALLOC_FAILED")
+        return original(self, images, device)
+
+    monkeypatch.setattr(VisionTower, "forward", forward)
+    scorer = quality.Scorer(metrics="aesthetic", checkpoints=checkpoints, batch_size=8, device="cpu")
+    assert scorer.score(moving(8)) == scorer.score(moving(8))
+    assert sizes == [8, 4] + [2] * 8
+
+
+@pytest.mark.parametrize("suite", ["helios", "lite"])
+def test_a_callers_default_device_has_no_effect(checkpoints, tiny_clip, suite, request):
+    def score():
+        options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
+        return quality.Scorer(suite, **options).score(moving(3), "A texture.")
+
+    expected = score()
+    request.addfinalizer(lambda: torch.set_default_device(None))
+    torch.set_default_device("meta")
+    assert score() == expected and torch.get_default_device().type == "meta"
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="needs the precision switches of PyTorch 2.9")
+def test_the_switches_still_follow_their_parent_after_scoring(request):
+    backends = torch.backends
+    request.addfinalizer(lambda: setattr(backends, "fp32_precision", "none"))
+    backends.fp32_precision = "tf32"
+    with Device(torch.device("cpu")).inference():
+        assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == ("ieee", "ieee")
+    with Device(torch.device("cpu"), "reference").inference():
+        assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == ("tf32", "ieee")
+    backends.fp32_precision = "ieee"
+    assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == ("ieee", "ieee")
+
+
+def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
+    own, other, flow = (
+        torch.randn(2, size, 12, 16, generator=torch.manual_seed(seed)) for seed, size in enumerate((8, 8, 2))
+    )
+    kept = amt_blocks.Correlation(own, other).look(flow)
+    monkeypatch.setattr(amt_blocks, "_MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(amt_blocks, "_CELLS_IN_A_PART", 50)
+    torch.testing.assert_close(amt_blocks.Correlation(own, other).look(flow), kept)
+
+
+@pytest.fixture
+def small_selftest(monkeypatch):
+    monkeypatch.setattr("framegauge.selftest._SHAPES", {"landscape": (256, 64)})
+    monkeypatch.setattr("framegauge.selftest.is_at_hand", lambda name: False)
+    monkeypatch.setattr("framegauge.selftest.find", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
+
+
+def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest):
+    found = json.loads(cli("selftest", "--device", "cpu", "--json").stdout)
+    assert found["ok"] and found["versions"]["PyTorch"] == torch.__version__ and found["device"].startswith("cpu")
+    weights = {row["metric"]: row["weights"] for row in found["rows"]}
+    assert {name: weights[name] for name in ("aesthetic", "semantic", "motion_smoothness", "motion_amplitude")} == {
+        "aesthetic": "seeded",
+        "semantic": "seeded",
+        "motion_smoothness": "seeded",
+        "motion_amplitude": "none",
+    }
+    assert all(row["error"] <= probe.EXACT and row["frames_a_second"] > 0 for row in found["rows"])
+
+
+def test_the_selftest_exits_1_if_one_is_off(small_selftest, skewed):
+    result = cli("selftest", "--device", "cpu", "--precision", "bfloat16", code=1)
+    assert result.stdout.count("OFF") == 1 and "--precision float32" in result.stderr
