@@ -27,8 +27,8 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_collection_modifyitems(items):
-    """The parity tests take longest, so they start first, and the others run beside them."""
-    items.sort(key=lambda item: item.get_closest_marker("parity") is None)
+    """The goldens and the kills take longest, so they start first, and the others run beside them."""
+    items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_faults.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -114,6 +114,7 @@ class TestOnTwoNodes:
         scorer.score_folders(model, tmp_path / "alone")
         assert not result.failed and json_files(tmp_path / "spread") == json_files(tmp_path / "alone")
 
+    @pytest.mark.slow
     def test_grounding_gives_the_same_files(self, nodes, model, tiny_clip, tiny_qwen, tmp_path):
         settings = {
             "encoder": grounding.Encoder(tiny_clip, device="cpu"),

@@ -95,7 +95,7 @@ def test_half_precision_stays_near_float32(checkpoints, tiny_clip, suite):
 )
 def test_a_callers_rounding_of_float32_is_switched_off_and_put_back(request, switch, rounded):
     backend = attrgetter(switch)(torch.backends)
-    request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
+    request.addfinalizer(partial(setattr, backend, "fp32_precision", "none"))
     backend.fp32_precision = rounded
     with CPU.inference():
         assert backend.fp32_precision in ("ieee", "none")

@@ -18,7 +18,12 @@ from support.memory import Counting
 META = Device(torch.device("meta"))
 # A card of 16 GB, less CUDA's own share and the weights of all four networks in float32.
 FREE = 16e9 - 1e9 - 3.1e9
-SIZES = {"landscape": (640, 368), "portrait": (640, 1138), "the most that is kept": (1024, 512), "limit": (1920, 1088)}
+SIZES = [
+    pytest.param((640, 368), id="landscape"),
+    pytest.param((640, 1138), id="portrait"),
+    pytest.param((1024, 512), id="the largest whose correlation is kept"),
+    pytest.param((1920, 1088), id="the limit", marks=pytest.mark.slow),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +57,7 @@ def yuv(width, height):
     return Yuv(np.zeros((height * 3 // 2, width), np.uint8), "bt601", False)
 
 
-@pytest.mark.parametrize("size", SIZES.values(), ids=SIZES)
+@pytest.mark.parametrize("size", SIZES)
 class TestEachShape:
     def test_clip(self, checkpoints, size):
         network = clip.AestheticPredictor(checkpoints / CLIP.relative_path, checkpoints / HEAD.relative_path, META)

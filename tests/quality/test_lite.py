@@ -74,6 +74,7 @@ def test_the_onset_of_a_known_decay_is_found(siglip, tmp_path, out):
     assert result.total is None and {metric.rating for metric in result.metrics.values()} == {None}
 
 
+@pytest.mark.slow
 def test_nothing_is_invented_on_the_toy_videos(siglip, shared, out):
     [result] = quality.Scorer("lite").score_folders(
         shared / "data/toy-video", out, shared / "data/helios_t2v_prompts.csv"
