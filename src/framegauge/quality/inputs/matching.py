@@ -17,7 +17,7 @@ _BY_ID = "the id in their names"
 _BY_POSITION = "the number in their names, counting prompts from 0"
 _BY_TEXT = "the start of the prompt in their names"
 _AS_A_MAP = "give the prompts as a JSON object from file names to prompts"
-_TELLING_LETTERS = 8
+_TELLING_LETTERS, _LONGEST_NAME = 8, 255
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,9 @@ class Matcher:
         """By each form in which a name can hold a prompt, exactly and without punctuation."""
         found: dict[str, list[Prompt]] = {}
         for prompt in self._prompts.by_id.values():
-            text = prompt.parts[0]
-            starts = {"seeded": {text, text[:SEEDED_CUT], text[: SEEDED_CUT - 1]}}  # the line may start with a space
+            text = prompt.parts[0][:_LONGEST_NAME]
+            # A character less is kept of a line that starts with a space.
+            starts = {"seeded": {text, text[:SEEDED_CUT], text[: SEEDED_CUT - 1]}}
             starts["wan"] = {re.sub(r"[ /]", "_", text)[:WAN_CUT]}
             for key in {key for form, texts in starts.items() for start in texts for key in _keys(form, start)}:
                 found.setdefault(key, []).append(prompt)
@@ -140,6 +141,8 @@ class Matcher:
     def _by_text(self, name: str) -> Prompt | None:
         starts = [("wan", start) for start in names.wan_prompts(name)] + [("seeded", names.stem(name))]
         if seeded := Seeded.parse(name):
+            if seeded.key.isdecimal():
+                return None
             starts.append(("seeded", seeded.key))
         keys = [_keys(form, start) for form, start in starts if not start.isdecimal()]
         for key in [exact for exact, _ in keys] + [loose for _, loose in keys]:
@@ -150,13 +153,15 @@ class Matcher:
 
     @cached_property
     def _alphabetical(self) -> list[tuple[str, Prompt]]:
-        spelled = ((_letters(prompt.parts[0]).lower(), prompt) for prompt in self._prompts.by_id.values())
+        spelled = ((_spelled(prompt.parts[0]), prompt) for prompt in self._prompts.by_id.values())
         return sorted(spelled, key=lambda entry: entry[0])
 
     def _check_words(self, name: str, by_number: Prompt) -> None:
         """In 3_A_red_fox.mp4, the words must not be those of another prompt than the number's."""
-        stem, own = names.stem(name), _letters(by_number.parts[0]).lower()
-        readings = [_letters(text).lower() for text in (stem, stem.partition("_")[2])]
+        stem = names.stem(name)
+        if sum(map(str.isalpha, stem)) < _TELLING_LETTERS:
+            return
+        readings, own = [_spelled(stem), _spelled(stem.partition("_")[2])], _spelled(by_number.parts[0])
         shared = max(_shared(words, own) for words in readings)
         for words in readings:
             place = bisect.bisect(self._alphabetical, words, key=lambda entry: entry[0])
@@ -254,6 +259,10 @@ def _keys(form: str, start: str) -> tuple[str, str]:
 
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", names.composed(text))
+
+
+def _spelled(text: str) -> str:
+    return _letters(text[:SEEDED_CUT]).lower()
 
 
 def _shared(first: str, second: str) -> int:

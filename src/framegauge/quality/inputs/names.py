@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from framegauge import limits
 from framegauge.quality.inputs.csv_rows import WHOLE
@@ -88,12 +87,13 @@ def wan_prompts(name: str) -> list[str]:
 
 def stem(name: str) -> str:
     """The last part of a name, without its extension. A folder of images has none, though it may hold a dot."""
-    path = PurePosixPath(name)
-    return composed(path.stem if path.suffix.lower() in _SUFFIXES else path.name)
+    last = name.rpartition("/")[2]
+    start, dot, suffix = last.rpartition(".")
+    return composed(start if start and (dot + suffix).lower() in _SUFFIXES else last)
 
 
 def parent(name: str) -> str:
-    return composed(PurePosixPath(name).parent.name)
+    return composed(name.rpartition("/")[0].rpartition("/")[2])
 
 
 def is_in_a_seeds_folder(name: str) -> bool:

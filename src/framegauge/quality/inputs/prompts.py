@@ -183,7 +183,7 @@ def _whole(value: object) -> int | None:
 
 
 def _gather(prompts: Prompts, rows: list[_Row]) -> None:
-    rows = [replace(row, video=composed(row.video.replace("\\", "/"))) for row in rows]
+    rows = [replace(row, video=composed(row.video.replace("\\", "/").removeprefix("./").rstrip("/"))) for row in rows]
     texts_by_stem: dict[str, set[str]] = {}
     for row in rows:
         texts_by_stem.setdefault(stem(row.video), set()).add(row.text)
