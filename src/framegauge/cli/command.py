@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from typing import Any, NoReturn
 
 import typer
@@ -13,13 +14,16 @@ from framegauge.errors import FramegaugeError, by_cause
 SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, as a scheduler sends it, stops a run as Ctrl-C does."""
+# A flag, since Ray replaces whatever a handler raises with a KeyboardInterrupt of its own.
+_terminated = threading.Event()
 
 
 def stop_on_sigterm() -> None:
+    """SIGTERM, as a scheduler sends it, stops a run as Ctrl-C does."""
+
     def stop(*_: object) -> None:
-        raise _Terminated
+        _terminated.set()
+        raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, stop)
 
@@ -48,10 +52,10 @@ class Command(TyperCommand):
         except (FramegaugeError, OSError) as error:
             console.warn(f"Error: {error}")
             raise typer.Exit(BAD_INPUT) from None
-        except KeyboardInterrupt as stop:
+        except KeyboardInterrupt:
             console.warn("\nStopped. What was finished is stored: run the same command again to resume.")
             # Without waiting for threads that are inside a decoder or a request.
-            os._exit(TERMINATED if isinstance(stop, _Terminated) else INTERRUPTED)
+            os._exit(TERMINATED if _terminated.is_set() else INTERRUPTED)
 
 
 def _expand(args: list[str]) -> list[str]:

@@ -7,7 +7,8 @@ from typer import Option
 
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
 Precision = Annotated[
-    str, Option(help="auto (on a GPU the references' own, else float32), float32, bfloat16 or float16.", metavar="NAME")
+    str,
+    Option(help="auto (reference on a GPU, else float32), reference, float32, bfloat16 or float16.", metavar="NAME"),
 ]
 BatchSize = Annotated[int | None, Option(help="Frames or requests in a batch. The default suits the device.")]
 Ray = Annotated[

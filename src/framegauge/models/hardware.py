@@ -1,5 +1,6 @@
 """What this machine has. PyTorch, which takes seconds to import, is asked only where there may be a GPU."""
 
+import ctypes
 import importlib.metadata
 import logging
 import os
@@ -80,6 +81,12 @@ def _processor_facts() -> str:
     with suppress(OSError):
         return Path("/proc/cpuinfo").read_text()
     return ""
+
+
+def return_freed_memory() -> None:
+    """glibc keeps the holes that converted weights leave, which come to half a gigabyte."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def reset_peak_memory(target: str) -> None:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from framegauge.errors import FramegaugeError, describe, listed
+from framegauge.models import hardware
 from framegauge.models.device import on_the_host
 
 Tensors = dict[str, Tensor]
@@ -69,6 +70,7 @@ def build(make: Callable[[], Network], tensors: Tensors) -> Network:
             "; ".join(f"{kind} tensors: {listed(names, 4)}" for kind, names in problems.items() if names)
         )
     network.load_state_dict(floats, assign=True)
+    hardware.return_freed_memory()
     return network.eval().requires_grad_(False)
 
 

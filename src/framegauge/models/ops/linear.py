@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from framegauge.models import hardware
 from framegauge.models.device import Device
 
 
@@ -40,6 +41,7 @@ def prepare(network: nn.Module, device: Device) -> None:
         for name in [name for name, _ in parent.named_children()]:  # by name, so that each is freed once replaced
             if type(child := getattr(parent, name)) is nn.Linear:  # a subclass has its weights read by its owner
                 setattr(parent, name, PackedLinear(child, device.dtype) if pack else child.to(device.dtype))
+    hardware.return_freed_memory()
 
 
 def _has_onednn(dtype: torch.dtype) -> bool:
