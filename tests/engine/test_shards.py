@@ -6,6 +6,7 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.engine.shards import Shard, working
+from framegauge.engine.store import Store
 
 from support.commands import SMALL, cli, start, wait_until
 from support.server import by_content
@@ -85,3 +86,10 @@ def test_a_bad_shard_is_refused(model, out, shard):
         "quality", "score", model, "--out", out, "--metrics", "motion_amplitude", f"--shard={shard}", code=2
     ).stderr
     assert "--shard is I/N, with I from 0" in errors and not out.exists()
+
+
+def test_a_shards_failed_requests_are_taken_in():
+    with Store(None) as whole, Store(None) as shard:
+        shard.add_failure("refused")
+        whole.take_in(shard)
+        assert whole.has_failed("refused") and not whole.has_failed("another")

@@ -58,10 +58,7 @@ def open_store(out: Path, shard: Shard | None = None, also: Path | None = None) 
     `also` is one more folder whose store is read, if it has one.
     """
     with ExitStack() as stack:
-        behind = None
-        for folder in (also, shard.out if shard else None):
-            if folder and (folder / FILE_NAME).exists():
-                behind = stack.enter_context(Store(folder, behind))
+        behind = _chained(stack, [also, shard.out if shard else None])
         store = stack.enter_context(Store(shard.folder if shard else out, behind))
         if shard is None:
             _take_in(store, out / FOLDER)
@@ -72,11 +69,16 @@ def open_store(out: Path, shard: Shard | None = None, also: Path | None = None) 
 def reading(out: Path) -> Iterator[Store]:
     """All that `out` and its shards hold, with nothing made or changed."""
     with ExitStack() as stack:
-        behind = None
-        for folder in (out, *(out / FOLDER).glob("*-of-*/")):
-            if (folder / FILE_NAME).exists():
-                behind = stack.enter_context(Store(folder, behind))
-        yield stack.enter_context(Store(None, behind))
+        yield stack.enter_context(Store(None, _chained(stack, [out, *(out / FOLDER).glob("*-of-*/")])))
+
+
+def _chained(stack: ExitStack, folders: Iterable[Path | None]) -> Store | None:
+    """The stores of those folders that have one, each behind the next."""
+    last = None
+    for folder in folders:
+        if folder and (folder / FILE_NAME).exists():
+            last = stack.enter_context(Store(folder, last))
+    return last
 
 
 def take_in(out: Path) -> None:

@@ -126,6 +126,8 @@ class Store:
                 for reply in other.replies(request):
                     if reply not in known:
                         self.add_reply(request, reply)
+            for (request,) in other._from_later_table("failed_requests", "SELECT request FROM {}"):
+                self.add_failure(request)
 
     @contextmanager
     def _together(self) -> Iterator[None]:
@@ -142,10 +144,10 @@ class Store:
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
 
-    def _from_later_table(self, table: str, statement: str, value: object) -> list[Any]:
+    def _from_later_table(self, table: str, statement: str, *values: object) -> list[Any]:
         """From a table that is made when it is first written to, so that reading never changes a store."""
         is_there = self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", table)
-        return self._execute(statement.format(table), value) if is_there else []
+        return self._execute(statement.format(table), *values) if is_there else []
 
     def _select(self, statement: str, key: str) -> list[Any]:
         return [row for store in self._chain for row in store._execute(statement, key)]

@@ -84,7 +84,7 @@ def _processor_facts() -> str:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps the holes that converted weights leave, which come to half a gigabyte."""
+    """glibc keeps the holes that converted weights and batches leave, which come to half a gigabyte."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -38,15 +38,18 @@ def loading(path: Path) -> Iterator[None]:
         raise FramegaugeError(f"Cannot load {path}: {describe(error)}") from error
 
 
-def read(path: Path, prefix: str = "") -> Any:
-    """Of a TorchScript archive, only the tensors whose names start with `prefix` are read."""
-    if zipfile.is_zipfile(path):
+def read(path: Path, prefix: str = "", mapped: bool = False) -> Any:
+    """Of a TorchScript archive, only the tensors whose names start with `prefix` are read.
+
+    `mapped` tensors stay in the file, and take memory only once they are used.
+    """
+    if is_zip := zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 return _read_torchscript(archive, prefix)
     # AMT's authors pickled their state dict under the alias in `typing`.
     with torch.serialization.safe_globals([(OrderedDict, "typing.OrderedDict")]):
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped and is_zip)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:

@@ -13,6 +13,16 @@ _HEAD_WIDTH = 64
 _GELU_GAIN = 1.702
 
 
+def attend(stacked: Tensor, causal: bool = False, first_only: bool = False) -> Tensor:
+    """Self-attention from each token's query, key and value, side by side."""
+    heads = stacked.unflatten(-1, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+    # The CPU's kernel is a quarter faster on heads that lie together.
+    query, key, value = heads.contiguous() if heads.is_cpu else heads
+    if first_only:
+        query = query[:, :, :1]
+    return functional.scaled_dot_product_attention(query, key, value, is_causal=causal).transpose(1, 2).flatten(2)
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -21,13 +31,9 @@ class Block(nn.Module):
         self.mlp = nn.ModuleDict({"c_fc": nn.Linear(width, 4 * width), "c_proj": nn.Linear(4 * width, width)})
 
     def forward(self, x: Tensor, causal: bool, first_only: bool) -> Tensor:
-        heads = self.attn["in_proj"](self.ln_1(x)).unflatten(-1, (3, -1, _HEAD_WIDTH))
-        query, key, value = heads.permute(2, 0, 3, 1, 4)
-        if first_only:
-            x, query = x[:, :1], query[:, :, :1]
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
-        x = x + self.attn["out_proj"](attended.transpose(1, 2).flatten(2))
-        return x.add_(self.mlp["c_proj"](linear.with_silu(self.mlp["c_fc"], self.ln_2(x))))
+        attended = attend(self.attn["in_proj"](self.ln_1(x)), causal, first_only)
+        x = (x[:, :1] if first_only else x) + self.attn["out_proj"](attended)
+        return x.add_(self.mlp["c_proj"](linear.with_silu(self.mlp["c_fc"], self.ln_2(x))), alpha=1 / _GELU_GAIN)
 
 
 class Transformer(nn.Module):
@@ -49,13 +55,15 @@ def depth(tensors: Mapping[str, Tensor]) -> int:
 def adapted(tensors: Tensors) -> Tensors:
     """Official tensors as `Block` wants them.
 
-    `z * sigmoid(g z)` is `silu(g z) / g`: with g folded into the layers around it, the activation is one fused kernel.
+    `z * sigmoid(g z)` is `silu(g z) / g`, which is one fused kernel. g goes into the norm and the biases around it, so
+    that no matrix is copied.
     """
-    gains = {"c_fc.weight": _GELU_GAIN, "c_fc.bias": _GELU_GAIN, "c_proj.weight": 1 / _GELU_GAIN}
     result = {}
     for name in list(tensors):
-        tensor, gain = tensors.pop(name), gains.get(name.partition(".mlp.")[2])
-        result[name.replace("in_proj_", "in_proj.")] = tensor if gain is None else tensor.float() * gain
+        tensor = tensors.pop(name)
+        if name.endswith(("ln_2.weight", "ln_2.bias", "c_fc.bias", "c_proj.bias")):
+            tensor = tensor.float() * _GELU_GAIN
+        result[name.replace("in_proj_", "in_proj.")] = tensor
     return result
 
 

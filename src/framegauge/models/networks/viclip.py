@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from framegauge.errors import FramegaugeError
-from framegauge.models import probe
+from framegauge.models import hardware, probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint, clip, transformer
 from framegauge.models.networks.checkpoint import Tensors
@@ -43,21 +43,25 @@ class TextTower(nn.Module):
 
 class ViClip:
     def __init__(self, weights: Path, vocabulary: Path, device: Device) -> None:
-        self._device = device
+        self._weights, self._device = weights, device
         with checkpoint.loading(weights):
             tensors = checkpoint.read(weights)["model"]
             self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
-            self._text = TextTower.load(checkpoint.under("text_encoder.", tensors))
+            text = TextTower.load(checkpoint.under("text_encoder.", tensors))
         with checkpoint.loading(vocabulary):
             self._tokenizer = ClipTokenizer(vocabulary)
-            if (size := len(self._text.token_embedding["weight"])) != self._tokenizer.end + 1:
+            if (size := len(text.token_embedding["weight"])) != self._tokenizer.end + 1:
                 raise FramegaugeError(f"it gives {self._tokenizer.end + 1} tokens, and the network has {size}")
+        # It is half a gigabyte, used once a video: the CPU reads it from the file each time.
+        self._text = None if device.is_cpu else text
+        del text
         probe.move_checked("ViCLIP", device, self._move, self._probe)
 
     def _move(self) -> None:
         linear.prepare(self._vision, self._device)
         # A few tokens a video are not worth a lower precision, or the time and memory of packing.
-        self._text.to(self._device.target)
+        if self._text:
+            self._text.to(self._device.target)
 
     def _probe(self, device: Device) -> Tensor:
         with device.inference():
@@ -82,4 +86,11 @@ class ViClip:
 
     def _embed_text(self, text: str, device: Device) -> Tensor:
         tokens = self._tokenizer(text)
-        return self._text.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
+        tower = self._text or self._mapped_text()
+        return tower.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
+
+    def _mapped_text(self) -> TextTower:
+        hardware.return_freed_memory()
+        with checkpoint.loading(self._weights):
+            tensors = checkpoint.read(self._weights, mapped=True)["model"]
+            return TextTower.load(checkpoint.under("text_encoder.", tensors))
