@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from framegauge.models.networks import seeded
-from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
+from framegauge.models.published import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 
 ROOT = Path(__file__).resolve().parents[1]
 

@@ -18,9 +18,9 @@ from framegauge.models.networks.viclip import ViClip
 from framegauge.models.ops import colour
 from framegauge.models.ops.farneback import farneback
 from framegauge.models.ops.flow import OpticalFlow, opencv_flow
+from framegauge.models.published import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.models.weights import hub_model
 from framegauge.quality import Scorer
-from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.video.arrays import FrameArrays
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import WorkingSize, WorkingYuv

@@ -9,8 +9,8 @@ from framegauge.models import device as devices
 from framegauge.models.device import Device
 from framegauge.models.networks import amt, clip, dual_encoder, seeded, viclip
 from framegauge.models.ops.flow import OpticalFlow
+from framegauge.models.published import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.models.weights import hub_model
-from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.video.views import Yuv
 
 from support.memory import Counting

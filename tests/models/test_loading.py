@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from framegauge import FramegaugeError, quality
 from framegauge.models.networks import checkpoint
-from framegauge.quality.suites.helios.weights import ALL, AMT, CLIP, VICLIP, VOCABULARY
+from framegauge.models.published import ALL, AMT, CLIP, VICLIP, VOCABULARY
 
 from support.commands import SMALL, cli
 from support.videos import moving

@@ -13,6 +13,7 @@ from framegauge.models import hardware, probe
 from framegauge.models.device import Device
 from framegauge.models.networks import amt_blocks
 from framegauge.models.networks.clip import VisionTower
+from framegauge.models.ops import correlation
 from framegauge.models.runtime import Runtime
 from framegauge.quality.suites.helios import paper
 
@@ -134,10 +135,10 @@ def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
     own, other, flow = (
         torch.randn(2, size, 12, 16, generator=torch.manual_seed(seed)) for seed, size in enumerate((8, 8, 2))
     )
-    kept = amt_blocks.Correlation(own, other).look(flow)
-    monkeypatch.setattr(amt_blocks, "_MOST_CELLS_KEPT", 0)
-    monkeypatch.setattr(amt_blocks, "_CELLS_IN_A_PART", 50)
-    torch.testing.assert_close(amt_blocks.Correlation(own, other).look(flow), kept)
+    kept = correlation.Correlation(own, other).look(flow)
+    monkeypatch.setattr(correlation, "_MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(correlation, "_CELLS_IN_A_PART", 50)
+    torch.testing.assert_close(correlation.Correlation(own, other).look(flow), kept)
 
 
 @pytest.fixture

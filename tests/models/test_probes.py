@@ -11,8 +11,8 @@ from framegauge.models.networks.amt import Interpolator
 from framegauge.models.networks.clip import AestheticPredictor
 from framegauge.models.networks.tokenizer import ClipTokenizer
 from framegauge.models.networks.viclip import ViClip
+from framegauge.models.published import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.quality.inputs.prompts import read_prompts
-from framegauge.quality.suites.helios.weights import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 
 CPU = Device.named("cpu", "float32")
 

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from framegauge import quality
+from framegauge.models import published as checkpoints
 from framegauge.quality.curves import windows
+from framegauge.quality.sampling import clip_frames
 from framegauge.quality.suites.helios import frames as sampling
 from framegauge.quality.suites.helios import paper, ratings
-from framegauge.quality.suites.helios import weights as checkpoints
 
 from support.commands import cli, load
 from support.videos import moving, write
@@ -93,7 +94,7 @@ def test_frame_indices(shared):
     for length, expected in load(shared / "golden/frame-indices.json").items():
         frames = int(length)
         judged = (sampling.strided(span, 16) for span in (range(frames), *windows(frames)))
-        found = sampling.semantic(frames), *sampling.semantic_windows(frames), *judged
+        found = clip_frames(frames), *sampling.semantic_windows(frames), *judged
         assert list(map(list, found)) == list(expected.values())
 
 

@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framegauge.quality.curves import spread, windows
+from framegauge.quality.sampling import clip_frames, triples
 from framegauge.quality.suites.helios import frames as sampling
 
 lengths = st.integers(1, 5000)
@@ -10,7 +11,7 @@ lengths = st.integers(1, 5000)
 @given(lengths)
 def test_semantic_clips_are_eight_ordered_frames_of_the_video(frames):
     start, end = sampling.semantic_windows(frames)
-    for clip in (sampling.semantic(frames), start, end):
+    for clip in (clip_frames(frames), start, end):
         assert len(clip) == 8 and list(clip) == sorted(clip) and 0 <= clip[0] <= clip[-1] < frames
         assert len(set(clip)) == min(8, frames)
     assert start[0] == 0 and end[0] >= min(int(0.85 * frames), frames - 8)
@@ -26,7 +27,7 @@ def test_the_judges_frames_stay_inside_their_window(frames, count):
 @given(st.integers(4, 5000))
 def test_triples_pair_from_their_windows_first_frame(frames):
     for span in (range(frames), *windows(frames, 4)):
-        assert sampling.triples(span) == [(i, i + 1, i + 2) for i in range(span.start, frames, 2) if i + 2 in span]
+        assert triples(span) == [(i, i + 1, i + 2) for i in range(span.start, frames, 2) if i + 2 in span]
 
 
 @given(lengths, st.integers(2, 100))

@@ -9,8 +9,8 @@ from PIL import Image
 
 from framegauge import FramegaugeError, quality
 from framegauge.models.networks import checkpoint
+from framegauge.models.published import ALL, AMT, CLIP, HEAD
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.suites.helios.weights import ALL, AMT, CLIP, HEAD
 
 from support import networks
 from support.commands import SMALL, cli, json_files, load

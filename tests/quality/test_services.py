@@ -15,7 +15,7 @@ import pytest
 from framegauge import FramegaugeError, grounding, quality
 from framegauge.engine import pool
 from framegauge.models import weights
-from framegauge.quality.suites.helios.weights import AMT
+from framegauge.models.published import AMT
 
 from support.commands import SMALL, cli, load
 from support.server import by_content, completion

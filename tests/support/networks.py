@@ -5,10 +5,10 @@ import gzip
 import torch
 from tokenizers.pre_tokenizers import ByteLevel
 
+from framegauge.models import published as checkpoints
 from framegauge.models.networks.amt import AmtS
 from framegauge.models.networks.clip import VisionTower
 from framegauge.models.networks.viclip import TextTower
-from framegauge.quality.suites.helios import weights as checkpoints
 
 ALPHABET = sorted(ByteLevel.alphabet())
 

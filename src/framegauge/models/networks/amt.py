@@ -12,7 +12,8 @@ from framegauge.errors import VideoError
 from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
-from framegauge.models.networks.amt_blocks import Correlation, Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.networks.amt_blocks import Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.ops.correlation import Correlation
 from framegauge.models.ops.warping import warp
 from framegauge.video.views import Pixels
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
+from framegauge.models.published import CLIP, HEAD
 from framegauge.quality.metric import QualityMetric, Score, Summary
-from framegauge.quality.suites.helios.weights import CLIP, HEAD
 from framegauge.video.views import WorkingYuv
 
 if TYPE_CHECKING:

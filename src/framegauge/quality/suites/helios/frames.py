@@ -5,21 +5,7 @@ import math
 import numpy as np
 
 from framegauge.quality.curves import WINDOW_SHARE
-
-CLIP_FRAMES = 8
-
-Indices = tuple[int, ...]
-
-
-def triples(window: range) -> list[Indices]:
-    return [(index, index + 1, index + 2) for index in window[:-2:2]]
-
-
-def semantic(frames: int) -> Indices:
-    count = min(CLIP_FRAMES, frames)
-    bounds = np.linspace(0, frames, count + 1).astype(int).tolist()
-    middles = [(bounds[j] + bounds[j + 1] - 1) // 2 for j in range(count)]
-    return (*middles, *middles[-1:] * (CLIP_FRAMES - count))
+from framegauge.quality.sampling import CLIP_FRAMES, Indices
 
 
 def semantic_windows(frames: int) -> list[Indices]:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.models.published import VICLIP, VOCABULARY
 from framegauge.quality.metric import QualityMetric, Score, Summary
+from framegauge.quality.sampling import clip_frames
 from framegauge.quality.suites.helios import frames
-from framegauge.quality.suites.helios.weights import VICLIP, VOCABULARY
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingYuv
 
@@ -45,7 +46,7 @@ class Semantic(QualityMetric):
 
     def plan(self, video: VideoInfo) -> Plan:
         windows = frames.semantic_windows(video.frames) if self.setup.drift else []
-        return [frames.semantic(video.frames), *windows]
+        return [clip_frames(video.frames), *windows]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_clips(batch)}

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
+from framegauge.models.published import AMT
 from framegauge.quality.curves import Curve, windows
 from framegauge.quality.metric import QualityMetric, Score, Summary
-from framegauge.quality.suites.helios.frames import triples
-from framegauge.quality.suites.helios.weights import AMT
+from framegauge.quality.sampling import triples
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingRgb
 

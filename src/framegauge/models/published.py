@@ -1,4 +1,4 @@
-"""HeliosBench's five weight files."""
+"""The five weight files that HeliosBench and VBench share, at their paths in HeliosBench's layout."""
 
 from framegauge.models.weights import PublishedFile
 
