@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.engine.metric import Columns, Metric, Plan, Prompt
+from framegauge.engine.metric import Columns, Job, Metric, Plan
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 
 log = logging.getLogger(__name__)
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 class Lane:
     def __init__(self, metric: Metric, plan: Plan) -> None:
         self._metric, self._plan = metric, plan
-        self._batch_size = self._view_bytes = 0
+        self._batch_size = self._view_bytes = self._measured = 0
         self._order = sorted(set(plan), key=lambda indices: (max(indices), indices))
         self._waiting = deque(self._order)
         self._uses = Counter(index for indices in self._order for index in indices)
@@ -25,7 +25,7 @@ class Lane:
         self._failure: Failure | None = None
 
     def offer(self, index: int, view: Any) -> None:
-        if self._failure:
+        if self._failure or not self._waiting:
             return
         if isinstance(view, Failure):
             self._fail(view)
@@ -37,31 +37,39 @@ class Lane:
             if self._ready and not self._batch_size:
                 self._size_batches(self._ready[0])
             while self._ready and (len(self._ready) >= self._batch_size or not self._waiting):
-                self._measure()
+                if self._metric.may_stop_early and self._metric.is_settled(self._columns(), len(self._plan)):
+                    self._drop_the_rest()
+                else:
+                    self._measure()
         except METRIC_ERRORS as error:
             self._fail(Failure.of(error))
 
-    def finish(self, prompt: Prompt | None) -> Columns | Failure:
+    def finish(self, job: Job) -> Columns | Failure:
         if self._failure:
             return self._failure
         if not self._plan:
             return {}
         row = {indices: number for number, indices in enumerate(self._order)}
-        rows = [row[indices] for indices in self._plan]
+        rows = [row[indices] for indices in self._plan if row[indices] < self._measured]
         try:
-            used = self._metric.prompt_for(prompt)
+            used = job.prompt_for(self._metric)
             # The only wait for the device: once a video.
-            measured = {
-                name: np.concatenate([_on_host(part) for part in parts])[rows] for name, parts in self._parts.items()
-            }
+            measured = {name: values[rows] for name, values in self._columns().items()}
             columns = {name: _on_host(values) for name, values in self._metric.finish(measured, used).items()}
             self._require_finite(columns)
         except METRIC_ERRORS as error:
             return Failure.of(error)
         return columns
 
+    def _columns(self) -> Columns:
+        return {name: np.concatenate([_on_host(part) for part in parts]) for name, parts in self._parts.items()}
+
     def _fail(self, failure: Failure) -> None:
         self._failure = failure
+        self._drop_the_rest()
+
+    def _drop_the_rest(self) -> None:
+        self._waiting.clear()
         self._held.clear()
         self._ready.clear()
 
@@ -94,6 +102,7 @@ class Lane:
             log.warning("Out of memory in %s: going on with batches of %d.", self._metric.name, self._batch_size)
             return
         del self._ready[: len(batch)]
+        self._measured += len(batch)
         for column, part in values.items():
             if len(part) != len(batch):
                 raise FramegaugeError(f"it gave {len(part)} rows of {column!r} for a batch of {len(batch)}")

@@ -84,7 +84,7 @@ class Measurer:
             warnings.append(f"the size changes at frame {feed.resized_at}: all frames are scaled to the first's")
         outcomes: Outcomes = dict(failures)
         for name, lane in lanes.items():
-            columns = lane.finish(job.prompt)
+            columns = lane.finish(job)
             if isinstance(columns, Failure):
                 outcomes[name] = columns
             else:

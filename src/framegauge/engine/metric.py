@@ -31,7 +31,7 @@ class Record:
     seconds: NDArray[Any]
     """The time of every frame that the plan was made for."""
     columns: Columns
-    """One row for each tuple of the plan, unless the metric's `finish` says otherwise."""
+    """One row for each tuple of the plan, unless the metric stopped early, or its `finish` says otherwise."""
     warnings: tuple[str, ...] = ()
     plan: Plan = field(default_factory=list)
 
@@ -46,6 +46,7 @@ class Metric(Lazy, ABC):
     name: ClassVar[str]
     revision: ClassVar[int] = 1
     """Raise it when a change to the code changes the values, so that stored ones are measured again."""
+    may_stop_early: ClassVar[bool] = False
     own_modules: ClassVar[Sequence[ModuleType]] = ()
     """A user's code behind it, which Ray's workers cannot import, and are sent."""
 
@@ -100,6 +101,14 @@ class Metric(Lazy, ABC):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         """Named arrays with a row for each tuple of views. Tensors may stay on their device."""
 
+    def is_settled(self, columns: Columns, planned: int) -> bool:
+        """Whether the rest of a video's `planned` tuples can no longer change its result, and are left out.
+
+        It is asked only if `may_stop_early`, since it waits for the device. The rows so far, if there are any, come
+        in the order of their tuples' last frames.
+        """
+        return False
+
     def finish(self, columns: Columns, prompt: Any) -> Columns:
         """Reduce a video's measurements to what is stored. The prompt is that of `prompt_for`."""
         return columns
@@ -113,6 +122,11 @@ class Job:
     prompt: Prompt | None
     metrics: tuple[str, ...]
     max_frames: int | None = None
+    texts: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """By a metric's name, what it gets in place of the prompt."""
+
+    def prompt_for(self, metric: Metric) -> Prompt | None:
+        return metric.prompt_for(self.texts.get(metric.name, self.prompt))
 
     @property
     def frames(self) -> int:
@@ -129,7 +143,7 @@ class Job:
     def key(self, metric: Metric) -> str:
         cut = self.max_frames if self.frames < self.video.info.frames else None
         return files.digest(
-            [self.video.sha256, metric.prompt_for(self.prompt), cut, metric.signature, *self.video.info.reading]
+            [self.video.sha256, self.prompt_for(metric), cut, metric.signature, *self.video.info.reading]
         )
 
 

@@ -29,6 +29,10 @@ def frames(count: int, width: int, height: int, seed: int = 0) -> list[Pixels]:
     return [pixels[index : index + height, 2 * index : 2 * index + width].copy() for index in range(count)]
 
 
+def unlike_frames() -> list[Pixels]:
+    return [frames(1, 256, 144, seed)[0] for seed in (0, 1)]
+
+
 def yuv_frames(count: int) -> list[Yuv]:
     return [Yuv(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), "bt601", False) for rgb in frames(count, 320, 192)]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, describe, proxy_problem
+from framegauge.models import downloads
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
 _FORMATS = ("*.safetensors", "pytorch_model*.bin")
@@ -38,21 +39,33 @@ class PublishedFile:
     sha256: str
     megabytes: int
     licence: str
-    repository: str
-    name_in_repository: str
+    repository: str = ""
+    name_in_repository: str = ""
     network: str = ""
     """What it is part of, by which a user can say where it is."""
     commercial_use: bool = True
+    address: str = ""
+    """Where it is downloaded from, if its makers do not use Hugging Face."""
+    member: str = ""
+    """Its name in the zip file at that address, if that is one."""
 
     def cached(self) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
 
-        cached = try_to_load_from_cache(self.repository, self.name_in_repository)
+        if self.address and self._own_copy.is_file():
+            return self._own_copy
+        cached = try_to_load_from_cache(self.repository, self.name_in_repository) if self.repository else None
         return Path(cached) if isinstance(cached, str) else None
+
+    @property
+    def _own_copy(self) -> Path:
+        return downloads.cache_home() / "framegauge" / self.relative_path
 
     def download(self) -> Path:
         from huggingface_hub import hf_hub_download
 
+        if self.address:
+            return downloads.download(self.address, self.member, self.sha256, self._own_copy)
         try:
             return Path(hf_hub_download(self.repository, self.name_in_repository))
         except Exception as error:
@@ -61,6 +74,8 @@ class PublishedFile:
 
     @property
     def url(self) -> str:
+        if self.address:
+            return f"{self.member} from {self.address}" if self.member else self.address
         return f"https://huggingface.co/{self.repository}/resolve/main/{self.name_in_repository}"
 
     def identify(self, path: Path) -> Weights:

@@ -12,7 +12,7 @@ from framegauge.errors import VideoError
 from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
-from framegauge.models.networks.amt_blocks import Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.networks.amt_blocks import RADIUS, Decoder, MatchingEncoder, Update, conv, join, scale, unit
 from framegauge.models.ops.correlation import Correlation
 from framegauge.models.ops.warping import warp
 from framegauge.video.views import Pixels
@@ -47,8 +47,8 @@ class AmtS(nn.Module):
         centre = (first.mean((1, 2, 3), keepdim=True) + second.mean((1, 2, 3), keepdim=True)) / 2
         first, second = first - centre, second - centre
         x = torch.cat([first, second]).contiguous(memory_format=torch.channels_last)
-        matching = self.feat_encoder(x).chunk(2)
-        correlations = Correlation(*matching), Correlation(*reversed(matching))
+        ours, theirs = self.feat_encoder(x).chunk(2)
+        correlations = Correlation(ours, theirs, RADIUS), Correlation(theirs, ours, RADIUS)
         pyramid = []
         for level in self.encoder.values():
             x = level(x)

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from framegauge.models.ops.correlation import LEVELS, RADIUS, Correlation
+from framegauge.models.ops.correlation import LEVELS, Correlation
 
+RADIUS = 3
 _SIDE_CHANNELS = 20
 
 

@@ -12,7 +12,7 @@ from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint, transformer
 from framegauge.models.networks.checkpoint import Tensors
 from framegauge.models.ops import colour, linear
-from framegauge.video.views import Yuv
+from framegauge.models.ops.colour import Picture
 
 SIDE, PATCH = 224, 14
 # Counted on fake tensors, with some to spare.
@@ -21,10 +21,14 @@ _MEAN = (0.48145466, 0.4578275, 0.40821073)
 _DEVIATION = (0.26862954, 0.26130258, 0.27577711)
 
 
+def resized_shape(images: Tensor) -> list[int]:
+    height, width = images.shape[-2:]
+    return [int(SIDE * side / min(height, width)) for side in (height, width)]
+
+
 def preprocess(rgb: Tensor, device: Device, rounded: bool) -> Tensor:
     """Float RGB in 0..255, channels first, to the network's input."""
-    height, width = rgb.shape[-2:]
-    size = [int(SIDE * side / min(height, width)) for side in (height, width)]
+    size = resized_shape(rgb)
     resized = functional.interpolate(rgb, size, mode="bicubic", align_corners=False)
     top, left = (round((side - SIDE) / 2) for side in size)
     crop = resized[..., top : top + SIDE, left : left + SIDE]
@@ -37,32 +41,33 @@ def preprocess(rgb: Tensor, device: Device, rounded: bool) -> Tensor:
 class VisionTower(nn.Module):
     """Embeds images, or clips of `frames` images as one sequence."""
 
-    def __init__(self, width: int, depth: int, embedding: int, frames: int | None = None) -> None:
+    def __init__(self, width: int, depth: int, embedding: int, frames: int | None = None, patch: int = PATCH) -> None:
         super().__init__()
         self.conv1 = (
-            nn.Conv3d(3, width, (1, PATCH, PATCH), bias=False) if frames else nn.Conv2d(3, width, PATCH, bias=False)
+            nn.Conv3d(3, width, (1, patch, patch), bias=False) if frames else nn.Conv2d(3, width, patch, bias=False)
         )
         self.class_embedding = transformer.parameter(width)
-        self.positional_embedding = transformer.parameter((SIDE // PATCH) ** 2 + 1, width)
+        self.positional_embedding = transformer.parameter((SIDE // patch) ** 2 + 1, width)
         self.temporal_positional_embedding = transformer.parameter(1, frames, width) if frames else None
         self.ln_pre, self.ln_post = nn.LayerNorm(width), nn.LayerNorm(width)
         self.transformer = transformer.Transformer(width, depth)
         self.proj = transformer.parameter(width, embedding)
 
     @classmethod
-    def load(cls, tensors: Tensors, frames: int | None = None) -> "VisionTower":
+    def load(cls, tensors: Tensors, frames: int | None = None, patch: int = PATCH) -> "VisionTower":
         width, embedding = tensors["proj"].shape
         depth = transformer.depth(tensors)
-        return checkpoint.build(lambda: cls(width, depth, embedding, frames), transformer.adapted(tensors))
+        return checkpoint.build(lambda: cls(width, depth, embedding, frames, patch), transformer.adapted(tensors))
 
-    def bytes_for(self, frame: Yuv) -> int:
+    def bytes_for(self, frame: Picture) -> int:
         """The most memory that one more frame of a batch takes."""
         tokens, width = self.positional_embedding.shape
-        return _BYTES_A_PIXEL * frame.pixels + _BYTES_A_FEATURE * tokens * width + _BYTES_AN_INPUT
+        return _BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * tokens * width + _BYTES_AN_INPUT
 
     def forward(self, images: Tensor, device: Device) -> Tensor:
         """Only the blocks' matrix work is at the device's precision."""
-        patches = functional.conv2d(images, self.conv1.weight.view(-1, 3, PATCH, PATCH), stride=PATCH)
+        patch = self.conv1.weight.shape[-1]
+        patches = functional.conv2d(images, self.conv1.weight.view(-1, 3, patch, patch), stride=patch)
         x = patches.flatten(2).transpose(1, 2) + self.positional_embedding[1:]
         if self.temporal_positional_embedding is not None:
             times = self.temporal_positional_embedding[:, : len(x)]  # a probe is shorter than a clip
@@ -90,17 +95,17 @@ class AestheticPredictor:
         linear.prepare(self._tower, self._device)
         self._head.to(self._device.target)
 
-    def fitting(self, frame: Yuv) -> int:
+    def fitting(self, frame: Picture) -> int:
         return self._device.fitting(self._tower.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
         return self._tower.forward(preprocess(rgb, device, rounded=False), device)
 
-    def __call__(self, frames: Sequence[Yuv]) -> Tensor:
+    def __call__(self, frames: Sequence[Picture]) -> Tensor:
         """LAION's 1 to 10 rating of each frame."""
         return self._rate(frames, self._device)
 
-    def _rate(self, frames: Sequence[Yuv], device: Device) -> Tensor:
+    def _rate(self, frames: Sequence[Picture], device: Device) -> Tensor:
         with device.inference():
             embeddings = self.embed(colour.to_rgb(frames, device).float(), device)
             return self._head.forward(functional.normalize(embeddings, dim=-1))[:, 0]

@@ -1,18 +1,23 @@
-"""Networks of seeded noise in the official files' formats, for checking a device where there are no real weights."""
+"""Networks of seeded noise in formats that the loaders read, for checking a device where there are no real weights."""
 
 import gzip
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor, nn
+from torchvision.models.optical_flow import raft_large
 
 from framegauge.models.device import on_the_host
+from framegauge.models.networks import clip_b32
 from framegauge.models.networks.amt import AmtS
 from framegauge.models.networks.clip import VisionTower
+from framegauge.models.networks.dino import DinoVit
+from framegauge.models.networks.musiq import MusiqNetwork
 from framegauge.models.networks.viclip import FRAMES, TextTower
 from framegauge.models.weights import PublishedFile
 
@@ -37,31 +42,42 @@ def write_checkpoints(
 
 def _content(network: str, size: tuple[int, ...], random: torch.Generator) -> dict[str, Any]:
     width, depth, text_width, text_depth, embedding = size
+    parts: dict[str, Callable[[], dict[str, nn.Module]]] = {
+        "clip": lambda: {"visual.": VisionTower(width, depth, embedding)},
+        "aesthetic_head": lambda: {"": nn.Linear(embedding, 1)},
+        "amt": lambda: {"": AmtS()},
+        "viclip": lambda: {
+            "vision_encoder.": VisionTower(width, depth, embedding, FRAMES),
+            "text_encoder.": TextTower(text_width, text_depth, embedding, _TOKENS),
+        },
+        "clip_b32": lambda: {
+            "visual.": VisionTower(width, depth, embedding, patch=clip_b32.PATCH),
+            "": TextTower(text_width, text_depth, embedding, _TOKENS, clip_b32.CONTEXT),
+        },
+        "dino": lambda: {"": DinoVit(width, 4 * width, depth)},
+        "musiq": lambda: {"": MusiqNetwork(width, 3 * width, depth)},
+        "raft": lambda: {"": raft_large()},
+    }
     with torch.device("meta"):
-        parts: dict[str, dict[str, nn.Module]] = {
-            "clip": {"visual.": VisionTower(width, depth, embedding)},
-            "aesthetic_head": {"": nn.Linear(embedding, 1)},
-            "amt": {"": AmtS()},
-            "viclip": {
-                "vision_encoder.": VisionTower(width, depth, embedding, FRAMES),
-                "text_encoder.": TextTower(text_width, text_depth, embedding, _TOKENS),
-            },
-        }
+        modules = parts[network]()
     tensors = {
         prefix + name.replace("in_proj.", "in_proj_"): _noise(name, tensor.shape, random)
-        for prefix, module in parts[network].items()
+        for prefix, module in modules.items()
         for name, tensor in module.state_dict().items()
     }
     if network == "aesthetic_head":  # on the scale of the real one, whose ratings run from 1 to 10
         return {"weight": tensors["weight"] * embedding**0.5, "bias": tensors["bias"] + 5}
+    if network == "clip_b32":
+        tensors["logit_scale"] = torch.tensor(100.0, device="cpu").log()
     return {"amt": {"state_dict": tensors}, "viclip": {"model": tensors}}.get(network, tensors)
 
 
 def _noise(name: str, shape: torch.Size, random: torch.Generator) -> Tensor:
     """At scales where every layer moves the output, and none saturates."""
     noise = torch.randn(shape, generator=random, device="cpu")
-    if len(shape) == 1:
-        return noise * 0.05 + ("ln_" in name and name.endswith("weight"))
+    if len(shape) < 2:
+        is_a_gain = re.search(r"(ln_|norm|gn|downsample).*weight|running_var", name)
+        return noise * 0.05 + bool(is_a_gain)
     return noise * 0.5 * shape[1:].numel() ** -0.5
 
 

@@ -13,7 +13,8 @@ _PIECES = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 
 
 class ClipTokenizer:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, context: int = CONTEXT) -> None:
+        self._context = context
         lines = gzip.decompress(path.read_bytes()).decode().strip().split("\n")
         merges = [(left, right) for left, right in map(str.split, lines[1 : 1 + _MERGES])]
         alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())  # GPT-2's order is that of the code points
@@ -30,5 +31,5 @@ class ClipTokenizer:
 
     def __call__(self, text: str) -> list[int]:
         clean = " ".join(html.unescape(html.unescape(ftfy.fix_text(text))).split()).lower()
-        tokens = [self.start, *self._bpe.encode(clean).ids[: CONTEXT - 2], self.end]
-        return tokens + [0] * (CONTEXT - len(tokens))
+        tokens = [self.start, *self._bpe.encode(clean).ids[: self._context - 2], self.end]
+        return tokens + [0] * (self._context - len(tokens))

@@ -15,25 +15,32 @@ from framegauge.models.networks import checkpoint, clip, transformer
 from framegauge.models.networks.checkpoint import Tensors
 from framegauge.models.networks.tokenizer import CONTEXT, ClipTokenizer
 from framegauge.models.ops import colour, linear
-from framegauge.video.views import Yuv
+from framegauge.models.ops.colour import Picture
 
 FRAMES = 8
 
 
 class TextTower(nn.Module):
-    def __init__(self, width: int, depth: int, embedding: int, vocabulary: int) -> None:
+    def __init__(self, width: int, depth: int, embedding: int, vocabulary: int, context: int = CONTEXT) -> None:
         super().__init__()
         self.token_embedding = nn.ParameterDict({"weight": transformer.parameter(vocabulary, width)})
-        self.positional_embedding = transformer.parameter(CONTEXT, width)
+        self.positional_embedding = transformer.parameter(context, width)
         self.transformer = transformer.Transformer(width, depth)
         self.ln_final = nn.LayerNorm(width)
         self.text_projection = transformer.parameter(width, embedding)
 
     @classmethod
-    def load(cls, tensors: Tensors) -> "TextTower":
+    def load(cls, tensors: Tensors, context: int = CONTEXT) -> "TextTower":
         width, embedding = tensors["text_projection"].shape
         depth, vocabulary = transformer.depth(tensors), len(tensors["token_embedding.weight"])
-        return checkpoint.build(lambda: cls(width, depth, embedding, vocabulary), transformer.adapted(tensors))
+        return checkpoint.build(lambda: cls(width, depth, embedding, vocabulary, context), transformer.adapted(tensors))
+
+    def tokenizer(self, vocabulary: Path) -> ClipTokenizer:
+        with checkpoint.loading(vocabulary):
+            tokenizer = ClipTokenizer(vocabulary, len(self.positional_embedding))
+            if (size := len(self.token_embedding["weight"])) != tokenizer.end + 1:
+                raise FramegaugeError(f"it gives {tokenizer.end + 1} tokens, and the network has {size}")
+        return tokenizer
 
     def forward(self, tokens: Tensor, end: int) -> Tensor:
         x = self.transformer(self.token_embedding["weight"][tokens] + self.positional_embedding, causal=True)
@@ -48,10 +55,7 @@ class ViClip:
             tensors = checkpoint.read(weights)["model"]
             self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
             text = TextTower.load(checkpoint.under("text_encoder.", tensors))
-        with checkpoint.loading(vocabulary):
-            self._tokenizer = ClipTokenizer(vocabulary)
-            if (size := len(text.token_embedding["weight"])) != self._tokenizer.end + 1:
-                raise FramegaugeError(f"it gives {self._tokenizer.end + 1} tokens, and the network has {size}")
+        self._tokenizer = text.tokenizer(vocabulary)
         # It is half a gigabyte, used once a video: the CPU reads it from the file each time.
         self._text = None if device.is_cpu else text
         del text
@@ -68,14 +72,14 @@ class ViClip:
             video = self.embed(colour.to_rgb(probe.yuv_frames(1), device).float(), device)
             return functional.cosine_similarity(video, self._embed_text("A wall of colours.", device))
 
-    def fitting(self, frame: Yuv) -> int:
+    def fitting(self, frame: Picture) -> int:
         return self._device.fitting(FRAMES * self._vision.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
         """One embedding for each run of eight frames."""
         return self._vision.forward(clip.preprocess(rgb, device, rounded=True), device)
 
-    def embed_clips(self, clips: Sequence[Sequence[Yuv]]) -> Tensor:
+    def embed_clips(self, clips: Sequence[Sequence[Picture]]) -> Tensor:
         with self._device.inference():
             rgb = colour.to_rgb([frame for frames in clips for frame in frames], self._device)
             return self.embed(rgb.float(), self._device)

@@ -1,13 +1,14 @@
 """Colour conversions in integer arithmetic, which give the same bytes on every device."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from framegauge.models.device import Device
-from framegauge.video.views import Yuv
+from framegauge.video.views import Pixels, Yuv
 
 # Luma gain, red from V, blue from U, green from V, green from U; by matrix and full range.
 _COEFFICIENTS = {
@@ -20,8 +21,20 @@ _COEFFICIENTS = {
 }
 
 
-def to_rgb(frames: Sequence[Yuv], device: Device) -> Tensor:
-    """Frames of one size as uint8 RGB, channels first. The rounding is part of the HeliosBench protocol."""
+Picture = Yuv | Pixels
+
+
+def area(frame: Picture) -> int:
+    return frame.pixels if isinstance(frame, Yuv) else frame.size // 3
+
+
+def to_rgb(frames: Sequence[Any], device: Device) -> Tensor:
+    """Pictures of one size and kind as uint8 RGB, channels first."""
+    return _from_yuv(frames, device) if isinstance(frames[0], Yuv) else device.upload(frames).permute(0, 3, 1, 2)
+
+
+def _from_yuv(frames: Sequence[Yuv], device: Device) -> Tensor:
+    """The rounding is part of the HeliosBench protocol."""
     planes = device.upload([frame.planes for frame in frames])
     rows = [(0 if frame.full_range else 16, *_COEFFICIENTS[frame.matrix, frame.full_range]) for frame in frames]
     black, luma, red_v, blue_u, green_v, green_u = device.constant(rows, np.int32).T[..., None, None]

@@ -22,15 +22,20 @@ class PackedLinear(nn.Module):
         self.bias = None if layer.bias is None else layer.bias.detach().to(dtype, copy=True)
         self._dtype = dtype
 
-    def forward(self, x: Tensor, activation: str = "none") -> Tensor:
+    def forward(self, x: Tensor, activation: str = "none", algorithm: str = "") -> Tensor:
         x = x.to(self._dtype).contiguous()
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], "")
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], algorithm)
         return result
 
 
 def with_silu(layer: nn.Module, x: Tensor) -> Tensor:
     """`silu(layer(x))`, in one pass over memory where the layer can."""
     return layer.forward(x, "swish") if isinstance(layer, PackedLinear) else functional.silu(layer(x), inplace=True)
+
+
+def with_gelu(layer: nn.Module, x: Tensor) -> Tensor:
+    """The same for the exact GELU."""
+    return layer.forward(x, "gelu", "none") if isinstance(layer, PackedLinear) else functional.gelu(layer(x))
 
 
 def prepare(network: nn.Module, device: Device) -> None:

@@ -1,0 +1,73 @@
+"""DINO ViT-B/16 (Caron et al., ICCV 2021), on whole frames of any shape."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from framegauge.models import probe
+from framegauge.models.device import Device
+from framegauge.models.networks import checkpoint, clip, vit
+from framegauge.models.networks.transformer import parameter
+from framegauge.models.ops import colour, linear
+from framegauge.video.views import Pixels
+
+_PATCH, _GRID = 16, 14
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Counted on fake tensors, with some to spare.
+_BYTES_A_PIXEL, _BYTES_A_FEATURE = 32, 96
+
+
+class DinoVit(nn.Module):
+    def __init__(self, width: int, hidden: int, depth: int) -> None:
+        super().__init__()
+        self.cls_token, self.pos_embed = parameter(1, 1, width), parameter(1, 1 + _GRID**2, width)
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, width, _PATCH, _PATCH)})
+        self.blocks = vit.Blocks(width, hidden, depth)
+        self.norm = nn.LayerNorm(width, vit.EPSILON)
+
+    def positions(self, height: int, width: int) -> Tensor:
+        if height == width == _GRID * _PATCH:
+            return self.pos_embed
+        grid = self.pos_embed[:, 1:].unflatten(1, (_GRID, _GRID)).permute(0, 3, 1, 2)
+        # By factors, as DINO does: a target size samples elsewhere, and moves the embedding by 5%.
+        factors = [(side // _PATCH + 0.1) / _GRID for side in (height, width)]
+        resized = functional.interpolate(grid, scale_factor=factors, mode="bicubic", align_corners=False)
+        return torch.cat([self.pos_embed[:, :1], resized.flatten(2).transpose(1, 2)], 1)
+
+    def forward(self, images: Tensor, device: Device) -> Tensor:
+        patches = self.patch_embed["proj"](images).flatten(2).transpose(1, 2)
+        x = torch.cat([self.cls_token.expand(len(images), 1, -1), patches], 1) + self.positions(*images.shape[-2:])
+        with device.reduced():
+            x = self.blocks(x)
+        return self.norm.forward(x)
+
+
+class Dino:
+    def __init__(self, weights: Path, device: Device) -> None:
+        self._device = device
+        with checkpoint.loading(weights):
+            tensors = checkpoint.read(weights)
+            size = vit.size(tensors)
+            self.network = checkpoint.build(lambda: DinoVit(*size), tensors)
+        probe.move_checked("DINO", device, lambda: linear.prepare(self.network, device), self._probe)
+
+    def _probe(self, device: Device) -> Tensor:
+        first, second = self._embed(probe.unlike_frames(), device)
+        return functional.cosine_similarity(first, second, dim=0)
+
+    def fitting(self, frame: Pixels) -> int:
+        features = _GRID**2 * max(frame.shape[:2]) / min(frame.shape[:2]) * self.network.pos_embed.shape[-1]
+        return self._device.fitting(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * features)
+
+    def embed(self, frames: Sequence[Pixels]) -> Tensor:
+        return self._embed(frames, self._device)
+
+    def _embed(self, frames: Sequence[Pixels], device: Device) -> Tensor:
+        with device.inference():
+            rgb = colour.to_rgb(frames, device).float()
+            resized = functional.interpolate(rgb, clip.resized_shape(rgb), mode="bilinear", align_corners=False)
+            mean, deviation = device.constant([_MEAN, _DEVIATION])[..., None, None]
+            return self.network.forward((resized / 255 - mean) / deviation, device)
