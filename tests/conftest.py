@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from hypothesis import settings
@@ -28,12 +29,19 @@ def pytest_runtest_makereport(item):
 
 def pytest_collection_modifyitems(items):
     """The goldens and the kills take longest, so they start first, and the others run beside them."""
-    items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_faults.py"))
+    items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_vbench_golden.py", "test_faults.py"))
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
-    """No test may reach a real judge, or inherit the command's log handler."""
+    """No test may reach a real judge or VBench's repository, or inherit the command's log handler."""
+
+    def loopback_only(address, **options):
+        if not str(address).startswith("http://127.0.0.1"):
+            raise OSError("no connection")
+        return urlopen(address, **options)
+
+    monkeypatch.setattr("framegauge.models.downloads.urlopen", loopback_only)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     yield
@@ -55,12 +63,10 @@ def seeded(shared, tmp_path_factory):
     """The checkpoints that the expected values were made with, by size."""
     root = tmp_path_factory.mktemp("seeded")
 
-    def make(size):
-        if not (root / size).exists():
-            subprocess.run(
-                [sys.executable, shared / "tools/seeded_checkpoints.py", root / size, "--size", size], check=True
-            )
-        return root / size
+    def make(size, tool="seeded_checkpoints"):
+        if not (folder := root / tool / size).exists():
+            subprocess.run([sys.executable, shared / f"tools/{tool}.py", folder, "--size", size], check=True)
+        return folder
 
     return make
 

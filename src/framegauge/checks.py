@@ -77,9 +77,9 @@ def check(
     file's packets and first frame, as the start of every run does.
     """
     chosen_suite = suites.named(suite)
-    source = PromptSource(prompts or None)
+    source = PromptSource(prompts or None, are_needed=not annotations)
     annotated = read_annotations(Path(annotations), load_task(task)) if annotations else None
-    warnings, rules = [*source.warnings, *(annotated.warnings if annotated else ())], []
+    warnings, rules = list(annotated.warnings if annotated else ()), []
     folders: dict[Path, Listing] = {}
     loose: dict[Path, Listing] = {}
     for path in map(Path, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
@@ -94,15 +94,17 @@ def check(
 
     found = []
     for folder, listing in (loose | folders).items():
-        matches = source.match(folder, listing.videos, are_needed=not annotated, needs_one=folder in folders)
+        selection = chosen_suite.select(folder, listing, replace(source, needs_one=folder in folders), Setup())
+        matches = selection.matches
         inputs = survey(folder_name(folder), listing, matches, fps)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
-        rules += [f"{inputs.name}: {rule}." for rule in matches.rules]
+        rules += [f"{inputs.name}: {rule}." for rule in (*selection.remarks, *matches.rules)]
         for video in inputs.videos:
             unmatched = [NO_PROMPT] if prompts and video.prompt is None else []
             clip = annotated.clips.get(video.name) if annotated else None
             its_warnings = video.warnings + unmatched + _length_warnings(video, clip)
             found.append((listing.videos[video.name], replace(video, warnings=its_warnings)))
+    warnings = source.warnings + warnings
     if not annotated:
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
     return Check([_scanned(*pair) for pair in found] if quick else _decoded(found, progress), warnings, rules)

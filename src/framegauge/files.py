@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 # Without it, Excel reads a CSV in the system's old encoding.
 EXCEL_MARK = "\ufeff"
 # Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
-_RESULT_BYTES = 2**31
+RESULT_BYTES = 2**31
 
 
 def as_path(argument: str, value: Any) -> Path:
@@ -73,7 +73,7 @@ def parse_json(text: str | bytes, path: Path, first_line: int = 1, by_hand: bool
 
 def read_result(path: Path) -> dict[str, Any]:
     """A JSON object that framegauge or a reference wrote."""
-    data = parse_json(read_bytes(path, _RESULT_BYTES), path, by_hand=False)
+    data = parse_json(read_bytes(path, RESULT_BYTES), path, by_hand=False)
     if not isinstance(data, dict):
         raise FramegaugeError(f"{path} is not a results file: it should hold a JSON object.")
     require_known_format(path, data.get("format_version", FORMAT_VERSION))

@@ -11,7 +11,7 @@ import numpy as np
 
 from framegauge.engine import runner
 from framegauge.engine.asking import AskingMetric
-from framegauge.engine.metric import Job
+from framegauge.engine.metric import Job, Record
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, describe
 from framegauge.files import StrPath
@@ -25,9 +25,11 @@ from framegauge.quality.metric import QualityMetric, Setup
 from framegauge.quality.summaries import summarise
 from framegauge.video.arrays import FrameArrays
 
-_SHAPES = {"landscape": (832, 480), "portrait": (480, 832)}
 # The fewest that every metric can score; and enough to fill a GPU's batches, for its speed and memory.
 _FRAMES, _FRAMES_TO_TIME_A_GPU = 3, 129
+_SIZE_TO_TIME_A_GPU = (832, 480)
+# VBench's dynamic degree looks at eight frames a second.
+_FPS = 8
 _PROMPT = "A wall of soft colours slides past."
 
 
@@ -60,11 +62,11 @@ class SelfTest:
 def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTest:
     runtime = Runtime(device, precision)
     result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
-    classes = [metric for suite in suites.SUITES.values() for metric in suite.metrics]
+    classes = {metric: suite.probe_size for suite in suites.SUITES.values() for metric in suite.metrics}
     with tempfile.TemporaryDirectory() as scratch:
         for metric in (metric for metric in classes if not issubclass(metric, AskingMetric)):
             setup, weights = _setup(metric, Checkpoints(checkpoints), Path(scratch))
-            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights))
+            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, classes[metric]))
     return result
 
 
@@ -84,22 +86,27 @@ def _setup(metric: type[QualityMetric], given: Checkpoints, scratch: Path) -> tu
     return replace(setup, found_weights=found), kind if are_here else "seeded"
 
 
-def _compare(metric: type[QualityMetric], setup: Setup, weights: str) -> Iterator[Row]:
+def _shapes(landscape: tuple[int, int]) -> dict[str, tuple[int, int]]:
+    return {"landscape": landscape, "portrait": landscape[::-1]}
+
+
+def _compare(metric: type[QualityMetric], setup: Setup, weights: str, landscape: tuple[int, int]) -> Iterator[Row]:
+    shapes = _shapes(landscape)
     # In batches of one, so that the CPU in float32 is compared with more than itself.
     baseline = metric(replace(setup, runtime=Runtime("cpu", "float32", batch_size=1)))
-    expected = {shape: _scores(baseline, size, _FRAMES)[0] for shape, size in _SHAPES.items()}
+    expected = {shape: _scores(baseline, size, _FRAMES)[0] for shape, size in shapes.items()}
     del baseline
     gc.collect()
 
     tested, target = metric(setup), setup.runtime.target
-    for shape, size in _SHAPES.items():
+    for shape, size in shapes.items():
         row = Row(metric.name, shape, weights, probe.tolerance(tested.settings.get("precision", "float32")))
         try:
             _ = tested.network
             hardware.reset_peak_memory(target)
             found, rate = _scores(tested, size, _FRAMES)
             if target != "cpu":
-                _, rate = _scores(tested, size, _FRAMES_TO_TIME_A_GPU)
+                _, rate = _scores(tested, _shapes(_SIZE_TO_TIME_A_GPU)[shape], _FRAMES_TO_TIME_A_GPU)
         except Exception as error:
             yield replace(row, failure=describe(error))
         else:
@@ -109,16 +116,19 @@ def _compare(metric: type[QualityMetric], setup: Setup, weights: str) -> Iterato
 
 def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[list[float], float]:
     """Each of its scores for a drawn video, and the frames a second."""
-    job = Job(FrameArrays(probe.frames(count, *size, seed=1), 24), _PROMPT, (metric.name,))
+    job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), _PROMPT, (metric.name,))
     started = time.perf_counter()
     with Store(None) as store:
         outcome = runner.run([job], [metric], store).outcome(job, metric)
     wait_for_gpus()
     rate = count / (time.perf_counter() - started)
     values = []
-    for summary in summarise(metric, outcome, [score.name for score in metric.described_scores()]).values():
+    scores = {score.name: score for score in metric.described_scores()}
+    for name, summary in summarise(metric, outcome, list(scores)).items():
         if isinstance(summary, Failure):
             raise FramegaugeError(f"{metric.name}: {summary.cause}")
         assert summary.value is not None
-        values.append(summary.value)
+        values.append(summary.value * scores[name].scale)
+    if metric.may_stop_early and isinstance(outcome, Record):  # a verdict would hide an error in what lies behind it
+        values += [float(np.log1p(column[0])) for column in outcome.columns.values()]
     return values, rate

@@ -9,6 +9,7 @@ import pytest
 
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
+from framegauge.quality.selection import Selection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare
 from framegauge.video.sources import VideoFile
@@ -241,9 +242,13 @@ def test_two_suites_may_share_a_scores_name_and_one_may_export_files(model, out,
         def measure(self, batch):
             return {"motion_amplitude": np.full(len(batch), 7)}
 
-    class Exporting(Suite):
+    class WithAFile(Selection):
         def export(self, model):
-            return {"second/score.txt": str(model.of_suite(self.name)["motion_amplitude"].raw).encode()}
+            return {"second/score.txt": str(model.of_suite("second")["motion_amplitude"].raw).encode()}
+
+    class Exporting(Suite):
+        def select(self, folder, listing, prompts, setup):
+            return WithAFile(prompts.match(folder, listing.videos))
 
     monkeypatch.setitem(suites.SUITES, "second", Exporting("second", [Other]))
     quality.Scorer(metrics=["motion_amplitude"], width=96, height=64).score_folders(model, out)

@@ -37,7 +37,14 @@ def assert_holds(found, expected, values=True):
         assert found == expected if values else type(found) is type(expected)
 
 
-@pytest.mark.parametrize("size", ["tiny", pytest.param("full", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("size", "clips"),
+    [
+        ("tiny", "short"),
+        pytest.param("tiny", "toy-video", marks=pytest.mark.slow),
+        pytest.param("full", "*", marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize(
     ("device", "precision", "tolerance"),
     [
@@ -48,14 +55,15 @@ def assert_holds(found, expected, values=True):
         ("cuda", "bfloat16", 2e-3),
     ],
 )
-def test_seeded_scores(shared, seeded, tmp_path, size, device, precision, tolerance):
+def test_seeded_scores(shared, seeded, tmp_path, size, clips, device, precision, tolerance):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     scorer = quality.Scorer(checkpoints=seeded(size), device=device, precision=precision)
-    expected = load(shared / f"golden/seeded-{size}.json")
+    paths = {path.name: path for path in (shared / "data").glob(f"{clips}/*.mp4")}
+    expected = {name: found for name, found in load(shared / f"golden/seeded-{size}.json").items() if name in paths}
     (tmp_path / "model").mkdir()
     for name in expected:
-        (tmp_path / "model" / name).symlink_to(next((shared / "data").glob(f"*/{name}")))
+        (tmp_path / "model" / name).symlink_to(paths[name])
     scorer.score_folders(tmp_path / "model", tmp_path / "out", shared / "data/helios_t2v_prompts.csv")
     found = per_video(tmp_path / "out/model")
     for name, scores in expected.items():

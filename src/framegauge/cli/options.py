@@ -8,7 +8,7 @@ from typer import Option
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
 Precision = Annotated[
     str,
-    Option(help="auto (reference on a GPU, else float32), reference, float32, bfloat16 or float16.", metavar="NAME"),
+    Option(help="auto, reference, float32, bfloat16 or float16.", metavar="NAME"),
 ]
 BatchSize = Annotated[int | None, Option(help="Frames or requests in a batch. The default suits the device.")]
 Ray = Annotated[
@@ -24,14 +24,14 @@ Prompts = Annotated[
     Option(
         "--prompts",
         "--input_csv",
-        help="Text, CSV, JSON or JSON Lines; or `names`, for the videos' own.",
+        help="Text, CSV, JSON or JSON Lines; `names`, for the videos' own; or `standard`, for VBench's.",
         metavar="FILE",
     ),
 ]
-Suite = Annotated[str, Option(help="helios, or lite, which needs one small model and no key.", metavar="NAME")]
+Suite = Annotated[str, Option(help="helios, vbench, or lite, which needs one small model and no key.", metavar="NAME")]
 Checkpoints = Annotated[
     Path | None,
-    Option(help="HeliosBench's weights, in the reference's layout. Default: Hugging Face's cache.", metavar="DIR"),
+    Option(help="The suite's weights, in its reference's layout. Default: a cache, or a download.", metavar="DIR"),
 ]
 JudgeUrl = Annotated[
     str | None, Option("--judge-url", "--base_url", help="An OpenAI-compatible server for naturalness.", metavar="URL")

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,21 +14,22 @@ from typer import Argument, Option
 from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, finish_shard, group
+from framegauge.cli.vbench_flags import ScoreCommand
 from framegauge.engine.estimate import Estimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
 from framegauge.quality import rating, suites
 from framegauge.quality.folder import is_model_folder, model_folders, read_model
-from framegauge.quality.metric import DEFAULT_ENCODER
+from framegauge.quality.metric import DEFAULT_ENCODER, Setup
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run
 from framegauge.report import page, quality_tables, write_report
 from framegauge.report.table import Number, Table
 
-app = group("Score generated videos (HeliosBench, or the lite suite).")
+app = group("Score generated videos (HeliosBench, VBench, or the lite suite).")
 
 
-@app.command(cls=Command)
+@app.command(cls=ScoreCommand)
 def score(
     out: Annotated[Path, Option("--out", "--output_path", help="The results folder.", metavar="DIR")],
     folders: Annotated[
@@ -71,6 +72,9 @@ def score(
         str, Option(help="The lite suite's dual encoder: a name or a folder.", metavar="NAME")
     ] = DEFAULT_ENCODER,
     samples: Annotated[int, Option(help="Frames of each video that the lite suite looks at.")] = 20,
+    static_filter: Annotated[
+        bool, Option("--static-filter", help="VBench: flickering counts only still videos, five a prompt.")
+    ] = False,
     width: Annotated[int, Option(help="The working width.")] = 640,
     height: Annotated[int, Option(help="The working height.")] = 384,
     device: options.Device = "auto",
@@ -85,6 +89,8 @@ def score(
     amt: Annotated[Path | None, Option("--smoothness_model_path", hidden=True)] = None,
     viclip: Annotated[Path | None, Option("--semantic_model_path", hidden=True)] = None,
     api_key: options.ApiKey = None,
+    prompt: Annotated[str | None, Option(hidden=True)] = None,
+    imaging_mode: Annotated[str, Option(hidden=True)] = Setup.imaging_mode,
 ) -> None:
     """Score folders of videos, and write the results and a report.
 
@@ -110,6 +116,8 @@ def score(
             judge=judge,
             encoder=encoder,
             samples=samples,
+            static_filter=static_filter,
+            imaging_mode=imaging_mode,
             device=device,
             precision=precision,
             batch_size=batch_size,
@@ -118,7 +126,9 @@ def score(
             trust_remote_code=trust_remote_code,
         )
         given = _folders(folders or [], video_dir or [], out)
-        run = folder_run(scorer, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True)
+        run = folder_run(
+            scorer, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True, prompt=prompt
+        )
         if dry_run:
             estimates = run.dry(shard)
         elif shard is None:
@@ -171,7 +181,7 @@ def _folders(arguments: list[str], video_dirs: list[str], out: Path) -> Folders:
 @app.command(cls=Command)
 def rate(
     folder: Annotated[
-        Path | None, Argument(help="One model's results, or a folder of them.", metavar="RESULTS_DIR")
+        Path | None, Argument(help="One model's results, a folder of them, or VBench's zip.", metavar="RESULTS_DIR")
     ] = None,
     short: Annotated[
         bool, Option("--short", help="Rate by the short protocol. Default: as measured, or else long.")
@@ -184,11 +194,13 @@ def rate(
     ] = None,
     input_dir: Annotated[Path | None, Option("--input_dir", hidden=True)] = None,
     is_long: Annotated[bool, Option("--is_long", hidden=True)] = False,
+    zip_file: Annotated[Path | None, Option("--zip_file", hidden=True)] = None,
+    model_name: Annotated[str | None, Option("--model_name", hidden=True)] = None,
 ) -> None:
     """Give ratings, totals and the table of models, also for the reference's result folders."""
     console.require_format(format_name)
-    source = folder or input_dir
-    if source is None or (folder and input_dir):
+    given = [path for path in (folder, input_dir, zip_file) if path]
+    if len(given) != 1:
         raise FramegaugeError("Give one results folder.")
     if short and is_long:
         raise FramegaugeError("Give --short or --is_long, not both.")
@@ -201,7 +213,9 @@ def rate(
     elif short or is_one_model:
         by_short = True
     only_gathers = input_dir is not None and by_short is None
-    models = rating.rate_folder(source, by_short, score_type, out, only_the_table=only_gathers)
+    models = rating.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
+    if model_name and len(models) == 1:
+        models = [replace(models[0], name=model_name)]
     console.show([quality_tables.models_table(models, score_type)], format_name)
 
 

@@ -20,7 +20,7 @@ def of_model(model: ModelResult, suites: Sequence[Suite]) -> list[str]:
 
 
 def _coverage(model: ModelResult) -> Iterator[str]:
-    count = len(model.by_video)
+    count = len(model.seen)
     if failed := model.failed:
         hit = [name for name, metric in model.metrics.items() if metric.failed]
         where = f" in {listed(hit, 3)}" if len(hit) < len(model.metrics) else ""
@@ -31,7 +31,7 @@ def _coverage(model: ModelResult) -> Iterator[str]:
     uneven = [
         name
         for name, metric in model.metrics.items()
-        if metric.num_videos + len(metric.failed) + len(metric.not_applicable) < count
+        if metric.share_of is None and metric.num_videos + len(metric.failed) + len(metric.not_applicable) < count
     ]
     if uneven:
         yield f"partial: some of the {count} videos are absent from {listed(uneven, 3)}"

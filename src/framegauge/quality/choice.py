@@ -54,28 +54,34 @@ class Choice:
     """Builds each metric once, so that its networks stay loaded."""
 
     def __init__(self, suite: Suite, asked: Sequence[Asked], setup: Setup, where: checkpoints.Checkpoints) -> None:
-        self._suite, self._setup, self._where = suite, setup, where
+        self.suite, self.setup, self._where = suite, setup, where
         self._built: dict[type[QualityMetric], QualityMetric] = {}
         self.chosen = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
         # Whatever needs no download is made now, so that its settings are refused at once.
-        self.metrics([c for c in self.chosen if not c.metric.weight_files and not c.metric.hub_models(setup)])
+        self.metrics([c for c in self.chosen if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
 
     def _can_run(self, chosen: Chosen) -> bool:
         with _setting_up(chosen.metric):
-            problem, name = chosen.metric.problem(self._setup), chosen.score.name
+            problem, name = chosen.metric.problem(self.setup), chosen.score.name
         if problem and chosen.is_asked_for:
             raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
         if problem:
-            is_needed = any(name in total.needs for total in self._suite.totals)
+            is_needed = any(name in total.needs for total in self.suite.totals)
             log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
         return problem is None
 
-    def possible(self, prompts: Collection[Prompt | None]) -> tuple[list[Chosen], list[str]]:
+    def possible(
+        self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
+    ) -> tuple[list[Chosen], list[str]]:
         """The scores that at least one video with these prompts can have, and a sentence for each other."""
         possible, sentences = [], []
         for chosen in self.chosen:
             name = chosen.score.name
-            if not all(chosen.score.why_not(prompt) for prompt in prompts):
+            if name in self.suite.needs_a_share and name not in shares:
+                if chosen.is_asked_for:
+                    raise FramegaugeError(f"{name} {self.suite.needs_a_share[name]}.")
+                sentences.append(f"{name} {self.suite.needs_a_share[name]}, so it is left out.")
+            elif not all(chosen.score.why_not(prompt) for prompt in prompts):
                 possible.append(chosen)
             elif any(prompts):
                 problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
@@ -92,24 +98,24 @@ class Choice:
 
     def job(self, video: Source, prompt: Prompt | None, chosen: Sequence[Chosen], extras: Sequence[Metric]) -> Job:
         names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
-        return Job(video, prompt, tuple(dict.fromkeys(names)), self._suite.max_frames)
+        return Job(video, prompt, tuple(dict.fromkeys(names)), self.suite.max_frames)
 
     def is_here(self, chosen: Chosen) -> bool:
         """Whether its weights need no download."""
-        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.weight_files)
-        return has_files and all(map(is_at_hand, chosen.metric.hub_models(self._setup)))
+        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(self.setup))
+        return has_files and all(map(is_at_hand, chosen.metric.hub_models(self.setup)))
 
     def metrics(self, chosen: Sequence[Chosen]) -> dict[Chosen, QualityMetric]:
         """The metric behind each score. Finds the weights, but loads none."""
         lacking = [metric for metric in dict.fromkeys(found.metric for found in chosen) if metric not in self._built]
-        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.weight_files))
-        found = checkpoints.resolve(self._where, wanted, self._suite.weights_advice)
+        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.files_for(self.setup)))
+        found = checkpoints.resolve(self._where, wanted, self.suite.weights_advice)
         if unofficial := [weights.name for weights in found.values() if not weights.official]:
             log.warning("Unofficial weights, so these scores are not the benchmark's: %s.", listed(unofficial))
         if restricted := [file.relative_path for file in wanted if not file.commercial_use]:
             log.info("For non-commercial use only: %s.", listed(restricted))
         for metric in lacking:
-            self._built[metric] = _build(metric, replace(self._setup, found_weights=found))
+            self._built[metric] = _build(metric, replace(self.setup, found_weights=found))
         return {one: self._built[one.metric] for one in chosen}
 
 
@@ -164,6 +170,11 @@ def _base_name(suite: Suite, name: str) -> str:
         raise FramegaugeError(
             f"Unknown metric {name!r}. Choose from: {', '.join(suite.scores)}; {suite.name} for all of those; "
             "or file.py:Class for one of your own."
+        )
+    if suite.scores[name] in suite.imported_scores:
+        raise FramegaugeError(
+            f"framegauge does not compute {name}. Run the reference for it, and copy its results file into "
+            f"RESULTS/MODEL/{suite.name}."
         )
     drift_of = suite.scores[name].drift_of
     if drift_of and not suite.drift:

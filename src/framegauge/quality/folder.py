@@ -20,6 +20,7 @@ from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.provenance import Provenance
 from framegauge.quality.results import WITH_THROUGHPUT, MetricResult, ModelResult, VideoResult
+from framegauge.quality.selection import Share
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,8 @@ class _ScoreFile(_Header):
     official_weights: bool | None = None
     signature: str | None = None
     settings: Json = field(default_factory=dict)
+    num_expected: int | None = None
+    sees_every_video: bool = True
 
 
 @dataclass
@@ -144,7 +147,7 @@ def _is_a_score(path: Path) -> bool:
 
 def is_model_folder(folder: Path) -> bool:
     transaction.finish_committed(folder)
-    if score_names(folder):
+    if score_names(folder) or any(suite.reference_files(folder) for suite in suites.SUITES.values()):
         return True
     if not (folder / MERGED_FILE).is_file():
         return False
@@ -213,11 +216,11 @@ def read_models(folder: Path, short: bool | None = None) -> Models:
 def read_model(folder: Path, short: bool | None = None) -> ModelResult:
     """With `short` None, it is rated by the protocol that it was measured with, or else the long one."""
     transaction.finish_committed(folder)
-    notes: list[str] = []
     metrics = [read_score(folder, name) for name in score_names(folder)]
+    listing = read_listing(folder)
+    metrics, listing, notes = _with_references(folder, metrics, listing)
     if not metrics:
         metrics, notes = _read_merged(folder / MERGED_FILE)
-    listing = read_listing(folder)
     origins = [listing.provenance, *(metric.provenance for metric in metrics)]
     recorded = [origin.settings for origin in origins if "protocol" in origin.settings]
     if len({(settings["protocol"], settings.get("videos")) for settings in recorded}) > 1:
@@ -226,6 +229,21 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
     if short is None:
         short = recorded[0]["protocol"] == "short" if recorded else _was_rated_short(model)
     return totals.rated(replace(model, short=short))
+
+
+def _with_references(
+    folder: Path, own: Sequence[MetricResult], listing: Listing
+) -> tuple[list[MetricResult], Listing, list[str]]:
+    """With what files in a suite's reference's own format add, and the notes on that."""
+    metrics, videos, notes = {metric.name: metric for metric in own}, list(listing.videos), list[str]()
+    for suite in suites.SUITES.values():
+        found = suite.read_reference(folder, [one for one in own if one.provenance.suite == suite.name], videos)
+        for metric in found.metrics:
+            name = suites.stored_name(suite.name, metric.name)
+            metrics[name] = replace(metric, name=name)
+        videos += found.videos
+        notes += found.notes
+    return list(metrics.values()), replace(listing, videos=videos), notes
 
 
 def read_score(folder: Path, name: str) -> MetricResult:
@@ -332,6 +350,8 @@ def _score(path: Path, name: str, data: Json, described: tuple[str | None, Score
         video_weights={entry.video_name: entry.weight for entry in entries if entry.weight != 1},
         decline_onsets={e.video_name: e.decline_onset_seconds for e in entries if e.decline_onset_seconds is not None},
         companions=companions,
+        extras={entry.video_name: extra for entry, extra in zip(entries, extras, strict=True)},
+        share_of=None if file.sees_every_video else file.num_expected,
     )
 
 
@@ -420,6 +440,8 @@ class ModelWriter:
         score: Score,
         metric: QualityMetric,
         summaries: Sequence[tuple[VideoResult, Summary | Failure]],
+        share: Share | None,
+        settings: Mapping[str, Any],
     ) -> MetricResult:
         entries, failed, not_applicable = [], [], []
         for video, summary in summaries:
@@ -442,7 +464,8 @@ class ModelWriter:
             "interval": mean.interval,
             "num_videos": len(entries),
             "num_prompts": mean.prompts,
-            "num_expected": len(summaries),
+            "num_expected": (share and share.expected) or len(summaries),
+            **({"sees_every_video": False} if share else {}),
             "num_failed": len(failed),
             "failed": failed,
             "not_applicable": not_applicable,
@@ -450,8 +473,8 @@ class ModelWriter:
             **metric.facts,
             "suite": suite,
             "score": asdict(score),
-            "signature": _short_signature(metric),
-            "settings": metric.signature,
+            "signature": _short_signature(metric, settings),
+            "settings": {**metric.signature, **settings},
             **self._header,
             "per_video_results": entries,
         }
@@ -476,7 +499,8 @@ class ModelWriter:
         }
         self._change.write(VIDEOS_FILE, files.encoded_json(data))
         self._change.write(SOURCE_FILE, files.encoded(f"{source}\n"))
-        model = _model(self._folder, metrics, listing, fps, [])
+        metrics, listing, notes = _with_references(self._folder, metrics, listing)
+        model = _model(self._folder, metrics, listing, fps, notes)
         model = totals.rated(replace(model, short=self._header["protocol"] == "short"))
         self._change.write(MERGED_FILE, files.encoded_json(merged(model)))
         return model
@@ -518,9 +542,9 @@ def _video_entry(video: VideoResult) -> Json:
     return entry | {"error": video.error, "warnings": list(video.warnings), "flags": flags} | video.colours
 
 
-def _short_signature(metric: QualityMetric) -> str:
+def _short_signature(metric: QualityMetric, settings: Mapping[str, Any]) -> str:
     """One line to quote beside a score, with hashes cut to eight digits."""
-    parts = metric.signature | {"weights": "+".join(weights.sha256[:8] for weights in metric.weights)}
+    parts = {**metric.signature, "weights": "+".join(weights.sha256[:8] for weights in metric.weights), **settings}
     return "|".join(f"{key}:{provenance.brief(value)}" for key, value in parts.items() if value != "")
 
 
@@ -610,7 +634,7 @@ def _standing(model: ModelResult) -> Json:
     return {
         "protocol": "short" if model.short else "long",
         "official_weights": model.official_weights,
-        "num_expected": len(model.by_video),
+        "num_expected": len(model.seen),
         "num_prompts": len(set(model.prompt_of.values())),
         "num_failed": len(model.failed),
         "missing_metrics": model.missing if model.totals else [],

@@ -128,6 +128,8 @@ class Setup:
     judge: Judge = field(default_factory=Judge)
     encoder: str = DEFAULT_ENCODER
     trust_remote_code: bool = False
+    static_filter: bool = False
+    imaging_mode: str = "longer"
     found_weights: Mapping[PublishedFile, Weights] = field(default_factory=dict)
 
 
@@ -149,7 +151,7 @@ class QualityMetric(Metric):
 
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()
-        self._weights = [self.setup.found_weights[file] for file in self.weight_files]
+        self._weights = [self.setup.found_weights[file] for file in self.files_for(self.setup)]
         self._weights += [hub_model(name) for name in self.hub_models(self.setup)]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,6 +161,11 @@ class QualityMetric(Metric):
     @classmethod
     def described_scores(cls) -> Sequence[Score]:
         return cls.scores or [Score(cls.name, better=None)]
+
+    @classmethod
+    def files_for(cls, setup: Setup) -> Sequence[PublishedFile]:
+        """For a metric whose weights depend on the settings."""
+        return cls.weight_files
 
     @classmethod
     def hub_models(cls, setup: Setup) -> Sequence[str]:

@@ -1,7 +1,13 @@
 """Rating stored results again, and writing the merged files and the table of models."""
 
 import logging
-from collections.abc import Sequence
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +33,7 @@ from framegauge.uncertainty import too_few
 log = logging.getLogger(__name__)
 
 SCORE_TYPES = ("rating", "raw", "normalized")
+_IN_A_ZIP = r"(?!\.|__)([^/\\]+/)?[^/\\]+\.json"
 
 
 def rate(
@@ -44,6 +51,9 @@ def rate_folder(
     folder: Path, short: bool | None, score_type: str, out: StrPath | None, only_the_table: bool
 ) -> list[ModelResult]:
     require_choice("score type", score_type, SCORE_TYPES)
+    if folder.suffix.lower() == ".zip" and folder.is_file():
+        with _unpacked(folder) as unpacked:
+            return [replace(model, folder=folder) for model in rate_folder(unpacked, short, score_type, out, False)]
     warn_of_deeper_models(folder, paths := model_folders(folder))
     models = [read_model(path, short) for path in paths]
     if not models:
@@ -66,6 +76,25 @@ def rate_folder(
         except StorageError:
             log.warning("Cannot write in %s, so the merged files are as they were. Use `out=` to save them.", folder)
     return models
+
+
+@contextmanager
+def _unpacked(archive: Path) -> Iterator[Path]:
+    """A leaderboard's zip as one model's folder: the JSON files at its top, or one folder down."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, archive.stem)).mkdir()
+        try:
+            with zipfile.ZipFile(archive) as opened:
+                members = [one for one in opened.infolist() if re.fullmatch(_IN_A_ZIP, one.filename)]
+                if sum(member.file_size for member in members) > files.RESULT_BYTES:
+                    raise FramegaugeError(f"{archive} holds more than the limit of {files.RESULT_BYTES // 2**20} MiB.")
+                for member in members:
+                    (folder / member.filename.replace("/", " ")).write_bytes(opened.read(member))
+            yield folder
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise FramegaugeError(f"{archive} is not a readable zip file: {error}.") from error
+        except FramegaugeError as error:
+            raise FramegaugeError(str(error).replace(str(folder), str(archive))) from error
 
 
 def refresh_table(out: Path) -> Models:

@@ -85,6 +85,14 @@ class MetricResult:
     decline_onsets: dict[str, float] = field(default_factory=dict, repr=False)
     companions: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
     """By the companion's name, then by video."""
+    extras: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    """By video, its entry in the file, which holds its summary's `extra`."""
+    share_of: int | None = field(default=None, repr=False)
+    """If it sees only some of the model's videos, how many its protocol expects."""
+
+    @property
+    def seen(self) -> set[str]:
+        return {*self.per_video, *self.failed, *self.not_applicable}
 
     @property
     def borderline(self) -> bool:
@@ -103,6 +111,7 @@ class TotalResult:
     conflicts: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     of: Callable[[Floats], Floats] | None = field(default=None, repr=False, compare=False)
+    digits: int = field(default=3, repr=False)
 
 
 @dataclass(frozen=True)
@@ -170,6 +179,13 @@ class ModelResult:
             video: "; ".join(with_scores(video, cause, names) for cause, names in found.items())
             for video, found in causes.items()
         }
+
+    @cached_property
+    def seen(self) -> set[str]:
+        """The videos that some score is of."""
+        if any(metric.share_of is None for metric in self.metrics.values()):
+            return set(self.by_video)
+        return {video for metric in self.metrics.values() for video in metric.seen}
 
     @property
     def declines(self) -> dict[str, dict[str, float]]:
@@ -265,10 +281,13 @@ def coverage(model: ModelResult) -> tuple[int, int]:
     if not model.by_video:  # only the means were kept
         counts = [metric.num_videos for metric in metrics]
         return min(counts, default=0), max(counts, default=0)
-    whole = set(model.by_video)
+    whole = set(model.seen)
     for metric in metrics:
-        whole &= {*metric.per_video, *metric.not_applicable}
-    return len(whole), len(model.by_video)
+        if metric.share_of is None:
+            whole &= {*metric.per_video, *metric.not_applicable}
+        else:
+            whole -= metric.failed.keys()
+    return len(whole), len(model.seen)
 
 
 def rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats:

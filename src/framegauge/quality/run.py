@@ -9,23 +9,24 @@ from framegauge import locks
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.estimate import Estimate, estimate
+from framegauge.engine.metric import Job, Prompt
 from framegauge.engine.runner import Measured
 from framegauge.engine.shards import Shard, open_store, reading, working
 from framegauge.engine.store import Store
 from framegauge.errors import by_cause, counted, listed
-from framegauge.models.runtime import Runtime
 from framegauge.quality import folder, memo, naming, rating
 from framegauge.quality.choice import Choice, Chosen
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.watch import Watch
 from framegauge.quality.folder import Models
-from framegauge.quality.inputs.matching import Matches
 from framegauge.quality.inputs.survey import ModelInputs, PromptSource, survey
 from framegauge.quality.metric import QualityMetric
 from framegauge.quality.naming import NamedFolder
 from framegauge.quality.results import ModelResult
+from framegauge.quality.selection import Selection
 from framegauge.quality.update import ModelRun, Update
 from framegauge.video.listing import Listing, find_videos
+from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +39,13 @@ class _Found:
 
     named: NamedFolder
     listing: Listing
-    matches: Matches
+    selection: Selection
     chosen: list[Chosen]
 
 
 @dataclass(frozen=True)
 class FolderRun:
     choice: Choice
-    runtime: Runtime
     short: bool
     folders: naming.Folders
     out: Path
@@ -91,7 +91,7 @@ class FolderRun:
         here = [one for one in chosen if self.choice.is_here(one)]
         if absent := [one.score.name for one in chosen if one not in here]:
             log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", listed(absent))
-        self.runtime.announce(on_ray=self.cluster is not None)
+        self.choice.setup.runtime.announce(on_ray=self.cluster is not None)
         metrics = {metric.name: metric for metric in (*self.choice.metrics(here).values(), *_EXTRAS)}
         with reading(self.out) as store:
             found = estimate([list(run.jobs.values()) for run in runs], metrics, store)
@@ -110,29 +110,37 @@ class FolderRun:
 
     def _find(self) -> list[_Found]:
         are_needed = any(chosen.score.needs_prompt for chosen in self.choice.chosen)
+        source = replace(self.prompts, are_needed=are_needed)
         found, left_out = [], []
         for named in naming.name_models(self.folders, self.out):
             listing = find_videos(named.videos, self.subfolders, self.fps)
-            matches = self.prompts.match(named.videos, listing.videos, are_needed)
-            prompts = {match.prompt.for_metrics if match.prompt else None for match in matches.by_video.values()}
-            chosen, sentences = self.choice.possible(prompts)
+            selection = self.choice.suite.select(named.videos, listing, source, self.choice.setup)
+            matches = selection.matches.by_video.values()
+            prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
+            chosen, sentences = self.choice.possible(prompts, selection.shares)
             left_out += sentences
-            found.append(_Found(named, listing, matches, chosen))
+            found.append(_Found(named, listing, selection, chosen))
         for warning in (*dict.fromkeys(left_out), *self.prompts.warnings):
             log.warning("%s", warning)
         return found
 
     def _survey(self, found: _Found, is_whole: bool) -> ModelRun:
         last_run = memo.recall(found.named.results)
-        inputs = survey(found.named.name, found.listing, found.matches, self.fps, last_run.scans)
+        inputs = survey(found.named.name, found.listing, found.selection.matches, self.fps, last_run.scans)
         opened = {video.name: (video.file, video.prompt_for_metrics) for video in inputs.videos if video.file}
         is_another = is_whole and not naming.is_same_model(found.named, {file.sha256 for file, _ in opened.values()})
-        _announce(inputs, found.matches)
-        jobs = {name: self.choice.job(file, prompt, found.chosen, _EXTRAS) for name, (file, prompt) in opened.items()}
-        return ModelRun(found.named, inputs, jobs, found.chosen, last_run, replaces_another=is_another)
+        _announce(inputs, found.selection)
+        jobs = {name: self._job(found, name, file, prompt) for name, (file, prompt) in opened.items()}
+        return ModelRun(found.named, inputs, jobs, found.chosen, found.selection, last_run, replaces_another=is_another)
+
+    def _job(self, found: _Found, name: str, file: VideoFile, prompt: Prompt | None) -> Job:
+        seeing = [one for one in found.chosen if found.selection.sees(one.score.name, name)]
+        shares = {one.metric.name: found.selection.shares.get(one.score.name) for one in seeing}
+        texts = {metric: share.texts[name] for metric, share in shares.items() if share and name in share.texts}
+        return replace(self.choice.job(file, prompt, seeing, _EXTRAS), texts=texts)
 
     def _metrics(self, runs: Sequence[ModelRun]) -> dict[Chosen, QualityMetric]:
-        self.runtime.announce(on_ray=self.cluster is not None)
+        self.choice.setup.runtime.announce(on_ray=self.cluster is not None)
         return self.choice.metrics([chosen for run in runs for chosen in run.chosen])
 
     def _measure(self, runs: Sequence[ModelRun], metrics: Mapping[Chosen, QualityMetric], store: Store) -> Measured:
@@ -149,20 +157,24 @@ def _forget_outdated(runs: Sequence[ModelRun], store: Store) -> None:
 
 
 def _failures(run: ModelRun, metrics: Mapping[Chosen, QualityMetric], measured: Measured) -> dict[str, str]:
-    failed = {video.name: video.error for video in run.inputs.videos if video.error}
-    for name, job in run.jobs.items():
-        for chosen in run.chosen:
+    failed = {}
+    for video in run.inputs.videos:
+        for chosen in (one for one in run.chosen if run.selection.sees(one.score.name, video.name)):
+            if video.error:
+                failed[video.name] = video.error
+                continue
+            job = run.jobs[video.name]
             failure = measured.failure(job, metrics[chosen])
             if cause := chosen.score.why_not(job.prompt) or (failure and failure.cause):
-                failed.setdefault(name, f"{cause} (in {chosen.score.name})")
+                failed.setdefault(video.name, f"{cause} (in {chosen.score.name})")
     return failed
 
 
-def _announce(inputs: ModelInputs, matches: Matches) -> None:
+def _announce(inputs: ModelInputs, selection: Selection) -> None:
     subfolders = {video.name.rpartition("/")[0] for video in inputs.videos} - {""}
     where = f", with those in {counted(len(subfolders), 'subfolder')}" if subfolders else ""
     log.info("%s: %s%s.", inputs.name, counted(len(inputs.videos), "video"), where)
-    for rule in matches.rules:
+    for rule in (*selection.remarks, *selection.matches.rules):
         log.info("%s: %s.", inputs.name, rule)
     for warning in inputs.warnings:
         log.warning("%s: %s.", inputs.name, warning)

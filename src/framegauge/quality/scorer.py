@@ -37,17 +37,19 @@ class Scorer:
     """Scores videos with one suite. Networks load on first use and stay loaded for as long as it lives.
 
     Args:
-        suite: "helios", or "lite", which needs one small model and no key.
+        suite: "helios", "vbench", or "lite", which needs one small model and no key.
         metrics: Some of the suite's metrics by name, or all by the suite's name; and your own, as classes or as
             "file.py:Class". Each brings its drift.
         short: The short protocol: no drift, and the first 81 frames only.
-        checkpoints: A folder in the reference's layout. Without it, weights come from Hugging Face.
+        checkpoints: A folder in the reference's layout. Without it, weights come from a cache or their makers.
         judge: The model for naturalness. Without it, OpenAI's is used if OPENAI_API_KEY is set.
         encoder: The lite suite's CLIP- or SigLIP-like model, by name or folder.
         samples: How many frames of a video the lite suite looks at.
+        static_filter: VBench's: flickering counts only still videos.
+        imaging_mode: How VBench's imaging quality resizes: "longer", "shorter", "shorter_centercrop" or "None".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        precision: "auto" is the references' own on a GPU ("reference"), and "float32" elsewhere. "bfloat16" and
-            "float16" are for the matrix work.
+        precision: "auto" is "float32", except on a GPU, where for HeliosBench and lite it is "reference". "bfloat16"
+            and "float16" are for the matrix work.
         batch_size: Overrides every metric's own. It does not change scores.
         width, height: The working size.
         trust_remote_code: Let the encoder run Python code from its repository.
@@ -63,6 +65,8 @@ class Scorer:
         judge: Judge | None = None,
         encoder: StrPath = DEFAULT_ENCODER,
         samples: int = 20,
+        static_filter: bool = False,
+        imaging_mode: str = Setup.imaging_mode,
         device: str = "auto",
         precision: str = "auto",
         batch_size: int | None = None,
@@ -78,13 +82,15 @@ class Scorer:
         require_type("metrics", metrics, Iterable | type | Metric | None, "a list of names or classes")
         self._suite, self._short = suites.named(suite, short), short
         self._setup = Setup(
-            runtime=Runtime(str(device), precision, batch_size),
+            runtime=Runtime(str(device), self._suite.auto_precision if precision == "auto" else precision, batch_size),
             size=WorkingSize(width, height),
             drift=self._suite.drift,
             samples=samples,
             judge=judge or Judge(),
             encoder=str(encoder),
             trust_remote_code=trust_remote_code,
+            static_filter=bool(static_filter),
+            imaging_mode=imaging_mode,
         )
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
@@ -155,7 +161,7 @@ class Scorer:
 
         Args:
             folders: A model is named after its folder, unless it is given as "NAME=DIR" or in a dict by name.
-            prompts: A file of them, or "names" to take the videos' names for them.
+            prompts: A file of them, "names" to take the videos' names for them, or "standard" for VBench's suite.
             subfolders: Take in the videos of subfolders, even if the folder has some of its own.
             fps: The rate of videos that are folders of numbered images.
             ray: "local", or a cluster's address.
@@ -237,17 +243,20 @@ def folder_run(
     fps: float | None,
     ray: str | None,
     progress: bool,
+    prompt: str | None = None,
 ) -> FolderRun:
+    """`prompt` is one for every video."""
+    if prompt is not None and prompts is not None:
+        raise FramegaugeError("Give `prompt=` or `prompts=`, not both.")
     require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
     require_type("ray", ray or "", str, '"local" or an address')
     return FolderRun(
         choice=scorer._choice,
-        runtime=scorer._setup.runtime,
         short=scorer._short,
         folders=folders,
         out=as_path("out", out),
         cluster=Cluster(ray, scorer._setup.runtime.device_name) if ray else None,
-        prompts=PromptSource(prompts),
+        prompts=PromptSource(prompts, None if prompt is None else str(_checked_prompt(prompt))),
         subfolders=subfolders,
         fps=fps,
         progress=progress,

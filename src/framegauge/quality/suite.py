@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from framegauge.models.weights import PublishedFile
+from framegauge.quality.inputs.survey import PromptSource
 from framegauge.quality.metric import QualityMetric, Score, Setup
-from framegauge.quality.results import ModelResult
+from framegauge.quality.results import MetricResult, ModelResult, VideoResult
+from framegauge.quality.selection import Selection
 from framegauge.uncertainty import Floats
+from framegauge.video.listing import Listing
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Total:
     needs: tuple[str, ...]
     of: Callable[[Floats], Floats]
     """From raw scores along the last axis, in the order of `needs`. Resamples lie along the others."""
+    digits: int = 3
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,18 @@ class Published:
     obstacles: Callable[[ModelResult], list[str]]
 
 
+@dataclass(frozen=True)
+class Imported:
+    """What a reference's files in a model's folder hold."""
+
+    metrics: Sequence[MetricResult] = ()
+    videos: Sequence[VideoResult] = ()
+    notes: Sequence[str] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Suite:
-    """A name and metrics are enough. A subclass can add notes, and files in a reference's format."""
+    """A name and metrics are enough. A subclass can add notes, a choice of videos, and a reference's files."""
 
     name: str
     metrics: Sequence[type[QualityMetric]]
@@ -67,12 +81,21 @@ class Suite:
     """Of the hub models that its metrics use by default."""
     weights_advice: str = ""
     """For a user who cannot get its weights."""
+    auto_precision: str = "auto"
+    probe_size: tuple[int, int] = (832, 480)
+    """Of the self-test's video, which the CPU must score in seconds."""
+    imported_scores: Sequence[Score] = ()
+    """Those that only a reference computes."""
+    needs_a_share: Mapping[str, str] = field(default_factory=dict)
+    """The scores that cannot be given for just any video, each with the reason."""
+    exported_files: Sequence[str] = ()
+    """What its selections export. These go when one of its scores is set aside."""
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        """By name: its metrics' scores, then their drifts."""
+        """By name: its metrics' scores, their drifts, then the imported ones."""
         basic = [score for metric in self.metrics for score in metric.described_scores()]
-        found = [*basic, *(score.drift for score in basic if score.has_drift)]
+        found = [*basic, *(score.drift for score in basic if score.has_drift), *self.imported_scores]
         if len(by_name := {score.name: score for score in found}) < len(found):
             raise ValueError(f"The {self.name} suite has two scores of one name.")
         return by_name
@@ -92,6 +115,13 @@ class Suite:
         """Settings that a score's file shows outside its signature: in a metric's `facts`, or summaries' `extra`."""
         return {}
 
-    def export(self, model: ModelResult) -> dict[str, bytes]:
-        """More files for the model's folder, by their paths in it."""
-        return {}
+    def select(self, folder: Path, listing: Listing, prompts: PromptSource, setup: Setup) -> Selection:
+        return Selection(prompts.match(folder, listing.videos))
+
+    def reference_files(self, folder: Path) -> list[Path]:
+        """Those of a model's folder that are in a reference's own format."""
+        return []
+
+    def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
+        """What those add to the folder's `own` scores of this suite, and its `videos`."""
+        return Imported()

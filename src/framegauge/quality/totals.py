@@ -70,7 +70,7 @@ def _total(model: ModelResult, suite: Suite, total: Total) -> TotalResult:
     needs = tuple(suites.stored_name(suite.name, name) for name in total.needs)
     present = [model.metrics[name] for name in needs if name in model.metrics and model.metrics[name].raw is not None]
     missing = tuple(name for name in needs if name not in [metric.name for metric in present])
-    result = TotalResult(total.name, None, None, missing, results.conflicts(present), needs, total.of)
+    result = TotalResult(total.name, None, None, missing, results.conflicts(present), needs, total.of, total.digits)
     if result.missing or result.conflicts:
         return result
     interval = None

@@ -9,7 +9,7 @@ from framegauge import files, transaction
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.runner import Measured
 from framegauge.errors import Failure, FramegaugeError
-from framegauge.quality import folder, memo, provenance, suites, totals
+from framegauge.quality import folder, memo, provenance, suites
 from framegauge.quality.choice import Chosen
 from framegauge.quality.curves import Curve
 from framegauge.quality.diagnostics import watch
@@ -20,6 +20,7 @@ from framegauge.quality.metric import QualityMetric, Summary
 from framegauge.quality.naming import NamedFolder
 from framegauge.quality.provenance import Provenance
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
+from framegauge.quality.selection import Selection
 from framegauge.quality.summaries import summarise
 from framegauge.transaction import Transaction
 
@@ -35,6 +36,7 @@ class ModelRun:
     jobs: dict[str, Job]
     """By name, for each video that opens."""
     chosen: list[Chosen]
+    selection: Selection
     last_run: memo.Memo
     replaces_another: bool
 
@@ -74,7 +76,13 @@ class Update:
             for job in self.run.jobs.values()
             for metric in self._all_metrics
         ]
-        whole = [str(self.run.named.source), self.short, inputs.unused_prompts, inputs.warnings]
+        whole = [
+            str(self.run.named.source),
+            self.short,
+            inputs.unused_prompts,
+            inputs.warnings,
+            repr(self.run.selection),
+        ]
         return files.digest([whole, videos, scores, records])
 
     @cached_property
@@ -94,12 +102,16 @@ class Update:
         written = []
         for metric in dict.fromkeys(self.metrics.values()):
             written += self._write_scores(writer, metric, listing)
-        kept = self._keep_or_set_aside(change, written)
+        kept, outdated_suites = self._keep_or_set_aside(change, written)
         model = writer.finish([*written, *kept], listing, named.source, self._throughput(change))
         change.write(folder.ROWS_FILE, folder.rows_csv(model))
-        for suite in totals.suites_of(model):
-            for name, data in suite.export(model).items():
-                change.write(name, data)
+        exported = self.run.selection.export(model)
+        for name, data in exported.items():
+            change.write(name, data)
+        for suite in suites.SUITES.values():
+            for name in set(suite.exported_files) - exported.keys():
+                if suite.name in outdated_suites | {metric.provenance.suite for metric in written}:
+                    change.remove(name)
         return model
 
     def _outcome(self, video: InputVideo, metric: Metric) -> Record | Failure:
@@ -177,27 +189,34 @@ class Update:
 
     def _write_scores(self, writer: ModelWriter, metric: QualityMetric, listing: Listing) -> list[MetricResult]:
         its_own = [chosen for chosen, other in self.metrics.items() if other is metric]
-        summaries: dict[Chosen, list[tuple[VideoResult, Summary | Failure]]] = {chosen: [] for chosen in its_own}
-        for video, result in zip(self.run.inputs.videos, listing.videos, strict=True):
-            reasons = {one.score.name: video.error or one.score.why_not(video.prompt_for_metrics) for one in its_own}
+        selection = self.run.selection
+        summaries: dict[str, dict[str, Summary | Failure]] = {chosen.score.name: {} for chosen in its_own}
+        for video in self.run.inputs.videos:
+            seeing = [one.score for one in its_own if selection.sees(one.score.name, video.name)]
+            reasons = {score.name: video.error or score.why_not(video.prompt_for_metrics) for score in seeing}
             found: dict[str, Summary | Failure] = {name: Failure(why) for name, why in reasons.items() if why}
             if possible := [name for name in reasons if name not in found]:
                 found |= summarise(metric, self._outcome(video, metric), possible)
-            for chosen in its_own:
-                summaries[chosen].append((result, found[chosen.score.name]))
+            for name, summary in found.items():
+                summaries[name][video.name] = summary
         written = []
-        for chosen, pairs in summaries.items():
-            score = chosen.score
+        for chosen in its_own:
+            score, found = chosen.score, summaries[chosen.score.name]
+            share = selection.counted(score.name, found)
+            counted = found.keys() if share is None else set(share.videos)
+            pairs = [(video, found[video.name]) for video in listing.videos if video.name in counted]
             curves = {video.name: s.curve for video, s in pairs if isinstance(s, Summary) and s.curve}
             writer.curves(suites.stored_name(chosen.suite, score.name), curves)
-            written.append(writer.score(chosen.suite, score, metric, pairs))
-            if metric.setup.drift and score.has_drift:
-                written.append(writer.score(chosen.suite, score.drift, metric, pairs))
+            settings = selection.settings if chosen.suite else {}
+            for one in (score, score.drift) if metric.setup.drift and score.has_drift else (score,):
+                written.append(writer.score(chosen.suite, one, metric, pairs, share, settings))
         return written
 
-    def _keep_or_set_aside(self, change: Transaction, written: Sequence[MetricResult]) -> list[MetricResult]:
-        """Scores of other runs stay only if they could have come from this one."""
-        results, kept = self.run.named.results, []
+    def _keep_or_set_aside(
+        self, change: Transaction, written: Sequence[MetricResult]
+    ) -> tuple[list[MetricResult], set[str | None]]:
+        """Scores of other runs stay only if they could have come from this one. Also gives the suites of the others."""
+        results, kept, outdated_suites = self.run.named.results, [], set()
         for name in folder.score_names(results):
             if name in [metric.name for metric in written]:
                 continue
@@ -212,7 +231,8 @@ class Update:
             if reason:
                 self._set_aside(change, folder.score_file(name), reason)
                 change.remove(folder.curves_file(name))
-        return kept
+                outdated_suites.add(suites.known_scores().get(name, (None,))[0])
+        return kept, outdated_suites
 
     def _why_outdated(self, old: MetricResult, written: Sequence[MetricResult]) -> str | None:
         if not old.provenance.is_complete and (self.short or old.per_video.keys() != self._video_names):

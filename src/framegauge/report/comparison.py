@@ -14,7 +14,7 @@ from framegauge.grounding.folder import StoredRun, find_runs
 from framegauge.grounding.scoring import Scores
 from framegauge.quality import folder, provenance, results
 from framegauge.quality.provenance import PROMPTS, Difference, Provenance, brief
-from framegauge.quality.results import ModelResult
+from framegauge.quality.results import MetricResult, ModelResult
 from framegauge.uncertainty import Floats, Paired
 
 _SHOWN_VIDEOS = 3
@@ -93,14 +93,21 @@ def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comp
             first, second = (uncertainty.with_counts(side[kept, column, None]) for side in values)
             result.differences[name] = uncertainty.paired(first, second, lambda sums: uncertainty.means(sums)[..., 0])
             result.largest[name] = _largest([f"id {ids[row]}" for row in kept], first[:, 0], second[:, 0])
-        if len(kept) < len(ids):
-            result.notes.append(f"{name} pairs only {len(kept)} of the {len(ids)} shared prompts.")
+        if len(kept) < (seen := _prompts_seen(a.metrics[name], b.metrics[name], pairs)):
+            result.notes.append(f"{name} pairs only {len(kept)} of the {seen} shared prompts.")
     for name, total in a.totals.items():
         is_in_both = total.value is not None and name in b.totals and b.totals[name].value is not None
         if total.of and is_in_both and a.short == b.short and set(total.needs) <= result.differences.keys():
             columns = [names.index(needed) for needed in total.needs]
             result.differences[name] = _paired_total(values[..., columns], total.of)
     return result
+
+
+def _prompts_seen(a: MetricResult, b: MetricResult, pairs: list[tuple[list[str], list[str]]]) -> int:
+    if a.share_of is None or b.share_of is None:
+        return len(pairs)
+    first, second = a.seen, b.seen
+    return sum(not (first.isdisjoint(own) and second.isdisjoint(other)) for own, other in pairs)
 
 
 def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:

@@ -51,9 +51,11 @@ def _cells(model: ModelResult, score_type: str) -> dict[str, Number]:
     cells = {}
     for name, metric in model.metrics.items():
         is_rating = score_type == "rating" and metric.rating is not None
-        cells[name] = _number(results.shown(metric, score_type), expected, digits=0 if is_rating else 4)
+        cells[name] = _number(
+            results.shown(metric, score_type), metric.share_of or expected, digits=0 if is_rating else 4
+        )
     for name, total in model.totals.items():
-        cells[name] = Number(total.value, total.interval, digits=3)
+        cells[name] = Number(total.value, total.interval, digits=total.digits)
     if model.fps is not None:
         cells |= {"fps": Number(model.fps, digits=2), "throughput_score": Number(model.throughput_score, digits=0)}
     return cells

@@ -28,6 +28,8 @@ def find_videos(
     folder: Path, subfolders: bool | None = None, fps: float | None = None, fps_argument: str = "fps"
 ) -> Listing:
     """Subfolders count if they are asked for, or if the folder has no videos of its own. With None, nobody can ask."""
+    if folder.is_file() and is_video_file(folder):
+        return Listing({folder.name: folder})
     own, inner, others = _sorted_out(folder)
     found, warnings = own, []
     if subfolders or not own:

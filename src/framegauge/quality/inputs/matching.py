@@ -54,14 +54,14 @@ class Matcher:
     """One file's prompts, indexed so that each video costs a few look-ups."""
 
     def __init__(self, prompts: Prompts) -> None:
-        self._prompts = prompts
+        self.prompts = prompts
         self._folders: dict[Prompt, set[str]] = {}
         for path, prompt in prompts.by_video.items():
             self._folders.setdefault(prompt, set()).add(names.parent(path))
 
     def match_all(self, folder: Path, videos: Sequence[str], needs_one: bool = True) -> Matches:
         found = {name: self.match(name, folder) for name in videos}
-        if self._prompts.is_numbered and any(match.rule == _BY_FILE for match in found.values()):
+        if self.prompts.is_numbered and any(match.rule == _BY_FILE for match in found.values()):
             # The rows name these very files, so their positions mean nothing.
             found |= {name: Match(names.stem(name)) for name, match in found.items() if match.rule == _BY_POSITION}
         self._check_subfolders(found)
@@ -69,30 +69,30 @@ class Matcher:
         used = {match.prompt.parts for match in found.values() if match.prompt}
         if needs_one and not used:
             raise FramegaugeError(
-                f"No video in {folder} ({listed(videos, 3)}) matches a prompt of {self._prompts.path} (ids "
-                f"{listed(self._prompts.by_id, 3)}). Name each video by its prompt's id, as in 2.mp4, or as "
+                f"No video in {folder} ({listed(videos, 3)}) matches a prompt of {self.prompts.path} (ids "
+                f"{listed(self.prompts.by_id, 3)}). Name each video by its prompt's id, as in 2.mp4, or as "
                 f"{{prompt}}-{{seed}}.mp4; or {_AS_A_MAP}."
             )
         if unmatched := [name for name, match in found.items() if match.prompt is None]:
             warnings.append(f"{counted(len(unmatched), 'video')} without a prompt: {listed(unmatched)}")
-        if unused := [id_ for id_, prompt in self._prompts.by_id.items() if prompt.parts not in used]:
+        if unused := [id_ for id_, prompt in self.prompts.by_id.items() if prompt.parts not in used]:
             warnings.append(f"{counted(len(unused), 'prompt')} without a video: {listed(unused)}")
         return Matches(found, unused, warnings)
 
     def match(self, name: str, folder: Path = Path()) -> Match:
         """By the first rule that fits."""
-        by_id, stem = self._prompts.by_id, names.stem(name)
+        by_id, stem = self.prompts.by_id, names.stem(name)
         if prompt := self._by_file(name, folder):
             if self._folders[prompt] & {"", (folder.absolute() / name).parent.name}:
                 return Match(prompt.id, prompt, _BY_FILE)
             # The row names a file of another folder: one that has moved, or a training set's own clip.
-            if self._prompts.is_numbered and (by_position := by_id.get(names.as_id(stem))):
+            if self.prompts.is_numbered and (by_position := by_id.get(names.as_id(stem))):
                 self._only(name, [prompt, by_position], "fit it, by file name and by position", "Give each row an id")
             is_another = "/" in name and not names.is_in_a_seeds_folder(name)
             return Match(name) if is_another else Match(prompt.id, prompt, _BY_FILE)
         if "/" in name and (prompt := self._by_text(names.parent(name))):
             return Match(prompt.id, prompt, _BY_TEXT)
-        numbering = _BY_POSITION if self._prompts.is_numbered else _BY_ID
+        numbering = _BY_POSITION if self.prompts.is_numbered else _BY_ID
         for id_ in (names.as_id(stem), names.id_before_lengths(stem)):
             if id_ in by_id:
                 return Match(id_, by_id[id_], numbering)
@@ -100,7 +100,7 @@ class Matcher:
             return Match(prompt.id, prompt, _BY_TEXT)
         # A leading number is weak evidence, too weak for a row that names another file.
         id_ = _id_in(name)
-        if id_ in by_id and (self._prompts.is_numbered or by_id[id_] not in self._folders):
+        if id_ in by_id and (self.prompts.is_numbered or by_id[id_] not in self._folders):
             self._check_words(name, by_id[id_])
             return Match(id_, by_id[id_], numbering)
         return Match(id_ if isinstance(id_, int) else VideoName.parse(name).id)
@@ -108,14 +108,14 @@ class Matcher:
     @cached_property
     def _by_path_end(self) -> dict[str, list[Prompt]]:
         found: dict[str, list[Prompt]] = {}
-        for path, prompt in self._prompts.by_video.items():
+        for path, prompt in self.prompts.by_video.items():
             for end in _ends(path):
                 found.setdefault(end, []).append(prompt)
         return found
 
     def _by_file(self, name: str, folder: Path) -> Prompt | None:
         """The row that shares the longest end of its path, with or without the extension."""
-        if not self._prompts.by_video:
+        if not self.prompts.by_video:
             return None
         path = names.composed(f"{folder.absolute().as_posix()}/{name}")
         bare = path.removesuffix(path.rpartition("/")[2]) + names.stem(name)
@@ -129,7 +129,7 @@ class Matcher:
     def _by_start(self) -> dict[str, list[Prompt]]:
         """By each form in which a name can hold a prompt, exactly and without punctuation."""
         found: dict[str, list[Prompt]] = {}
-        for prompt in self._prompts.by_id.values():
+        for prompt in self.prompts.by_id.values():
             text = prompt.parts[0][:_LONGEST_NAME]
             # A character less is kept of a line that starts with a space.
             starts = {"seeded": {text, text[:SEEDED_CUT], text[: SEEDED_CUT - 1]}}
@@ -153,7 +153,7 @@ class Matcher:
 
     @cached_property
     def _alphabetical(self) -> list[tuple[str, Prompt]]:
-        spelled = ((_spelled(prompt.parts[0]), prompt) for prompt in self._prompts.by_id.values())
+        spelled = ((_spelled(prompt.parts[0]), prompt) for prompt in self.prompts.by_id.values())
         return sorted(spelled, key=lambda entry: entry[0])
 
     def _check_words(self, name: str, by_number: Prompt) -> None:
@@ -174,7 +174,7 @@ class Matcher:
         first = found[0]
         if other := next((prompt for prompt in found if prompt.parts != first.parts), None):
             raise FramegaugeError(
-                f"{name} is ambiguous: in {self._prompts.path}, both {first.where} ({first.text[:160]!r}) and "
+                f"{name} is ambiguous: in {self.prompts.path}, both {first.where} ({first.text[:160]!r}) and "
                 f"{other.where} ({other.text[:160]!r}) {why}. {cure}."
             )
         return first
@@ -189,7 +189,7 @@ class Matcher:
             if prompt := self.match(re.sub(r"(?i)^(prompt|sample|video|clip|idx?)[_-]?", "", parent)).prompt:
                 of_folders.add(prompt.id)
         # Only a full set of files in fewer folders shows that the folders are seeds.
-        if of_folders and not len(of_folders) < len(set(nested.values())) == len(self._prompts.by_id):
+        if of_folders and not len(of_folders) < len(set(nested.values())) == len(self.prompts.by_id):
             raise FramegaugeError(
                 f"{next(iter(nested))} is ambiguous: both its folder and its own name fit a prompt. Call the folders "
                 "seed_0, seed_1 and so on, or give the prompts as a JSON object from such paths to prompts."
@@ -197,7 +197,7 @@ class Matcher:
 
     def _check_numbers(self, folder: Path, found: dict[str, Match]) -> list[str]:
         """Refuse numbers that may count otherwise than the prompts do, and return lesser doubts as warnings."""
-        path, in_order = self._prompts.path, [id_ for id_ in self._prompts.ids if isinstance(id_, int)]
+        path, in_order = self.prompts.path, [id_ for id_ in self.prompts.ids if isinstance(id_, int)]
         ids, rules = set(in_order), {match.rule for match in found.values()}
         numbered = {
             name: match.id
@@ -213,7 +213,7 @@ class Matcher:
         # Some generators count blank lines, and some do not. A number past the count of prompts tells which.
         blank = min(set(range(len(ids) + 1)) - ids)
         has_counted_blanks = numbers <= ids and max(numbers) >= len(ids)
-        if self._prompts.is_numbered and blank < high and blank <= max(numbers) and not has_counted_blanks:
+        if self.prompts.is_numbered and blank < high and blank <= max(numbers) and not has_counted_blanks:
             raise FramegaugeError(
                 f"{counts} have a blank at line {blank + 1}, which only some generators count. If yours passes over "
                 "blank lines, delete them. If not, give the prompts as a CSV with the columns id and prompt."
@@ -238,7 +238,7 @@ class Matcher:
                 f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
                 f"a CSV with the columns id and prompt, whose ids start at {low + 1}."
             )
-        if self._prompts.is_numbered and 0 not in numbers and not counts_lines:
+        if self.prompts.is_numbered and 0 not in numbers and not counts_lines:
             return [
                 f"no video is number 0, and {path.name} is counted from 0: if yours count from 1, give a CSV of ids"
             ]

@@ -41,19 +41,35 @@ class ModelInputs:
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
 class PromptSource:
     """A file of prompts; or the videos' own names, if they are of a form that holds prompts or the user says so."""
 
-    def __init__(self, given: StrPath | None) -> None:
-        self._is_names = given is not None and os.fspath(given) == FROM_NAMES and not Path(given).is_file()
-        prompts = None if given is None or self._is_names else read_prompts(Path(given))
-        self._matcher = Matcher(prompts) if prompts else None
-        self.warnings = prompts.warnings if prompts else []
+    given: StrPath | None
+    text: str | None = None
+    """One prompt for every video."""
+    are_needed: bool = True
+    needs_one: bool = True
+    """Whether a file that matches no video is an error."""
+    _read: dict[Path, Matcher] = field(default_factory=dict, compare=False)
+    """Its copies share this, so that the file is read once."""
 
-    def match(self, folder: Path, videos: Collection[str], are_needed: bool = True, needs_one: bool = True) -> Matches:
-        if self._matcher:
-            return self._matcher.match_all(folder, list(videos), needs_one)
-        return from_names.without_a_file(list(videos), are_needed or self._is_names, is_sure=self._is_names)
+    def is_word(self, word: str) -> bool:
+        return self.given is not None and os.fspath(self.given) == word and not Path(self.given).is_file()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for matcher in self._read.values() for warning in matcher.prompts.warnings]
+
+    def match(self, folder: Path, videos: Collection[str]) -> Matches:
+        if self.text is not None:
+            return Matches(dict.fromkeys(videos, Match(self.text, Prompt(self.text, (self.text,)))))
+        if self.given is None or self.is_word(FROM_NAMES):
+            is_sure = self.given is not None
+            return from_names.without_a_file(list(videos), self.are_needed or is_sure, is_sure)
+        if (path := Path(self.given)) not in self._read:
+            self._read[path] = Matcher(read_prompts(path))
+        return self._read[path].match_all(folder, list(videos), self.needs_one)
 
 
 def survey(name: str, listing: Listing, matches: Matches, fps: float | None, scans: Scans | None = None) -> ModelInputs:

@@ -5,10 +5,11 @@ from framegauge.quality.metric import Score
 from framegauge.quality.suite import Suite
 from framegauge.quality.suites.helios import HELIOS
 from framegauge.quality.suites.lite import LITE
+from framegauge.quality.suites.vbench import VBENCH
 
 DEFAULT = HELIOS
 # New ones go last: `stored_name` depends on the order.
-SUITES = {suite.name: suite for suite in (HELIOS, LITE)}
+SUITES = {suite.name: suite for suite in (HELIOS, LITE, VBENCH)}
 
 
 def named(name: str, short: bool = False) -> Suite:

@@ -1,0 +1,53 @@
+"""VBench (Huang et al., CVPR 2024), as its reference computes it on one device: ten dimensions, and six imported."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from framegauge.quality.inputs.survey import PromptSource
+from framegauge.quality.metric import Setup
+from framegauge.quality.results import MetricResult, ModelResult, VideoResult
+from framegauge.quality.selection import Selection
+from framegauge.quality.suite import Imported, Suite
+from framegauge.quality.suites.vbench import modes, notes, reading, totals, writing
+from framegauge.quality.suites.vbench.consistency import BackgroundConsistency, SubjectConsistency
+from framegauge.quality.suites.vbench.motion import DynamicDegree, MotionSmoothness, TemporalFlickering
+from framegauge.quality.suites.vbench.pictures import AestheticQuality, ImagingQuality
+from framegauge.quality.suites.vbench.texts import AppearanceStyle, PromptMatch
+from framegauge.video.listing import Listing
+
+
+class _VBench(Suite):
+    def notes(self, model: ModelResult) -> list[str]:
+        return notes.notes(model)
+
+    def select(self, folder: Path, listing: Listing, prompts: PromptSource, setup: Setup) -> Selection:
+        return modes.select(folder, listing, prompts, setup.static_filter)
+
+    def reference_files(self, folder: Path) -> list[Path]:
+        return reading.result_files(folder)
+
+    def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
+        return reading.read(folder, self.scores, own, videos)
+
+
+VBENCH = _VBench(
+    name=writing.SUITE,
+    metrics=(
+        SubjectConsistency,
+        BackgroundConsistency,
+        TemporalFlickering,
+        MotionSmoothness,
+        DynamicDegree,
+        AestheticQuality,
+        ImagingQuality,
+        PromptMatch,
+        AppearanceStyle,
+    ),
+    imported_scores=totals.IMPORTED,
+    totals=totals.TOTALS,
+    needs_a_share={"appearance_style": "needs the styles of VBench's standard suite"},
+    exported_files=(writing.RESULTS_FILE, writing.INFO_FILE, writing.FILTER_FILE),
+    # The reference's float16 on a GPU would let the hardware change a score.
+    auto_precision="float32",
+    probe_size=(256, 144),
+)

@@ -1,0 +1,59 @@
+"""Subject and background consistency: how like each frame is to the one before it, and to the first."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.quality.metric import Summary
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end
+from framegauge.quality.suites.vbench.weights import CLIP_B32, DINO
+from framegauge.video.scan import VideoInfo
+
+if TYPE_CHECKING:
+    from framegauge.models.networks.clip_b32 import ClipImages
+    from framegauge.models.networks.dino import Dino
+
+
+class _Consistency(Dimension):
+    network: "Dino | ClipImages"
+
+    def plan(self, video: VideoInfo) -> Plan:
+        return super().plan(video) if video.frames > 1 else []
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"embedding": self.network.embed([frame for (frame,) in batch])}
+
+    def finish(self, columns: Columns, prompt: None) -> Columns:
+        units = columns["embedding"].astype(float)
+        units /= np.linalg.norm(units, axis=1, keepdims=True)
+        to_previous, to_first = (units[1:] * units[:-1]).sum(1), units[1:] @ units[0]
+        return {"likeness": (to_previous.clip(0) + to_first.clip(0)) / 2}
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        return {self.name: mean_to_the_end(record, record.columns["likeness"], weight=record.frames - 1)}
+
+
+class SubjectConsistency(_Consistency):
+    name = "subject_consistency"
+    scores = (dimension(name, "How like each frame is to the one before and to the first, by DINO, from 0 to 1"),)
+    weight_files = (DINO,)
+
+    def load(self) -> "Dino":
+        from framegauge.models.networks.dino import Dino
+
+        return self.shared(Dino)
+
+
+class BackgroundConsistency(_Consistency):
+    name = "background_consistency"
+    scores = (
+        dimension(name, "How like each frame is to the one before and to the first, by CLIP ViT-B/32, from 0 to 1"),
+    )
+    weight_files = (CLIP_B32,)
+
+    def load(self) -> "ClipImages":
+        from framegauge.models.networks.clip_b32 import ClipImages
+
+        return self.shared(ClipImages)

@@ -1,0 +1,139 @@
+"""The two modes: the standard suite, where each dimension sees only its own prompts, and the user's own videos."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import Failure, FramegaugeError, counted, listed
+from framegauge.quality.inputs import names
+from framegauge.quality.inputs.matching import Match, Matches
+from framegauge.quality.inputs.prompts import Prompt
+from framegauge.quality.inputs.survey import FROM_NAMES, PromptSource
+from framegauge.quality.metric import Summary
+from framegauge.quality.results import ModelResult
+from framegauge.quality.selection import Selection, Share
+from framegauge.quality.suites.vbench import prompt_suite, writing
+from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, Entry
+from framegauge.quality.suites.vbench.totals import IMPORTED
+from framegauge.quality.suites.vbench.weights import PROMPT_SUITE
+from framegauge.video.listing import Listing
+
+log = logging.getLogger(__name__)
+
+MODE, STANDARD, OWN = "mode", "standard", "own videos"
+FLICKERING = "temporal_flickering"
+_COMPUTED = [name for name in PROMPTS if name not in [score.name for score in IMPORTED]]
+
+
+@dataclass(frozen=True)
+class _Selection(Selection):
+    paths: Mapping[str, Path] = field(default_factory=dict)
+    entries: Sequence[Entry] | None = None
+    """None for the user's own videos."""
+    is_filtered: bool = False
+
+    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Share | None:
+        share = self.shares.get(score)
+        if score != FLICKERING or not self.is_filtered:
+            return share
+        kept: list[str] = []
+        passed: Counter[object] = Counter()
+        for video in share.videos if share else summaries:
+            summary, prompt = summaries[video], self.matches.by_video[video].id
+            if share and passed[prompt] == SEEDS:
+                continue
+            if isinstance(summary, Failure):
+                kept.append(video)
+            elif summary.value is not None:
+                kept.append(video)
+                passed[prompt] += 1
+        return Share(kept, share.expected if share else len(summaries))
+
+    def export(self, model: ModelResult) -> dict[str, bytes]:
+        return writing.export(model, self.paths, self.entries)
+
+
+def select(folder: Path, listing: Listing, prompts: PromptSource, is_filtered: bool) -> Selection:
+    if entries := _entries(listing, prompts):
+        selection = _standard(folder, listing, entries, is_filtered, prompts.needs_one)
+    else:
+        selection = _own(folder, listing, prompts)
+    return replace(selection, paths=listing.videos, is_filtered=is_filtered)
+
+
+def _entries(listing: Listing, prompts: PromptSource) -> list[Entry] | None:
+    """The suite's, if it was asked for, or if nothing was and most videos are named after its prompts."""
+    if prompts.is_word(STANDARD):
+        return _published_entries()
+    if prompts.text is not None or prompts.is_word(FROM_NAMES):
+        return None
+    if prompts.given is not None:
+        return prompt_suite.read_entries(Path(prompts.given))
+    named = prompt_suite.by_prompt(listing.videos)
+    if not any(0 in seeds and not prompt.isdecimal() for prompt, seeds in named.items()):
+        return None
+    try:
+        entries = _published_entries()
+    except FramegaugeError:
+        if len(named) >= min(PROMPTS.values()):
+            raise
+        log.warning("Cannot get the standard suite's prompts, and these are too few for any of its dimensions.")
+        return None
+    return entries if 2 * len(named.keys() & {entry.prompt for entry in entries}) >= len(named) else None
+
+
+def _published_entries() -> list[Entry]:
+    try:
+        path = PROMPT_SUITE.cached() or PROMPT_SUITE.download()
+    except FramegaugeError as error:
+        raise FramegaugeError(
+            f"{error} For the standard suite, save {PROMPT_SUITE.url} and give it as `prompts=`. "
+            'For videos of your own, give `prompts="names"`.'
+        ) from error
+    if files.sha256(path) != PROMPT_SUITE.sha256:
+        raise FramegaugeError(f"{path} is not the published file. Delete it, or give it as `prompts=`.")
+    return prompt_suite.read_entries(path) or []
+
+
+def _own(folder: Path, listing: Listing, prompts: PromptSource) -> _Selection:
+    sentences = sum(" " in names.stem(video) for video in listing.videos)
+    if prompts.given is None and 2 * sentences > len(listing.videos):
+        prompts = replace(prompts, given=FROM_NAMES)
+    remark = "VBench on videos of your own, where every dimension sees every video"
+    return _Selection(prompts.match(folder, listing.videos), settings={MODE: OWN}, remarks=[remark])
+
+
+def _standard(folder: Path, listing: Listing, entries: list[Entry], is_filtered: bool, needs_one: bool) -> _Selection:
+    named = prompt_suite.by_prompt(listing.videos)
+    shares = {name: _share(name, entries, named, is_filtered and name == FLICKERING) for name in _COMPUTED}
+    by_video = {video: Match(names.stem(video)) for video in listing.videos}
+    for entry in entries:
+        for seed, copies in named.get(entry.prompt, {}).items():
+            if seed < SEEDS or (is_filtered and FLICKERING in entry.dimension):
+                by_video |= dict.fromkeys(copies, Match(entry.prompt, Prompt(entry.prompt, (entry.prompt,))))
+    if needs_one and not any(share.videos for share in shares.values()):
+        raise FramegaugeError(
+            f"No video in {folder} ({listed(listing.videos, 3)}) is one of the suite's for the dimensions computed "
+            'here. Their names are {prompt}-0.mp4 to {prompt}-4.mp4. For videos of your own, give `prompts="names"`.'
+        )
+    warnings = []
+    if strays := [video for video, match in by_video.items() if match.prompt is None]:
+        warnings.append(f"{counted(len(strays), 'video')} not in the suite, and not scored: {listed(strays, 3)}")
+    mode = STANDARD if prompt_suite.is_published(entries) else f"changed suite {prompt_suite.digest(entries)[:8]}"
+    found = ", ".join(f"{name} {len(share.videos)} of {share.expected}" for name, share in shares.items())
+    remark = f"VBench's {'standard suite' if mode == STANDARD else mode}, with these videos found: {found}"
+    return _Selection(Matches(by_video, [], warnings), shares, {MODE: mode}, [remark], entries=entries)
+
+
+def _share(dimension: str, entries: list[Entry], named: Mapping[str, Mapping[int, list[str]]], any_seed: bool) -> Share:
+    its_own = [entry for entry in entries if dimension in entry.dimension]
+    videos = {
+        video: entry
+        for entry in its_own
+        for video in prompt_suite.videos_of(entry, dimension, named.get(entry.prompt, {}), any_seed)
+    }
+    texts = {video: entry.style for video, entry in videos.items() if entry.style and dimension == "appearance_style"}
+    return Share(dict.fromkeys(videos), SEEDS * len(its_own), texts)

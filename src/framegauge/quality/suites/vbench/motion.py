@@ -1,0 +1,157 @@
+"""Flickering with its static filter, smoothness, and dynamic degree."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.models.weights import PublishedFile
+from framegauge.quality.curves import Curve
+from framegauge.quality.metric import Setup, Summary
+from framegauge.quality.sampling import triples
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_size
+from framegauge.quality.suites.vbench.weights import AMT, RAFT
+from framegauge.video.scan import VideoInfo
+
+if TYPE_CHECKING:
+    from framegauge.models.networks.amt import Interpolator
+    from framegauge.models.networks.raft import Raft
+
+# RAFT needs 128 pixels once they are padded.
+_SHORTEST_FOR_RAFT, _SHORTEST_FOR_AMT = 121, 49
+
+
+class MotionSmoothness(Dimension):
+    name = "vbench_amt"
+    scores = (dimension("motion_smoothness", "How well a frame follows from its neighbours, by AMT, from 0 to 1"),)
+    weight_files = (AMT,)
+
+    @property
+    def batch_size(self) -> int:
+        return self.setup.runtime.batch(cpu=1, gpu=16)
+
+    def load(self) -> "Interpolator":
+        from framegauge.models.networks.amt import Interpolator
+
+        return self.shared(Interpolator)
+
+    def plan(self, video: VideoInfo) -> Plan:
+        require_size(video, "AMT", _SHORTEST_FOR_AMT)
+        return triples(range(video.frames))
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"error": self.network.errors(batch)}
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        scores = (255 - record.columns["error"].astype(float)) / 255
+        curve = Curve(record.seconds[[middle for _, middle, _ in record.plan]], scores)
+        return {"motion_smoothness": Summary(float(scores.mean()), curve=curve)}
+
+
+class _OnRaft(Dimension):
+    """A pair's `motion` is its flow statistic over the threshold, so above 1 it moves."""
+
+    may_stop_early = True
+    can_be_reduced = False
+
+    @property
+    def batch_size(self) -> int:
+        """One pair fills a GPU, and the next may not be needed."""
+        return 1
+
+    def fitting(self, views: Sequence[Any]) -> None:
+        return None
+
+    def load(self) -> "Raft | None":
+        from framegauge.models.networks.raft import Raft
+
+        return self.shared(Raft)
+
+    def motion(self, batch: Batch, share: float, pixels_at_256: int) -> Any:
+        threshold = pixels_at_256 * min(batch[0][0].shape[:2]) / 256
+        return self.network.largest_motion(batch, share).cpu().double() / threshold
+
+
+def is_dynamic(motions: NDArray[Any], pairs: int) -> bool | None:
+    """From the first `motions` of so many pairs. None if the rest could still go either way."""
+    moving, needed = int((motions > 1).sum()), round((pairs + 1) / 4)
+    if moving >= needed:
+        return pairs > 0
+    return None if moving + pairs - len(motions) >= needed else False
+
+
+class DynamicDegree(_OnRaft):
+    name = "dynamic_degree"
+    scores = (dimension(name, "The share of videos with large motion, by RAFT"),)
+    weight_files = (RAFT,)
+
+    def plan(self, video: VideoInfo) -> Plan:
+        require_size(video, "RAFT", _SHORTEST_FOR_RAFT)
+        return list(pairwise(range(0, video.frames, max(1, round(video.fps / 8)))))
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"motion": self.motion(batch, share=0.05, pixels_at_256=6)}
+
+    def is_settled(self, columns: Columns, planned: int) -> bool:
+        return is_dynamic(columns.get("motion", np.empty(0)), planned) is not None
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        verdict = is_dynamic(record.columns.get("motion", np.empty(0)), len(record.plan))
+        assert verdict is not None
+        return {self.name: Summary(float(verdict), extra={"pairs": len(record.plan)})}
+
+
+def _pairs_that_may_move(frames: int) -> int:
+    return round(frames / 8)
+
+
+def is_static(motions: NDArray[Any], frames: int) -> bool:
+    """From the motions of all neighbouring pairs, then of first to last, and of last to first."""
+    allowed = _pairs_that_may_move(frames)
+    return bool((motions[:-2] > 1).sum() <= allowed and not (motions[-2:] > 2 * allowed).any())
+
+
+class TemporalFlickering(_OnRaft):
+    name = "temporal_flickering"
+    scores = (dimension(name, "How little neighbouring frames differ, from 0 to 1; meant for still scenes"),)
+
+    @classmethod
+    def files_for(cls, setup: Setup) -> Sequence[PublishedFile]:
+        return (RAFT,) if setup.static_filter else ()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"static filter": True} if self.setup.static_filter else {"static filter": False}
+
+    def load(self) -> "Raft | None":
+        return super().load() if self.setup.static_filter else None
+
+    def plan(self, video: VideoInfo) -> Plan:
+        pairs: Plan = list(pairwise(range(video.frames)))
+        if not pairs or not self.setup.static_filter:
+            return pairs
+        require_size(video, "RAFT", _SHORTEST_FOR_RAFT)
+        return [*pairs, (0, video.frames - 1), (video.frames - 1, 0)]
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        columns = {"difference": np.array([cv2.norm(a, b, cv2.NORM_L1) / a.size for a, b in batch])}
+        if self.setup.static_filter:
+            columns["motion"] = self.motion(batch, share=0.02, pixels_at_256=3)
+        return columns
+
+    def is_settled(self, columns: Columns, planned: int) -> bool:
+        # The three pairs with the last frame come last, and two of those are no neighbours.
+        neighbours = columns.get("motion", np.empty(0))[: planned - 3]
+        return bool((neighbours > 1).sum() > _pairs_that_may_move(planned - 1))
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        differences = record.columns["difference"]
+        if self.setup.static_filter:
+            if len(differences) < len(record.plan) or not is_static(record.columns["motion"], record.frames):
+                return {self.name: Summary()}
+            differences = differences[:-2]
+        return {self.name: mean_to_the_end(record, (255 - differences) / 255)}

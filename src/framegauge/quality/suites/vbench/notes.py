@@ -1,0 +1,65 @@
+"""What a reader of VBench's numbers must be told."""
+
+from collections.abc import Iterator, Mapping
+
+from framegauge.errors import counted, listed
+from framegauge.quality.metric import Setup
+from framegauge.quality.results import MetricResult, ModelResult
+from framegauge.quality.suites.vbench.modes import FLICKERING, MODE, OWN, STANDARD
+from framegauge.quality.suites.vbench.prompt_suite import SEEDS
+from framegauge.quality.suites.vbench.writing import SUITE
+
+_LONG_SECONDS = 5
+
+
+def notes(model: ModelResult) -> list[str]:
+    metrics = model.of_suite(SUITE)
+    return [*_videos(metrics), *_flickering(model, metrics), *_departures(model, metrics)]
+
+
+def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+    modes = {name: metric.provenance.settings.get(MODE) for name, metric in metrics.items()}
+    if OWN in modes.values():
+        yield "own videos, not VBench's standard suite"
+    if set(modes.values()) - {OWN, STANDARD, None}:
+        yield "a changed file of prompts, not VBench's standard suite"
+    counts = []
+    for name, metric in metrics.items():
+        found, is_imported = len(metric.seen), modes[name] is None
+        # A file may hold a score alone, and the reference drops from color the videos that lack the object.
+        if is_imported and (not found or name == "color"):
+            continue
+        if modes[name] != OWN and found != metric.share_of:
+            counts.append(f"{name} {found} of {metric.share_of}")
+    if counts:
+        yield f"partial suite: {listed(counts, 16)}"
+
+
+def _flickering(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+    if not (metric := metrics.get(FLICKERING)):
+        return
+    is_filtered = metric.provenance.settings.get("static filter")
+    if is_filtered is None:
+        yield "the reference's files do not say whether the static filter was used"
+    elif not is_filtered:
+        yield "static filter not used, so motion counts as flickering unless the videos were filtered before"
+    elif metric.provenance.settings[MODE] == OWN:
+        yield f"static filter used: {metric.num_videos} of {counted(metric.share_of or 0, 'video')} passed"
+    else:
+        yield f"static filter used: {counted(metric.num_videos, 'video')} passed, of up to {SEEDS} a prompt"
+
+
+def _departures(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+    if imaging := metrics.get("imaging_quality"):
+        mode = imaging.provenance.settings.get("imaging mode", Setup.imaging_mode)
+        if mode != Setup.imaging_mode:
+            yield f"imaging_quality in the mode {mode}, not the leaderboard's"
+    dynamic = metrics.get("dynamic_degree")
+    if dynamic and (count := sum(extra.get("pairs") == 1 for extra in dynamic.extras.values())):
+        yield f"{counted(count, 'video')} dynamic only because VBench calls any video of two sampled frames so"
+    videos = [model.by_video[name] for name in model.seen]
+    if count := sum(video.frames / video.fps >= _LONG_SECONDS for video in videos if video.frames and video.fps):
+        yield (
+            f"{counted(count, 'video')} of {_LONG_SECONDS} s or more: for those the leaderboard uses VBench-Long, "
+            "which this is not"
+        )

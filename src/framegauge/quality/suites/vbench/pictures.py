@@ -1,0 +1,60 @@
+"""Aesthetic and imaging quality: each frame, rated alone."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from framegauge.engine.metric import Batch, Record
+from framegauge.errors import require_choice
+from framegauge.quality.metric import Setup, Summary
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end
+from framegauge.quality.suites.vbench.weights import CLIP_L14, HEAD, MUSIQ
+
+if TYPE_CHECKING:
+    from framegauge.models.networks.clip import AestheticPredictor
+    from framegauge.models.networks.musiq import Musiq
+
+
+class AestheticQuality(Dimension):
+    name = "aesthetic_quality"
+    scores = (dimension(name, "How pleasing the frames are, by LAION's predictor, from 0 to 1"),)
+    weight_files = (CLIP_L14, HEAD)
+
+    def load(self) -> "AestheticPredictor":
+        from framegauge.models.networks.clip import AestheticPredictor
+
+        clip, head = self.weights
+        return AestheticPredictor(clip.path, head.path, self.device)
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"rating": self.network([frame for (frame,) in batch])}
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        return {self.name: mean_to_the_end(record, record.columns["rating"] / 10)}
+
+
+class ImagingQuality(Dimension):
+    name = "imaging_quality"
+    scores = (
+        dimension(name, "Freedom from blur and noise, by MUSIQ: 0 to 100 for a video, 0 to 1 for a model", scale=0.01),
+    )
+    weight_files = (MUSIQ,)
+    can_be_reduced = False
+
+    @classmethod
+    def problem(cls, setup: Setup) -> None:
+        require_choice("imaging mode", setup.imaging_mode, ("longer", "shorter", "shorter_centercrop", "None"))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"imaging mode": self.setup.imaging_mode}
+
+    def load(self) -> "Musiq":
+        from framegauge.models.networks.musiq import Musiq
+
+        return Musiq(self.weights[0].path, self.setup.imaging_mode, self.device)
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        return {"rating": self.network([frame for (frame,) in batch])}
+
+    def summarise(self, record: Record) -> dict[str, Summary]:
+        return {self.name: mean_to_the_end(record, record.columns["rating"])}

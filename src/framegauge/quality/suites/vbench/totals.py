@@ -1,0 +1,64 @@
+"""Quality, Semantic and Total, and the dimensions that only the reference computes."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from framegauge.quality.suite import Total
+from framegauge.quality.suites.vbench.dimension import dimension
+from framegauge.uncertainty import Floats
+
+IMPORTED = (
+    dimension("object_class", "The share of frames that hold the object, by GRiT"),
+    dimension("multiple_objects", "The share of frames that hold both objects, by GRiT"),
+    dimension("human_action", "The share of videos in which UMT finds the action"),
+    dimension("color", "How often the object has its colour, by GRiT"),
+    dimension("spatial_relationship", "How well two objects are placed, by GRiT"),
+    dimension("scene", "The share of frames whose caption names the scene, by Tag2Text"),
+)
+
+_QUALITY = {
+    "subject_consistency": 1.0,
+    "background_consistency": 1.0,
+    "temporal_flickering": 1.0,
+    "motion_smoothness": 1.0,
+    "dynamic_degree": 0.5,
+    "aesthetic_quality": 1.0,
+    "imaging_quality": 1.0,
+}
+_SEMANTIC = dict.fromkeys(
+    ("overall_consistency", "temporal_style", "appearance_style", *(score.name for score in IMPORTED)), 1.0
+)
+# What is normalised to 0 and to 1, where that is not 0 and 1.
+_RANGES = {
+    "subject_consistency": (0.1462, 1),
+    "background_consistency": (0.2615, 1),
+    "temporal_flickering": (0.6293, 1),
+    "motion_smoothness": (0.706, 0.9975),
+    "scene": (0, 0.8222),
+    "appearance_style": (0.0009, 0.2855),
+    "temporal_style": (0, 0.364),
+    "overall_consistency": (0, 0.364),
+}
+
+
+def _weighted_mean(weights: Mapping[str, float], raw: Floats) -> Floats:
+    low, high = np.array([_RANGES.get(name, (0, 1)) for name in weights]).T
+    mean: Floats = np.average((raw - low) / (high - low), axis=-1, weights=list(weights.values()))
+    return mean
+
+
+def _total(name: str, weights: Mapping[str, float]) -> Total:
+    return Total(name, tuple(weights), partial(_weighted_mean, weights), digits=4)
+
+
+def _worth(share: float, weights: Mapping[str, float]) -> dict[str, float]:
+    return {name: share * weight / sum(weights.values()) for name, weight in weights.items()}
+
+
+TOTALS = (
+    _total("total_score", _worth(0.8, _QUALITY) | _worth(0.2, _SEMANTIC)),
+    _total("quality_score", _QUALITY),
+    _total("semantic_score", _SEMANTIC),
+)

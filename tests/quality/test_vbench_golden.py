@@ -1,0 +1,243 @@
+"""VBench's reference: its numbers, rules and files."""
+
+import csv
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+
+from framegauge import quality
+from framegauge.models.device import CPU
+from framegauge.models.networks.clip_b32 import ClipImages, ClipTexts
+from framegauge.models.networks.dino import Dino
+from framegauge.models.networks.musiq import Musiq
+from framegauge.models.networks.raft import Raft
+from framegauge.quality.inputs import from_names
+from framegauge.quality.suites.vbench import motion, prompt_suite, texts, weights
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import SourceRgb
+
+from support.commands import cli, load, save
+from support.videos import moving, write
+
+SIZES = ["tiny", pytest.param("full", marks=pytest.mark.slow)]
+TEN = list(prompt_suite.PROMPTS)[:10]
+
+
+@pytest.fixture
+def golden(shared):
+    return shared / "golden/vbench"
+
+
+@pytest.fixture
+def cache(seeded):
+    return lambda size="tiny": seeded(size, "seeded_vbench")
+
+
+def tolerance(dimension):
+    return 1e-2 if dimension == "imaging_quality" else 1e-4
+
+
+def assert_close(found, expected):
+    assert np.abs(np.asarray(found) - expected).max() <= 1e-3 * np.abs(expected).max()
+
+
+@pytest.fixture
+def statistics(monkeypatch):
+    """Every pair's, by the frames' shape. No verdict is settled early."""
+    found, original = {}, Raft.largest_motion
+
+    def watching(self, pairs, share):
+        values = original(self, pairs, share)
+        found.setdefault(pairs[0][0].shape, []).extend(values.tolist())
+        return values
+
+    monkeypatch.setattr(Raft, "largest_motion", watching)
+    monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", False)
+    return found
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, size, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    expected, entries = load(golden / f"seeded-{size}.json"), []
+    (tmp_path / "model").mkdir()
+    for clip, scores in expected["videos"].items():
+        prompt, style = scores.get("prompt", clip), {"appearance_style": scores.get("style")}
+        (tmp_path / f"model/{prompt}-0.mp4").symlink_to(shared / "data/short" / clip)
+        dimensions = [name for name in TEN if name in scores]
+        entries.append({"prompt_en": prompt, "dimension": dimensions, "auxiliary_info": {"appearance_style": style}})
+    scorer = quality.Scorer("vbench", checkpoints=cache(size), device=device)
+    [result] = scorer.score_folders(tmp_path / "model", out, save(tmp_path / "suite.json", entries))
+
+    found = result.of_suite("vbench")
+    for entry, (clip, scores) in zip(entries, expected["videos"].items(), strict=True):
+        video = result.by_video[f"{entry['prompt_en']}-0.mp4"]
+        for name in entry["dimension"]:
+            assert found[name].per_video[video.name] == pytest.approx(scores[name] * 1, abs=tolerance(name)), clip
+        if "flow" in scores:
+            assert statistics[video.height, video.width, 3] == pytest.approx(scores["flow"]["statistics"], rel=1e-4)
+    for name, value in expected.get("model", {}).items():
+        assert found[name].raw == pytest.approx(value, abs=1e-4), name
+
+
+def test_the_other_imaging_modes(shared, golden, cache):
+    for mode, value in load(golden / "seeded-tiny.json")["videos"]["2_240_ori6.mp4"]["imaging_quality_by_mode"].items():
+        scorer = quality.Scorer("vbench", metrics="imaging_quality", checkpoints=cache(), imaging_mode=mode)
+        assert scorer.score(shared / "data/short/2_240_ori6.mp4")["imaging_quality"] == pytest.approx(value, abs=1e-2)
+
+
+def test_the_standard_suite_and_its_files(shared, golden, cache, tmp_path, monkeypatch):
+    expected = load(golden / "suite.json")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "suite").mkdir()
+    for name, clip in expected["files"].items():
+        (tmp_path / "suite" / name).symlink_to(shared / "data/vbench-small" / clip)
+    info = shared / "data/VBench_full_info.json"
+    said = cli("quality", "score", "--videos_path", "suite", "--full_json_dir", info, "--checkpoints", cache())
+    assert "standard suite" in said.stderr and "2 videos not in the suite" in said.stderr
+    assert "partial suite: subject_consistency 3 of 360" in said.stdout and "12 of 12" in said.stdout
+
+    written = tmp_path / "evaluation_results/suite/vbench"
+    [results_file, info_file] = sorted(written.iterdir())
+    assert load(info_file) == load(golden / "suite/results_full_info.json")
+    ours, theirs = load(results_file), load(golden / "suite/results_eval_results.json")
+    assert list(ours) == list(theirs)
+    for name, (score, videos) in theirs.items():
+        assert ours[name][0] == pytest.approx(score, abs=1e-4), name
+        by_path = {entry["video_path"]: entry for entry in ours[name][1]}
+        assert len(by_path) == len(videos)
+        for entry in videos:
+            found = by_path[entry["video_path"]]
+            assert {key: type(value) for key, value in found.items()} == {k: type(v) for k, v in entry.items()}
+            assert found == {key: pytest.approx(value, abs=tolerance(name)) for key, value in entry.items()}
+    for folder in (written.parent, written, golden / "suite"):
+        [result] = quality.rate(folder)
+        assert result.totals["quality_score"].value == pytest.approx(expected["quality"], abs=1e-4)
+        assert result.total is None and result.totals["semantic_score"].value is None and len(result.missing) == 6
+    assert len(list(written.iterdir())) == 2
+
+    zeros = {name: [0, []] for name in result.missing}
+    save(written / "more_eval_results.json", zeros)
+    [result] = quality.rate(written.parent)
+    found = {"total": result.total, "semantic": result.totals["semantic_score"].value}
+    assert found == pytest.approx(expected["with_missing_as_zero"], abs=1e-4)
+
+
+def test_flow_statistics(shared, golden, cache, statistics):
+    expected = load(golden / "suite.json")
+    scorer = quality.Scorer("vbench", metrics="dynamic_degree", checkpoints=cache())
+    for clip, flow in expected["flow"].items():
+        statistics.clear()
+        assert scorer.score(shared / "data/vbench-small" / clip) == {"dynamic_degree": 1}
+        assert list(statistics.values()) == [pytest.approx(flow["statistics"], rel=1e-4)]
+
+    frames = [frame.view(SourceRgb()) for frame in VideoFile.open(shared / "data/vbench-small/walk.mp4").frames()]
+    pairs = [*pairwise(frames), (frames[0], frames[-1]), (frames[-1], frames[0])]
+    still = expected["static_filter"]["walk.mp4"]
+    found = Raft(cache() / weights.RAFT.relative_path, CPU).largest_motion(pairs, 0.02)
+    assert found.tolist() == pytest.approx(still["statistics"] + still["end_to_end"], rel=1e-4)
+    scorer = quality.Scorer("vbench", metrics="temporal_flickering", checkpoints=cache(), static_filter=True)
+    statistics.clear()
+    assert scorer.score(shared / "data/vbench-small/walk.mp4") == {"temporal_flickering": None}
+    assert list(statistics.values()) == [pytest.approx(still["statistics"][: still["allowed"] + 1], rel=1e-4)]
+
+
+def test_the_rules(golden):
+    rules = load(golden / "rules.json")
+    matches = from_names.without_a_file(list(rules["prompt_from_name"]), take_prompts=True, is_sure=True)
+    for name, prompt in rules["prompt_from_name"].items():
+        assert matches.by_video[name].prompt.text == prompt.strip()  # as the tokenizer would
+    for case in rules["dynamic"]:
+        motions = np.array(case["statistics"]) / (6 * case["short_side"] / 256)
+        early = {motion.is_dynamic(motions[:count], len(motions)) for count in range(len(motions) + 1)}
+        assert early - {None} == {case["dynamic"]}, case
+    for case in rules["static"]:
+        motions = np.array(case["statistics"] + case["end_to_end"]) / (3 * case["short_side"] / 256)
+        assert motion.is_static(motions, len(case["statistics"]) + 1) == case["static"], case
+
+
+def test_the_static_filters_file(shared, golden, cache, tmp_path, monkeypatch, out):
+    def by_change(self, pairs, share):
+        return torch.tensor([100.0 * (np.abs(a / 1 - b).mean() > 5) for a, b in pairs])
+
+    monkeypatch.setattr(Raft, "largest_motion", by_change)
+    monkeypatch.chdir(tmp_path)
+    for seed in range(25):
+        frames = moving(5, 128, 128, seed, speed=4 * (seed % 2))
+        write(tmp_path / f"videos/In a still frame, a stop sign-{seed}.mp4", frames)
+    scorer = quality.Scorer("vbench", metrics="temporal_flickering", checkpoints=cache(), static_filter=True)
+    [result] = scorer.score_folders("videos", out, shared / "data/VBench_full_info.json")
+    assert load(out / "videos/filtered_static_video.json") == load(golden / "filtered_static_video.json")
+    assert result.metrics["temporal_flickering"].num_videos == 5 and "static filter used: 5" in str(result.notes)
+    assert len(list(tmp_path.rglob("*.mp4"))) == 25
+
+
+def test_the_leaderboards_totals(golden, tmp_path):
+    with (golden / "leaderboard.csv").open() as file:
+        rows = {row.pop("model"): {key: float(value) for key, value in row.items()} for row in csv.DictReader(file)}
+    for model, row in rows.items():
+        save(tmp_path / model / "a_eval_results.json", {name: [row[name] / 100, []] for name in prompt_suite.PROMPTS})
+    results = quality.rate(tmp_path)
+    assert len(results) == len(rows)
+    for result in results:
+        found = {name.removesuffix("_score"): 100 * total.value for name, total in result.totals.items()}
+        assert found == pytest.approx({name: rows[result.name][name] for name in found}, abs=0.01)
+
+
+def test_the_suites_file_is_the_published_one(shared):
+    path = shared / "data/VBench_full_info.json"
+    entries = prompt_suite.read_entries(path)
+    assert weights.PROMPT_SUITE.identify(path).official and prompt_suite.is_published(entries)
+    assert {name: sum(name in e.dimension for e in entries) for name in prompt_suite.PROMPTS} == prompt_suite.PROMPTS
+
+
+@pytest.fixture
+def frames(shared):
+    return list(np.load(shared / "golden/probe-frames.npz")["frames"])
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_transformers(shared, golden, cache, frames, size):
+    folder, expected = cache(size), np.load(golden / f"probe-{size}.npz")
+    dino = Dino(folder / weights.DINO.relative_path, CPU)
+    assert_close(dino.embed(frames), expected["dino_embeddings"])
+    assert_close(dino.network.positions(224, 423)[0, :, :8], expected["dino_positions"])
+    if size == "tiny":
+        squares = [dino.embed([frames[0][:, :columns]])[0] for columns in (144, 150)]
+        assert_close(torch.stack(squares), expected["dino_square_embeddings"])
+
+    clip = folder / weights.CLIP_B32.relative_path
+    images, words = ClipImages(clip, CPU), ClipTexts(clip, folder / weights.VOCABULARY.relative_path)
+    assert_close(images.embed(frames), expected["clip_b32_embeddings"])
+    assert_close(images.embed(list(map(texts.by_pillow, frames))), expected["clip_b32_pillow_embeddings"])
+    styles = sorted({e.style for e in prompt_suite.read_entries(shared / "data/VBench_full_info.json")} - {None})
+    assert list(map(words.tokenizer, styles)) == expected["clip_b32_tokens"].tolist()
+    assert_close(list(map(words.embed, styles)), expected["clip_b32_text_embeddings"])
+
+    musiq, seen = Musiq(folder / weights.MUSIQ.relative_path, "longer", CPU), {"patches": []}
+    musiq.network.encoder_norm.register_forward_hook(lambda _, __, output: seen.update(first=output))
+    musiq.network.blocks.register_forward_pre_hook(lambda _, inputs: seen.update(tokens=inputs[0][0, 1:, :32].clone()))
+    musiq.network.embedding.register_forward_hook(lambda _, __, x: seen["patches"].append(x[: len(x) // 8, :32]))
+    assert_close(musiq(frames), expected["musiq_scores"].ravel())
+    assert_close(seen["first"], expected["musiq_class_tokens"])
+    assert_close(patches := torch.cat(seen["patches"]), expected["musiq_patches"])
+    scales = musiq.network.scale_emb.repeat_interleave(torch.tensor(list(map(len, seen["patches"]))), 0)
+    places = musiq.network.position_emb[0, expected["musiq_places"].astype(int)]
+    assert_close(seen["tokens"] - patches, (scales + places)[:, :32].numpy())
+
+
+def test_raft(golden, cache, frames):
+    expected, raft = np.load(golden / "probe-tiny.npz"), Raft(cache() / weights.RAFT.relative_path, CPU)
+    images = torch.from_numpy(np.array([frames[0], frames[2]])).permute(0, 3, 1, 2) / 255 * 2 - 1
+    with CPU.inference():
+        for name, found in {
+            "raft_fnet": raft.network.feature_encoder(images)[..., ::4, ::4],
+            "raft_cnet": raft.network.context_encoder(images[:1])[..., ::4, ::4],
+            "raft_flow_1": raft.flow(*images.chunk(2), iterations=1)[..., ::3, ::3],
+            "raft_flow_20": raft.flow(*images.chunk(2))[..., ::3, ::3],
+        }.items():
+            assert_close(found.reshape(expected[name].shape), expected[name])
