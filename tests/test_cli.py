@@ -76,7 +76,7 @@ def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monk
         ("quality rate", "Give one results folder"),
         ("quality rate .", "No quality results in ."),
         ("quality score --out o", "Give at least one folder of videos"),
-        ("quality score . --out o --prompts nowhere.csv", "Cannot read nowhere.csv"),
+        ("quality score v --out o --prompts nowhere.csv", "Cannot read nowhere.csv"),
         ("quality throughput", "either a function to time or --fps"),
         ("quality throughput --fps nan", "fps must be between"),
         ("grounding frames --out o", "Give one folder of videos"),
@@ -91,6 +91,8 @@ def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monk
 )
 def test_mistakes_get_a_message_and_exit_2(tmp_path, monkeypatch, command, message):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "v").mkdir()
+    (tmp_path / "v/1.mp4").touch()
     result = cli(*command.split(), code=2)
     assert message in result.stderr.partition("Error: ")[2] and result.stdout == ""
 

@@ -13,6 +13,8 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.engine.store import Store
+from framegauge.models.networks import seeded
+from framegauge.quality import suites
 
 from support import networks
 from support.commands import save
@@ -21,6 +23,7 @@ from support.videos import moving, write
 
 # These choose what runs, or where and how fast. Every other argument must be varied below.
 SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
+VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "bfloat16"}
 JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests"}
 
 
@@ -70,7 +73,7 @@ def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
         shutil.copy(path, mixed / path.relative_to(others))
         changes["helios"].append(("checkpoints", mixed))
     varied = {name for pairs in changes.values() for name, _ in pairs}
-    assert varied | SCORER_HARMLESS == set(inspect.signature(quality.Scorer).parameters)
+    assert varied | VBENCH_CHANGES.keys() | SCORER_HARMLESS == set(inspect.signature(quality.Scorer).parameters)
     assert judges.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
 
     def run(out, prompt="A texture.", **changed):
@@ -83,6 +86,20 @@ def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
     for number, (name, value) in enumerate(changes[suite]):
         assert_keys_follow_values(before, run(tmp_path / str(number), **{name: value}), f"{name}={value!r}")
     assert_keys_follow_values(before, run(tmp_path / "prompt", "Another."), "the prompt")
+
+
+def test_vbench(tmp_path):
+    write(tmp_path / "m/a texture-1.mp4", moving(2, 528, 128))
+    cache = seeded.write_checkpoints(tmp_path / "cache", suites.named("vbench").weight_files)
+    asked = ["imaging_quality", "temporal_flickering", "subject_consistency"]
+
+    def run(out, **changed):
+        quality.Scorer("vbench", metrics=asked, checkpoints=cache, **changed).score_folders(tmp_path / "m", out)
+        return stored(out)
+
+    before = run(tmp_path / "base")
+    for name, value in VBENCH_CHANGES.items():
+        assert_keys_follow_values(before, run(tmp_path / name, **{name: value}), name)
 
 
 def test_the_short_protocols_cut(tmp_path):

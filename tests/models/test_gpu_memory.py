@@ -7,10 +7,11 @@ import transformers
 
 from framegauge.models import device as devices
 from framegauge.models.device import Device
-from framegauge.models.networks import amt, clip, dual_encoder, seeded, viclip
+from framegauge.models.networks import amt, checkpoint, clip, dino, dual_encoder, musiq, raft, seeded, viclip
 from framegauge.models.ops.flow import OpticalFlow
 from framegauge.models.published import AMT, CLIP, HEAD, VICLIP, VOCABULARY
 from framegauge.models.weights import hub_model
+from framegauge.quality.suites.vbench.weights import DINO, MUSIQ, RAFT
 from framegauge.video.views import Yuv
 
 from support.memory import Counting
@@ -78,6 +79,33 @@ class TestEachShape:
             flow.steadiness([[Yuv(frame.planes, "bt601", False) for frame in one] for one in triples])
 
         assert_fits(run, triple, flow.fitting(triple))
+
+
+@pytest.mark.parametrize("size", [(832, 480), (1920, 1088)])
+class TestVBench:
+    @pytest.fixture(autouse=True)
+    def unread(self, monkeypatch):
+        def build(make, tensors):
+            with torch.device("meta"):
+                return make().eval()
+
+        monkeypatch.setattr(checkpoint, "read", lambda path: {})
+        monkeypatch.setattr(checkpoint, "build", build)
+
+    def test_dino(self, size, monkeypatch):
+        monkeypatch.setattr(dino.vit, "size", lambda tensors: (768, 3072, 3))
+        network, frame = dino.Dino(DINO, META), np.zeros((*size[::-1], 3), np.uint8)
+        assert_fits(network.embed, frame, network.fitting(frame))
+
+    @pytest.mark.parametrize("mode", ["longer", "None"])
+    def test_musiq(self, size, mode, monkeypatch):
+        monkeypatch.setattr(musiq.vit, "size", lambda tensors: (384, 1152, 3))
+        network, frame = musiq.Musiq(MUSIQ, mode, META), np.zeros((*size[::-1], 3), np.uint8)
+        assert_fits(network, frame, network.fitting(frame))
+
+    def test_raft(self, size):
+        network, frame = raft.Raft(RAFT, META), np.zeros((*size[::-1], 3), np.uint8)
+        assert 0 < peak(lambda pairs: network.largest_motion(pairs, 0.05), [frame] * 2, 1) <= FREE - 1e9
 
 
 def test_the_lite_suites_encoder(tiny_clip):

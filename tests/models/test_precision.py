@@ -15,6 +15,7 @@ from framegauge.models.networks import amt_blocks
 from framegauge.models.networks.clip import VisionTower
 from framegauge.models.ops import correlation
 from framegauge.models.runtime import Runtime
+from framegauge.quality import suites
 from framegauge.quality.suites.helios import paper
 
 from support.commands import SMALL, cli, load
@@ -143,7 +144,7 @@ def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
 
 @pytest.fixture
 def small_selftest(monkeypatch):
-    monkeypatch.setattr("framegauge.selftest._SHAPES", {"landscape": (256, 64)})
+    monkeypatch.setattr("framegauge.selftest._shapes", lambda size: {"landscape": (256, 64 if size[0] > 256 else 128)})
     monkeypatch.setattr("framegauge.selftest.is_at_hand", lambda name: False)
     monkeypatch.setattr("framegauge.selftest.find", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
@@ -159,9 +160,11 @@ def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest)
         "motion_smoothness": "seeded",
         "motion_amplitude": "none",
     }
+    assert {weights[name] for name in ("subject_consistency", "imaging_quality", "dynamic_degree")} == {"seeded"}
     assert all(row["error"] <= probe.EXACT and row["frames_a_second"] > 0 for row in found["rows"])
 
 
-def test_the_selftest_exits_1_if_one_is_off(small_selftest, skewed):
+def test_the_selftest_exits_1_if_one_is_off(small_selftest, skewed, monkeypatch):
+    monkeypatch.delitem(suites.SUITES, "vbench")
     result = cli("selftest", "--device", "cpu", "--precision", "bfloat16", code=1)
     assert result.stdout.count("OFF") == 1 and "--precision float32" in result.stderr

@@ -22,6 +22,7 @@ from support.commands import cli, load, save
 from support.videos import moving, write
 
 SIZES = ["tiny", pytest.param("full", marks=pytest.mark.slow)]
+PAIRS_THAT_SETTLE = {"239_120_ori10.mp4": 1, "239_120_ori17.mp4": 2, "2_240_ori11.mp4": 3, "2_240_ori6.mp4": 0}
 TEN = list(prompt_suite.PROMPTS)[:10]
 
 
@@ -45,7 +46,7 @@ def assert_close(found, expected):
 
 @pytest.fixture
 def statistics(monkeypatch):
-    """Every pair's, by the frames' shape. No verdict is settled early."""
+    """Each measured pair's, by the frames' shape."""
     found, original = {}, Raft.largest_motion
 
     def watching(self, pairs, share):
@@ -54,13 +55,20 @@ def statistics(monkeypatch):
         return values
 
     monkeypatch.setattr(Raft, "largest_motion", watching)
-    monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", False)
     return found
 
 
-@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize(
+    ("size", "stops_early"),
+    [
+        ("tiny", True),
+        pytest.param("tiny", False, marks=pytest.mark.slow),
+        pytest.param("full", False, marks=pytest.mark.slow),
+    ],
+)
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, size, device):
+def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, monkeypatch, size, stops_early, device):
+    monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", stops_early)
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     expected, entries = load(golden / f"seeded-{size}.json"), []
@@ -79,7 +87,8 @@ def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, size, d
         for name in entry["dimension"]:
             assert found[name].per_video[video.name] == pytest.approx(scores[name] * 1, abs=tolerance(name)), clip
         if "flow" in scores:
-            assert statistics[video.height, video.width, 3] == pytest.approx(scores["flow"]["statistics"], rel=1e-4)
+            pairs = scores["flow"]["statistics"][: PAIRS_THAT_SETTLE[clip] if stops_early else None]
+            assert statistics.get((video.height, video.width, 3), []) == pytest.approx(pairs, rel=1e-4)
     for name, value in expected.get("model", {}).items():
         assert found[name].raw == pytest.approx(value, abs=1e-4), name
 
@@ -127,7 +136,8 @@ def test_the_standard_suite_and_its_files(shared, golden, cache, tmp_path, monke
     assert found == pytest.approx(expected["with_missing_as_zero"], abs=1e-4)
 
 
-def test_flow_statistics(shared, golden, cache, statistics):
+def test_flow_statistics(shared, golden, cache, statistics, monkeypatch):
+    monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", False)
     expected = load(golden / "suite.json")
     scorer = quality.Scorer("vbench", metrics="dynamic_degree", checkpoints=cache())
     for clip, flow in expected["flow"].items():

@@ -1,0 +1,242 @@
+"""VBench as a user meets it, on small seeded networks."""
+
+import hashlib
+import shutil
+import threading
+import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from framegauge import quality
+from framegauge.errors import FramegaugeError
+from framegauge.models.networks import clip_b32, seeded
+from framegauge.quality.suites.vbench import VBENCH, modes, weights
+from framegauge.report import compare
+
+from support.commands import cli, json_files, load, save
+from support.videos import moving, write
+
+CHEAP = "temporal_flickering,background_consistency"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("XDG_CACHE_HOME", "TORCH_HOME", "VBENCH_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return seeded.write_checkpoints(tmp_path_factory.mktemp("vbench"), VBENCH.weight_files)
+
+
+@pytest.fixture
+def score(cache, out):
+    def run(*args, code=0):
+        return cli("quality", "score", *args, "--suite", "vbench", "--checkpoints", cache, "--out", out, code=code)
+
+    return run
+
+
+def clip(path, count=4, side=128, seed=0, fps=8):
+    return write(path, moving(count, side, side, seed), fps=fps)
+
+
+@pytest.fixture
+def own(tmp_path):
+    for seed, name in enumerate(("a red fox-0", "a red fox-1", "the open sea-0")):
+        clip(tmp_path / f"own/{name}.mp4", seed=seed)
+    return tmp_path / "own"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    style = {"appearance_style": {"appearance_style": "pixel art"}}
+    entries = [
+        {"prompt_en": "a still façade", "dimension": ["temporal_flickering"]},
+        {"prompt_en": "a yard", "dimension": ["scene", "background_consistency"]},
+        {"prompt_en": "a yard, pixel art", "dimension": ["appearance_style"], "auxiliary_info": style},
+    ]
+    return save(tmp_path / "suite.json", entries)
+
+
+def test_own_videos_get_nine_dimensions_and_bad_ones_fail_by_name(score, own, out):
+    (own / "cut off-0.mp4").write_bytes((own / "a red fox-0.mp4").read_bytes()[:900])
+    clip(own / "one frame-0.mp4", count=1)
+    clip(own / "too small-0.mp4", side=32)
+    clip(own / "two frames-0.mp4", count=2, fps=0.25)
+    said = score(own, code=1)
+    assert "videos of your own" in said.stderr and "appearance_style needs the styles" in said.stderr
+    assert "too small-0.mp4: 32x32 is too small for AMT" in said.stderr and "Failed: own/cut off-0.mp4" in said.stderr
+    [result] = quality.rate(out)
+    found = result.of_suite("vbench")
+    assert len(found) == 9 and all("a red fox-1.mp4" in metric.per_video for metric in found.values())
+    assert "too small for RAFT" in found["dynamic_degree"].failed["too small-0.mp4"]
+    too_short = {name for name, metric in found.items() if "one frame-0.mp4" in metric.not_applicable}
+    assert len(too_short) == 5 and "aesthetic_quality" not in too_short
+    assert found["overall_consistency"].per_video == found["temporal_style"].per_video
+    assert result.totals["quality_score"].interval and result.total is None
+    for words in ("own videos", "static filter not used", "1 video dynamic only because", "1 video of 5 s or more"):
+        assert words in "; ".join(result.notes)
+    assert "subject consistency" in (out / "report.html").read_text()
+
+
+def test_each_dimension_sees_its_own_folder_and_a_network_is_loaded_once(score, suite, tmp_path, out, monkeypatch):
+    videos, loads = tmp_path / "model", []
+    original = clip_b32.ClipImages.__init__
+    monkeypatch.setattr(clip_b32.ClipImages, "__init__", lambda *args: loads.append(original(*args)))
+    clip(videos / "temporal_flickering/a still fac\u0327ade-0.mp4")
+    clip(videos / "scene/a yard-0.mp4", seed=1)
+    clip(videos / "other/a yard-0.mp4", seed=2)
+    clip(videos / "appearance_style/a yard, pixel art-3.mp4")
+    (videos / "scene/a yard-7.mp4").write_bytes(b"broken, and not in the suite")
+    score(videos, "--prompts", suite, "--metrics", f"{CHEAP},appearance_style")
+    [result] = quality.rate(out)
+    assert {name: [video.partition("/")[0] for video in m.per_video] for name, m in result.metrics.items()} == {
+        "background_consistency": ["scene"],
+        "temporal_flickering": ["temporal_flickering"],
+        "appearance_style": ["appearance_style"],
+    }
+    assert len(loads) == 1 and "a changed file of prompts" in result.notes[1]
+    (videos / "scene").rename(videos / "another")
+    assert "all seed 0 of one prompt" in score(videos, "--prompts", suite, code=2).stderr
+
+
+def test_the_mode_follows_the_names_or_is_refused_in_doubt(score, suite, own, tmp_path, home, monkeypatch):
+    for number in range(72):
+        (tmp_path / f"many/prompt number {number}-0.mp4").parent.mkdir(exist_ok=True)
+        (tmp_path / f"many/prompt number {number}-0.mp4").touch()
+    said = score(tmp_path / "many", code=2).stderr
+    assert "VBench_full_info.json and give it as --prompts" in said and "--prompts names" in said
+
+    (home / ".cache/vbench").mkdir(parents=True)
+    shutil.copy(suite, home / ".cache/vbench/VBench_full_info.json")
+    published = replace(weights.PROMPT_SUITE, sha256=hashlib.sha256(suite.read_bytes()).hexdigest())
+    monkeypatch.setattr(modes, "PROMPT_SUITE", published)
+    assert "videos of your own" in score(own, "--metrics", CHEAP).stderr
+    clip(tmp_path / "standard/a yard-0.mp4")
+    assert "background_consistency 1 of 5" in score(tmp_path / "standard", "--metrics", CHEAP).stderr
+    assert "background_consistency 1 of 5" in cli("check", tmp_path / "standard", "--suite", "vbench").stderr
+    assert "is one of the suite's" in score(own, "--mode", "vbench_standard", code=2).stderr
+
+
+def test_shards_reruns_and_more_dimensions_add_up(score, own, out, measured):
+    for shard in ("0/2", "1/2"):
+        score(own, "--metrics", "temporal_flickering", "--shard", shard)
+    measured.clear()
+    score(own, "--metrics", "temporal_flickering")
+    assert not measured
+    score(own, "--metrics", "background_consistency")
+    assert {frozenset(names) for _, names in measured} == {frozenset(["background_consistency"])}
+    exported = json_files(out / "own/vbench")
+    assert list(exported["framegauge_eval_results.json"]) == ["background_consistency", "temporal_flickering"]
+    assert exported["framegauge_full_info.json"][0]["prompt_en"] == "a red fox"
+
+    clip(own / "the open sea-1.mp4", seed=9)
+    cli("quality", "score", own, "--metrics", "motion_amplitude", "--width", 96, "--height", 64, "--out", out)
+    assert not json_files(out / "own/vbench")
+
+
+def test_auto_is_float32_on_a_gpu_too_and_musiq_is_never_reduced(cache, own):
+    assert quality.Scorer("vbench", device="cuda")._setup.runtime.precision == "float32"
+    asked = ["imaging_quality", "subject_consistency"]
+    exact, lower = (
+        quality.Scorer("vbench", metrics=asked, checkpoints=cache, precision=precision).score(own / "a red fox-0.mp4")
+        for precision in ("float32", "bfloat16")
+    )
+    assert lower["imaging_quality"] == exact["imaging_quality"]
+    assert 0 < abs(lower["subject_consistency"] - exact["subject_consistency"]) < 2e-3
+
+
+def test_the_references_flags(cache, own, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    theirs = ("quality", "score", "--checkpoints", cache, "--mode=custom_input", "--load_ckpt_from_local", "False")
+    one = ("--videos_path", own / "a red fox-0.mp4", "--dimension", "temporal_style", "imaging_quality")
+    cli(*theirs, *one, "--prompt", "A dog.", "--imaging_quality_preprocessing_mode", "None", "--read_frame", "False")
+    [result] = quality.rate("evaluation_results")
+    assert result.rows()[0]["prompt"] == "A dog." and "in the mode None" in str(result.notes)
+    prompts = save(tmp_path / "map.json", {str(path): "A cat." for path in own.iterdir()})
+    cli(*theirs, "--videos_path", own, "--dimension", "temporal_style", "--prompt_file", prompts, "--output_path", "o")
+    assert {row["prompt"] for row in quality.rate("o")[0].rows()} == {"A cat."}
+    for flags, words in {
+        ("--dimension", "color"): "does not compute color",
+        ("--dimension", "appearance_style"): "needs the styles",
+        ("--imaging_quality_preprocessing_mode", "wide"): "Unknown imaging mode",
+        ("--ngpus", "2"): "--ray",
+        ("--category", "animal"): "not offered",
+        ("--read_frame", "True"): "--fps",
+    }.items():
+        assert words in cli(*theirs, "--videos_path", own, *flags, code=2).stderr
+
+
+def entries(**by_name):
+    return [{"video_path": f"/data/{name}-0.mp4"} | entry for name, entry in by_name.items()]
+
+
+def test_imported_dimensions_join_ours_and_a_conflict_is_refused(score, own, out):
+    score(own, "--metrics", "temporal_flickering")
+    added = save(out / "own/results_eval_results.json", {"scene": [0.5, entries(yard={"video_results": 0.5})]})
+    [result] = quality.rate(out)
+    assert result.metrics["scene"].per_video == {"yard-0.mp4": 0.5}
+    assert {"partial suite: scene 1 of 430", "a zip of the vbench folder would lack scene"} <= set(result.notes)
+    added = added.rename(out / "own/vbench" / added.name)
+    score(own, "--metrics", CHEAP)
+    assert load(out / "own/merged_results.json")["summary"]["non_drifting"]["scene"]["raw_score"] == 0.5
+    assert "scene" not in load(out / "own/vbench/framegauge_eval_results.json") and added.exists()
+    for other in ({"scene": [0.4, []]}, {"temporal_flickering": [0.4, []]}):
+        save(out / "own/vbench/again_eval_results.json", other)
+        with pytest.raises(FramegaugeError, match=r"Two results for .*again_eval_results"):
+            quality.rate(out)
+    for damaged in ({"scene": 0.4}, {"scene": [None, []]}, {"scene": [40, []]}, {"nothing": [0.4]}, {}, []):
+        save(out / "own/vbench/again_eval_results.json", damaged)
+        with pytest.raises(FramegaugeError, match="again_eval_results"):
+            quality.rate(out)
+
+
+def test_results_from_several_gpus_are_recomputed_and_a_zip_is_read(tmp_path):
+    styled = entries(
+        a={"video_results": 0.2, "frame_results": [0.1, 0.3], "cur_sim": 0.3},
+        b={"video_results": 0.1, "frame_results": [0, 0, 0, 0.4], "cur_sim": 0.4},
+    )
+    subject = entries(a={"video_results": 0.5}, b={"video_results": 0.9})
+    save(tmp_path / "m/appearance_style/x_eval_results.json", {"appearance_style": [0.35, styled]})
+    save(tmp_path / "m/x_eval_results.json", {"subject_consistency": [0.7, subject]})
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path / "m")
+    for source in (tmp_path / "m", archive):
+        [result] = quality.rate(source)
+        assert [metric.raw for metric in result.metrics.values()] == pytest.approx([0.8, 0.8 / 6])
+        assert sum("recomputed" in note for note in result.notes) == 2
+    assert "Mine" in cli("quality", "rate", "--zip_file", archive, "--model_name", "Mine").stdout
+    cli("report", tmp_path / "m")
+    assert len(json_files(tmp_path / "m")) == 2
+    assert compare(tmp_path / "m", tmp_path / "m").differences["subject_consistency"].difference == 0
+
+
+def test_weights_are_found_in_the_references_three_places(cache, home):
+    places = {weights.DINO: "torch/hub/checkpoints", weights.CLIP_B32: "clip", weights.RAFT: "vbench/raft_model/models"}
+    for file, place in places.items():
+        (home / ".cache" / place).mkdir(parents=True)
+        shutil.copy(cache / file.relative_path, home / ".cache" / place)
+    found = {status.file for status in quality.fetch_weights(download=False, suite="vbench") if status.path}
+    assert found == {file.relative_path for file in places}
+    assert cli("weights", "--suite", "vbench", "--checkpoints", cache).stdout.count("non-commercial") == 2
+
+
+def test_a_download_is_kept_only_with_its_hash(tmp_path, home):
+    with zipfile.ZipFile(tmp_path / "models.zip", "w") as archive:
+        archive.writestr(weights.RAFT.member, b"weights")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        file = replace(weights.RAFT, address=f"http://127.0.0.1:{server.server_port}/models.zip")
+        for bad, words in ((file, "published hash"), (replace(file, address=file.address + "x"), "404")):
+            with pytest.raises(FramegaugeError, match=words):
+                bad.download()
+        assert not [path for path in home.rglob("*") if path.is_file()]
+        file = replace(file, sha256=hashlib.sha256(b"weights").hexdigest())
+        assert file.download() == file.cached() and file.cached().read_bytes() == b"weights"
+        server.shutdown()
