@@ -9,7 +9,7 @@ from framegauge.engine.metric import Job
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.files import StrPath, folder_name
-from framegauge.grounding.annotations import Clip, read_annotations
+from framegauge.grounding.formats.eatbench import Clip, read_annotations
 from framegauge.grounding.task import load_task
 from framegauge.grounding.videos import locate
 from framegauge.models.weights import cached_model

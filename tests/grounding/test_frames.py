@@ -11,7 +11,7 @@ from PIL import Image
 from framegauge import grounding
 from framegauge.demo.clips import pan
 from framegauge.engine.store import Store
-from framegauge.grounding import safr
+from framegauge.grounding.selectors import safr
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH
 from framegauge.models.networks.dual_encoder import DualEncoder

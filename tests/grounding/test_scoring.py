@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framegauge import FramegaugeError, grounding
-from framegauge.grounding import matching
+from framegauge.grounding.measures import matching
 from framegauge.grounding.segments import Segment
 
 from support.commands import cli, load, save

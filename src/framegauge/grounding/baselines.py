@@ -3,8 +3,8 @@
 import numpy as np
 
 from framegauge.engine.metric import Record
-from framegauge.grounding import safr
 from framegauge.grounding.segments import Segment, Segments
+from framegauge.grounding.selectors import safr
 from framegauge.grounding.task import Task
 
 _PARTS = 3

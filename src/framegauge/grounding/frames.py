@@ -14,9 +14,9 @@ from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.shards import Shard, open_store, working
 from framegauge.errors import Failure, VideoError
 from framegauge.files import StrPath
-from framegauge.grounding import safr
-from framegauge.grounding.annotations import read_annotations
+from framegauge.grounding.formats.eatbench import read_annotations
 from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE
+from framegauge.grounding.selectors import safr
 from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import load_task

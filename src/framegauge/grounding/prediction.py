@@ -13,8 +13,8 @@ from framegauge.engine.shards import Shard, open_store, take_in, working
 from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding import backends, baselines, details
-from framegauge.grounding.annotations import Clip, read_annotations
 from framegauge.grounding.details import Details, Origin, RawReply
+from framegauge.grounding.formats.eatbench import Clip, read_annotations
 from framegauge.grounding.frames import Selection, choose_frames
 from framegauge.grounding.manifest import Entry, SelectionFile, read_manifest, read_selection
 from framegauge.grounding.replies import UNPARSED, parse_reply

@@ -9,10 +9,11 @@ from typing import Any
 from framegauge import __version__, files, uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, require_range
 from framegauge.files import StrPath
-from framegauge.grounding import baselines, breakdowns, matching
-from framegauge.grounding.annotations import Clip, read_annotations, read_predictions
+from framegauge.grounding import baselines
 from framegauge.grounding.details import read_details, read_failed_run
-from framegauge.grounding.matching import Matched
+from framegauge.grounding.formats.eatbench import Clip, read_annotations, read_predictions
+from framegauge.grounding.measures import breakdowns, matching
+from framegauge.grounding.measures.matching import Matched
 from framegauge.grounding.replies import UNPARSED
 from framegauge.grounding.segments import Segments, pairs
 from framegauge.grounding.task import Task, load_task

@@ -9,8 +9,8 @@ import numpy as np
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
-from framegauge.grounding import matching
 from framegauge.grounding.folder import StoredRun, find_runs
+from framegauge.grounding.measures import matching
 from framegauge.grounding.scoring import Scores
 from framegauge.quality import folder, provenance, results
 from framegauge.quality.provenance import PROMPTS, Difference, Provenance, brief

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.grounding import matching
 from framegauge.grounding.details import RawReply
 from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.manifest import Entry, SafrCurve
+from framegauge.grounding.measures import matching
 from framegauge.report import grounding_tables, pictures
 
 _MOST_PICTURES = 16

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from framegauge import uncertainty
-from framegauge.grounding import matching
-from framegauge.grounding.annotations import Clip
-from framegauge.grounding.matching import Matched
+from framegauge.grounding.formats.eatbench import Clip
+from framegauge.grounding.measures import matching
+from framegauge.grounding.measures.matching import Matched
 
 _LENGTH_BOUNDS = (0.5, 1, 2, 5)
 _LENGTH_NAMES = ("under 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 to 5 s", "5 s or more")
