@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["framegauge"]):
     from framegauge import FramegaugeError, checks, grounding, quality
     from framegauge.grounding.manifest import read_manifest
     from framegauge.grounding.replies import parse_reply
-    from framegauge.grounding.task import EATBENCH, load_task
+    from framegauge.grounding.task import EATBENCH, QUERIES, load_task
     from framegauge.quality.inputs.matching import Matcher
     from framegauge.quality.inputs.prompts import read_prompts
     from framegauge.quality.suites.helios.naturalness import read_answer
@@ -44,7 +44,7 @@ SEEDS = {
 
 def reply(path):
     text = path.read_bytes().decode(errors="replace")
-    return parse_reply(text, EATBENCH, 10).segments, read_answer(text)
+    return [parse_reply(text, task, 10).segments for task in (EATBENCH, QUERIES.asking("2 cats"))], read_answer(text)
 
 
 def scores(_):

@@ -16,7 +16,7 @@ import torch
 import transformers
 
 from framegauge.engine.store import Store
-from framegauge.grounding import Encoder
+from framegauge.grounding import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH
 from framegauge.video.listing import find_videos
@@ -51,16 +51,16 @@ def ours(paths, similarity):
     started = time.perf_counter()
     videos = {path.name: VideoFile.open(path) for path in paths}
     with Store(None) as store:
-        similarity.ensure(videos, store, None, False)
-        curves = [similarity.record(video, store).columns["cosine"] for video in videos.values()]
+        similarity.ensure(videos, dict.fromkeys(videos, ()), store)
+        curves = [similarity.curves(video, (), store).of(EATBENCH).T for video in videos.values()]
     return time.perf_counter() - started, np.concatenate(curves)
 
 
 if __name__ == "__main__":
     paths, similarity = (
         list(find_videos(Path(sys.argv[1])).videos.values()),
-        Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH),
+        Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH, Sampling()),
     )
-    (slow, expected), (fast, found) = plain(paths, similarity.weights[0].path), ours(paths, similarity)
+    (slow, expected), (fast, found) = plain(paths, similarity.weights.path), ours(paths, similarity)
     print(f"{len(found)} frames: plain {slow:.1f} s, framegauge {fast:.1f} s")
     print(f"The largest difference in a cosine is {np.abs(found - expected).max():.1e}")

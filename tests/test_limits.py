@@ -61,7 +61,7 @@ def test_segments_and_text_files(tmp_path):
     annotations = save(tmp_path / "a.json", [clip("x", ("Food in Mouth", 0, 1))])
     predictions = save(tmp_path / "p.json", {"x": {"food_in_mouth": [[0, 1]] * 500_000}})
     code, _, errors = capped("grounding", "score", "--annotations", annotations, "--predictions", predictions)
-    assert code == 2 and "limit of 1,000 a video" in errors
+    assert code == 2 and "limit of 5,000 a video" in errors
     with predictions.open("wb") as sparse:
         sparse.truncate(2**34)
     code, _, errors = capped("grounding", "score", "--annotations", annotations, "--predictions", predictions)

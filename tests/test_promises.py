@@ -41,7 +41,8 @@ def test_public_names_and_arguments(release):
 def test_flags(release):
     released, today = load(release)["flags"], interface.flags()
     for flag, described in released.items():
-        assert today.get(flag) == with_new_default(flag.split()[-1], described, str), flag
+        allowed = with_new_default(flag.split()[-1], described, str), described.replace("required", "None")
+        assert today.get(flag) in allowed, flag
 
 
 def stored_keys(folder):

@@ -7,12 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from markupsafe import escape
 
 from framegauge import grounding, quality
 from framegauge.demo.clips import pan
 from framegauge.quality.suites.helios.naturalness import read_answer
 
-from support.commands import load, save, wait_until
+from support.commands import cli, load, save, wait_until
 from support.videos import write
 
 pytestmark = pytest.mark.slow
@@ -67,3 +68,12 @@ def test_grounding_back_ends_see_the_frames(smolvlm, request, cat, out, tmp_path
     model = grounding.Model(backend, smolvlm, url=address, max_tokens=24)
     assert grounding.predict(out / "p.json", video_dir=cat, task=task, model=model).failed == {}
     assert "cat" in load(out / "p.details.json")["replies"]["1.mp4"]["text"].lower()
+
+
+def test_a_sentence_goes_through_a_real_server_to_the_report(smolvlm, url, cat, out, tmp_path):
+    (asked := tmp_path / "sta.txt").write_text("1 0 0.3##a cat looks up.\n")
+    flags = "--mode", "uniform", "--url", url, "--model", smolvlm, "--max-tokens", 24
+    cli("grounding", "run", cat, "--annotations", asked, "--out", out, *flags)
+    [reply] = load(out / "predictions.details.json")["replies"].values()
+    assert reply["answered_by"].startswith(smolvlm) and load(out / "metrics.json")["coverage"]["evaluated"] == 1
+    assert str(escape(reply["text"])) in (out / "report.html").read_text()

@@ -9,9 +9,9 @@ from framegauge.engine.metric import Job
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.files import StrPath, folder_name
-from framegauge.grounding.formats.eatbench import Clip, read_annotations
-from framegauge.grounding.task import load_task
-from framegauge.grounding.videos import locate
+from framegauge.grounding.formats import read_annotations
+from framegauge.grounding.items import Names, mismatches
+from framegauge.grounding.videos import locate, rate_finder
 from framegauge.models.weights import cached_model
 from framegauge.quality import suites
 from framegauge.quality.checkpoints import Checkpoints, find
@@ -23,9 +23,6 @@ from framegauge.quality.suite import Suite
 from framegauge.video.listing import Listing, find_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
-
-# Annotated lengths are often rounded up to whole seconds.
-_ROUNDED_SECONDS = 1.1
 
 
 @dataclass(frozen=True)
@@ -78,17 +75,21 @@ def check(
     """
     chosen_suite = suites.named(suite)
     source = PromptSource(prompts or None, are_needed=not annotations)
-    annotated = read_annotations(Path(annotations), load_task(task)) if annotations else None
+    given = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
+    first = next((path if path.is_dir() else path.parent for path in given), None)
+    annotated = read_annotations(annotations, task, rate_finder(first, fps)) if annotations else None
+    items = annotated.by_video if annotated else {}
+    annotated_names = Names(items)
     warnings, rules = list(annotated.warnings if annotated else ()), []
     folders: dict[Path, Listing] = {}
     loose: dict[Path, Listing] = {}
-    for path in map(Path, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
+    for path in given:
         if not path.exists():
             raise FramegaugeError(f"{path} does not exist.")
         if not path.is_dir():
             loose.setdefault(path.parent, Listing()).videos[path.name] = path
         elif annotated:
-            folders[path] = Listing(locate(path, annotated.clips, fps))
+            folders[path] = Listing(locate(path, items, fps))
         else:
             folders[path] = find_videos(path, subfolders, fps)
 
@@ -101,19 +102,14 @@ def check(
         rules += [f"{inputs.name}: {rule}." for rule in (*selection.remarks, *matches.rules)]
         for video in inputs.videos:
             unmatched = [NO_PROMPT] if prompts and video.prompt is None else []
-            clip = annotated.clips.get(video.name) if annotated else None
-            its_warnings = video.warnings + unmatched + _length_warnings(video, clip)
+            its_items = items.get(annotated_names.find(video.name) or "", [])
+            at_odds = mismatches(its_items, video.file.info.duration) if video.file else []
+            its_warnings = video.warnings + unmatched + at_odds
             found.append((listing.videos[video.name], replace(video, warnings=its_warnings)))
     warnings = source.warnings + warnings
     if not annotated:
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
     return Check([_scanned(*pair) for pair in found] if quick else _decoded(found, progress), warnings, rules)
-
-
-def _length_warnings(video: InputVideo, clip: Clip | None) -> list[str]:
-    if video.file and clip and clip.duration and abs(clip.duration - video.file.info.duration) > _ROUNDED_SECONDS:
-        return [f"its annotations say {clip.duration:g} s, and it lasts {video.file.info.duration:.2f} s"]
-    return []
 
 
 def _scanned(path: Path, video: InputVideo) -> VideoCheck:

@@ -38,14 +38,15 @@ class Paired:
     p_value: float | None
 
 
-def interval(rows: Floats, statistic: Statistic) -> Interval | None:
+def interval(rows: Any, statistic: Statistic) -> Interval | None:
     """The 95% expanded percentile interval, or None under two rows.
 
-    Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t.
+    Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t. The rows may be a
+    sparse matrix.
     """
     from scipy.special import ndtr, stdtrit
 
-    count = len(rows)
+    count = rows.shape[0]
     if count < 2:
         return None
     scores = statistic(np.concatenate([draws @ rows for draws in _resamples(count)]))

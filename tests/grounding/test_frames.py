@@ -31,7 +31,7 @@ def test_windows_tile_the_video_and_each_gives_its_best_frame(frames, count, wid
     assert [index for window in windows for index in window] == list(range(frames))
     assert len(windows) == min(frames, count) and all(a in window for a, window in zip(anchors, windows, strict=True))
     best = safr.smooth(curves, width).max(0)
-    assert safr.relocate(curves, count, width) == [max(window, key=lambda index: best[index]) for window in windows]
+    assert safr.choose(best, count) == [max(window, key=lambda index: best[index]) for window in windows]
 
 
 def test_safr_finds_a_short_scene_that_uniform_sampling_misses(siglip, tmp_path, out):
@@ -49,10 +49,10 @@ def test_safr_finds_a_short_scene_that_uniform_sampling_misses(siglip, tmp_path,
 
 def test_curves_equal_those_of_clip_and_its_own_processor(tiny_clip, tmp_path):
     video = VideoFile.open(write(tmp_path / "a.mp4", moving(7, 320, 180)))
-    similarity = Similarity(grounding.Encoder(tiny_clip), EATBENCH)
+    similarity = Similarity(grounding.Encoder(tiny_clip), EATBENCH, grounding.Sampling())
     with Store(None) as store:
-        assert similarity.ensure({"a": video}, store, None, False) == {}
-        found = similarity.record(video, store).columns["cosine"]
+        assert similarity.ensure({"a": video}, {"a": []}, store) == {}
+        found = similarity.curves(video, [], store).of(EATBENCH).T
     images = [Image.fromarray(frame.view(SourceRgb())) for frame in video.frames()]
     pixels = transformers.CLIPImageProcessorPil.from_pretrained(tiny_clip)(images, return_tensors="pt")
     texts = [action.safr_text for action in EATBENCH.actions]

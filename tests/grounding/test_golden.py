@@ -49,7 +49,7 @@ def test_safr(shared):
         anchors = safr.anchors(case["frames"], count)
         assert (count, anchors) == (case["budget"], case["anchors"])
         assert list(map(list, safr.windows(case["frames"], anchors))) == case["windows"]
-        assert safr.relocate(case["similarity"], count, case["smooth_w"]) == case["selected"]
+        assert safr.choose(safr.smooth(case["similarity"], case["smooth_w"]).max(0), count) == case["selected"]
 
 
 def test_manifest(shared, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from framegauge.grounding.replies import parse_reply
 from framegauge.grounding.segments import pairs
-from framegauge.grounding.task import EATBENCH
+from framegauge.grounding.task import EATBENCH, MOMENT, QUERIES
 
 OBJECT = '{"food_in_mouth": [[3.2, 5]]}'
 EMPTY = {key: [] for key in EATBENCH.keys}
@@ -39,7 +39,12 @@ def answer(value, key="food_in_mouth"):
         (answer("[[3.2, 5]]", key="Food in Mouth"), ["key_respelled"]),
         (f"<think>{answer('[[0, 1]]')} no</think><answer>{OBJECT}</answer>", []),
         (f"{answer('[[0, 1]]')} no</think><ANSWER>{OBJECT}</ANSWER>", []),
-        (f"{answer('[[0, 1]]')} or rather <answer>{OBJECT}", []),
+        (f"{answer('[[0, 1]]')} or rather <answer>{OBJECT}", ["earlier_answer"]),
+        (f'{{"food_in_mouth": [[0, 1]]}} or rather {OBJECT}', ["earlier_answer", "no_tags", "text_around"]),
+        (f'<answer>{OBJECT} {{"drinking": [[1, 2]]}}</answer>', ["unreadable_part"]),
+        ("Food in mouth:\n- 3.2 s to 5 s\nDrinking: 7 - 8 s", ["no_tags", "prose", "unreadable_part"]),
+        ('<answer>[["food_in_mouth", 3.2, 5]]</answer>', []),
+        (answer('{"segments": [(3.2, 5)]}'), ["loose_json"]),
         (f"<think>so <answer>{OBJECT}</answer>", []),
         (answer(OBJECT, key="prediction"), ["wrapped"]),
         (answer('[[3.2, 5]], "food_in_mouth": []'), []),
@@ -70,7 +75,12 @@ def test_odd_segments_are_kept_and_counted(segment, remark):
         f"<think>{answer('[[0, 1]]')}</think>",
         f'{answer("[[0, 1]]")} no: <answer>{{"food_in',
         answer("[[1, 2]]", key="drinking"),
-        answer([[0, 1]] * 1001),
+        answer([[0, 1]] * 5001),
+        '<answer>[{"food_in_mouth": [[3.2, 5]]}, {"contac',
+        '<answer>[{"food_in_mouth": [[3.2, 5]]},',
+        "food_in_mouth: 1 - 2 s, 3.2 -",
+        "1" * 100_000,
+        "[1" * 100_000,
         "{" * 100_000,
         answer("[" * 50_000 + "]" * 50_000),
         "<think>" * 100_000,
@@ -112,3 +122,32 @@ def test_an_answer_cut_anywhere_is_never_partly_read(segments, data):
 )
 def test_nothing_raises_and_every_time_is_finite(tokens):
     assert json.loads(json.dumps(parse("".join(tokens))[0], allow_nan=False)).keys() == EMPTY.keys()
+
+
+@pytest.mark.parametrize(
+    ("text", "spans"),
+    [
+        ("From 1 to 2 minutes.", [(60, 120, None)]),
+        ("It starts around 1m5s, and stops at 1m 20s.", [(65, 80, None)]),
+        ("Frames 3-5 show it, so 12 - 18 s.", [(12, 18, None)]),
+        ("There are 2-3 people from 12 to 18.", [(12, 18, None)]),
+        ('{"moments": [{"start": 1, "end": 2, "confidence": 0.8}, {"span": "5-6s"}]}', [(1, 2, 0.8), (5, 6, None)]),
+        ("<answer>[[1, 2, 0.9]]</answer>", [(1, 2, 0.9)]),
+        ("The 3 - 4 jump is at 12.5 - 18.", [(12.5, 18, None)]),
+        ("<answer>[]</answer>", []),
+    ],
+)
+def test_forms_of_a_moment(text, spans):
+    parsed = parse_reply(text, QUERIES.asking("The 3 - 4 jump."), 200)
+    assert parsed.segments == {MOMENT: spans} and "unparsed" not in parsed.remarks
+
+
+@pytest.mark.parametrize("text", ["12 - 18 s, and again at 40 -", "[[12, 18], [40, 4", "<answer>[12, 18", "At 12 s."])
+def test_a_moment_that_is_cut_off_or_half_given_is_unparsed(text):
+    assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
+    assert parse_reply("From 12 to 1", QUERIES.asking("A cat."), cut_off=True).remarks == ["unparsed"]
+
+
+@given(st.lists(st.sampled_from([*"{}[](),:'\" .-1#", "start", "end", "to", "min", "s", "00:", "//", "<answer>"])))
+def test_no_reply_to_a_query_raises(tokens):
+    json.dumps(parse_reply("".join(tokens), QUERIES.asking("A cat.")).segments, allow_nan=False)

@@ -30,8 +30,8 @@ def test_matching_equals_brute_force(predicted, true, threshold):
     )
     hits, total = max((len(ious), sum(ious)) for ious in options)
     [matched] = matching.match({"a": predicted}, {"a": true}, [threshold])
-    assert matched.counts == [(hits, len(predicted) - hits, len(true) - hits)]
-    assert sum(matched.ious[0]) == pytest.approx(total)
+    assert matched.counts == {"a": (hits, len(predicted) - hits, len(true) - hits)}
+    assert sum(matched.ious["a"]) == pytest.approx(total)
     assert matched.errors.total() == len(predicted) + len(true) - 2 * hits
 
 
@@ -117,12 +117,11 @@ def test_odd_truths_are_named(score, action, message):
         ([clip("x", (MOUTH, "1,234", 5))], {"x": {}}, r"a\.json, x, action 1: \"Start\" is '1,234'"),
         ([clip("x", (MOUTH, 1, float("nan")))], {"x": {}}, '"End" is nan'),
         ([clip("x"), clip("x")], {"x": {}}, "x is annotated twice"),
-        ([clip("x", ("Jumping", 1, 2))], {"x": {}}, "`task=`"),
         ([{"Video Name": "x"}], {"x": {}}, '"Actions" must be a list'),
-        ({"x": {}}, [clip("x")], "expected a list of clips"),
+        ({"x": {}}, [clip("x")], "no format of annotations(.|\\n)*ELAN(.|\\n)*Charades-STA"),
         ([clip("x")], {"y": {}}, "No video is in both files"),
         ([clip("x")], {"x": [[1, 2]]}, r"p\.json, x: expected an object"),
-        ([clip("x")], {"x": {"food_in_mouth": [[0, 1]] * 1001}}, "limit of 1,000"),
+        ([clip("x")], {"x": {"food_in_mouth": [[0, 1]] * 5001}}, "limit of 5,000"),
     ],
 )
 def test_what_cannot_be_scored_is_refused_with_its_place(score, annotations, predictions, message):

@@ -12,20 +12,30 @@ from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, Command, finish, finish_shard, group
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
-from framegauge.grounding.scoring import TIOU_THRESHOLDS
+from framegauge.grounding.formats import holds_its_truth
+from framegauge.grounding.replies import OURS
+from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE
 from framegauge.grounding.settings import SAFR_ENCODER
+from framegauge.grounding.task import MOMENT
 from framegauge.report import grounding_tables, write_report
 
-app = group("Find actions in videos with a vision-language model, and score it (EatBench).")
+app = group("Find actions or sentences in videos with a vision-language model, and score it.")
 
 Folder = Annotated[Path | None, Argument(help="The folder of videos.", metavar="VIDEO_DIR")]
 VideoDir = Annotated[Path | None, Option("--video-dir", "--video_dir", help="The same, as an option.", metavar="DIR")]
 OutDir = Annotated[Path, Option("--out", "--output_dir", help="The output folder.", metavar="DIR")]
-Mode = Annotated[str, Option(help="safr, or uniform.", metavar="NAME")]
+Mode = Annotated[str, Option(help="safr, aks, bolt or uniform.", metavar="NAME")]
 Smooth = Annotated[int, Option("--smooth", "--smooth_w", help="The width of SAFR's moving average, in frames.")]
 Fps = Annotated[float, Option(help="Frames to choose for each second of video.")]
-VideoFps = Annotated[float | None, Option(help="The rate of videos that are folders of numbered images.")]
+VideoFps = Annotated[float | None, Option(help="The rate of folders of images, and of labels that count frames.")]
 MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
+Window = Annotated[
+    float | None, Option(help="Ask about a long video in overlapping windows of this length.", metavar="SECONDS")
+]
+CandidateFps = Annotated[
+    float | None, Option(help="Frames a second to choose among. The default suits the mode and the video's length.")
+]
+Tolerance = Annotated[float, Option(help="How near a prediction must come to an instant.", metavar="SECONDS")]
 EncoderName = Annotated[
     str | None,
     Option(help=f"A CLIP- or SigLIP-like model, by name or folder. Default: {SAFR_ENCODER}.", metavar="NAME"),
@@ -52,7 +62,7 @@ Send = Annotated[str, Option(help="images, which any server takes, or video, whi
 Concurrency = Annotated[int, Option(help="Requests to the server at once.")]
 TensorParallel = Annotated[int, Option(help="GPUs for one vLLM model.")]
 GpuMemory = Annotated[float | None, Option(help="The share of each GPU's memory for vLLM. Default: what is free.")]
-Thresholds = Annotated[list[str] | None, Option(help="tIoU thresholds. Default: 0.1 0.3 0.5.", metavar="T...")]
+Thresholds = Annotated[list[str] | None, Option(help="tIoU thresholds. Default: the protocol's own.", metavar="T...")]
 
 
 @app.command(cls=Command)
@@ -66,6 +76,8 @@ def frames(
     smooth: Smooth = Sampling.smooth,
     fps: Fps = Sampling.fps,
     max_frames: MaxFrames = Sampling.max_frames,
+    window: Window = None,
+    candidate_fps: CandidateFps = None,
     encoder: EncoderName = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
@@ -81,7 +93,7 @@ def frames(
         out,
         annotations=annotations,
         task=task,
-        sampling=Sampling(mode, smooth, fps, max_frames),
+        sampling=Sampling(mode, smooth, fps, max_frames, window, candidate_fps),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
         video_fps=video_fps,
         shard=shard,
@@ -91,7 +103,7 @@ def frames(
     if shard is not None:
         finish_shard(shard, selection.failed)
     chosen = sum(map(len, selection.indices.values()))
-    console.say(f"{counted(chosen, 'frame')} from {counted(len(selection.indices), 'video')}: {selection.manifest}")
+    console.say(f"{counted(chosen, 'frame')} for {len(selection.indices):,} videos or queries: {selection.manifest}")
     finish(selection.failed)
 
 
@@ -127,7 +139,7 @@ def predict(
     trust_remote_code: options.TrustRemoteCode = False,
     api_key: options.ApiKey = None,
 ) -> None:
-    """Ask a model when each action happens. A second run asks only for what is missing."""
+    """Ask a model when each action or sentence happens. A second run asks only for what is missing."""
     predictions = grounding.predict(
         out,
         manifest=manifest,
@@ -165,18 +177,39 @@ def predict(
 
 @app.command(cls=Command)
 def score(
-    annotations: Annotated[Path, Option("--annotations", "--annotation_json", help="The truth.", metavar="JSON")],
-    predictions: Annotated[Path, Option("--predictions", "--pred_json", help="In either format.", metavar="JSON")],
+    predictions: Annotated[
+        Path, Option("--predictions", "--pred_json", help="Ours, or another tool's.", metavar="FILE")
+    ],
+    annotations: Annotated[
+        Path | None,
+        Option("--annotations", "--annotation_json", help="The truth, unless the predictions hold it.", metavar="FILE"),
+    ] = None,
     out: Annotated[
         Path | None, Option("--out", "--output_json", help="The metrics file to write.", metavar="JSON")
     ] = None,
     thresholds: Thresholds = None,
+    tolerance: Tolerance = TOLERANCE,
     task: options.Task = None,
+    parser: Annotated[
+        str, Option(help="For raw replies: ours, timelens, lmms-eval or lmms-eval-script.", metavar="NAME")
+    ] = OURS,
+    video_fps: Annotated[float | None, Option(help="The rate of labels that count frames.")] = None,
     format_name: options.Format = "table",
 ) -> None:
     """Score predictions, beside a baseline that never sees the video."""
     console.require_format(format_name)
-    scores = grounding.score(annotations, predictions, out, thresholds=_thresholds(thresholds), task=task)
+    if annotations is None and not holds_its_truth(predictions):
+        raise FramegaugeError("Give the truth with --annotations.")
+    scores = grounding.score(
+        annotations or predictions,
+        predictions,
+        out,
+        thresholds=_thresholds(thresholds),
+        task=task,
+        parser=parser,
+        tolerance=tolerance,
+        video_fps=video_fps,
+    )
     show_scores(scores, format_name)
     if scores.data["unreadable_segments"]:
         raise typer.Exit(SOME_FAILED)
@@ -193,6 +226,8 @@ def run(
     smooth: Smooth = Sampling.smooth,
     fps: Fps = Sampling.fps,
     max_frames: MaxFrames = Sampling.max_frames,
+    window: Window = None,
+    candidate_fps: CandidateFps = None,
     encoder: EncoderName = None,
     backend: Backend = Model.backend,
     checkpoint: Checkpoint = str(Model.checkpoint),
@@ -206,6 +241,7 @@ def run(
     tensor_parallel: TensorParallel = Model.tensor_parallel,
     gpu_memory: GpuMemory = Model.gpu_memory,
     thresholds: Thresholds = None,
+    tolerance: Tolerance = TOLERANCE,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
@@ -221,7 +257,7 @@ def run(
         out,
         annotations=annotations,
         task=task,
-        sampling=Sampling(mode, smooth, fps, max_frames),
+        sampling=Sampling(mode, smooth, fps, max_frames, window, candidate_fps),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
         model=Model(
             backend=backend,
@@ -241,6 +277,7 @@ def run(
             trust_remote_code=trust_remote_code,
         ),
         thresholds=_thresholds(thresholds),
+        tolerance=tolerance,
         video_fps=video_fps,
         shard=shard,
         ray=ray,
@@ -257,7 +294,7 @@ def run(
 
 
 def show_scores(scores: grounding.Scores, format_name: str = "table") -> None:
-    headline, classes = grounding_tables.headline(scores), grounding_tables.per_class(scores)
+    headline, classes = grounding_tables.headline(scores), grounding_tables.details(scores)
     if format_name == "table":
         headline.warnings = []  # they follow on standard error
         console.say(f"Videos evaluated: {scores.data['summary']['num_videos']}\n")
@@ -270,7 +307,8 @@ def show_scores(scores: grounding.Scores, format_name: str = "table") -> None:
 
 def _show_predictions(predictions: grounding.Predictions) -> None:
     if predictions.segments:
-        console.say(f"Predictions for {counted(len(predictions.segments), 'video')}: {predictions.path}")
+        noun = "sentence" if MOMENT in next(iter(predictions.segments.values())) else "video"
+        console.say(f"Predictions for {counted(len(predictions.segments), noun)}: {predictions.path}")
     if predictions.remarks:
         console.say("Replies: " + ", ".join(f"{count} {kind}" for kind, count in predictions.remarks.items()))
 

@@ -41,10 +41,12 @@ Timeout = Annotated[float, Option(help="Seconds to wait for one reply from the s
 Retries = Annotated[int, Option(help="Further tries after a server's error or a time-out.")]
 ScoreType = Annotated[str, Option("--score-type", "--score_type", help="rating, raw or normalized.", metavar="NAME")]
 Annotations = Annotated[
-    Path | None, Option("--annotations", "--annotation_json", help="EatBench-style annotations.", metavar="JSON")
+    Path | None,
+    Option("--annotations", "--annotation_json", help="Labels or sentences, with their times.", metavar="FILE"),
 ]
 Task = Annotated[
-    Path | None, Option(help="Other actions or wording, as TOML or JSON. Default: EatBench's.", metavar="FILE")
+    Path | None,
+    Option(help="Other actions or wording, as TOML or JSON. Default: from the annotations.", metavar="FILE"),
 ]
 Shard = Annotated[
     str | None,

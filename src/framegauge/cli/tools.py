@@ -13,6 +13,7 @@ from framegauge import checks, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
+from framegauge.grounding.task import MOMENT
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
@@ -32,8 +33,14 @@ def demo(
     if result.run.scores:
         console.say("Grounding: three scenes to find in a spliced clip, with the similarity back end.\n")
         console.show([grounding_tables.headline(result.run.scores)])
+    for found in result.retrieval.scores.videos.values() if result.retrieval.scores else ():
+        spans = [f"{start:g} to {end:g} s" for start, end in (*found["truth"][MOMENT], *found["prediction"][MOMENT])]
+        console.say(
+            f"Retrieval: {found['query']!r} is at {spans[0]}, and was found at {listed(spans[1:2]) or 'no time'}.\n"
+        )
     console.say(f"Report: {result.report.absolute()}")
-    finish(result.models[0].failed | result.models[1].failed | result.run.predictions.failed)
+    failed = result.run.predictions.failed | result.retrieval.predictions.failed
+    finish(result.models[0].failed | result.models[1].failed | failed)
 
 
 def check(

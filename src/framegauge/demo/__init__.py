@@ -1,6 +1,7 @@
 """Both jobs from end to end, on clips made from the photographs that scikit-image ships."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from framegauge import grounding, quality
@@ -13,6 +14,7 @@ from framegauge.report import write_report
 class Demo:
     models: list[quality.ModelResult]
     run: grounding.Run
+    retrieval: grounding.Run
     report: Path
 
 
@@ -21,13 +23,13 @@ def run_demo(out: Path) -> Demo:
     folders, prompts = clips.write_generated(inputs)
     models = quality.Scorer("lite").score_folders(folders, results, prompts, progress=True)
     videos, annotations, task = clips.write_spliced(inputs)
-    run = grounding.run(
+    find = partial(
+        grounding.run,
         videos,
-        results / "grounding",
-        annotations=annotations,
-        task=task,
         encoder=grounding.Encoder(DEFAULT_ENCODER),
         model=grounding.Model("similarity"),
         progress=True,
     )
-    return Demo(models, run, write_report(results))
+    run = find(results / "grounding", annotations=annotations, task=task)
+    retrieval = find(results / "retrieval", annotations=clips.write_sentences(inputs))
+    return Demo(models, run, retrieval, write_report(results))

@@ -73,6 +73,15 @@ def write_generated(folder: Path) -> tuple[list[Path], Path]:
     return [steady, decaying], prompts
 
 
+def write_sentences(folder: Path) -> Path:
+    """One of the spliced clip's scenes, asked for by a sentence."""
+    scenes = [photo for photo, _ in _SPLICE]
+    edges = np.cumsum([0, *(seconds for _, seconds in _SPLICE)]).tolist()
+    start, end = edges[scenes.index("chelsea") :][:2]
+    files.write_text(folder / "sentences.csv", f"video,query,start,end\nscenes,{_SCENES['chelsea']},{start},{end}\n")
+    return folder / "sentences.csv"
+
+
 def write_spliced(folder: Path) -> tuple[Path, Path, Path]:
     """A folder with one clip, its annotations, and the task of finding three of its scenes."""
     videos, annotations, task = folder / "spliced", folder / "annotations.json", folder / "task.json"

@@ -1,4 +1,4 @@
-"""When actions happen in a video: choose frames, ask a model, score the answer. EatBench's task is built in."""
+"""When actions or sentences happen in a video: choose frames, ask a model, score the answer."""
 
 from framegauge.grounding.frames import Selection, select_frames
 from framegauge.grounding.pipeline import Run, run

@@ -1,4 +1,4 @@
-"""Choosing a chat back end, and getting a reply from it for each video."""
+"""Choosing a chat back end, and getting a reply from it for each question."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -84,19 +84,19 @@ def timestamps(model: Model) -> str | None:
 
 
 def ask(
-    chat: Chat, model: Model, entries: Mapping[str, Entry], task: Task, store: Store, ray: str | None, progress: bool
+    chat: Chat, model: Model, entries: Mapping[str, tuple[Entry, Task]], store: Store, ray: str | None, progress: bool
 ) -> dict[str, Answer]:
-    """By video name."""
+    """By the name of each set of frames with its task."""
     if model.timestamps == "reference" and timestamps(model) is None:
         log.warning('`timestamps=` has no effect on frames sent as images. For a vLLM server, add `send="video"`.')
     if isinstance(chat, LocalChat):
         log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
     answers: dict[str, Answer] = {}
-    with progress_bar("Asking", len(entries), "videos", progress) as advance:
+    with progress_bar("Asking", len(entries), "requests", progress) as advance:
 
         def questions() -> Iterator[Question]:
             """Built one at a time, as the back end is ready for them."""
-            for name, entry in entries.items():
+            for name, (entry, task) in entries.items():
                 try:
                     yield name, build_request(entry, task, timestamps(model), local=isinstance(chat, LocalChat))
                 except FramegaugeError as error:
@@ -105,7 +105,7 @@ def ask(
 
         if isinstance(chat, VllmChat):
             chat = replace(
-                chat, context=max((_tokens(entry, task) for entry in entries.values()), default=0) + model.max_tokens
+                chat, context=max((_tokens(*question) for question in entries.values()), default=0) + model.max_tokens
             )
         if isinstance(chat, LocalChat):
             cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None

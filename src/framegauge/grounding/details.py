@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import __version__, files
+from framegauge.grounding.formats.document import Document
 from framegauge.grounding.manifest import Entry, SafrCurve
 
 SUFFIXES = (".details.json", ".failed.json")
@@ -21,12 +22,20 @@ class RawReply:
 
 @dataclass(frozen=True)
 class Origin:
-    """Hashes of what one video's answer came from, as far as it is known."""
+    """Hashes of what one item's answer came from, as far as it is known."""
 
     video: str | None = None
     frames: str | None = None
     """Of the chosen frames' files and times."""
     curve: str | None = None
+    listed_as: str | None = None
+    """Its item in the manifest, where that is not its own id."""
+
+
+@dataclass(frozen=True)
+class VideoFacts:
+    duration: float
+    fps: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,9 @@ class Details:
     failed: dict[str, str] = field(default_factory=dict)
     replies: dict[str, RawReply] = field(default_factory=dict)
     origins: dict[str, Origin] | None = None
-    """By video name. None where they were not recorded."""
+    """By item. None where they were not recorded."""
+    videos: dict[str, VideoFacts] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 def frames_digest(entry: Entry) -> str | None:
@@ -52,7 +63,7 @@ def curve_digest(curve: SafrCurve | None) -> str | None:
     return files.digest(asdict(curve)) if curve else None
 
 
-def _details_path(predictions: Path) -> Path:
+def details_path(predictions: Path) -> Path:
     """The predictions file has video names for keys, so all else goes beside it."""
     return predictions.with_name(f"{predictions.stem}.details.json")
 
@@ -62,7 +73,7 @@ def _failed_path(predictions: Path) -> Path:
 
 
 def write_details(predictions: Path, details: Details) -> None:
-    _write(_details_path(predictions), details)
+    _write(details_path(predictions), details)
     with files.saving(predictions):
         _failed_path(predictions).unlink(missing_ok=True)
 
@@ -84,8 +95,9 @@ def read_details(predictions: Path) -> tuple[str | None, Details]:
     """The hash of the predictions as they are now, and what `predict` kept beside them unless they have changed."""
     if not predictions.is_file():
         return None, Details()
-    sha256 = files.digest(files.read_json(predictions))
-    details = _read(_details_path(predictions))
+    document = Document(predictions)
+    sha256 = files.digest(document.values if document.whole is None else document.whole)
+    details = _read(details_path(predictions))
     return sha256, details if details.predictions_sha256 == sha256 else Details()
 
 

@@ -16,10 +16,12 @@ from framegauge.grounding.manifest import (
     SELECTION_FILE,
     Entry,
     SafrCurve,
+    as_one,
+    by_item,
     read_manifest,
     read_selection,
 )
-from framegauge.grounding.scoring import Scores, videos_path
+from framegauge.grounding.scoring import Scores, main_key, videos_path
 from framegauge.grounding.segments import pairs, read_segments, tidy
 
 _SIDE_FILES = (*details.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
@@ -57,14 +59,14 @@ class StoredRun:
     @cached_property
     def _truths(self) -> dict[str, Any]:
         truths = {name: video["truth"] for name, video in self.videos.items() if "truth" in video}
-        return {name: {key: sorted(segments) for key, segments in truth.items()} for name, truth in truths.items()}
+        return {name: {key: sorted(found) for key, found in truth.items() if found} for name, truth in truths.items()}
 
     @cached_property
     def _hashes(self) -> dict[str, Any]:
         return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
 
     def frames(self) -> tuple[dict[str, Entry], dict[str, SafrCurve]]:
-        """By video name, the frames that the answers came from and SAFR's curves, as far as they are still there."""
+        """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
         if not (self.predictions and self.details.manifest):
             return {}, {}
         manifest = self.predictions.parent / self.details.manifest
@@ -72,21 +74,20 @@ class StoredRun:
             entries, selection = read_manifest(manifest), read_selection(manifest)
         except FramegaugeError:
             return {}, {}
+        entries = {item: as_one(windows) for item, windows in by_item(entries).items()}
         origins = self.details.origins
         if origins is None:
             # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
             is_unchanged = selection.videos is None and self.details.settings.get("backend") != "prior"
             return (entries, selection.curves) if is_unchanged else ({}, {})
-        sent = {
-            name: entry
-            for name, entry in entries.items()
-            if name in origins and origins[name].frames and origins[name].frames == details.frames_digest(entry)
-        }
-        curves = {
-            name: curve
-            for name, curve in selection.curves.items()
-            if name in sent and origins[name].curve == details.curve_digest(curve)
-        }
+        digests = {item: details.frames_digest(entry) for item, entry in entries.items()}
+        sent, curves = {}, {}
+        for name, origin in origins.items():
+            listed_as = origin.listed_as or name
+            if origin.frames and origin.frames == digests.get(listed_as):
+                sent[name], curve = entries[listed_as], selection.curves.get(listed_as)
+                if curve and origin.curve == details.curve_digest(curve):
+                    curves[name] = curve
         return sent, curves
 
 
@@ -112,7 +113,7 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
                 unreadable.append(f"A grounding run is left out: {error}")
             continue
         try:
-            if isinstance(data, dict) and ("per_threshold" in data or videos_path(file).exists()):
+            if isinstance(data, dict) and (_is_metrics(data) or videos_path(file).exists()):
                 scored.append(_scored(file, data))
             elif run := _unscored(file, data):
                 unscored.append(run)
@@ -120,6 +121,11 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
             unreadable.append(f"A grounding run is left out: {error}")
     claimed = {run.predictions for run in scored}
     return Runs(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
+
+
+def _is_metrics(data: dict[str, Any]) -> bool:
+    """Ours, or those of EatBench's reference."""
+    return "per_threshold" in data or (main_key(data) is not None and "framegauge" in data)
 
 
 def _looks_like_a_run(file: Path) -> bool:
@@ -130,11 +136,12 @@ def _looks_like_a_run(file: Path) -> bool:
 def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
     files.require_known_format(path, data.get("format_version", files.FORMAT_VERSION))
     shapes.require_metrics(path, data)
+    main = data[main_key(data) or ""]
     side = videos_path(path)
     beside = files.read_result(side) if side.is_file() else None
-    if beside is None or beside.get("scores_sha256") != files.digest(data["per_threshold"]):
+    if beside is None or beside.get("scores_sha256") != files.digest(main):
         return StoredRun(path, Scores(data, {}), {})
-    known = shapes.checked_videos(side, beside, data["per_threshold"])
+    known = shapes.checked_videos(side, beside, data)
     predictions = (path.parent / known.predictions).resolve()
     run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
     sha256, found = details.read_details(predictions)

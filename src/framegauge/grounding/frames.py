@@ -1,34 +1,33 @@
 """Stage 1: choose each video's frames, and write them with their manifest."""
 
 import logging
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from framegauge import files, locks
-from framegauge.engine.metric import Record
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.shards import Shard, open_store, working
-from framegauge.errors import Failure, VideoError
+from framegauge.errors import Failure, VideoError, counted, listed
 from framegauge.files import StrPath
-from framegauge.grounding.formats.eatbench import read_annotations
+from framegauge.grounding import windows
+from framegauge.grounding.extraction import Extraction
+from framegauge.grounding.formats import read_annotations
+from framegauge.grounding.items import Item
 from framegauge.grounding.manifest import MANIFEST_FILE, SELECTION_FILE
-from framegauge.grounding.selectors import safr
+from framegauge.grounding.selectors import UNIFORM, safr
 from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
-from framegauge.grounding.task import load_task
-from framegauge.grounding.videos import locate, open_videos
+from framegauge.grounding.task import EATBENCH, load_actions
+from framegauge.grounding.videos import locate, open_videos, rate_finder, warn_of_mismatches
 from framegauge.models.hardware import cores
-from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import VideoFile
-from framegauge.video.views import SourceRgb, to_jpeg
 
 log = logging.getLogger(__name__)
 
-_CURVE_POINTS = 240
+_FARTHEST_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Selection:
 
     manifest: Path
     indices: dict[str, list[int]]
-    """The chosen frames, by video name."""
+    """The chosen frames, by video name; or by query, where each has its own."""
     failed: dict[str, str]
     """The cause, by video name."""
 
@@ -90,112 +89,85 @@ def choose_frames(
     ray: str | None,
     progress: bool,
 ) -> Selection:
-    actions = load_task(task)
-    names = read_annotations(Path(annotations), actions).clips if annotations else None
-    paths = locate(Path(video_dir), names, video_fps)
+    annotated = read_annotations(annotations, task, rate_finder(video_dir, video_fps)) if annotations else None
+    actions = annotated.task if annotated else load_actions(task)
+    paths = locate(Path(video_dir), annotated.by_video if annotated else None, video_fps)
+    items = annotated.by_video if annotated else {name: [Item(name, name, actions)] for name in paths}
     if shard:
         paths = dict(shard.share(paths.items()))
     videos, failed = open_videos(paths, video_fps, needs_one=shard is None)
-    similarity = Similarity(encoder, actions) if sampling.mode == "safr" else None
+    warn_of_mismatches(items, {name: video.info.duration for name, video in videos.items()})
+    warnings = _too_sparse(videos, sampling)
+    similarity = None if sampling.mode == UNIFORM else Similarity(encoder, actions, sampling)
     folder = (shard.folder if shard else out) / sampling.folder_name
 
     with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
         if similarity:
-            failed |= similarity.ensure(videos, store, ray, progress)
+            failed |= similarity.ensure(videos, items, store, ray, progress)
         chosen = {name: video for name, video in videos.items() if name not in failed}
-        curves: dict[str, Any] = {}
+        shown: dict[str, Any] = {}
 
         def extract(name: str) -> dict[str, Any] | Failure:
-            record = similarity.record(chosen[name], store) if similarity else None
-            if record:
-                curves[name] = _for_display(record, sampling)
+            curves = similarity.curves(chosen[name], items[name], store) if similarity else None
+            tasks = {item.id: item.task for item in items[name]} if similarity else {name: actions}
+            extraction = Extraction(name, chosen[name], tasks, curves, sampling)
+            shown[name] = extraction.for_display()
             try:
-                entry = _extract(chosen[name], record, sampling, folder / name)
+                return extraction.save(folder / name)
             except VideoError as error:
                 return Failure.of(error)
-            smooth_w, clip_model = (sampling.smooth, similarity.facts["encoder"]) if similarity else (None, None)
-            return {
-                "video_path": str(paths[name]),
-                **entry,
-                "mode": sampling.mode,
-                "smooth_w": smooth_w,
-                "clip_model": clip_model,
-            }
 
-        manifest = {}
+        manifest: dict[str, dict[str, Any]] = {}
+        facts = {
+            "mode": sampling.mode,
+            "smooth_w": sampling.smoothing,
+            "clip_model": similarity.facts["encoder"] if similarity else None,
+        }
         with (
             ThreadPoolExecutor(min(cores(), 16)) as pool,
             progress_bar("Saving frames", len(chosen), "videos", progress) as advance,
         ):
             try:
-                for name, entry in zip(chosen, pool.map(extract, chosen), strict=True):
-                    if isinstance(entry, Failure):
-                        failed[name] = entry
+                for name, entries in zip(chosen, pool.map(extract, chosen), strict=True):
+                    if isinstance(entries, Failure):
+                        failed[name] = entries
                     else:
-                        manifest[name] = entry
+                        manifest |= {
+                            key: {"video_path": str(paths[name])} | one | facts for key, one in entries.items()
+                        }
                     advance(1)
             finally:
                 pool.shutdown(cancel_futures=True)
         causes = {name: failure.cause for name, failure in failed.items()}
-        settings = asdict(sampling) | (similarity.facts if similarity else {"smooth": None})
+        saved = [name for name in chosen if name not in failed]
         selection = {
-            "settings": settings,
+            "format_version": files.FORMAT_VERSION,
+            "settings": sampling.recorded | (similarity.facts if similarity else {}),
             "failed": causes,
-            "videos": {name: chosen[name].sha256 for name in manifest},
-            "curves": {name: curves[name] for name in manifest if name in curves},
+            "videos": {name: chosen[name].sha256 for name in saved},
+            "curves": {item: curve for name in saved for item, curve in shown[name].items()},
+            "warnings": warnings,
+            "needs_annotations": not actions.actions or (task is None and actions is not EATBENCH),
         }
-        files.write_json(folder / SELECTION_FILE, {"format_version": files.FORMAT_VERSION} | selection, indent=None)
+        files.write_json(folder / SELECTION_FILE, selection, indent=None)
         files.write_json(folder / MANIFEST_FILE, manifest)
-    indices = {name: [frame["idx"] for frame in entry["frames"]] for name, entry in manifest.items()}
-    return Selection(folder / MANIFEST_FILE, indices, causes)
+    indices: dict[str, set[int]] = {}
+    for key, entry in manifest.items():
+        indices.setdefault(entry.get("item", key), set()).update(frame["idx"] for frame in entry["frames"])
+    return Selection(folder / MANIFEST_FILE, {item: sorted(found) for item, found in indices.items()}, causes)
 
 
-def _choose(info: VideoInfo, record: Record | None, sampling: Sampling) -> list[int]:
-    count = safr.budget(info.duration, sampling.fps, sampling.max_frames)
-    if record is None:
-        return safr.anchors(info.frames, count)
-    return safr.relocate(record.columns["cosine"].T, count, sampling.smooth)
-
-
-def _extract(video: VideoFile, record: Record | None, sampling: Sampling, folder: Path) -> dict[str, Any]:
-    info = video.info.as_decoded(record.seconds.tolist()) if record else video.info
-    frames, seconds = _save(video, _choose(info, record, sampling), folder)
-    if len(seconds) != info.frames:
-        info = info.as_decoded(seconds)
-        frames, _ = _save(video, _choose(info, record, sampling), folder)
-    video.require_unchanged()
-    with files.saving(folder):
-        for from_another_choice in set(folder.glob("f_*_idx*.jpg")) - {Path(frame["path"]) for frame in frames}:
-            from_another_choice.unlink()
-    return {
-        "duration": info.duration,
-        "fps": info.fps,
-        "total_frames": info.frames,
-        "nframes": len(frames),
-        "frames": frames,
-    }
-
-
-def _save(video: VideoFile, indices: list[int], folder: Path) -> tuple[list[dict[str, Any]], list[float]]:
-    """Write the chosen frames. The whole video is decoded: seeking misses frames, and damage can lie anywhere."""
-    wanted = set(indices)
-    frames: list[dict[str, Any]] = []
-    seconds, resized = [], False
-    for index, frame in enumerate(video.frames()):
-        seconds.append(frame.seconds)
-        resized |= frame.resized
-        if index in wanted:
-            path = folder / f"f_{len(frames):03d}_idx{index:06d}.jpg"
-            files.write_bytes(path, to_jpeg(frame.view(SourceRgb())))
-            frames.append({"k": len(frames), "idx": index, "t": round(frame.seconds, 3), "path": str(path)})
-    if resized:
-        log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
-    return frames, seconds
-
-
-def _for_display(record: Record, sampling: Sampling) -> dict[str, list[float]]:
-    """The curve whose peaks SAFR picks, thinned for the report. The store has all of it."""
-    best = safr.smooth(record.columns["cosine"].T, sampling.smooth).max(0)
-    step = -(-len(best) // _CURVE_POINTS)
-    peaks = [start + int(best[start : start + step].argmax()) for start in range(0, len(best), step)]
-    return {"seconds": np.round(record.seconds[peaks], 3).tolist(), "values": np.round(best[peaks], 5).tolist()}
+def _too_sparse(videos: Mapping[str, VideoFile], sampling: Sampling) -> list[str]:
+    """Warns at once, and gives the warning for the run's results."""
+    gaps = {}
+    for name, video in videos.items():
+        seconds = len(windows.cut(video.info, sampling.window)[0]) / video.info.fps
+        gaps[name] = seconds / safr.budget(seconds, sampling.fps, sampling.max_frames)
+    if not (sparse := [name for name, gap in gaps.items() if gap > _FARTHEST_SECONDS]):
+        return []
+    warning = (
+        f"In {counted(len(sparse), 'video')} ({listed(sparse, 3)}) the frames lie over {_FARTHEST_SECONDS} s apart, up "
+        f"to {max(gaps.values()):.0f} s, so a model may never see a shorter event."
+    )
+    log.warning("%s Ask in shorter stretches with `window=`, or raise `max_frames=`.", warning)
+    return [warning]

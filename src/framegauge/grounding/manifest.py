@@ -1,6 +1,7 @@
 """Reading the manifest of chosen frames, whether framegauge or the reference wrote it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -19,6 +20,13 @@ class Entry:
     seconds: list[float]
     frame_paths: list[Path]
     encoder: str | None
+    video: str = ""
+    """Its name."""
+    item: str = ""
+    """The id of the item that the frames were chosen for, or the video's name if they serve all its items."""
+    start: float = 0.0
+    """Where its window begins. `duration` is the window's, and `seconds` count from the video's start."""
+    fps: float | None = None
 
 
 def read_manifest(path: Path) -> dict[str, Entry]:
@@ -26,19 +34,45 @@ def read_manifest(path: Path) -> dict[str, Entry]:
     entries = {}
     with files.expecting(path, "manifest"):
         for name, entry in data.items():
-            require_inside(name)
+            require_inside(video := entry.get("video", name))
             frames = entry["frames"]
             require_range(f"{path}, {name}: the number of frames", len(frames), 1, limits.FRAMES_SHOWN)
             duration, seconds = float(entry["duration"]), [float(frame["t"]) for frame in frames]
-            for time in (duration, *seconds):
+            start = float(entry.get("start", 0))
+            for time in (duration, start, *seconds):
                 require_range(f"{path}, {name}: a time", time, 0, limits.SECONDS)
-            paths = [_frame_path(path.parent / name, frame["path"]) for frame in frames]
+            paths = [_frame_path(path.parent / video, frame["path"]) for frame in frames]
             entries[name] = Entry(
-                Path(entry.get("video_path") or name), duration, seconds, paths, entry.get("clip_model")
+                video_path=Path(entry.get("video_path") or video),
+                duration=duration,
+                seconds=seconds,
+                frame_paths=paths,
+                encoder=entry.get("clip_model"),
+                video=video,
+                item=str(entry.get("item", name)),
+                start=start,
+                fps=float(entry.get("fps") or 0) or None,
             )
     if not entries:
         raise FramegaugeError(f"{path} lists no videos.")
     return entries
+
+
+def by_item(entries: Mapping[str, Entry]) -> dict[str, list[Entry]]:
+    """Each item's windows."""
+    found: dict[str, list[Entry]] = {}
+    for entry in entries.values():
+        found.setdefault(entry.item, []).append(entry)
+    return found
+
+
+def as_one(windows: Sequence[Entry]) -> Entry:
+    """All the frames that an item's windows show, over the whole video."""
+    if len(windows) == 1:
+        return windows[0]
+    frames = dict(sorted(pair for one in windows for pair in zip(one.seconds, one.frame_paths, strict=True)))
+    duration = windows[-1].start + windows[-1].duration
+    return replace(windows[0], duration=duration, seconds=list(frames), frame_paths=list(frames.values()))
 
 
 @dataclass(frozen=True)
@@ -56,6 +90,9 @@ class SelectionFile:
     curves: dict[str, SafrCurve] = field(default_factory=dict)
     videos: dict[str, str] | None = None
     """Each video's hash, where it was recorded."""
+    warnings: list[str] = field(default_factory=list)
+    needs_annotations: bool = False
+    """Whether the task came from them."""
 
 
 def read_selection(manifest: Path) -> SelectionFile:

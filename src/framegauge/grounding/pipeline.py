@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from framegauge import locks
 from framegauge.engine.shards import working
 from framegauge.files import StrPath
+from framegauge.grounding import earlier
 from framegauge.grounding.frames import Selection
 from framegauge.grounding.prediction import Predictions, Stage
-from framegauge.grounding.scoring import TIOU_THRESHOLDS, Scores, checked_thresholds, score
+from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE, Scores, require_settings, score
 from framegauge.grounding.settings import Encoder, Model, Sampling
 
 PREDICTIONS_FILE = "predictions.json"
@@ -24,7 +26,7 @@ class Run:
     """None for the prior back end, which needs no frames."""
     predictions: Predictions
     scores: Scores | None
-    """None without annotations, or if every video failed."""
+    """None without annotations or their truth, or if every video failed."""
 
 
 def run(
@@ -37,6 +39,7 @@ def run(
     encoder: Encoder | None = None,
     model: Model | None = None,
     thresholds: Sequence[float] = TIOU_THRESHOLDS,
+    tolerance: float = TOLERANCE,
     video_fps: float | None = None,
     shard: str | None = None,
     ray: str | None = None,
@@ -44,11 +47,12 @@ def run(
 ) -> Run:
     """Choose frames, predict and score, into the folder `out`. A second call does only what is missing.
 
-    `video_fps` and `shard` are as in `select_frames`. A shard scores nothing.
+    `video_fps` and `shard` are as in `select_frames`, and `tolerance` as in `score`. A shard scores nothing. An earlier
+    run with other settings moves to a subfolder.
     """
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
     # Whatever can be refused is refused before the first stage spends any time.
-    checked_thresholds(thresholds)
+    require_settings(thresholds, tolerance)
     stage = Stage(
         out=out / PREDICTIONS_FILE,
         video_dir=video_dir,
@@ -60,6 +64,7 @@ def run(
         shard=shard,
         ray=ray,
         progress=progress,
+        before_replacing=partial(earlier.keep, out / PREDICTIONS_FILE, out / METRICS_FILE),
     )
     with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", "report.html"]):
         selection = scores = None
@@ -67,6 +72,14 @@ def run(
             predictions = stage.run(None)
         else:
             selection, predictions = stage.choose_and_run(sampling or Sampling(), ray)
-        if annotations is not None and predictions.segments and shard is None:
-            scores = score(annotations, predictions.path, out / METRICS_FILE, thresholds=thresholds, task=task)
+        if annotations is not None and stage.has_truth and predictions.segments and shard is None:
+            scores = score(
+                annotations,
+                predictions.path,
+                out / METRICS_FILE,
+                thresholds=thresholds,
+                task=task,
+                tolerance=tolerance,
+                video_fps=video_fps,
+            )
     return Run(selection, predictions, scores)

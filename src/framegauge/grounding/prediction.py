@@ -1,30 +1,29 @@
-"""Stage 2: a model's segments for each video."""
+"""Stage 2: a model's segments for each item."""
 
 import glob
 import logging
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from framegauge import files, locks
-from framegauge.engine.shards import Shard, open_store, take_in, working
-from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
+from framegauge.engine.shards import Shard, working
+from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
-from framegauge.grounding import backends, baselines, details
-from framegauge.grounding.details import Details, Origin, RawReply
-from framegauge.grounding.formats.eatbench import Clip, read_annotations
+from framegauge.grounding import backends, details
+from framegauge.grounding.details import Details, Origin, VideoFacts
+from framegauge.grounding.formats import read_annotations
 from framegauge.grounding.frames import Selection, choose_frames
-from framegauge.grounding.manifest import Entry, SelectionFile, read_manifest, read_selection
-from framegauge.grounding.replies import UNPARSED, parse_reply
-from framegauge.grounding.segments import Segments, pairs
+from framegauge.grounding.items import Item, by_video
+from framegauge.grounding.manifest import Entry, SelectionFile, as_one, by_item, read_manifest, read_selection
+from framegauge.grounding.predictors import PREDICTORS
+from framegauge.grounding.predictors.work import NO_VIDEOS, Answers, Work
+from framegauge.grounding.segments import with_scores
 from framegauge.grounding.settings import Encoder, Model, Sampling
-from framegauge.grounding.similarity import Similarity
-from framegauge.grounding.task import Task, load_task
-from framegauge.grounding.videos import locate, open_videos
-from framegauge.models.chat.messages import OWN_TEMPERATURE
-from framegauge.video.sources import content_hash, open_all
+from framegauge.grounding.task import load_actions
+from framegauge.grounding.videos import locate, rate_finder
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +34,11 @@ class Predictions:
 
     path: Path
     segments: dict[str, dict[str, list[list[float]]]] = field(repr=False)
-    """As in the file: by video name and action key, [start, end] pairs in seconds."""
+    """As in the file: by video or query, and by key, [start, end] in seconds, with any confidence after them."""
     remarks: dict[str, int]
     """How many replies needed each kind of repair, or were "unparsed"."""
     failed: dict[str, str]
-    """Why each video that is absent from the file got no answer."""
+    """Why each video or query that is absent from the file got no answer."""
 
 
 def predict(
@@ -95,11 +94,14 @@ class Stage:
     shard: str | None
     ray: str | None
     progress: bool
+    before_replacing: Callable[[Mapping[str, Any]], None] = lambda settings: None
+    """Called with the new settings, while an earlier run's predictions are still in place."""
 
     def __post_init__(self) -> None:
         job = [self.out.name, self.model.backend, str(self.model.checkpoint)]
         self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
         self.chat = backends.open_chat(self.model)
+        self.has_truth = True
 
     def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
         assert self.video_dir is not None
@@ -132,50 +134,79 @@ class Stage:
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
-        task = load_task(self.task)
-        clips = read_annotations(Path(self.annotations), task).clips if self.annotations else {}
+        work = self._work(manifest, is_shared_out)
+        self.has_truth = bool(work.task.actions) or any(item.true_segments for item in work.items)
+        if not work.items:
+            return Predictions(self._written, {}, {}, {})
+        backend = backends.backend_name(self.model)
+        with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
+            answers = PREDICTORS[backend](work)
+            answers.settings = {"backend": backend, "task_sha256": work.task.sha256} | answers.settings
+            return self._write(work, answers)
+
+    def _work(self, manifest: Path | None, is_shared_out: bool) -> Work:
         entries = read_manifest(manifest) if manifest else {}
         selection = read_selection(manifest) if manifest else SelectionFile()
-        backend = backends.backend_name(self.model)
-        self._settings: dict[str, Any] = {"backend": backend, "task_sha256": task.sha256}
-        self._failed = {name: Failure(cause) for name, cause in selection.failed.items()}
-        self._replies: dict[str, RawReply] = {}
-        self._origins = {} if backend == "prior" else _origins(entries, selection)
-        names = list(clips) or [*entries, *self._failed] or list(self._paths(None, entries))
+        annotations = None
+        if self.annotations:
+            annotations = read_annotations(self.annotations, self.task, self._rate_finder(entries))
+        elif selection.needs_annotations:
+            raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
+        task = annotations.task if annotations else load_actions(self.task)
+        listed = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
+        if annotations:
+            items = list(annotations.items.values())
+        elif listed or self.video_dir is not None:
+            names = listed or locate(Path(self.video_dir or ""), None, self.video_fps)
+            items = [Item(name, name, task) for name in names]
+        else:
+            raise FramegaugeError(NO_VIDEOS)
         if self.part:
-            names = [*entries, *self._failed] if is_shared_out else self.part.share(names)
-        if not names:
-            return Predictions(self._written, {}, {}, {})
+            own = set(listed if is_shared_out else self.part.share(by_video(items)))
+            items = [item for item in items if item.video in own]
+        return Work(
+            items=items,
+            task=task,
+            annotations=annotations,
+            manifest=manifest,
+            windows=by_item(entries),
+            selection=selection,
+            video_dir=None if self.video_dir is None else Path(self.video_dir),
+            video_fps=self.video_fps,
+            model=self.model,
+            chat=self.chat,
+            encoder=self.encoder,
+            out=self.out.parent,
+            shard=self.part,
+            ray=self.ray,
+            progress=self.progress,
+        )
 
-        with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
-            if self.chat is not None:
-                self._settings |= selection.settings
-                found = self._from_chat(self.chat, {name: entries[name] for name in names if name in entries}, task)
-            elif backend == "similarity":
-                found = self._from_similarity(self._paths(names, entries), entries, task, manifest)
-            else:
-                found = self._from_prior(names, clips, entries, task)
-                if self.part is None:
-                    take_in(self.out.parent)
-            return self._write(names, found, manifest)
+    def _rate_finder(self, entries: Mapping[str, Entry]) -> Callable[[str], float | None]:
+        rates = {entry.video: entry.fps for entry in entries.values()}
+        return lambda name: rate_finder(self.video_dir, self.video_fps)(name) or rates.get(name)
 
-    def _write(self, names: list[str], found: Mapping[str, Segments], manifest: Path | None) -> Predictions:
-        out = self._written
-        segments = {name: pairs(found[name]) for name in names if name in found}
-        absent = Failure("it is not in the manifest")
-        failed = {name: self._failed.get(name, absent).cause for name in names if name not in found}
-        remarks = Counter(kind for reply in self._replies.values() for kind in reply.remarks)
+    def _write(self, work: Work, answers: Answers) -> Predictions:
+        out, answered = self._written, [item for item in work.items if item.id in answers.segments]
+        segments = {item.id: with_scores(answers.segments[item.id]) for item in answered}
+        failed = {item.id: _cause(item, work, answers) for item in work.items if item.id not in segments}
+        remarks = Counter(kind for reply in answers.replies.values() for kind in reply.remarks)
+        listed = {item.video: as_one(entries) for item in answered if (entries := work.windows_of(item))}
         beside = Details(
             predictions_sha256=files.digest(segments),
-            manifest=files.relative_if_possible(manifest, out.parent) if manifest else None,
-            settings=self._settings,
+            manifest=files.relative_if_possible(work.manifest, out.parent) if work.manifest else None,
+            settings=answers.settings,
             remarks=dict(remarks.most_common()),
             failed=failed,
-            replies=self._replies,
-            origins={name: origin for name, origin in self._origins.items() if name in segments},
+            replies=answers.replies,
+            origins=_origins(answered, work, answers) if answers.saw_frames else {},
+            videos={name: VideoFacts(entry.duration, entry.fps) for name, entry in listed.items()} | answers.videos,
+            warnings=answers.warnings,
         )
         # A run in which everything failed must not replace a good file.
         if segments or not out.exists() or details.read_details(out)[0] == files.digest({}):
+            if not self.part:
+                self.before_replacing(answers.settings)
             details.write_details(out, beside)
             files.write_json(out, segments)
         else:
@@ -183,109 +214,25 @@ class Stage:
             log.warning("Every video failed, so %s still holds an earlier run's predictions.", out)
         return Predictions(out, segments, beside.remarks, failed)
 
-    def _has_changed(self, name: str) -> bool:
-        """Whether the video that was given is another than the one that its frames were chosen from."""
-        chosen_from = self._origins[name].video
-        path = Path(self.video_dir, name) if self.video_dir else None
-        try:
-            return bool(chosen_from and path and content_hash(path) != chosen_from)
-        except VideoError:
-            return False  # its frames are all that is needed
 
-    def _paths(self, names: list[str] | None, entries: Mapping[str, Entry]) -> dict[str, Path]:
-        if self.video_dir is not None:
-            return locate(Path(self.video_dir), names, self.video_fps)
-        if not entries:
-            raise FramegaugeError("Give the videos: a folder with `video_dir=`, or chosen frames with `manifest=`.")
-        return {name: entries[name].video_path for name in names or () if name in entries}
-
-    def _from_chat(self, chat: backends.Chat, entries: Mapping[str, Entry], task: Task) -> dict[str, Segments]:
-        if not entries and not self.part:
-            raise FramegaugeError(
-                "No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`."
-            )
-        changed = {name for name in entries if self._has_changed(name)}
-        self._failed |= dict.fromkeys(
-            changed, Failure("it has changed since its frames were chosen; choose them again")
-        )
-        entries = {name: entry for name, entry in entries.items() if name not in changed}
-        self._settings |= chat.signature | {
-            "model": str(self.model.checkpoint),
-            "timestamps": backends.timestamps(self.model),
-        }
-        with open_store(self.out.parent, self.part) as store:
-            answers = backends.ask(chat, self.model, entries, task, store, self.ray, self.progress)
-        found = {}
-        for name, entry in entries.items():
-            if isinstance(answer := answers[name], Failure):
-                self._failed[name] = answer
-                continue
-            parsed = parse_reply(answer.text, task, entry.duration, cut_off=answer.finish_reason == "length")
-            found[name] = parsed.segments
-            self._replies[name] = RawReply(
-                answer.text, answer.finish_reason, answer.model or None, parsed.remarks, answer.usage
-            )
-            if answer.is_at_own_temperature:
-                self._settings["temperature"] = OWN_TEMPERATURE
-        if unparsed := [name for name, reply in self._replies.items() if UNPARSED in reply.remarks]:
-            cut = sum(self._replies[name].finish_reason == "length" for name in unparsed)
-            hint = f" {cut} of them ran into `max_tokens=`." if cut else ""
-            log.warning(
-                "Unreadable replies for %s count as empty: %s.%s",
-                counted(len(unparsed), "video"),
-                listed(unparsed, 3),
-                hint,
-            )
-        return found
-
-    def _from_similarity(
-        self, paths: Mapping[str, Path], entries: Mapping[str, Entry], task: Task, manifest: Path | None
-    ) -> dict[str, Segments]:
-        videos, unreadable = open_videos(paths, self.video_fps, needs_one=self.part is None)
-        name = self.encoder.name or next((entry.encoder for entry in entries.values()), None)
-        similarity = Similarity(replace(self.encoder, name=name), task)
-        self._settings |= similarity.facts
-        # SAFR has usually stored these very curves, one folder above its manifest.
-        of_frames = manifest.absolute().parent.parent if manifest else None
-        with open_store(self.out.parent, self.part, also=of_frames) as store:
-            failures = similarity.ensure(videos, store, self.ray, self.progress)
-            found = {}
-            for name, video in videos.items():
-                if name not in failures:
-                    record = similarity.record(video, store)
-                    duration = video.info.as_decoded(record.seconds.tolist()).duration
-                    found[name] = baselines.from_curves(record, duration, task)
-                    # It saw every frame, so the chosen ones describe it as long as they are from this video.
-                    chosen = self._origins.get(name, Origin())
-                    self._origins[name] = chosen if chosen.video == video.sha256 else Origin(video.sha256)
-        self._failed |= unreadable | failures
-        return found
-
-    def _from_prior(
-        self, names: list[str], clips: Mapping[str, Clip], entries: Mapping[str, Entry], task: Task
-    ) -> dict[str, Segments]:
-        # The annotated length comes first, so that this equals the baseline that `score` shows.
-        durations = {name: entry.duration for name, entry in entries.items()}
-        durations |= {name: clip.duration for name, clip in clips.items() if clip.duration}
-        unknown = [name for name in names if name not in durations]
-        self._failed = dict.fromkeys(unknown, Failure("its length is unknown; give `video_dir=`")) | self._failed
-        if unknown and self.video_dir is not None:
-            for name, video in zip(
-                unknown, open_all(self._paths(unknown, entries).values(), fps=self.video_fps), strict=True
-            ):
-                if isinstance(video, VideoError):
-                    self._failed[name] = Failure.of(video)
-                else:
-                    durations[name] = video.info.duration
-        return {name: baselines.blind(duration, task) for name, duration in durations.items()}
+def _cause(item: Item, work: Work, answers: Answers) -> str:
+    if not work.windows_of(item) and item.video in work.selection.failed:
+        return work.selection.failed[item.video]
+    return answers.failed[item.id].cause if item.id in answers.failed else "it is not in the manifest"
 
 
-def _origins(entries: Mapping[str, Entry], selection: SelectionFile) -> dict[str, Origin]:
-    return {
-        name: Origin(
-            video=(selection.videos or {}).get(name),
-            frames=details.frames_digest(entry),
-            curve=details.curve_digest(selection.curves.get(name)),
-        )
-        for name, entry in entries.items()
-    }
+def _origins(items: list[Item], work: Work, answers: Answers) -> dict[str, Origin]:
+    origins, digests = {}, dict[str, str | None]()
+    for item in items:
+        entries, read = work.windows_of(item), answers.hashes.get(item.video)
+        chosen_from = (work.selection.videos or {}).get(entries[0].video) if entries else None
+        # A predictor that read the video itself is described by the chosen frames only if they are from that video.
+        if not entries or read not in (None, chosen_from):
+            origins[item.id] = Origin(read)
+            continue
+        listed_as = entries[0].item
+        if listed_as not in digests:
+            digests[listed_as] = details.frames_digest(as_one(entries))
+        curve = details.curve_digest(work.selection.curves.get(listed_as))
+        origins[item.id] = Origin(chosen_from, digests[listed_as], curve, None if listed_as == item.id else listed_as)
+    return origins

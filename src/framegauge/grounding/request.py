@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import lru_cache
 
 from PIL import Image
 
@@ -25,11 +26,12 @@ def build_request(entry: Entry, task: Task, timestamps: str | None, local: bool)
     A `local` model gets the resized pixels as they are; for a server they are compressed once more.
     """
     images = [_fitted(files.read_bytes(path), lossless=local) for path in entry.frame_paths]
-    text = task.text(entry.seconds, entry.duration)
+    times = [max(0, round(seconds - entry.start, 3)) for seconds in entry.seconds] if entry.start else entry.seconds
+    text = task.text(times, entry.duration)
     if timestamps is None:
         return Request(tuple(images), text)
 
-    ticks = [round(seconds * _TICKS_PER_SECOND) for seconds in entry.seconds]
+    ticks = [round(seconds * _TICKS_PER_SECOND) for seconds in times]
     if len(images) % 2:  # Qwen merges frames in pairs, and refuses a single one
         images, ticks = images + images[-1:], ticks + ticks[-1:]
     if timestamps == "reference":
@@ -52,6 +54,7 @@ def fitted_size(width: int, height: int, multiple: int, least: int) -> tuple[int
     return sides[0], sides[1]
 
 
+@lru_cache(maxsize=64)  # a video's queries share their frames
 def _fitted(jpeg: bytes, lossless: bool) -> bytes:
     try:
         image = Image.open(io.BytesIO(jpeg)).convert("RGB")

@@ -2,17 +2,24 @@
 
 import math
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from framegauge import limits
+from framegauge.grounding.task import spelling
 
 _SHORTEST = 1e-9
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
 _TIME = re.compile(rf"([-+]?)(?:(?:([0-9]+):)?([0-9]+):)?({_NUMBER}) ?(?:s|secs?|seconds?)?")
 # "1,234" could be either a thousand or one, and is left unread.
 _DECIMAL_COMMA = re.compile(r"(?<=[0-9]),(?![0-9]{3}(?![0-9]))|(?<=^0),|(?<=:[0-9]{2}),")
-_PAIR_KEYS = (("start", "end"), ("start_time", "end_time"))
+_RANGE = re.compile(r"(.{0,40}?[^-\se])\s*(?:[-\u2013\u2014~]|\bto\b)\s*(.{1,40})")
+_PAIR_KEYS = [(f"start{unit}", f"end{unit}") for unit in ("", "time", "s", "sec", "seconds", "timestamp")]
+_PAIR_KEYS += [("from", "to"), ("begin", "end"), ("start", "stop")]
+_SPAN_KEYS = ("segment", "time", "timestamp", "span")
+# A third number is a confidence. In a reply, one past 1 is rather a third time.
+ANY_SCORE, A_SHARE = math.inf, 1.0
 
 
 class Segment(NamedTuple):
@@ -20,9 +27,13 @@ class Segment(NamedTuple):
     end: float
     score: float | None = None
 
+    @property
+    def is_instant(self) -> bool:
+        return abs(self.end - self.start) <= _SHORTEST
+
 
 Segments = dict[str, list[Segment]]
-"""By action key."""
+"""By action key. A key that is absent has none."""
 
 
 def read_number(value: Any) -> float | None:
@@ -47,47 +58,78 @@ class Reading:
     unreadable: list[Any] = field(default_factory=list)
 
 
-def read_segments(value: Any) -> Reading:
+def read_segments(value: Any, largest_score: float = ANY_SCORE) -> Reading:
     reading = Reading()
     if not isinstance(value, list | tuple):
         items = [] if value is None else [value]
-    elif len(value) == 2 and not any(isinstance(item, list | tuple | dict) for item in value):
+    elif _is_flat(value):
         items = [value]
         reading.repairs.add("unnested")
     else:
         items = [item for item in value if item != []]
     for item in items:
-        if segment := _read_segment(item, reading.repairs):
+        if segment := _read_segment(item, reading.repairs, largest_score):
             reading.segments.append(segment)
         else:
             reading.unreadable.append(item)
     return reading
 
 
-def _read_segment(item: Any, repairs: set[str]) -> Segment | None:
+def _is_flat(value: Sequence[Any]) -> bool:
+    if len(value) not in (2, 3) or any(isinstance(item, list | tuple | dict) or _range(item) for item in value):
+        return False
+    numbers = [read_number(item) or 0 for item in value]
+    return len(value) == 2 or numbers[2] <= min(numbers[1], A_SHARE)
+
+
+def _range(item: Any) -> list[str] | None:
+    """The two sides of "1.2 - 2.0"."""
+    found = _RANGE.fullmatch(item.strip()) if isinstance(item, str) else None
+    return list(found.groups()) if found and None not in map(read_number, found.groups()) else None
+
+
+def span_in(entry: Mapping[Any, Any]) -> Any:
+    """What an object says of its start and end, if it is one segment."""
+    fields = {spelling(str(name)): value for name, value in entry.items()}
+    for start, end in _PAIR_KEYS:
+        if start in fields and end in fields:
+            return [fields[start], fields[end]]
+    spans = (fields[key] for key in _SPAN_KEYS if key in fields)
+    return next((span for span in spans if _range(span) or (isinstance(span, list) and _is_flat(span))), None)
+
+
+def _read_segment(item: Any, repairs: set[str], largest_score: float) -> Segment | None:
     score = None
     if isinstance(item, dict):
         repairs.add("object")
-        fields = {str(name).strip().lower(): value for name, value in item.items()}
-        score = read_number(fields.get("score"))
-        pairs = ([fields[start], fields[end]] for start, end in _PAIR_KEYS if start in fields and end in fields)
-        item = fields.get("segment") or next(pairs, None)
-    if not isinstance(item, list | tuple) or len(item) != 2:
+        scores = (value for name, value in item.items() if spelling(str(name)) in ("score", "confidence"))
+        score, item = read_number(next(scores, None)), span_in(item)
+    if isinstance(item, list) and len(item) == 1:
+        item = item[0]
+    item = _range(item) or item
+    if not isinstance(item, list | tuple) or len(item) not in (2, 3):
         return None
-    start, end = map(read_number, item)
-    if start is None or end is None:
+    start, end, *third = map(read_number, item)
+    if start is None or end is None or any(number is None or abs(number) > largest_score for number in third):
         return None
-    if any(isinstance(time, str) for time in item):
+    if isinstance(item[0], str) or isinstance(item[1], str):
         repairs.add("time_as_text")
-    return Segment(start, end, score)
+    return Segment(start, end, third[0] if third else score)
 
 
-def tidy(segments: list[Segment]) -> list[Segment]:
-    """As they are scored: reversed ones swapped, and empty ones dropped."""
+def tidy(segments: Iterable[Segment], keep_instants: bool = False) -> list[Segment]:
+    """As EatBench scores them: reversed ones swapped, and empty ones dropped."""
     ordered = (Segment(min(start, end), max(start, end), score) for start, end, score in segments)
-    return [segment for segment in ordered if segment.end - segment.start > _SHORTEST]
+    return [segment for segment in ordered if keep_instants or not segment.is_instant]
 
 
 def pairs(segments: Segments) -> dict[str, list[list[float]]]:
-    """As they are written to files."""
     return {key: [[segment.start, segment.end] for segment in found] for key, found in segments.items()}
+
+
+def with_scores(segments: Segments) -> dict[str, list[list[float]]]:
+    """As they are written to a predictions file: pairs, and after one its confidence if it has one."""
+    return {
+        key: [[number for number in segment if number is not None] for segment in found]
+        for key, found in segments.items()
+    }

@@ -1,10 +1,11 @@
 """The settings of the grounding stages. Their defaults are EatBench's."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from framegauge import limits
 from framegauge.errors import require_choice, require_range
 from framegauge.files import StrPath
+from framegauge.grounding.selectors import SELECTORS, UNIFORM
 from framegauge.models.runtime import Runtime
 
 SAFR_ENCODER = "openai/clip-vit-base-patch32"
@@ -17,22 +18,40 @@ class Sampling:
     """Which frames the model sees: `fps` for each second of video, up to `max_frames`."""
 
     mode: str = "safr"
-    """Either "safr" or "uniform"."""
+    """One of "safr", "aks", "bolt" or "uniform"."""
     smooth: int = 3
     """The width, in frames, of SAFR's moving average."""
     fps: float = 2.0
     max_frames: int = 16
+    window: float | None = None
+    """Ask about a longer video in overlapping windows of this many seconds, each with a budget of its own."""
+    candidate_fps: float | None = None
+    """How many frames a second are compared with the texts. The default suits the mode and the video's length."""
 
     def __post_init__(self) -> None:
-        require_choice("mode", self.mode, ("safr", "uniform"))
+        require_choice("mode", self.mode, (*SELECTORS, UNIFORM))
         require_range("The smoothing width", self.smooth, 1, 10_000)
         require_range("The sampling rate", self.fps, 0.0001, 1000)
         require_range("The frame budget", self.max_frames, 1, limits.FRAMES_SHOWN)
+        if self.window is not None:
+            require_range("The window", self.window, 1, limits.SECONDS)
+        if self.candidate_fps is not None:
+            require_range("The candidates' rate", self.candidate_fps, 0.0001, 1000)
 
     @property
     def folder_name(self) -> str:
         name = f"safr_{self.mode}_fps{float(self.fps)}_max{self.max_frames}"
-        return f"{name}_smooth{self.smooth}" if self.mode == "safr" else name
+        parts = {"smooth": self.smoothing, "window": self.window, "candidates": self.candidate_fps}
+        return name + "".join(f"_{part}{value:g}" for part, value in parts.items() if value)
+
+    @property
+    def smoothing(self) -> int | None:
+        return self.smooth if self.mode != UNIFORM and SELECTORS[self.mode].smooths else None
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        """For the files that describe a run."""
+        return {name: value for name, value in asdict(self).items() if value is not None} | {"smooth": self.smoothing}
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What stored metrics must hold for tables and pages to be made of them. The reference's have only the first keys."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.scoring import threshold_of
+from framegauge.grounding.scoring import main_key, threshold_of
 from framegauge.uncertainty import Interval
 
 _Pairs = dict[str, list[tuple[float, float]]]
@@ -36,6 +36,7 @@ class _Summary:
 class _WithInterval:
     Macro_F1: float
     interval: Interval | None
+    mAP: float | None = field(default=None, kw_only=True)
 
 
 @dataclass
@@ -87,11 +88,74 @@ class _OurMetrics:
 
 
 @dataclass
+class _Count:
+    true: int
+    predicted: int
+    true_a_minute: float
+    predicted_a_minute: float
+    mean_error_a_video: float
+
+
+@dataclass
+class _LaterMetrics:
+    counts: dict[str, _Count] = field(default_factory=dict)
+    baseline_method: str = ""
+
+
+@dataclass
+class _EveryKind:
+    summary: _Summary
+    baseline_method: str
+    coverage: _Coverage
+    settings: dict[str, Any]
+    notes: list[str]
+
+
+@dataclass
+class _Queries(_Summary):
+    thresholds: list[float]
+
+
+@dataclass
+class _Retrieval(_EveryKind):
+    summary: _Queries
+    retrieval: dict[str, float]
+    intervals: dict[str, Interval | None]
+    missing_as_misses: dict[str, float]
+    baseline: dict[str, dict[str, float]]
+    parsers: dict[str, dict[str, float]] = field(default_factory=dict)
+    other_scorers: dict[str, dict[str, float]] = field(default_factory=dict)
+    brief: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass
+class _Means:
+    mAP: list[float]
+    average_mAP: float
+
+
+@dataclass
+class _Detected(_Means):
+    thresholds: list[float]
+    AP: dict[str, list[float]]
+
+
+@dataclass
+class _Detection(_EveryKind):
+    detection: _Detected
+    baseline: dict[str, _Means]
+
+
+@dataclass
 class _Video:
     truth: _Pairs
     prediction: _Pairs
-    counts: dict[str, list[tuple[int, int, int]]]
+    counts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
     duration: float | None = None
+    video: str = ""
+    query: str = ""
+    iou: float = 0
+    AP: float = 0
 
 
 @dataclass
@@ -102,6 +166,10 @@ class VideosFile:
 
 
 def require_metrics(path: Path, data: dict[str, Any]) -> None:
+    if shape := {"retrieval": _Retrieval, "detection": _Detection}.get(main_key(data) or ""):
+        files.shaped(path, data, shape)
+        return
+    files.shaped(path, data, _LaterMetrics)
     thresholds = files.shaped(path, data, _TheirMetrics).per_threshold.keys()
     with files.expecting(path, "metrics file"):
         for name in thresholds:
@@ -116,10 +184,11 @@ def require_metrics(path: Path, data: dict[str, Any]) -> None:
                 _require_all(path, getattr(breakdown, rows), getattr(first, rows))
 
 
-def checked_videos(path: Path, data: dict[str, Any], thresholds: Collection[str]) -> VideosFile:
+def checked_videos(path: Path, data: dict[str, Any], metrics: dict[str, Any]) -> VideosFile:
     found = files.shaped(path, data, VideosFile)
-    for video in found.videos.values():
-        _require_all(path, video.counts, thresholds)
+    for name, video in found.videos.items():
+        _require_all(path, video.counts, metrics.get("per_threshold", ()))
+        _require_all(path, data["videos"][name], ("video", "query", "iou") if "retrieval" in metrics else ())
     return found
 
 

@@ -3,8 +3,8 @@
 import json
 import re
 import tomllib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,23 @@ Reason inside <think></think> tags. Then answer inside <answer></answer> tags, w
 action's key to a list of [start, end] pairs in seconds. Give an empty list for an action that never happens.
 For example: <answer>{example}</answer>"""
 
+_QUERY_PROMPT = """\
+The frames above come from one video, at these times:
+{frames}
+The video is {duration} seconds long.
+
+When does this happen? {query}
+
+Reason inside <think></think> tags. Then answer inside <answer></answer> tags, with a JSON list of [start, end] pairs \
+in seconds, the best first. Give an empty list if it does not happen.
+For example: <answer>[[1.8, 4.2]]</answer>"""
+
+MOMENT = "timestamps"
+"""A query's one key, as TimeLens' files have it."""
+
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLACEHOLDERS = {
-    "prompt": ("frames", "duration", "actions", "example", "count"),
+    "prompt": ("frames", "duration", "actions", "example", "count", "query"),
     "frame_line": ("number", "k", "time"),
     "action_line": ("key", "label", "description"),
 }
@@ -51,9 +65,26 @@ class Task:
     frame_line: str = "Frame {number}: {time} s"
     action_line: str = "- {key}: {description}"
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return [action.key for action in self.actions]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {key: number for number, key in enumerate(self.keys)}
+
+    @cached_property
+    def is_eatbench(self) -> bool:
+        """In any wording."""
+        return [spelling(action.label) for action in self.actions] == [spelling(one.label) for one in EATBENCH.actions]
+
+    @property
+    def query(self) -> str | None:
+        return self.actions[0].description if self.keys == [MOMENT] else None
+
+    def asking(self, query: str) -> "Task":
+        """For one sentence, in this task's words."""
+        return replace(self, actions=(Action(query, MOMENT, query, query),))
 
     @property
     def sha256(self) -> str:
@@ -75,6 +106,7 @@ class Task:
             self.prompt,
             frames="\n".join(frames),
             count=len(seconds),
+            query=self.query,
             duration=f"{duration:.1f}",
             actions="\n".join(_fill(self.action_line, **asdict(action)) for action in self.actions),
             example=json.dumps(example, ensure_ascii=False),
@@ -105,6 +137,27 @@ EATBENCH = Task(
 )
 
 
+QUERIES = Task((), _QUERY_PROMPT)
+"""The words for asking about sentences. Each query adds its own, with `asking`."""
+
+
+def from_labels(labels: Iterable[str], place: str) -> Task:
+    """Labels that differ only in case or spacing are one."""
+    distinct: dict[str, str] = {}
+    for label in labels:
+        distinct.setdefault(spelling(label), label)
+    if not 0 < len(distinct) <= limits.ACTIONS:
+        raise FramegaugeError(f"{place}: it has {len(distinct):,} labels, where 1 to {limits.ACTIONS:,} are needed.")
+    return _checked(Task(tuple(_action(label, place) for label in distinct.values())), place)
+
+
+def load_actions(path: StrPath | None) -> Task:
+    """For a run without annotations."""
+    if not (task := load_task(path)).actions:
+        raise FramegaugeError(f"{path} is for sentences. Give those as `annotations=`.")
+    return task
+
+
 def load_task(path: StrPath | None) -> Task:
     """EatBench's task, or the one in a TOML or JSON file."""
     if path is None:
@@ -116,19 +169,27 @@ def load_task(path: StrPath | None) -> Task:
         raise FramegaugeError(f"{path}: not valid TOML: {error}.") from error
     fields = _fields(data, ("actions", *_PLACEHOLDERS), str(path))
     entries = fields.pop("actions", None)
-    if not isinstance(entries, list) or not 0 < len(entries) <= limits.ACTIONS:
-        raise FramegaugeError(f'{path}: "actions" must be a list of 1 to {limits.ACTIONS:,} actions.')
+    if "{query}" in str(fields.get("prompt")):
+        if entries:
+            raise FramegaugeError(f'{path}: a prompt with {{query}} is for sentences, and takes no "actions".')
+        entries = []
+    elif not isinstance(entries, list) or not 0 < len(entries) <= limits.ACTIONS:
+        raise FramegaugeError(
+            f'{path}: "actions" must be a list of 1 to {limits.ACTIONS:,} actions, unless the prompt has {{query}}.'
+        )
     templates = {name: _text(value, f"{path}, {name}") for name, value in fields.items()}
     for name, template in templates.items():
         if unknown := sorted(set(_PLACEHOLDER.findall(template)) - set(_PLACEHOLDERS[name])):
             raise FramegaugeError(f"{path}, {name}: {{{unknown[0]}}} is not one of {listed(_PLACEHOLDERS[name])}.")
-    task = Task(
-        tuple(_action(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1)), **templates
-    )
+    actions = tuple(_action(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1))
+    return _checked(Task(actions, **templates), str(path))
+
+
+def _checked(task: Task, place: str) -> Task:
     seen: set[str] = set()
     for action in task.actions:
-        if (names := {spelling(action.label), spelling(action.key)}) & seen or "" in names:
-            raise FramegaugeError(f"{path}: the action {action.label!r} needs a label and a key unlike the others'.")
+        if (names := {spelling(action.label), spelling(action.key)}) & seen or "" in names or action.key == MOMENT:
+            raise FramegaugeError(f"{place}: the action {action.label!r} needs a label and a key unlike the others'.")
         seen |= names
     return task
 

@@ -1,14 +1,19 @@
 """The videos of a grounding run, found and checked before any model loads."""
 
 import logging
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from framegauge.errors import Failure, FramegaugeError, VideoError, by_cause, listed
-from framegauge.video.listing import find_videos, require_rate
+from framegauge.files import StrPath
+from framegauge.grounding.items import Item, Names, mismatches
+from framegauge.video.listing import EXTENSIONS, find_videos, require_rate
 from framegauge.video.sources import VideoFile, open_all
 
 log = logging.getLogger(__name__)
+
+_MOST_LINES = 20
 
 
 def require_inside(name: str) -> None:
@@ -19,7 +24,7 @@ def require_inside(name: str) -> None:
 
 
 def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = None) -> dict[str, Path]:
-    """The named videos' paths, or with no names, those of all videos in the folder."""
+    """The named videos' paths, or with no names, those of all videos in the folder. A name needs no extension."""
     if names is None:
         listing = find_videos(folder, fps=video_fps, fps_argument="video_fps")
         for warning in listing.warnings:
@@ -29,6 +34,11 @@ def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = 
     for name in names:
         require_inside(name)
         paths[name] = folder / name
+    if absent := [name for name, path in paths.items() if not os.path.lexists(path)]:
+        for parent in {paths[name].parent for name in absent}:
+            present = Names(path.name for path in parent.glob("*") if path.suffix.lower() in EXTENSIONS)
+            for name in (name for name in absent if paths[name].parent == parent):
+                paths[name] = parent / (present.find(paths[name].name) or paths[name].name)
     require_rate(paths.values(), video_fps, "video_fps")
     return paths
 
@@ -51,3 +61,25 @@ def open_videos(
     if failed:
         log.warning("%d of %d videos cannot be read: %s.", len(failed), len(paths), listed(failed, 3))
     return videos, failed
+
+
+def rate_finder(folder: StrPath | None, video_fps: float | None) -> Callable[[str], float | None]:
+    """For annotations that count frames: the rate that was given, or else the video's own."""
+
+    def rate_of(name: str) -> float | None:
+        if video_fps or folder is None:
+            return video_fps
+        [video] = open_all(locate(Path(folder), [name]).values())
+        return None if isinstance(video, VideoError) else video.info.fps
+
+    return rate_of
+
+
+def warn_of_mismatches(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:
+    """Both are by video name."""
+    found = ((name, text) for name, length in durations.items() for text in mismatches(items.get(name, ()), length))
+    lines = by_cause(found)
+    for line in lines[:_MOST_LINES]:
+        log.warning("%s.", line)
+    if len(lines) > _MOST_LINES:
+        log.warning("And %d more like these: `framegauge check` lists them all.", len(lines) - _MOST_LINES)

@@ -8,6 +8,7 @@ from framegauge.grounding.details import RawReply
 from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.manifest import Entry, SafrCurve
 from framegauge.grounding.measures import matching
+from framegauge.grounding.task import MOMENT
 from framegauge.report import grounding_tables, pictures
 
 _MOST_PICTURES = 16
@@ -26,14 +27,14 @@ def build(run: StoredRun, title: str, among: int) -> dict[str, Any]:
         "settings": {
             name: value
             for name, value in run.details.settings.items()
-            if name in ("backend", "model", "mode", "encoder", "timestamps") and value
+            if name in ("backend", "model", "mode", "max_frames", "window", "encoder", "timestamps") and value
         },
         "headline": grounding_tables.headline(scores) if scores else None,
-        "tables": grounding_tables.per_class(scores) + grounding_tables.breakdowns(scores) if scores else [],
+        "tables": grounding_tables.details(scores) + grounding_tables.breakdowns(scores) if scores else [],
         "failed": run.latest_failures or run.details.failed,
         "warnings": run.warnings,
         "remarks": run.details.remarks,
-        "videos": sorted(videos, key=lambda video: video["f1"] or 0),
+        "videos": sorted(videos, key=lambda video: video["f1"] or video["iou"] or 0),
     }
 
 
@@ -63,12 +64,16 @@ def _video(
         line = " ".join(f"{percent(time):g},{height:.0f}" for time, height in zip(curve.seconds, heights, strict=False))
     threshold, counts = next(iter(video.get("counts", {}).items()), (None, None))
     return {
-        "name": name,
+        "name": f"{video['video']}: {video['query']}" if "query" in video else name,
+        "iou": video.get("iou"),
         "category": video.get("category"),
         "duration": duration,
         "threshold": threshold,
-        "f1": None if counts is None else float(matching.macro_f1(np.sum(counts, axis=0))),
-        "lanes": [(key.replace("_", " "), bars(truth.get(key, [])), bars(found)) for key, found in prediction.items()],
+        "f1": float(matching.macro_f1(np.sum(counts, axis=0))) if counts else None,
+        "lanes": [
+            ("moment" if key == MOMENT else key.replace("_", " "), bars(truth.get(key, [])), bars(found))
+            for key, found in prediction.items()
+        ],
         "curve": line,
         "ticks": [(percent(time), f"{time:g} s") for time in entry.seconds] if entry else [],
         "picture": pictures.filmstrip(entry.frame_paths[:: -(-len(entry.frame_paths) // _MOST_PICTURES)], among)

@@ -73,12 +73,12 @@ def _tables(contents: Contents, score_type: str) -> list[table.Table]:
         ]
     scored = {_title(contents, run): run.scores for run in contents.runs if run.scores}
     if len(scored) > 1:
-        tables.append(grounding_tables.side_by_side(scored))
+        tables += grounding_tables.side_by_side(scored)
         tables[-1].warnings += _not_comparable(contents)
     elif scores := next(iter(scored.values()), None):
         tables += [
             grounding_tables.headline(scores),
-            *grounding_tables.per_class(scores),
+            *grounding_tables.details(scores),
             *grounding_tables.breakdowns(scores),
         ]
     if not tables:
@@ -97,6 +97,11 @@ def _not_comparable(contents: Contents) -> list[str]:
     ]
 
 
+def _differing_settings(contents: Contents) -> list[str]:
+    scored = {_title(contents, run): run.scores for run in contents.runs if run.scores}
+    return [line for table in grounding_tables.side_by_side(scored) for line in table.warnings]
+
+
 def _title(contents: Contents, run: StoredRun) -> str:
     return str(run.path.relative_to(contents.folder))
 
@@ -111,7 +116,7 @@ def _html(contents: Contents, keep_previews: bool) -> str:
         title=files.folder_name(contents.folder),
         version=__version__,
         unreadable=contents.unreadable + [sentence for found in small for sentence in found.unreadable],
-        not_comparable=_not_comparable(contents),
+        not_comparable=_not_comparable(contents) + _differing_settings(contents),
         quality=quality_page.build(contents.models, small) if contents.models else None,
         runs=[grounding_page.build(run, _title(contents, run), grounded) for run in contents.runs],
     )

@@ -5,21 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from framegauge import uncertainty
-from framegauge.grounding.formats.eatbench import Clip
+from framegauge.grounding.items import Item
 from framegauge.grounding.measures import matching
 from framegauge.grounding.measures.matching import Matched
+from framegauge.grounding.task import Task
 
 _LENGTH_BOUNDS = (0.5, 1, 2, 5)
 _LENGTH_NAMES = ("under 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 to 5 s", "5 s or more")
 
 
-def macro_f1(videos: Sequence[Matched], labels: Sequence[str]) -> dict[str, Any]:
-    interval = uncertainty.interval(matching.count_rows(videos), matching.macro_f1)
-    return {"Macro_F1": matching.table(videos, labels)["Macro_F1"], "interval": interval}
-
-
-def breakdowns(clips: Sequence[Clip], videos: Sequence[Matched], labels: Sequence[str]) -> dict[str, Any]:
+def breakdowns(clips: Sequence[Item], videos: Sequence[Matched], task: Task) -> dict[str, Any]:
     """For one threshold. A false positive has no true length, so lengths get recall and not F1."""
     categories = defaultdict(list)
     lengths = defaultdict(list)
@@ -28,12 +23,16 @@ def breakdowns(clips: Sequence[Clip], videos: Sequence[Matched], labels: Sequenc
         errors.update(matched.errors)
         if clip.category:
             categories[clip.category].append(matched)
-        truths = (segment for found in clip.truth.values() for segment in found)
-        for truth, found in zip(truths, matched.found, strict=True):
+        for truth, found in zip(clip.true_segments, matched.found, strict=True):
             lengths[bisect.bisect(_LENGTH_BOUNDS, round(truth.end - truth.start, 6))].append(found)
     return {
         "by_category": {
-            name: {"num_videos": len(group)} | macro_f1(group, labels) for name, group in sorted(categories.items())
+            name: {
+                "num_videos": len(group),
+                "Macro_F1": matching.table(group, task)["Macro_F1"],
+                "interval": matching.interval(group, task),
+            }
+            for name, group in sorted(categories.items())
         },
         "by_length": {
             _LENGTH_NAMES[number]: {"GT": len(found), "TP": sum(found), "Recall": round(sum(found) / len(found), 4)}

@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from framegauge import uncertainty
 from framegauge.grounding.segments import Segment, Segments
-from framegauge.uncertainty import Floats
+from framegauge.grounding.task import Task
+from framegauge.uncertainty import Floats, Interval
 
 ERROR_KINDS = ("missed", "wrong_label", "badly_placed", "duplicate", "background")
+FEW_ACTIONS = 20
 _FORBIDDEN = 1e6
 
 
-def overlaps(predicted: Sequence[Segment], true: Sequence[Segment]) -> Floats:
-    """tIoU, with a row for each prediction."""
+def overlaps(predicted: Sequence[Segment], true: Sequence[Segment], tolerance: float) -> Floats:
+    """tIoU, with a row for each prediction. That of a true instant is 1 within the tolerance, and else 0."""
     (starts, ends), (true_starts, true_ends) = (
         np.array([s[:2] for s in side]).reshape(-1, 2).T for side in (predicted, true)
     )
-    shared = np.maximum(0, np.minimum(ends[:, None], true_ends) - np.maximum(starts[:, None], true_starts))
-    return shared / ((ends - starts)[:, None] + (true_ends - true_starts) - shared)
+    reach = np.minimum(ends[:, None], true_ends) - np.maximum(starts[:, None], true_starts)
+    shared, lengths = np.maximum(0, reach), true_ends - true_starts
+    unions = (ends - starts)[:, None] + lengths - shared
+    return np.divide(shared, unions, out=(reach >= -tolerance - 1e-9).astype(float), where=lengths > 0)
 
 
 def assign(ious: Floats, threshold: float) -> dict[int, int]:
@@ -39,36 +44,40 @@ def assign(ious: Floats, threshold: float) -> dict[int, int]:
 class Matched:
     """One video at one threshold."""
 
-    counts: list[tuple[int, int, int]]
-    """For each action: true positives, false positives and misses."""
-    ious: list[list[float]]
-    """For each action, those of its true positives."""
+    counts: dict[str, tuple[int, int, int]]
+    """By the key of each action that either side has: true positives, false positives and misses."""
+    ious: dict[str, list[float]]
+    """Those of its true positives."""
     found: list[bool]
     """For each truth, in the order of the actions."""
     errors: Counter[str]
 
 
-def match(predicted: Segments, truth: Segments, thresholds: Sequence[float]) -> list[Matched]:
+def match(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float = 0) -> list[Matched]:
     """All actions are matched at once, with pairs across actions forbidden, which is the same as one by one."""
-    sides = [[side[key] for key in truth] for side in (predicted, truth)]
+    keys = list({**truth, **predicted})
+    sides = [[side.get(key, []) for key in keys] for side in (predicted, truth)]
     row_actions, column_actions = ([action for action, found in enumerate(side) for _ in found] for side in sides)
-    everything = overlaps(*([segment for found in side for segment in found] for side in sides))
+    said_in_turn, true_in_turn = ([segment for found in side for segment in found] for side in sides)
+    everything = overlaps(said_in_turn, true_in_turn, tolerance)
     own = np.where(np.equal.outer(row_actions, column_actions), everything, -1)
     best = list(zip(own.max(1, initial=-1).tolist(), everything.max(1, initial=-1).tolist(), strict=True))
 
     results = []
     for threshold in thresholds:
         pairs = assign(own, threshold)
-        ious: list[list[float]] = [[] for _ in truth]
+        ious: list[list[float]] = [[] for _ in keys]
         for row, column in pairs.items():
             ious[row_actions[row]].append(own.item(row, column))
-        counts = [
-            (len(hit), len(said) - len(hit), len(true) - len(hit)) for hit, said, true in zip(ious, *sides, strict=True)
-        ]
+        counts = {
+            key: (len(hit), len(said) - len(hit), len(true) - len(hit))
+            for key, hit, said, true in zip(keys, ious, *sides, strict=True)
+        }
         errors = Counter(_kind(*overlap, threshold) for row, overlap in enumerate(best) if row not in pairs)
         errors["missed"] = len(column_actions) - len(pairs)
         taken = set(pairs.values())
-        results.append(Matched(counts, ious, [column in taken for column in range(len(column_actions))], errors))
+        found = [column in taken for column in range(len(column_actions))]
+        results.append(Matched(counts, dict(zip(keys, ious, strict=True)), found, errors))
     return results
 
 
@@ -81,53 +90,59 @@ def _kind(best_own: float, best_any: float, threshold: float) -> str:
     return "badly_placed" if best_own > 0 else "background"
 
 
-def count_rows(videos: Sequence[Matched]) -> Floats:
-    """A row for each video, for `macro_f1`."""
-    return np.array([matched.counts for matched in videos], float).reshape(len(videos), -1)
-
-
 def macro_f1(sums: Floats) -> Floats:
-    """From summed counts, with any leading axes."""
+    """From summed counts, three for each action, with any leading axes."""
     hits, false, misses = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 3), -1, 0)
     return np.round(np.round(2 * hits / np.maximum(2 * hits + false + misses, 1), 4).mean(-1), 4)
 
 
-def table(videos: Sequence[Matched], labels: Sequence[str]) -> dict[str, Any]:
-    """One threshold's entry in the reference's metrics file, rounded as it rounds."""
-    per_class = {}
-    for number, label in enumerate(labels):
-        hits, false, misses = (
-            sum(column) for column in zip(*(matched.counts[number] for matched in videos), strict=True)
-        )
+def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> Interval | None:
+    """Macro-F1's. `everywhere` is as in `table`. Its rows are sparse, so that absent actions cost nothing."""
+    from scipy.sparse import coo_array
+
+    cells = [
+        (row, 3 * task.places[key] + part, count)
+        for row, video in enumerate(videos)
+        for key, (hits, false, misses) in video.counts.items()
+        for part, count in enumerate((hits, false if everywhere is None else -hits, misses))
+    ]
+    width = 3 * len(task.keys)
+    cells += [(row, width, count) for row, count in enumerate(everywhere or ())]
+    rows, columns, counts = np.array(cells, int).reshape(-1, 3).T
+
+    def statistic(sums: Floats) -> Floats:
+        sums[..., 1:width:3] += sums[..., width:]
+        return macro_f1(sums[..., :width])
+
+    matrix = coo_array((counts.astype(float), (rows, columns)), shape=(len(videos), width + 1)).tocsr()
+    return uncertainty.interval(matrix.toarray() if len(task.keys) <= FEW_ACTIONS else matrix, statistic)
+
+
+def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> dict[str, Any]:
+    """One threshold's entry in the reference's metrics file, rounded as it rounds.
+
+    With `everywhere`, each video has that many predictions of every action, of which only the likely hits were matched.
+    """
+    totals = {key: [0, 0, 0] for key in task.keys}
+    ious: dict[str, list[float]] = {key: [] for key in task.keys}
+    for video in videos:
+        for key, counts in video.counts.items():
+            totals[key] = [total + count for total, count in zip(totals[key], counts, strict=True)]
+            ious[key] += video.ious[key]
+    per_class, said = {}, sum(everywhere or ())
+    for action in task.actions:
+        hits, false, misses = totals[action.key]
+        false = false if everywhere is None else said - hits
         precision, recall = hits / (hits + false or 1), hits / (hits + misses or 1)
-        per_class[label] = {
+        per_class[action.label] = {
             "Precision": round(precision, 4),
             "Recall": round(recall, 4),
             "F1": round(2 * precision * recall / (precision + recall or 1), 4),
-            "mIoU": round(sum(iou for matched in videos for iou in matched.ious[number]) / (hits or 1), 4),
+            "mIoU": round(sum(ious[action.key]) / (hits or 1), 4),
             "TP": hits,
             "FP": false,
             "FN": misses,
             "GT": hits + misses,
             "Pred": hits + false,
         }
-    return {"per_class": per_class, "Macro_F1": round(sum(row["F1"] for row in per_class.values()) / len(labels), 4)}
-
-
-def average_precision(videos: Sequence[tuple[list[Segment], list[Segment]]], threshold: float) -> float | None:
-    """One action's interpolated AP over (predicted, true) pairs, as ActivityNet has it; None with no truths."""
-    truths = sum(len(true) for _, true in videos)
-    ranked = []
-    for predicted, true in videos:
-        predicted = sorted(predicted, key=lambda segment: -(segment.score or 0))
-        ious = overlaps(predicted, true)
-        for segment, row in zip(predicted, ious, strict=True):
-            if hit := bool(row.max(initial=-1) >= threshold):
-                ious[:, row.argmax()] = -1
-            ranked.append((-(segment.score or 0), hit))
-    if not truths:
-        return None
-    # Among equal scores, misses come first: the order of the file must not help.
-    hits = np.array([hit for _, hit in sorted(ranked)], bool)
-    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
-    return float(np.maximum.accumulate(precision[::-1])[::-1][hits].sum() / truths)
+    return {"per_class": per_class, "Macro_F1": round(sum(row["F1"] for row in per_class.values()) / len(per_class), 4)}

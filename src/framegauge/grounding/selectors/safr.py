@@ -32,9 +32,6 @@ def smooth(curves: ArrayLike, width: int) -> Floats:
     return np.array([np.convolve(row, np.ones(width) / width, "valid") for row in padded])
 
 
-def relocate(curves: ArrayLike, count: int, width: int) -> list[int]:
-    """`curves` has a row for each action and a column for each frame."""
-    best = smooth(curves, width).max(0)
-    return [
-        first + int(best[first : last + 1].argmax()) for first, last in windows(len(best), anchors(len(best), count))
-    ]
+def choose(curve: Floats, count: int) -> list[int]:
+    spans = windows(len(curve), anchors(len(curve), count))
+    return [first + int(curve[first : last + 1].argmax()) for first, last in spans]

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from framegauge import limits
 from framegauge.quality.inputs.csv_rows import WHOLE
 from framegauge.video import images
 from framegauge.video.listing import EXTENSIONS
@@ -14,6 +13,8 @@ Id = int | str
 # How many of a prompt's characters a name keeps.
 SEEDED_CUT, WAN_CUT = 100, 50
 
+# A larger number in a name is rather a time of day.
+_LONGEST = 200_000
 _SUFFIXES = EXTENSIONS | images.ANIMATED
 _LENGTHS = re.compile(r"(?P<id>.+?)_(?P<target>[0-9]{1,9})_(?:ori(?P<ori>[0-9]{1,9})(?:\D.*)?|(?P<bare>[0-9]{1,9}))")
 _DATE = re.compile(r"(?:^|_)20[0-9]{2}(_?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])(?:_[0-9]{4,6})?$")
@@ -58,7 +59,7 @@ def id_before_lengths(text: str) -> Id:
 def _are_lengths(text: str, match: re.Match[str]) -> bool:
     """And not a date or a time."""
     numbers = match["target"], match["bare"]
-    return not _DATE.search(text) and all(number[0] != "0" and int(number) <= limits.FRAMES for number in numbers)
+    return not _DATE.search(text) and all(number[0] != "0" and int(number) <= _LONGEST for number in numbers)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,49 @@
+"""Charades-STA: a query on each line. The videos' lengths are in Charades' own CSV."""
+
+import csv
+import io
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+from framegauge.grounding.formats.document import Document, Format, span, text_of
+from framegauge.grounding.formats.sentences import Sentence, queries
+from framegauge.grounding.items import Annotations
+from framegauge.grounding.segments import read_number
+
+_LINE = re.compile(r"\s*(\S+)\s+(\S+)\s+([^\s#]+)\s*##(.*)")
+
+
+def _read(document: Document) -> Annotations:
+    lengths, sentences = _lengths_beside(document.path), []
+    for number, line in enumerate(document.text.split("\n"), 1):
+        place = f"{document.path}, line {number}"
+        if found := _LINE.fullmatch(line):
+            video, start, end, text = found.groups()
+            spans = [span([start, end], place)]
+            sentences.append(
+                Sentence(f"line {number}", video, text_of(text, "sentence", place), spans, lengths.get(video))
+            )
+        elif line.strip():
+            raise FramegaugeError(f"{place}: expected ID START END##sentence, not {line!r:.60}.")
+    return queries(document, sentences)
+
+
+def _lengths_beside(path: Path) -> dict[str, float]:
+    """From every CSV in its folder that has the columns id and length."""
+    lengths: dict[str, float] = {}
+    for other in sorted(path.parent.glob("*.csv")):
+        with suppress(FramegaugeError, csv.Error):
+            rows = csv.DictReader(io.StringIO(files.read_text(other)))
+            if {"id", "length"} <= set(rows.fieldnames or ()):
+                lengths |= {row["id"]: length for row in rows if (length := read_number(row["length"]) or 0) > 0}
+    return lengths
+
+
+ANNOTATIONS = Format(
+    "Charades-STA: lines of ID START END##sentence",
+    lambda document: _LINE.match(document.text.lstrip()[:1000]),
+    _read,
+)

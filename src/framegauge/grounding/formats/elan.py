@@ -1,0 +1,63 @@
+"""ELAN's .eaf files, each of one video."""
+
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+from framegauge.grounding.formats import labels
+from framegauge.grounding.formats.document import Document, Format
+from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.items import Annotations
+from framegauge.grounding.segments import Segment
+from framegauge.grounding.task import Task
+
+
+def _files(document: Document) -> Sequence[Path]:
+    found = sorted(document.path.iterdir()) if document.path.is_dir() else [document.path]
+    return [path for path in found if path.suffix.lower() == ".eaf" and not path.name.startswith(".")]
+
+
+def _read(document: Document) -> Annotations:
+    videos: dict[str, Labelled] = {}
+    for path in _files(document):
+        try:
+            root = ElementTree.fromstring(files.read_bytes(path))
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            raise FramegaugeError(f"{path} is not valid XML: {error}.") from error
+        with files.expecting(path, "ELAN file"):
+            name, video = _video(path, root, document.task)
+        if name in videos:
+            raise FramegaugeError(f"{path}: {name} is annotated in another file too. Keep one.")
+        videos[name] = video
+    return labels.actions(document, videos)
+
+
+def _video(path: Path, root: ElementTree.Element, task: Task | None) -> tuple[str, Labelled]:
+    media = (one.attrib for one in root.iter("MEDIA_DESCRIPTOR") if not one.get("MIME_TYPE", "").startswith("audio"))
+    first: dict[str, str] = next(media, {})
+    name = PureWindowsPath(unquote(first.get("RELATIVE_MEDIA_URL") or first.get("MEDIA_URL", ""))).name or path.stem
+    slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
+    video = Labelled()
+    for tier in root.iter("TIER"):
+        for annotation in tier.iter("ALIGNABLE_ANNOTATION"):
+            place = f"{path}, annotation {annotation.get('ANNOTATION_ID')}"
+            times = [slots[annotation.attrib[side]] for side in ("TIME_SLOT_REF1", "TIME_SLOT_REF2")]
+            if None in times:
+                raise FramegaugeError(f"{place}: it is not aligned with a time.")
+            start, end = ((int(time or 0) + int(first.get("TIME_ORIGIN", 0))) / 1000 for time in times)
+            label = _label((annotation.findtext("ANNOTATION_VALUE") or "").strip(), tier.attrib["TIER_ID"], task)
+            video.marks.append(Mark(place, label, Segment(start, end)))
+    return name, video
+
+
+def _label(value: str, tier: str, task: Task | None) -> str:
+    """Some studies keep a tier for each action, and leave the values empty or number them."""
+    if task and (task.key_for(value) or task.key_for(tier)):
+        return value if task.key_for(value) else tier
+    return value if any(map(str.isalpha, value)) else tier
+
+
+ANNOTATIONS = Format("ELAN: an .eaf file, or a folder of them", _files, _read)

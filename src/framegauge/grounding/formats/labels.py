@@ -1,0 +1,101 @@
+"""From labelled stretches of videos, whatever file they came in, to items."""
+
+from dataclasses import dataclass, field
+
+from framegauge import limits
+from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding.formats.document import Document, require_few
+from framegauge.grounding.items import Annotations, Item
+from framegauge.grounding.segments import Segment, Segments, tidy
+from framegauge.grounding.task import EATBENCH, Task, from_labels
+
+# Annotated times are rounded, and three of EatBench's own actions begin a few frames before their clip.
+_START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05
+
+
+@dataclass(frozen=True)
+class Mark:
+    place: str
+    label: str
+    segment: Segment
+
+
+@dataclass
+class Labelled:
+    """One video."""
+
+    marks: list[Mark] = field(default_factory=list)
+    duration: float | None = None
+    category: str | None = None
+
+
+def task_for(document: Document, videos: dict[str, Labelled], any_of_eatbench: bool = False) -> Task:
+    """The user's; or EatBench's, if the labels are; or else one made of the labels."""
+    if document.task:
+        if not document.task.actions:
+            raise FramegaugeError(f"{document.path} has labels, and the task's prompt is for sentences.")
+        return document.task
+    labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.marks))
+    known = [EATBENCH.key_for(label) for label in labels]
+    if all(known) or (any_of_eatbench and any(known)):
+        return EATBENCH
+    return from_labels(labels, str(document.path))
+
+
+def actions(document: Document, videos: dict[str, Labelled], any_of_eatbench: bool = False) -> Annotations:
+    annotations = Annotations("actions", task_for(document, videos, any_of_eatbench))
+    for name, video in by_key(document, videos, annotations).items():
+        truth: Segments = {}
+        for key, marks in video.items():
+            seen: set[Segment] = set()
+            for mark in marks:
+                kept = tidy([mark.segment], keep_instants=not annotations.task.is_eatbench)
+                annotations.warnings += _oddities(mark, kept, seen, videos[name].duration)
+                truth.setdefault(key, []).extend(kept)
+                seen.update(kept)
+        add_item(annotations, name, truth, videos[name])
+    return annotations
+
+
+def by_key(document: Document, videos: dict[str, Labelled], into: Annotations) -> dict[str, dict[str, list[Mark]]]:
+    """Each video's marks by the task's keys, in its order. Labels that it lacks are named in `into`'s warnings."""
+    task, unknown = into.task, dict[str, list[str]]()
+    found = {}
+    for name, video in videos.items():
+        require_few(len(video.marks), f"{document.path}, {name}")
+        marks: dict[str, list[Mark]] = {}
+        for mark in video.marks:
+            if key := task.key_for(mark.label):
+                marks.setdefault(key, []).append(mark)
+            else:
+                unknown.setdefault(mark.label, []).append(name)
+        found[name] = {key: marks[key] for key in sorted(marks, key=task.places.__getitem__)}
+    labels = listed(repr(action.label) for action in task.actions)
+    if unknown and not any(found.values()):
+        raise FramegaugeError(
+            f"{document.path}: none of its labels ({listed(map(repr, unknown))}) is in the task ({labels}). "
+            "Correct the file that `task=` names, or leave that out."
+        )
+    for label, names in unknown.items():
+        where = listed(dict.fromkeys(names), 3)
+        into.warnings.append(
+            f"{document.path}: the label {label!r} is not one of {labels}, and is left out in {where}."
+        )
+    return found
+
+
+def add_item(annotations: Annotations, name: str, truth: Segments, video: Labelled) -> None:
+    annotations.items[name] = Item(name, name, annotations.task, truth, video.duration, video.category)
+
+
+def _oddities(mark: Mark, kept: list[Segment], seen: set[Segment], duration: float | None) -> list[str]:
+    start, end, _ = mark.segment
+    is_late = max(start, end) > (duration or limits.SECONDS) + _END_TOLERANCE
+    oddities = {
+        "has zero length, and is dropped": not kept,
+        "is reversed, and is swapped": start > end,
+        "is a duplicate, and counts twice as in the reference": not seen.isdisjoint(kept),
+        "starts before 0, and is kept": min(start, end) < -_START_TOLERANCE,
+        f"runs past the video's end at {duration} s, and is kept": is_late,
+    }
+    return [f"{mark.place}: {start} to {end} s {oddity}." for oddity, applies in oddities.items() if applies]

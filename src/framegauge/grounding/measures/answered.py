@@ -1,0 +1,31 @@
+"""What a measure is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from framegauge.grounding.items import Annotations, Item
+from framegauge.grounding.segments import Segments
+
+
+@dataclass(frozen=True)
+class Answered:
+    annotations: Annotations
+    items: Sequence[Item]
+    """Those that are in both files, with their videos' lengths where anything tells them."""
+    missing: Sequence[Item]
+    predicted: Mapping[str, Segments]
+    """By item, under the task's keys, and otherwise as they were written."""
+    not_annotated: Mapping[str, Segments]
+    thresholds: Sequence[float] | None
+    """None for the protocol's own."""
+    tolerance: float
+
+
+@dataclass
+class Measured:
+    data: dict[str, Any]
+    """Keys of the metrics file."""
+    by_item: dict[str, dict[str, Any]]
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)

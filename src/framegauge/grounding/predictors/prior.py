@@ -1,0 +1,47 @@
+"""The blind baseline as a predictor. It never sees the video."""
+
+from dataclasses import replace
+
+from framegauge.engine.shards import take_in
+from framegauge.errors import Failure, VideoError
+from framegauge.grounding.details import VideoFacts
+from framegauge.grounding.manifest import as_one
+from framegauge.grounding.measures import blind
+from framegauge.grounding.predictors.work import Answers, Work
+from framegauge.grounding.segments import Segment
+from framegauge.grounding.task import MOMENT
+from framegauge.grounding.videos import warn_of_mismatches
+from framegauge.video.sources import open_all
+
+_FITTED_AT = 0.5
+
+
+def predict(work: Work) -> Answers:
+    answers, causes = Answers(saw_frames=False), {}
+    for name, (item, *_) in work.by_video.items():
+        if entries := work.windows_of(item):
+            answers.videos[name] = VideoFacts(as_one(entries).duration, entries[0].fps)
+    paths = work.paths(work.by_video.keys() - answers.videos.keys()) if work.video_dir else {}
+    for name, video in zip(paths, open_all(paths.values(), fps=work.video_fps), strict=True):
+        if isinstance(video, VideoError):
+            causes[name] = Failure.of(video)
+        else:
+            answers.videos[name] = VideoFacts(video.info.duration, video.info.fps)
+    durations = {name: facts.duration for name, facts in answers.videos.items()}
+    warn_of_mismatches(work.by_video, durations)
+
+    # The annotated length comes first, and all items are fitted on, so that this is the baseline that `score` shows.
+    everything = work.annotations.items.values() if work.annotations else ()
+    known = [replace(item, duration=item.duration or durations.get(item.video)) for item in everything]
+    length = blind.fitted_length([item for item in known if item.duration], work.task, _FITTED_AT)
+    for item in work.items:
+        if not (duration := item.duration or durations.get(item.video)):
+            answers.failed[item.id] = causes.get(item.video, Failure("its length is unknown; give `video_dir=`"))
+        elif item.task.query:
+            answers.segments[item.id] = {MOMENT: [Segment(0.0, duration)]}
+        else:
+            count = blind.count(duration, length, among=len(item.task.keys))
+            answers.segments[item.id] = dict.fromkeys(item.task.keys, blind.parts(duration, count, range(count)))
+    if work.shard is None:
+        take_in(work.out)
+    return answers

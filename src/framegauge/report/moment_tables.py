@@ -1,0 +1,86 @@
+"""The tables of retrieval and of detection: a column for each score, and a row for the model and each baseline."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from framegauge.grounding.scoring import Scores
+from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
+
+_TITLES = {"retrieval": "Moment retrieval, in percent", "detection": "Detection"}
+_DIGITS = {"retrieval": 2, "detection": 4}
+
+
+def headline_values(scores: Scores) -> dict[str, float]:
+    data = scores.data
+    if scores.kind == "detection":
+        return _by_threshold(data["detection"], data["detection"]["thresholds"])
+    return data["retrieval"] | ({"mAP": data["brief"].get("MR-full-mAP")} if "brief" in data else {})
+
+
+def _by_threshold(means: Mapping[str, Any], thresholds: list[float]) -> dict[str, float]:
+    named = {f"mAP@{threshold:.3g}": value for threshold, value in zip(thresholds, means["mAP"], strict=False)}
+    return named | {"average mAP": means["average_mAP"]}
+
+
+def _row(scores: Scores, names: list[str]) -> list[Cell]:
+    data, values = scores.data, headline_values(scores)
+    intervals, videos = data.get("intervals", {}), data["summary"]["num_videos"]
+    cells = [Number(values.get(name), intervals.get(name), _DIGITS[scores.kind], resampled=videos) for name in names]
+    return [*cells, "{evaluated} of {annotated}".format(**data["coverage"])]
+
+
+def _table(scores: Scores, first: str, names: list[str]) -> Table:
+    table = Table(_TITLES[scores.kind], [first, *names, "queries" if scores.kind == "retrieval" else "videos"])
+    if any(scores.data.get("intervals", {}).values()):
+        table.notes.append(INTERVAL_NOTE.format(table.unit))
+    return table
+
+
+def headline(scores: Scores) -> Table:
+    data, names = scores.data, list(headline_values(scores))
+    table = _table(scores, "predictions", names)
+    table.rows.append(["model", *_row(scores, names)])
+    beside = {f"blind: {name}": values for name, values in data["baseline"].items()}
+    if scores.kind == "detection":
+        beside = {name: _by_threshold(values, data["detection"]["thresholds"]) for name, values in beside.items()}
+    elif data["coverage"]["missing"]:
+        beside = {"missing as misses": data["missing_as_misses"]} | beside
+    for title, values in beside.items():
+        table.rows.append([title, *(Number(values.get(name), digits=_DIGITS[scores.kind]) for name in names), ""])
+    table.notes.insert(0, data["baseline_method"])
+    table.warnings = scores.notes
+    return table
+
+
+def side_by_side(runs: Mapping[str, Scores]) -> Table:
+    names = list(dict.fromkeys(name for scores in runs.values() for name in headline_values(scores)))
+    table = _table(next(iter(runs.values())), "run", names)
+    table.rows = [[run, *_row(scores, names)] for run, scores in runs.items()]
+    return table
+
+
+def details(scores: Scores) -> list[Table]:
+    data = scores.data
+    if scores.kind == "detection":
+        table = Table("By label", ["label", "average AP"])
+        table.rows = [[label, Number(sum(aps) / max(len(aps), 1))] for label, aps in data["detection"]["AP"].items()]
+        return [table]
+    tables = []
+    if "brief" in data:
+        rows: list[list[Cell]] = [[name, Number(value, digits=2)] for name, value in data["brief"].items()]
+        tables.append(Table("As QVHighlights' scorer gives them", ["score", "percent"], rows))
+    if parsers := data.get("parsers"):
+        tables.append(_plain("The same replies, by each parser", "parser", parsers))
+    same = [data["retrieval"].items() <= found.items() for found in data.get("other_scorers", {}).values()]
+    if "brief" not in data and not all(same):
+        tables.append(_plain("As older papers' scorers count them", "scorer", data["other_scorers"]))
+    return tables
+
+
+def _plain(title: str, first: str, rows: Mapping[str, Mapping[str, float]]) -> Table:
+    names = list(next(iter(rows.values())))
+    table = Table(title, [first, *(name.replace("_", " ") for name in names)])
+    for row, values in rows.items():
+        cells = (Number(values.get(name), digits=0 if isinstance(values.get(name), int) else 2) for name in names)
+        table.rows.append([row, *cells])
+    return table

@@ -1,0 +1,196 @@
+"""The official scorers' numbers for retrieval and detection, the selectors' authors' own, and known failing inputs."""
+
+import json
+
+import numpy as np
+import pytest
+
+from framegauge import grounding
+from framegauge.grounding.replies import THEIR_PARSERS, parse_reply
+from framegauge.grounding.segments import pairs
+from framegauge.grounding.selectors import aks, bolt
+from framegauge.grounding.task import MOMENT, QUERIES, load_task
+from framegauge.report import write_report
+
+from support.commands import cli, load
+from support.videos import moving, write
+
+
+@pytest.fixture
+def golden(shared):
+    return shared / "golden/moments"
+
+
+def near(expected):
+    return pytest.approx({key: value for key, value in expected.items() if key != "queries"}, abs=1e-9)
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.mark.parametrize("name", ["detr", "odd", "whole"])
+def test_qvhighlights(golden, out, name):
+    annotations, predictions = (
+        golden / "qvhighlights.annotations.jsonl",
+        golden / f"qvhighlights.{name}.predictions.jsonl",
+    )
+    if name == "whole":
+        predictions = grounding.predict(out / "p.json", annotations=annotations, model=grounding.Model("prior")).path
+    found, expected = grounding.score(annotations, predictions).data, load(golden / f"qvhighlights.{name}.metrics.json")
+    assert {key: found[key] for key in expected} == expected
+    assert found["retrieval"]["R1@0.5"] == pytest.approx(expected["brief"]["MR-full-R1@0.5"], abs=0.005)
+    assert found["baseline"]["whole video"] == pytest.approx(
+        {
+            "R1@0.3": found["baseline"]["whole video"]["R1@0.3"],
+            "R1@0.5": 9.03,
+            "R1@0.7": 6.06,
+            "mIoU": 23.89,
+            "mAP": 5.58,
+        },
+        abs=0.005,
+    )
+    assert found["baseline"]["fitted span"]["R1@0.5"] >= 14.58
+
+
+@pytest.mark.parametrize(("name", "suffix"), [("charades", "txt"), ("captions", "json")])
+def test_spans_by_three_scorers(golden, out, name, suffix):
+    files = golden / f"{name}.annotations.{suffix}", golden / f"{name}.spans.predictions.jsonl"
+    found, expected = grounding.score(*files, out / "m.json").data, load(golden / f"{name}.spans.metrics.json")
+    assert found["retrieval"] == near(expected.pop("TimeLens")) and not found["coverage"]["missing"]
+    assert found["other_scorers"] == {scorer: pytest.approx(values, abs=1e-9) for scorer, values in expected.items()}
+    assert "reversed or empty" in str(found["problems"]) and "ending after the video" in str(found["problems"])
+    assert "blind: fitted span" in write_report(out).read_text()
+
+
+@pytest.mark.parametrize("file", ["samples.jsonl", "submission.json"])
+def test_lmms_evals_logs(golden, out, file):
+    expected, log = load(golden / "charades.lmms.metrics.json"), golden / f"charades.lmms.{file}"
+    for parser, name in {
+        "timelens": "TimeLens",
+        "lmms-eval": "lmms-eval",
+        "lmms-eval-script": "lmms-eval script",
+    }.items():
+        said = cli("grounding", "score", "--predictions", log, "--parser", parser, "--out", out / "m.json")
+        found = load(out / "m.json")
+        assert found["retrieval"] == near(expected[name]) and found["coverage"]["evaluated"] == expected["queries"]
+        assert f"Ours reads {found['parsers'][parser]['read_differently']} differently" in said.stderr
+    ours = grounding.score(golden / "charades.annotations.txt", log).data
+    assert len(ours["coverage"]["missing"]) == 1 and ours["retrieval"]["mIoU"] > expected["TimeLens"]["mIoU"]
+
+
+def test_timelens(golden, tmp_path):
+    expected, annotations = load(golden / "timelens.metrics.json"), golden / "timelens.annotations.json"
+    results = golden / "timelens.predictions.jsonl"
+    assert grounding.score(annotations, results).data["retrieval"] == near(expected["TimeLens"])
+    replies = {
+        key: one["answers"] for line in results.read_text().splitlines() for key, one in json.loads(line).items()
+    }
+    answers = write_lines(tmp_path / "a.jsonl", ({key: {"answers": reply}} for key, reply in replies.items()))
+    found = grounding.score(annotations, answers, parser="timelens").data["retrieval"]
+    assert found == near(expected["TimeLens, from answers"])
+    nested = {"videos/" + key.replace(">>>[", ">>>[[") + "]": reply for key, reply in replies.items()}
+    log = write_lines(tmp_path / "l.jsonl", ({"doc_id": 0, "timelens_mIOU": {k: v}} for k, v in nested.items()))
+    assert grounding.score(annotations, log, parser="lmms-eval").data["retrieval"] == near(
+        expected["lmms-eval timelens"]
+    )
+
+
+@pytest.mark.parametrize("name", ["activitynet", "dense"])
+def test_detection(golden, out, name):
+    files = "--annotations", golden / f"{name}.annotations.json", "--predictions", golden / f"{name}.predictions.json"
+    assert "average mAP" in cli("grounding", "score", *files, "--out", out / "m.json").stdout
+    found, expected = load(out / "m.json")["detection"], load(golden / f"{name}.metrics.json")
+    assert (found["subset"], found["thresholds"]) == (expected["subset"].lower(), expected["thresholds"])
+    assert [*found["mAP"], found["average_mAP"]] == pytest.approx([*expected["mAP"], expected["average_mAP"]], abs=1e-9)
+    assert found["AP"] == {label: pytest.approx(values, abs=1e-9) for label, values in expected["AP"].items()}
+    assert "By label" in write_report(out).read_text()
+    assert "no paired test" in cli("compare", out, out).output
+
+
+def test_replies(golden):
+    names = {"timelens": "TimeLens", "lmms-eval": "lmms-eval", "lmms-eval-script": "lmms-eval script"}
+    for case in load(golden / "replies.json"):
+        assert pairs(parse_reply(case["reply"], QUERIES.asking("x")).segments)[MOMENT] == case["meant"], case
+        for parser, read in THEIR_PARSERS.items():
+            assert next((list(span[:2]) for span in read(case["reply"])), None) == case[names[parser]], (parser, case)
+
+
+def test_selectors_and_their_repairs(golden):
+    cases = load(golden / "selectors.json")
+    curves = {name: np.array(curve) for name, curve in cases["curves"].items()}
+    for case in cases["aks"]:
+        found = aks.as_published(curves[case["curve"]], case["budget"], case["threshold"], case["depth"])
+        assert found == case["selected"], case
+    for case in cases["bolt"]:
+        assert bolt.as_published(curves[case["curve"]], case["budget"], case["power"]) == case["selected"], case
+    for curve in curves.values():
+        for budget in (1, 2, 8, 16, 48):
+            for chosen in (aks.choose(curve, budget), bolt.choose(curve, budget)):
+                assert 0 < len(chosen) <= budget and chosen == sorted(set(chosen)) and chosen[-1] < len(curve)
+
+
+@pytest.fixture
+def failing(shared):
+    return shared / "data/failing/grounding"
+
+
+@pytest.fixture
+def score(failing):
+    def run(name, annotations="annotations.json", predictions="predictions.json", **options):
+        folder = failing / name
+        return grounding.score(folder / annotations, folder / predictions, task=folder / "task.toml", **options)
+
+    return run
+
+
+def test_failing_replies(failing, server, tmp_path, out):
+    folder = failing / "replies"
+    for case in load(folder / "replies.json"):
+        parsed = parse_reply(case["reply"], load_task(folder / "task.toml"), 10)
+        assert pairs(parsed.segments) == case["expected"] and "unparsed" not in parsed.remarks, case
+    server.script((folder / "scored.txt").read_text())
+    write(tmp_path / "clips/meal.mp4", moving(40))
+    options = {"annotations": folder / "annotations.json", "task": folder / "task.toml"}
+    run = grounding.run(
+        tmp_path / "clips",
+        out,
+        sampling=grounding.Sampling("uniform"),
+        model=grounding.Model(url=server.url),
+        **options,
+    )
+    assert run.predictions.segments["meal.mp4"]["bite"] == [[1, 2, 0.9]]
+    assert run.scores.data["mAP"]["tIoU@0.5"]["mAP"] == 1
+
+
+def test_failing_scores(score):
+    blind = score("long-meal", predictions="blind.predictions.json")
+    assert blind.macro_f1[0.1] == 0.7745 <= blind.baseline_macro_f1[0.1] and "does not beat" in blind.notes[-1]
+    assert "fitted on these same annotations" in blind.data["baseline_method"]
+    assert "have no sip" in str(score("absent-class").notes)
+    assert score("map-missing").data["missing_as_misses"]["tIoU@0.5"]["mAP"] == 0.5
+    instants = score("point-events").data
+    assert instants["per_threshold"]["tIoU@0.5"]["per_class"]["bite"]["F1"] == 1
+    assert instants["counts"]["bite"]["true_a_minute"] == 12
+    assert score("triple").data["mAP"]["tIoU@0.5"]["mAP"] == 1
+    assert score("no-extension").data["per_threshold"]["tIoU@0.5"]["per_class"]["bite"]["F1"] == 1
+    for name in ("labels.csv", "meal.eaf", "boris.tsv", "label-studio.json"):
+        assert score("labels", name, video_fps=25).macro_f1[0.5] == 1, name
+
+
+def test_failing_videos(failing, tmp_path, out):
+    clips = write(tmp_path / "clips/meal.mp4", moving(100), fps=25).parent
+    wrong = "--annotations", failing / "milliseconds/annotations.json"
+    assert "1200 to 2000 s lies outside its 4.00 s" in cli("check", clips, *wrong).output
+    said = cli("grounding", "run", clips, *wrong, "--backend", "prior", "--out", out)
+    assert "1200 to 2000 s lies outside its 4.00 s" in said.stderr
+    assert load(out / "metrics.videos.json")["videos"]["meal.mp4"]["duration"] == 4
+    bare = failing / "no-extension/annotations.json"
+    assert list(
+        grounding.select_frames(clips, out, annotations=bare, sampling=grounding.Sampling("uniform")).indices
+    ) == ["meal"]
+    run = grounding.run(
+        clips, tmp_path / "o", annotations=failing / "labels/label-studio.json", model=grounding.Model("prior")
+    )
+    assert run.scores.videos["meal.mp4"]["truth"] == {"bite": [[1.2, 2]], "sip": [[5, 6.48]]}
