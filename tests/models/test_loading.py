@@ -1,6 +1,8 @@
 """Checkpoints load strictly, and never run code."""
 
+import hashlib
 import json
+import os
 import pickle
 import shutil
 import warnings
@@ -13,6 +15,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from framegauge import FramegaugeError, quality
+from framegauge.models import published
 from framegauge.models.networks import checkpoint
 from framegauge.models.published import ALL, AMT, CLIP, VICLIP, VOCABULARY
 
@@ -135,3 +138,17 @@ def test_remote_model_code_runs_only_when_asked(tiny_clip, tmp_path, model, out,
     assert not (tmp_path / "ran").exists()
     cli(*command, "--trust-remote-code", code=2)  # the code defines no model
     assert (tmp_path / "ran").exists()
+
+
+def test_a_large_files_hash_is_remembered_until_it_is_written_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("framegauge.models.weights._WORTH_REMEMBERING_BYTES", 0)
+    (path := tmp_path / "weights").write_bytes(b"one")
+    first, before = published.AMT.identify(path).sha256, path.stat()
+    with monkeypatch.context() as unread:
+        unread.setattr("framegauge.files.sha256", pytest.fail)
+        assert published.AMT.identify(path).sha256 == first
+    while path.stat().st_ctime_ns == before.st_ctime_ns:  # the disk's clock ticks in milliseconds
+        path.write_bytes(b"two")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert published.AMT.identify(path).sha256 == hashlib.sha256(b"two").hexdigest()

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from framegauge.models import downloads
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
 _FORMATS = ("*.safetensors", "pytorch_model*.bin")
+_WORTH_REMEMBERING_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -154,10 +156,26 @@ def _weight_files(folder: Path) -> list[Path]:
 def _content_hash(path: Path) -> str:
     try:
         if not path.is_dir():
-            return files.sha256(path)
+            return _remembered_hash(path)
         members = _weight_files(path) + sorted(member for pattern in _SETTINGS for member in path.glob(pattern))
         members = [member for member in members if not member.name.startswith(".")]
         with ThreadPoolExecutor(4) as pool:
-            return files.digest(dict(zip((m.name for m in members), pool.map(files.sha256, members), strict=True)))
+            return files.digest(dict(zip((m.name for m in members), pool.map(_remembered_hash, members), strict=True)))
     except OSError as error:
         raise FramegaugeError(f"Cannot read {path}: {describe(error)}") from error
+
+
+def _remembered_hash(path: Path) -> str:
+    """Hashing gigabytes takes seconds at every start. Any write changes a file's ctime, which no program can set."""
+    stat = path.stat()
+    if stat.st_size < _WORTH_REMEMBERING_BYTES or os.name != "posix":
+        return files.sha256(path)
+    identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    note = downloads.cache_home() / "framegauge/hashes" / files.digest(identity)
+    with suppress(FramegaugeError):
+        if re.fullmatch("[0-9a-f]{64}", remembered := files.read_text(note)):
+            return remembered
+    sha256 = files.sha256(path)
+    with suppress(FramegaugeError, OSError):
+        files.write_text(note, sha256)
+    return sha256

@@ -13,6 +13,7 @@ from torchvision.models.optical_flow import raft_large
 from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
+from framegauge.models.networks.amt_blocks import join
 from framegauge.models.networks.checkpoint import Tensors
 from framegauge.models.ops import colour
 from framegauge.models.ops.correlation import Correlation
@@ -81,10 +82,35 @@ class Raft:
         state, context = network.context_encoder(first).split(_STATE, 1)
         state, context = state.tanh(), context.relu()
         flow = torch.zeros_like(state[:, :2])
+        update = network.update_block
+        passes = [_GruPass(gru, context) for gru in (update.recurrent_block.convgru1, update.recurrent_block.convgru2)]
         for _ in range(iterations):
-            state, step = network.update_block(state, context, correlation.look(flow), flow)
-            flow = flow + step
+            motion = update.motion_encoder(flow, correlation.look(flow))
+            for gru in passes:
+                state = gru(state, motion)
+            flow = flow + update.flow_head(state)
         return _enlarged(flow, network.mask_predictor(state))
+
+
+class _GruPass:
+    """torchvision's ConvGRU. A third of its input is the context, which is convolved once, as it never changes."""
+
+    def __init__(self, gru: Any, context: Tensor) -> None:
+        self._padding, self._parts = gru.convz.padding, []
+        for layers in ((gru.convz, gru.convr), (gru.convq,)):
+            for_state, for_context, for_motion = torch.cat([layer.weight for layer in layers]).split(_STATE, 1)
+            bias = torch.cat([layer.bias for layer in layers])
+            self._parts.append(
+                (join(for_state, for_motion), functional.conv2d(context, for_context, bias, 1, self._padding))
+            )
+
+    def __call__(self, state: Tensor, motion: Tensor) -> Tensor:
+        update, reset = self._convolved(0, state, motion).sigmoid_().chunk(2, 1)
+        return torch.lerp(state, self._convolved(1, reset * state, motion).tanh_(), update)
+
+    def _convolved(self, part: int, state: Tensor, motion: Tensor) -> Tensor:
+        weight, from_context = self._parts[part]
+        return functional.conv2d(join(state, motion), weight, None, 1, self._padding).add_(from_context)
 
 
 def _prepared(rgb: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class Aesthetic(QualityMetric):
 
     @property
     def batch_size(self) -> int:
-        return self.setup.runtime.batch(cpu=2, gpu=128)
+        return self.setup.runtime.batch(cpu=4, gpu=128)
 
     def fitting(self, views: Sequence[Any]) -> int:
         return self.network.fitting(views[0])

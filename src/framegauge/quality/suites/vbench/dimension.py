@@ -48,7 +48,7 @@ class Dimension(QualityMetric):
 
     @property
     def batch_size(self) -> int:
-        return self.setup.runtime.batch(cpu=2, gpu=64)
+        return self.setup.runtime.batch(cpu=4, gpu=64)
 
     def fitting(self, views: Sequence[Any]) -> int | None:
         count: int = self.network.fitting(views[0])
