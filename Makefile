@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench gpu-check
+.PHONY: demo test test-slow lint bench validity gpu-check
 
 demo: .venv/.installed
 	$(BIN)/framegauge demo --out demo-output
@@ -22,6 +22,10 @@ lint: .venv/.installed-dev
 # make bench VIDEOS=folder ARGS="--prompts prompts.csv --checkpoints folder"
 bench: .venv/.installed
 	$(BIN)/python benchmarks/stages.py $(VIDEOS) $(ARGS)
+
+# make validity VIDEOS=folder
+validity: .venv/.installed
+	$(BIN)/python benchmarks/validity.py $(or $(VIDEOS),../shared/data/toy-video) $(ARGS)
 
 # It installs nothing, since a borrowed GPU may have no connection. To try it on a CPU: ARGS=--rehearse
 gpu-check:

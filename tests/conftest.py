@@ -9,7 +9,9 @@ import pytest
 from hypothesis import settings
 
 from framegauge.errors import FramegaugeError
+from framegauge.models.networks.seeded import write_dinov2
 from framegauge.models.weights import hub_model
+from framegauge.quality.suites.lite.identity import Identity
 
 from support import networks, videos
 from support.server import serving
@@ -47,6 +49,19 @@ def isolated(monkeypatch):
     yield
     logger = logging.getLogger("framegauge")
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(autouse=True)
+def small_identity_model(request, monkeypatch, tmp_path_factory):
+    """The lite suite's second model is a small seeded one, unless a test asks for `dinov2`."""
+
+    def stand_in(cls, setup):
+        if not (folder := tmp_path_factory.getbasetemp() / "dinov2").exists():
+            write_dinov2(folder)
+        return [str(folder)]
+
+    if "dinov2" not in request.fixturenames:
+        monkeypatch.setattr(Identity, "hub_models", classmethod(stand_in))
 
 
 @pytest.fixture(scope="session")
@@ -102,6 +117,11 @@ def _from_hub(name):
 @pytest.fixture(scope="session")
 def siglip():
     return _from_hub("google/siglip-base-patch16-224")
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    return _from_hub("facebook/dinov2-small")
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,8 @@ class VideoCheck:
     id: int | str | None = None
     prompt: str | None = None
     """The one that it was paired with."""
+    flags: tuple[watch.Flag, ...] = ()
+    """Each also has its message among the warnings."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ def check(
 ) -> Check:
     """Check video files and folders of them, for a quality run or, with `annotations`, for a grounding run.
 
-    Every frame is decoded, which finds damage and frozen, repeated or looping stretches. `quick` reads only each
-    file's packets and first frame, as the start of every run does.
+    Every frame is decoded, which finds damage, seams, colour shifts, freezes, repeats and loops. `quick` reads only
+    each file's packets and first frame, as the start of every run does.
     """
     chosen_suite = suites.named(suite)
     source = PromptSource(prompts or None, are_needed=not annotations)
@@ -141,9 +143,15 @@ def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[Video
                 results[number] = replace(results[number], frames=None, error=record.cause)
                 continue
             info = job.video.info.as_decoded(record.seconds.tolist())
-            warnings = *results[number].warnings, *record.warnings, *(flag.message for flag in watch.flags(record))
+            flags = tuple(watch.flags(record))
+            warnings = *results[number].warnings, *record.warnings, *(flag.message for flag in flags)
             results[number] = replace(
-                results[number], frames=info.frames, fps=info.fps, duration=info.duration, warnings=warnings
+                results[number],
+                frames=info.frames,
+                fps=info.fps,
+                duration=info.duration,
+                warnings=warnings,
+                flags=flags,
             )
     return results
 

@@ -76,7 +76,8 @@ def _setup(metric: type[QualityMetric], given: Checkpoints, scratch: Path) -> tu
     if names := metric.hub_models(setup):
         if all(map(is_at_hand, names)):
             return setup, names[0]
-        return replace(setup, encoder=str(seeded.write_dual_encoder(scratch / "encoder"))), "seeded"
+        encoder, dinov2 = seeded.write_dual_encoder(scratch / "encoder"), seeded.write_dinov2(scratch / "dinov2")
+        return replace(setup, encoder=str(encoder), identity_model=str(dinov2)), "seeded"
     if not metric.weight_files:
         return setup, "none"
     are_here = all(find(given, file) for file in metric.weight_files)

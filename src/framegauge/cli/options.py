@@ -28,7 +28,7 @@ Prompts = Annotated[
         metavar="FILE",
     ),
 ]
-Suite = Annotated[str, Option(help="helios, vbench, or lite, which needs one small model and no key.", metavar="NAME")]
+Suite = Annotated[str, Option(help="helios, vbench, or lite, which needs two small models and no key.", metavar="NAME")]
 Checkpoints = Annotated[
     Path | None,
     Option(help="The suite's weights, in its reference's layout. Default: a cache, or a download.", metavar="DIR"),

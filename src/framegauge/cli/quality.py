@@ -18,7 +18,7 @@ from framegauge.cli.vbench_flags import ScoreCommand
 from framegauge.engine.estimate import Estimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
-from framegauge.quality import rating, suites
+from framegauge.quality import rating, results, suites
 from framegauge.quality.folder import is_model_folder, model_folders, read_model
 from framegauge.quality.metric import DEFAULT_ENCODER, Setup
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
@@ -143,7 +143,10 @@ def score(
     # Every file is written before anything is printed, since the output may be a closed pipe.
     contents = page.read_contents(out, stored)
     report = page.write_contents(contents)
-    console.show(quality_tables.overview(contents.models))
+    at_times = quality_tables.at_stated_times(
+        contents.models, [results.at_stated_times(one) for one in contents.models]
+    )
+    console.show([*quality_tables.overview(contents.models), *filter(None, [at_times])])
     console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
 

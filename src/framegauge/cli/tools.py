@@ -24,7 +24,7 @@ from framegauge.report.table import Cell, Number, Table
 def demo(
     out: Annotated[Path, Option(help="Where the clips and results go.", metavar="DIR")] = Path("demo-output"),
 ) -> None:
-    """Run both jobs on a few small clips. Downloads one model of 0.8 GB."""
+    """Run both jobs on a few small clips. Downloads two models of 0.9 GB in all."""
     from framegauge.demo import run_demo
 
     result = run_demo(out)

@@ -11,6 +11,8 @@ from framegauge.quality.provenance import PROMPTS, brief, by_value
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.quality.suite import Suite
 
+_FLAGGED = {"seams": "seams", "colour_shift": "a colour shift"}
+
 
 def of_model(model: ModelResult, suites: Sequence[Suite]) -> list[str]:
     found = [UNOFFICIAL] if model.official_weights is False else []
@@ -60,7 +62,7 @@ def _totals(model: ModelResult) -> Iterator[str]:
 def _findings(model: ModelResult) -> Iterator[str]:
     kinds = Counter(kind for video in model.by_video.values() for kind in {flag.kind for flag in video.flags})
     for kind, count in sorted(kinds.items()):
-        yield f"{counted(count, 'video')} with {kind} frames"
+        yield f"{counted(count, 'video')} with {_FLAGGED.get(kind, f'{kind} frames')}"
     if declining := model.declines:
         yield f"{counted(len(declining), 'video')} with a lasting decline"
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from framegauge import files
 from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
-from framegauge.models.weights import is_at_hand
+from framegauge.models.weights import hub_model, is_at_hand
 from framegauge.quality import checkpoints, loading, suites
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
-from framegauge.quality.diagnostics.watch import COLOURS, Watch
+from framegauge.quality.diagnostics.watch import DIAGNOSTICS, Watch
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.suite import Suite
 from framegauge.video.sources import Source
@@ -69,6 +69,20 @@ class Choice:
             is_needed = any(name in total.needs for total in self.suite.totals)
             log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
         return problem is None
+
+    def drop_what_cannot_be_had(self) -> None:
+        """Before a run. An optional metric whose model does not download is left out, unless it was asked for."""
+        for metric in {one.metric for one in self.chosen if one.metric.is_optional} - self._built.keys():
+            its_own = [one for one in self.chosen if one.metric is metric]
+            try:
+                for name in metric.hub_models(self.setup):
+                    if not is_at_hand(name):
+                        hub_model(name)
+            except FramegaugeError as error:
+                if any(one.is_asked_for for one in its_own):
+                    raise
+                log.warning("%s Without it, %s will not be measured.", error, listed(one.score.name for one in its_own))
+                self.chosen = [one for one in self.chosen if one not in its_own]
 
     def possible(
         self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
@@ -183,7 +197,7 @@ def _base_name(suite: Suite, name: str) -> str:
 
 
 def _taken_names() -> set[str]:
-    taken = {*_TAKEN, *COLOURS, Watch.name, Filmstrip.name, *suites.known_scores()}
+    taken = {*_TAKEN, *DIAGNOSTICS, Watch.name, Filmstrip.name, *suites.known_scores()}
     for suite in suites.SUITES.values():
         taken |= {*(metric.name for metric in suite.metrics), *(total.name for total in suite.totals)}
     return taken

@@ -8,6 +8,9 @@ import numpy as np
 from framegauge.uncertainty import Floats
 
 WINDOW_SHARE = 0.15
+STATED_SECONDS = (5, 10, 30, 60, 120)
+# The last frame of a video of 5 s is shown a little before that.
+_SLACK_SECONDS = 0.3
 _FEWEST_POINTS, _MOST_POINTS = 8, 100
 _TIMES_THE_NOISE = 4
 
@@ -35,6 +38,15 @@ def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
 def spread(frames: int, count: int) -> list[int]:
     """Up to `count` frames, evenly from the first to the last."""
     return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]
+
+
+def changes_at_stated_times(curve: Curve) -> dict[int, float]:
+    """For each that the curve reaches: its mean over the second up to then, less that over its first second."""
+
+    def level(end: float) -> float:
+        return float(np.interp(np.linspace(end - 1, end, 101), curve.seconds, curve.values).mean())
+
+    return {time: level(time) - level(1) for time in STATED_SECONDS if curve.seconds[-1] >= time - _SLACK_SECONDS}
 
 
 def decline_onset(curve: Curve, smallest: float) -> float | None:

@@ -14,12 +14,12 @@ import numpy as np
 from framegauge import __version__, files, transaction, uncertainty
 from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.quality import provenance, results, suites, totals
-from framegauge.quality.curves import Curve, decline_onset
-from framegauge.quality.diagnostics.watch import COLOURS
+from framegauge.quality.curves import Curve, changes_at_stated_times, decline_onset
+from framegauge.quality.diagnostics.watch import DIAGNOSTICS
 from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.provenance import Provenance
-from framegauge.quality.results import WITH_THROUGHPUT, MetricResult, ModelResult, VideoResult
+from framegauge.quality.results import WITH_THROUGHPUT, Mean, MetricResult, ModelResult, VideoResult
 from framegauge.quality.selection import Share
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,6 @@ THROUGHPUT_FILE = "throughput.json"
 ROWS_FILE = "per_video.csv"
 SOURCE_FILE = "video_folder.txt"
 _SCORE_SUFFIX = "_results.json"
-_COLOUR_KEYS = [key for name in COLOURS for key in (name, f"{name}_drift")]
 _VIDEO_FACTS = ("sha256", "frames", "width", "height", "fps")
 
 Json = dict[str, Any]
@@ -79,6 +78,7 @@ class _Entry:
     prompt: str | None = None
     weight: float = 1.0
     decline_onset_seconds: float | None = None
+    change_at_seconds: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -257,9 +257,9 @@ def read_listing(folder: Path) -> Listing:
     file = files.shaped(path, files.read_result(path), _VideosFile)
     videos = []
     for entry in file.videos:
-        colours = {key: entry[key] for key in _COLOUR_KEYS if entry.get(key) is not None}
+        diagnostics = {key: entry[key] for key in DIAGNOSTICS if entry.get(key) is not None}
         with files.expecting(path, "list of videos"):
-            named = {"name": entry["video_name"], "colours": colours}
+            named = {"name": entry["video_name"], "diagnostics": diagnostics}
         videos.append(files.shaped(path, entry | named, VideoResult))
     return Listing(videos, file.prompts_without_video, file.warnings, Provenance(_run_settings(file)))
 
@@ -350,6 +350,7 @@ def _score(path: Path, name: str, data: Json, described: tuple[str | None, Score
         video_weights={entry.video_name: entry.weight for entry in entries if entry.weight != 1},
         decline_onsets={e.video_name: e.decline_onset_seconds for e in entries if e.decline_onset_seconds is not None},
         companions=companions,
+        changes={entry.video_name: entry.change_at_seconds for entry in entries if entry.change_at_seconds},
         extras={entry.video_name: extra for entry, extra in zip(entries, extras, strict=True)},
         share_of=None if file.sees_every_video else file.num_expected,
     )
@@ -517,6 +518,8 @@ def _score_entry(score: Score, video: VideoResult, summary: Summary) -> Json:
     if summary.weight != 1:
         entry["weight"] = summary.weight
     if not score.drift_of:
+        if summary.curve and not score.curve_title and (changes := changes_at_stated_times(summary.curve)):
+            entry["change_at_seconds"] = changes
         return entry | {video_key(score): summary.value} | summary.extra
     entry |= {
         video_key(score): summary.drift,
@@ -539,7 +542,7 @@ def _video_entry(video: VideoResult) -> Json:
     if video.sha256:
         entry |= {key: getattr(video, key) for key in _VIDEO_FACTS}
     flags = [{key: value for key, value in vars(flag).items() if value is not None} for flag in video.flags]
-    return entry | {"error": video.error, "warnings": list(video.warnings), "flags": flags} | video.colours
+    return entry | {"error": video.error, "warnings": list(video.warnings), "flags": flags} | video.diagnostics
 
 
 def _short_signature(metric: QualityMetric, settings: Mapping[str, Any]) -> str:
@@ -573,26 +576,22 @@ def merged(model: ModelResult) -> Json:
             "borderline": metric.borderline,
             **{key: metric.data[key] for key in copied if key in metric.data},
         }
-    by_length = {
-        length: {
-            name: {"raw_score": mean.value, "interval": mean.interval, "num_videos": mean.count}
-            for name, mean in means.items()
-        }
-        for length, means in results.by_target_length(model).items()
-    }
-    companions = {
-        name: {"mean": mean.value, "interval": mean.interval, "num_videos": mean.count}
-        for name, mean in results.companions(model).items()
-    }
+    by_length = {length: _means(means, "raw_score") for length, means in results.by_target_length(model).items()}
+    at_times = {seconds: _means(means, "mean") for seconds, means in results.at_stated_times(model).items()}
     return {
         "rating_scale": 10,
         "summary": summary | _totals(model) | {"total_interval": model.total_interval},
         "per_video": {},
         "by_target_length": by_length,
-        "signs": companions,
+        "signs": _means(results.companions(model), "mean"),
+        "change_at_seconds": at_times,
         **_standing(model),
         "format_version": files.FORMAT_VERSION,
     }
+
+
+def _means(means: Mapping[str, Mean], key: str) -> Json:
+    return {name: {key: one.value, "interval": one.interval, "num_videos": one.count} for name, one in means.items()}
 
 
 def table(models: Sequence[ModelResult], score_type: str, warnings: Iterable[str]) -> Json:

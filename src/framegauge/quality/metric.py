@@ -127,6 +127,7 @@ class Setup:
     samples: int = 20
     judge: Judge = field(default_factory=Judge)
     encoder: str = DEFAULT_ENCODER
+    identity_model: str = "facebook/dinov2-small"
     trust_remote_code: bool = False
     static_filter: bool = False
     imaging_mode: str = "longer"
@@ -142,6 +143,8 @@ class QualityMetric(Metric):
 
     scores: ClassVar[Sequence[Score]] = ()
     weight_files: ClassVar[Sequence[PublishedFile]] = ()
+    is_optional: ClassVar[bool] = False
+    """Whether its suite goes on without it where its hub models cannot be downloaded."""
     _source_sha256: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:

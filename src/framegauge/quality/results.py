@@ -1,6 +1,6 @@
 """A model's results."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -12,7 +12,7 @@ import numpy as np
 from framegauge import uncertainty
 from framegauge.errors import counted, listed
 from framegauge.quality import provenance
-from framegauge.quality.diagnostics.watch import Flag
+from framegauge.quality.diagnostics.watch import HEADLINE, Flag
 from framegauge.quality.metric import Score
 from framegauge.quality.provenance import Difference, Provenance
 from framegauge.uncertainty import Floats, Interval
@@ -37,8 +37,8 @@ class VideoResult:
     error: str | None = None
     warnings: tuple[str, ...] = ()
     flags: tuple[Flag, ...] = ()
-    colours: dict[str, float] = field(default_factory=dict)
-    """Brightness and saturation, and their signed drifts."""
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    """Seams, colour shift, and brightness and saturation with their signed drifts."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ class MetricResult:
     decline_onsets: dict[str, float] = field(default_factory=dict, repr=False)
     companions: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
     """By the companion's name, then by video."""
+    changes: dict[str, dict[int, float]] = field(default_factory=dict, repr=False)
+    """By video and stated time in seconds, the change since the first second."""
     extras: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     """By video, its entry in the file, which holds its summary's `extra`."""
     share_of: int | None = field(default=None, repr=False)
@@ -203,10 +205,11 @@ class ModelResult:
 
     def rows(self) -> list[dict[str, Any]]:
         """A plain dict for each video, as `pandas.DataFrame` and `wandb.log` take it. A score that it lacks is None."""
-        failed = self.failed
+        failed, has_diagnostics = self.failed, any(video.diagnostics for video in self.by_video.values())
         return [
             {"model": self.name, "video": video.name, "id": video.id, "prompt": video.prompt}
             | {name: metric.per_video.get(video.name) for name, metric in self.metrics.items()}
+            | {name: video.diagnostics.get(name) for name in HEADLINE if has_diagnostics}
             | {"error": failed.get(video.name)}
             for video in self.by_video.values()
         ]
@@ -315,24 +318,49 @@ def mean_by_prompt(found: Floats, prompts: Sequence[str]) -> Mean:
 class Breakdown:
     companions: dict[str, Mean]
     by_target_length: dict[int, dict[str, Mean]]
+    at_stated_times: dict[int, dict[str, Mean]]
 
 
 def breakdown(model: ModelResult) -> Breakdown:
-    return Breakdown(companions(model), by_target_length(model))
+    return Breakdown(companions(model), by_target_length(model), at_stated_times(model))
 
 
 def companions(model: ModelResult) -> dict[str, Mean]:
     """The figures shown beside the scores. Drifts here are signed: end minus start."""
     by_name = {name: dict(found) for metric in model.metrics.values() for name, found in metric.companions.items()}
+    by_name |= diagnostics_by_video(model)
+    return {name: _plain_mean(model, found) for name, found in by_name.items() if found}
+
+
+def diagnostics_by_video(model: ModelResult) -> dict[str, dict[str, float]]:
+    """By name, then by video, for the videos that some score is of."""
+    by_name: dict[str, dict[str, float]] = {}
     for video in model.by_video.values():
-        for name, value in video.colours.items():
+        for name, value in video.diagnostics.items() if video.name in model.seen else ():
             by_name.setdefault(name, {})[video.name] = value
-    means = {}
-    for name, found in by_name.items():
-        if found:
-            values = uncertainty.with_counts(np.array(list(found.values()))[:, None])
-            means[name] = mean_by_prompt(values, [model.prompt_of[video] for video in found])
-    return means
+    return by_name
+
+
+def headline_diagnostics(model: ModelResult) -> dict[str, Mean]:
+    found = diagnostics_by_video(model)
+    return {name: _plain_mean(model, found[name]) for name in HEADLINE if name in found}
+
+
+def _plain_mean(model: ModelResult, by_video: Mapping[str, float]) -> Mean:
+    values = uncertainty.with_counts(np.array(list(by_video.values()))[:, None])
+    return mean_by_prompt(values, [model.prompt_of[video] for video in by_video])
+
+
+def at_stated_times(model: ModelResult) -> dict[int, dict[str, Mean]]:
+    """For each time in seconds, each score's change since the first second, over the videos that last so long."""
+    found: dict[int, dict[str, dict[str, float]]] = {}
+    for name, metric in model.metrics.items():
+        for video, changes in metric.changes.items():
+            for seconds, change in changes.items():
+                found.setdefault(seconds, {}).setdefault(name, {})[video] = change * metric.score.scale
+    return {
+        seconds: {name: _plain_mean(model, one) for name, one in found[seconds].items()} for seconds in sorted(found)
+    }
 
 
 def by_target_length(model: ModelResult) -> dict[int, dict[str, Mean]]:

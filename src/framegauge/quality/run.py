@@ -57,6 +57,7 @@ class FolderRun:
 
     def whole(self) -> tuple[list[ModelResult], Models]:
         """Returns this run's models, and all that the output now holds."""
+        self.choice.drop_what_cannot_be_had()
         runs = [self._survey(found, is_whole=True) for found in self._find()]
         metrics = self._metrics(runs)
         beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)
@@ -74,6 +75,7 @@ class FolderRun:
 
     def one_shard(self, which: str) -> dict[str, str]:
         """Returns the cause of each failure, by MODEL/VIDEO."""
+        self.choice.drop_what_cannot_be_had()
         shard, runs = self._shard_runs(which)
         metrics = self._metrics(runs)
         with working(shard), open_store(self.out, shard) as store:

@@ -37,7 +37,7 @@ class Scorer:
     """Scores videos with one suite. Networks load on first use and stay loaded for as long as it lives.
 
     Args:
-        suite: "helios", "vbench", or "lite", which needs one small model and no key.
+        suite: "helios", "vbench", or "lite", which needs two small models and no key.
         metrics: Some of the suite's metrics by name, or all by the suite's name; and your own, as classes or as
             "file.py:Class". Each brings its drift.
         short: The short protocol: no drift, and the first 81 frames only.
@@ -106,7 +106,7 @@ class Scorer:
         fps: float = 24,
         value_range: ValueRange | None = None,
     ) -> dict[str, float | None]:
-        """Raw scores by name, None where the video is too short for one. Nothing is stored, and a failure raises.
+        """Raw scores and diagnostics by name, None where the video is too short. Nothing is stored; a failure raises.
 
         `video` is a path, or a sequence of RGB frames: arrays, tensors or PIL images, with channels first or last.
         They are uint8, or floats in 0..1 or in `value_range`. `fps` is the rate of those, and of a folder of images.
@@ -192,6 +192,7 @@ class Scorer:
         labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
         labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
+        self._choice.drop_what_cannot_be_had()
         chosen, left_out = self._choice.possible(prompts)
         for sentence in left_out if any(prompts) else ():
             log.warning("%s", sentence)
@@ -208,6 +209,8 @@ class Scorer:
             for label, job in zip(labels, jobs, strict=True):
                 rows.append(self._row(label, job, metrics, measured))
                 if isinstance(record := measured.outcome(job, watcher), Record):
+                    found = watch.diagnostics(watcher.summarise(record))
+                    rows[-1] |= {name: found[name] for name in watch.HEADLINE}
                     flags = [flag.message for flag in watch.flags(record)]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)

@@ -12,7 +12,7 @@ from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError, listed
 from framegauge.quality.curves import Curve
 from framegauge.quality.metric import QualityMetric, Summary
 
-_TAKEN = {"id", "video_name", "prompt", "weight", "decline_onset_seconds"}
+_TAKEN = {"id", "video_name", "prompt", "weight", "decline_onset_seconds", "change_at_seconds"}
 
 
 def summarise(metric: QualityMetric, outcome: Record | Failure, names: Sequence[str]) -> dict[str, Summary | Failure]:

@@ -122,7 +122,7 @@ class Update:
     def _listing(self, writer: ModelWriter, change: Transaction) -> Listing:
         """Each video's facts and findings. Stages their curves and filmstrips."""
         watcher, videos = watch.Watch(), []
-        curves: dict[str, dict[str, Curve]] = {name: {} for name in watch.COLOURS}
+        curves: dict[str, dict[str, Curve]] = {name: {} for name in watch.CURVES}
         filmstrips = set()
         for video in self.run.inputs.videos:
             result = VideoResult(
@@ -137,11 +137,10 @@ class Update:
                 videos.append(replace(result, error=record.cause))
                 continue
             assert video.file
-            colours: dict[str, float] = {}
-            for name, summary in watcher.summarise(record).items():
-                assert summary.curve and summary.value is not None and summary.signed_drift is not None
-                curves[name][video.name] = summary.curve
-                colours |= {name: summary.value, f"{name}_drift": summary.signed_drift}
+            summaries = watcher.summarise(record)
+            for name, summary in summaries.items():
+                if summary.curve:
+                    curves[name][video.name] = summary.curve
             info = video.file.info
             videos.append(
                 replace(
@@ -153,7 +152,7 @@ class Update:
                     fps=info.fps,
                     warnings=result.warnings + record.warnings,
                     flags=tuple(watch.flags(record)),
-                    colours=colours,
+                    diagnostics=watch.diagnostics(summaries),
                 )
             )
             if isinstance(strip := self._outcome(video, Filmstrip()), Record):

@@ -15,6 +15,7 @@ from framegauge.grounding.measures import matching, retrieval
 from framegauge.grounding.scoring import Scores
 from framegauge.grounding.task import spelling
 from framegauge.quality import folder, provenance, results
+from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.provenance import PROMPTS, Difference, Provenance, brief
 from framegauge.quality.results import MetricResult, ModelResult
 from framegauge.report.grounding_tables import settings_of
@@ -105,6 +106,11 @@ def _compare_quality(result: Comparison, a: ModelResult, b: ModelResult) -> Comp
         if total.of and is_in_both and a.short == b.short and set(total.needs) <= result.differences.keys():
             columns = [names.index(needed) for needed in total.needs]
             result.differences[name] = _paired_total(values[..., columns], total.of)
+    own, other = results.diagnostics_by_video(a), results.diagnostics_by_video(b)
+    for name in (name for name in HEADLINE if name in own and name in other):
+        by_prompt = np.array([[_mean_of(own[name], first), _mean_of(other[name], second)] for first, second in pairs])
+        if len(both := by_prompt[np.isfinite(by_prompt).all(1)]):
+            result.differences[name] = _paired_total(both.T[..., None], lambda means: means[..., 0])
     return result
 
 
@@ -113,6 +119,11 @@ def _prompts_seen(a: MetricResult, b: MetricResult, pairs: list[tuple[list[str],
         return len(pairs)
     first, second = a.seen, b.seen
     return sum(not (first.isdisjoint(own) and second.isdisjoint(other)) for own, other in pairs)
+
+
+def _mean_of(by_video: dict[str, float], videos: list[str]) -> float:
+    found = [by_video[video] for video in videos if video in by_video]
+    return float(np.mean(found)) if found else np.nan
 
 
 def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:

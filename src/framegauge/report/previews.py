@@ -11,7 +11,7 @@ from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.quality import folder
 from framegauge.quality.curves import Curve
-from framegauge.quality.diagnostics.watch import COLOURS
+from framegauge.quality.diagnostics.watch import CURVES
 from framegauge.quality.results import Breakdown, ModelResult, breakdown
 from framegauge.report.video_list import video_list
 
@@ -40,7 +40,7 @@ class Previews:
 def curve_titles(model: ModelResult) -> dict[str, str]:
     scores = {name: metric.score for name, metric in model.metrics.items() if not metric.score.drift_of}
     titles = {name: score.curve_title or name.replace("_", " ") for name, score in scores.items()}
-    return titles | {name: name for name in COLOURS}
+    return titles | {name: name.replace("_", " ") for name in CURVES}
 
 
 def previews(model: ModelResult, videos_on_page: int, keep: bool) -> Previews:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from framegauge.quality import caveats, results, suites, totals
+from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Breakdown, Mean, ModelResult
 from framegauge.quality.suite import Suite
 from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
+_DIAGNOSTICS_NOTE = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
 _BORDERLINE_NOTE = "A rating has a range where its 95% interval crosses a threshold: other videos could move it."
 
 
@@ -32,7 +34,8 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
     cells = [_cells(model, score_type) for model in models]
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
     speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
-    columns = [*score_names(models), *sums, *speeds]
+    diagnostics = [name for name in HEADLINE if any(name in row for row in cells)]
+    columns = [*score_names(models), *sums, *speeds, *diagnostics]
     table = Table(_TITLES[score_type], ["model", *columns, "videos"], unit="prompts")
     table.warnings = caveats.between_models(models)
     for model, row in zip(models, cells, strict=True):
@@ -41,6 +44,8 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
         table.row_notes[model.name] = model.notes
     if score_type == "rating" and any(metric.borderline for model in models for metric in model.metrics.values()):
         table.notes.append(_BORDERLINE_NOTE)
+    if diagnostics:
+        table.notes.append(_DIAGNOSTICS_NOTE)
     if any(cell.digits and cell.interval for row in cells for cell in row.values()):
         table.notes.append(INTERVAL_NOTE.format(table.unit))
     return table
@@ -58,6 +63,10 @@ def _cells(model: ModelResult, score_type: str) -> dict[str, Number]:
         cells[name] = Number(total.value, total.interval, digits=total.digits)
     if model.fps is not None:
         cells |= {"fps": Number(model.fps, digits=2), "throughput_score": Number(model.throughput_score, digits=0)}
+    for name, mean in results.headline_diagnostics(model).items() if score_type == "raw" else ():
+        cells[name] = _number(
+            mean, expected, digits=4 if name.endswith("_drift") else 2, signed=name.endswith("_drift")
+        )
     return cells
 
 
@@ -73,7 +82,15 @@ def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
 
 def details(models: Sequence[ModelResult], breakdowns: Iterable[Breakdown]) -> list[Table]:
     found = list(breakdowns)
-    tables = [table for table in (_companions(models, found), _by_target_length(models, found)) if table]
+    tables = [
+        table
+        for table in (
+            _companions(models, found),
+            _by_target_length(models, found),
+            at_stated_times(models, [one.at_stated_times for one in found]),
+        )
+        if table
+    ]
     for table in tables:
         table.warnings, table.unit = caveats.between_models(models), "prompts"
     return tables
@@ -81,13 +98,11 @@ def details(models: Sequence[ModelResult], breakdowns: Iterable[Breakdown]) -> l
 
 def _companions(models: Sequence[ModelResult], breakdowns: Sequence[Breakdown]) -> Table | None:
     found = [breakdown.companions for breakdown in breakdowns]
-    columns = list(dict.fromkeys(name for means in found for name in means))
+    columns = list(dict.fromkeys(name for means in found for name in means if name not in HEADLINE))
     table = Table("Beside the scores", ["model", *columns])
-    table.notes.append(
-        "Flow is in pixels a frame; brightness and saturation run from 0 to 1; drift is end minus start."
-    )
+    table.notes.append("Flow is in pixels a frame, and brightness and saturation run from 0 to 1.")
     for model, means in zip(models, found, strict=True):
-        cells = (_number(means.get(name), len(model.by_video), signed=name.endswith("_drift")) for name in columns)
+        cells = (_number(means.get(name), len(model.seen)) for name in columns)
         table.rows.append([model.name, *cells])
     return table if columns else None
 
@@ -104,6 +119,17 @@ def _by_target_length(models: Sequence[ModelResult], breakdowns: Sequence[Breakd
             cells = (_number(means.get(name), count) for name in names)
             table.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])
     return table
+
+
+def at_stated_times(models: Sequence[ModelResult], changes: Sequence[dict[int, dict[str, Mean]]]) -> Table | None:
+    found = [(time, model, means) for model, one in zip(models, changes, strict=True) for time, means in one.items()]
+    names = [name for name in score_names(models) if any(name in means for *_, means in found)]
+    table = Table("Drift at stated times", ["model", "seconds", *names], unit="prompts")
+    table.notes.append("Each is the score then, less that in the first second, over the videos that last so long.")
+    for time, model, means in sorted(found, key=lambda row: row[0]):
+        cells = (_number(means.get(name), len(model.seen), signed=True) for name in names)
+        table.rows.append([model.name, Number(time, digits=0), *cells])
+    return table if found else None
 
 
 def paper_obstacles(model: ModelResult) -> list[str]:

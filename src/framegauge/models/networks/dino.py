@@ -15,7 +15,6 @@ from framegauge.models.ops import colour, linear
 from framegauge.video.views import Pixels
 
 _PATCH, _GRID = 16, 14
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Counted on fake tensors, with some to spare.
 _BYTES_A_PIXEL, _BYTES_A_FEATURE = 32, 96
 
@@ -69,5 +68,4 @@ class Dino:
         with device.inference():
             rgb = colour.to_rgb(frames, device).float()
             resized = functional.interpolate(rgb, clip.resized_shape(rgb), mode="bilinear", align_corners=False)
-            mean, deviation = device.constant([_MEAN, _DEVIATION])[..., None, None]
-            return self.network.forward((resized / 255 - mean) / deviation, device)
+            return self.network.forward(colour.imagenet_scaled(resized, device), device)

@@ -105,3 +105,15 @@ def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
         (folder / name).write_text(json.dumps(content))
     (folder / "merges.txt").write_text("#version: 0.2\n")
     return folder
+
+
+def write_dinov2(folder: Path) -> Path:
+    import transformers
+
+    from framegauge.models import pretrained
+
+    config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, patch_size=14)
+    with on_the_host(), torch.random.fork_rng([]), pretrained.quietly():
+        torch.manual_seed(0)
+        transformers.Dinov2Model(config).save_pretrained(folder)
+    return folder

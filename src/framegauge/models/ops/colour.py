@@ -48,6 +48,11 @@ def _from_yuv(frames: Sequence[Yuv], device: Device) -> Tensor:
     return rgb.clamp_(0, 255).to(torch.uint8).view(count, 3, height, width)
 
 
+def imagenet_scaled(rgb: Tensor, device: Device) -> Tensor:
+    mean, deviation = device.constant([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)])[..., None, None]
+    return (rgb / 255 - mean) / deviation
+
+
 def to_grey(rgb: Tensor) -> Tensor:
     """OpenCV's RGB2GRAY, to the byte."""
     red, green, blue = rgb.int().unbind(1)

@@ -1,19 +1,24 @@
-"""Trouble that the scores miss: colour drift, and frozen, repeated or looping frames."""
+"""Trouble that the scores miss: seams, colour drift, and frozen, repeated or looping frames."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Record
-from framegauge.quality.diagnostics import repetition
+from framegauge.quality.curves import Curve, windows
+from framegauge.quality.diagnostics import colour, repetition, seams
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
-_RULES = 2
+CURVES = (*COLOURS, "colour_shift")
+HEADLINE = ("seams", "colour_shift", *(f"{name}_drift" for name in COLOURS))
+"""The diagnostics that stand beside every suite's scores."""
+DIAGNOSTICS = (*COLOURS, *HEADLINE)
+_RULES = 3
 _MINIATURE_SIZE = (24, 24)
 
 
@@ -52,7 +57,12 @@ class Watch(QualityMetric):
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
         miniatures = columns.pop("miniature")
+        jolts, cuts = seams.steps(miniatures)
+        moved, is_a_cast = colour.shift(miniatures, cuts)
         return columns | {
+            "seams": np.array(astuple(seams.find(jolts, cuts))),
+            "colour": moved.astype(np.float32),
+            "cast": np.array(is_a_cast),
             "still": np.array(repetition.still(miniatures), int),
             "loop": np.array(repetition.loop(miniatures) or (), int),
             "repeat": repetition.repeats(miniatures),
@@ -60,11 +70,23 @@ class Watch(QualityMetric):
         }
 
     def is_outdated(self, record: Record) -> bool:
-        # The first rules took slow motion beside a jump for repeats, and were right about all else.
-        return "rules" not in record.columns and any(flag.kind == "repeated" for flag in flags(record))
+        return int(record.columns.get("rules", 1)) < _RULES
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}
+        found = {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}
+        moved = record.columns["colour"].astype(float)
+        at_the_end = float(np.hypot(*moved[windows(len(moved))[1]].mean(0)))
+        return found | {
+            "colour_shift": Summary(at_the_end, curve=Curve(record.seconds, np.hypot(*moved.T))),
+            "seams": Summary(float(record.columns["seams"][0])),
+        }
+
+
+def diagnostics(summaries: Mapping[str, Summary]) -> dict[str, float]:
+    """By the names in `DIAGNOSTICS`."""
+    found = {name: summary.value for name, summary in summaries.items()}
+    found |= {f"{name}_drift": summaries[name].signed_drift for name in COLOURS}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _read_frame(rgb: Pixels) -> dict[str, Any]:
@@ -99,4 +121,14 @@ def flags(record: Record) -> list[Flag]:
         start, end, when = span(first, last)
         message = f"looping with period {period} frames {when}, which flatters drift"
         found.append(Flag("looping", start, end, message, period=period))
+    strength, period, first, last = record.columns["seams"].tolist()
+    if period and not (loop and period % loop[2] == 0):  # a loop jumps back to its start
+        start, end, when = span(int(first), int(last))
+        message = f"seams every {period:.0f} frames {when}, with {strength:.1f} times the usual jolt"
+        found.append(Flag("seams", start, end, message, period=int(period)))
+    if record.columns["cast"]:
+        distances = np.hypot(*record.columns["colour"].T)
+        closing = distances[windows(len(distances))[1]].mean()
+        start, end, when = span(int(np.flatnonzero(distances <= closing / 4).max(initial=0)), record.frames - 1)
+        found.append(Flag("colour_shift", start, end, f"colour shifts {when}, by {closing:.0f} in CIELAB"))
     return found

@@ -1,0 +1,114 @@
+"""The ways in which generated videos go wrong, done to a real clip; and harmless edits that must raise no flag."""
+
+import cv2
+import numpy as np
+import skimage.data
+
+SEAM_PERIOD = 16
+
+
+def creeping(change):
+    """From nothing at a fifth of the clip, to the full strength at its end."""
+
+    def damage(frames, strength):
+        levels = strength * np.clip(np.linspace(-0.25, 1, len(frames)), 0, 1)
+        return [change(frame, level) if level else frame for frame, level in zip(frames, levels, strict=True)]
+
+    return damage
+
+
+def jumps(frames, share):
+    """The picture jumps sideways by this share of its width at each chunk's start."""
+    shift = round(share * frames[0].shape[1])
+    return [_shifted(frame, shift * (number // SEAM_PERIOD % 2)) for number, frame in enumerate(frames)]
+
+
+def _shifted(frame, pixels):
+    return cv2.copyMakeBorder(frame[:, pixels:], 0, 0, 0, pixels, cv2.BORDER_REFLECT)
+
+
+def flashes(frames, levels):
+    return [frame + levels * 0.5 ** (n % SEAM_PERIOD) * (n >= SEAM_PERIOD) for n, frame in enumerate(frames)]
+
+
+def flicker(frames, levels):
+    random = np.random.RandomState(0)
+    return [frame + levels * random.randn() for frame in frames]
+
+
+def cast(frame, levels):
+    return frame + levels * np.array([0.6, -0.5, 1], np.float32)
+
+
+def saturate(frame, gain):
+    grey = frame.mean(2, keepdims=True, dtype=np.float32)
+    return grey + (frame - grey) * (1 + gain)
+
+
+def blur(frame, pixels):
+    return cv2.GaussianBlur(frame, (0, 0), pixels)
+
+
+def noise(frame, levels):
+    return frame + np.random.default_rng(int(1000 * levels)).standard_normal(frame.shape, np.float32) * levels
+
+
+def _in_the_middle(frame, other, share):
+    height, width = frame.shape[:2]
+    mask = cv2.ellipse(
+        np.zeros((height, width), np.float32), ((width / 2, height / 2), (width / 2.5, height / 1.5), 0), 1, -1
+    )
+    mask = share * cv2.blur(mask, (15, 15))[..., None]
+    return frame * (1 - mask) + other * mask
+
+
+_CAT = skimage.data.chelsea()
+
+
+def another_subject(frame, share):
+    return _in_the_middle(frame, cv2.resize(_CAT, frame.shape[1::-1], interpolation=cv2.INTER_AREA), share)
+
+
+def freeze(frames, share):
+    kept = len(frames) - round(share * len(frames))
+    return [frames[min(number, kept)] for number in range(len(frames))]
+
+
+def loop(frames, times):
+    return [frames[number % (len(frames) // times)] for number in range(len(frames))]
+
+
+# Each at a mild strength, and at one that is plain to the eye.
+DAMAGE = {
+    "jumps": (jumps, 0.01, 0.04),
+    "flashes": (flashes, 8.0, 30.0),
+    "flicker": (flicker, 2.0, 10.0),
+    "hue": (creeping(cast), 12, 30),
+    "saturation": (creeping(saturate), 0.5, 2),
+    "blur": (creeping(blur), 1, 4),
+    "noise": (creeping(noise), 8, 35),
+    "subject": (creeping(another_subject), 0.5, 1),
+    "freeze": (freeze, 0.35, 0.6),
+    "loop": (loop, 2, 4),
+}
+
+
+def pan(frames, _):
+    height, width = frames[0].shape[:2]
+    lefts = np.linspace(0, 0.4 * width, len(frames))
+    moves = (np.array([[1.4, 0, -left], [0, 1.4, -0.2 * height]]) for left in lefts)
+    return [cv2.warpAffine(frame, move, (width, height)) for frame, move in zip(frames, moves, strict=True)]
+
+
+def fade(frames, _):
+    return [frame * gain for frame, gain in zip(frames, np.clip(np.linspace(3, 0, len(frames)), 0, 1), strict=True)]
+
+
+def cuts(frames, other):
+    """To another scene and back, at a fixed period, and ending on the other."""
+    size, period = frames[0].shape[1::-1], len(frames) // 4
+    other = [frame[::-1] for frame in other] if np.array_equal(other[0], frames[0]) else other
+    return [cv2.resize(other[n], size) if n // period % 2 else frame for n, frame in enumerate(frames)]
+
+
+HARMLESS = {"pan": pan, "fade": fade, "cuts": cuts}
