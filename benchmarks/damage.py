@@ -107,7 +107,8 @@ def fade(frames, _):
 def cuts(frames, other):
     """To another scene and back, at a fixed period, and ending on the other."""
     size, period = frames[0].shape[1::-1], len(frames) // 4
-    other = [frame[::-1] for frame in other] if np.array_equal(other[0], frames[0]) else other
+    if np.array_equal(other[0], frames[0]):  # there is only one video
+        other = [frame[::-1] for frame in other]
     return [cv2.resize(other[n], size) if n // period % 2 else frame for n, frame in enumerate(frames)]
 
 

@@ -49,7 +49,8 @@ def main():
         folder = Path(scratch)
         prepared = beside.submit(prepare, shared, folder, rehearse)
         step("Self-test", "-m", "framegauge", "selftest", *device, "--precision", "reference")
-        step("Goldens", "-m", "pytest", "-q", "tests/quality/test_golden.py", "-k", "cuda")
+        goldens = "tests/quality/test_golden.py", "tests/quality/test_vbench_golden.py"
+        step("Goldens", "-m", "pytest", "-q", *goldens, "-k", "cuda")
         prepared.result()
         inputs = folder / "videos", "--checkpoints", folder / "checkpoints", *device
         prompts = "--prompts", shared / "data/helios_t2v_prompts.csv"
