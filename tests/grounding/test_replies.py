@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from framegauge.grounding.replies import parse_reply
 from framegauge.grounding.segments import pairs
-from framegauge.grounding.task import EATBENCH, MOMENT, QUERIES
+from framegauge.grounding.task import EATBENCH, MOMENT, QUERIES, from_labels
 
 OBJECT = '{"food_in_mouth": [[3.2, 5]]}'
 EMPTY = {key: [] for key in EATBENCH.keys}
@@ -135,6 +135,17 @@ def test_nothing_raises_and_every_time_is_finite(tokens):
         ("<answer>[[1, 2, 0.9]]</answer>", [(1, 2, 0.9)]),
         ("The 3 - 4 jump is at 12.5 - 18.", [(12.5, 18, None)]),
         ("<answer>[]</answer>", []),
+        ("12,5 - 18,0 seconds", [(12.5, 18, None)]),
+        ("00:01:05,500 --> 00:01:20,000", [(65.5, 80, None)]),
+        ("from 1 minute, 5 seconds to 1'20", [(65, 80, None)]),
+        ("It starts at 5 s and ends 3 seconds later.", [(5, 8, None)]),
+        ("It starts at 5 s and lasts for 10 s.", [(5, 15, None)]),
+        ('{"start": 5, "duration": 3}', [(5, 8, None)]),
+        ("The video spans 0-30 s. It is not seen from 0 to 5 s, but from 6 to 9 s.", [(6, 9, None)]),
+        ("No cat appears between 0 and 30 seconds.", []),
+        ("5 - 10 (confidence 0.9)", [(5, 10, 0.9)]),
+        (r"\boxed{[5, 10]}", [(5, 10, None)]),
+        ("|start|end|\n|--|--|\n|5|10|\n|12|14|", [(5, 10, None), (12, 14, None)]),
     ],
 )
 def test_forms_of_a_moment(text, spans):
@@ -151,3 +162,29 @@ def test_a_moment_that_is_cut_off_or_half_given_is_unparsed(text):
 @given(st.lists(st.sampled_from([*"{}[](),:'\" .-1#", "start", "end", "to", "min", "s", "00:", "//", "<answer>"])))
 def test_no_reply_to_a_query_raises(tokens):
     json.dumps(parse_reply("".join(tokens), QUERIES.asking("A cat.")).segments, allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    "text", ["1,200 to 1,250 s", '{"start_frame": 5, "end_frame": 30}', '{"start": 1, "end": 2, "unit": "minutes"}']
+)
+def test_what_may_not_be_seconds_is_not_read_as_seconds(text):
+    assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "sips", "lost"),
+    [
+        ("A bite from 1 to 2 s and a sip from 5 to 6 s.", [[5, 6]], set()),
+        ("|action|start|end|\n|-|-|-|\n|bite|1|2|\n|sip|5|6|", [[5, 6]], set()),
+        ("bite: 1-2\nNo sip from 0 to 30 s.", [], set()),
+        ("bite: 1-2, chew: 3-4", [], {"unreadable_part"}),
+        ("### Bite\n1-2\n### Drink\n5-6", [], {"unreadable_part"}),
+        ("bite: 1-2, 7", [], {"other_numbers"}),
+        ('{"bite": [[1, 2]]} Also a sip from 5 to 6 s.', [], {"unreadable_part"}),
+        ('<answer>{"bite": [[1, 2]]}</answer> Also sip: 5-6', [], {"unreadable_part"}),
+    ],
+)
+def test_no_part_is_lost_or_given_to_another_label_without_a_remark(text, sips, lost):
+    parsed = parse_reply(text, from_labels(["bite", "sip"], ""))
+    assert pairs(parsed.segments) == {"bite": [[1, 2]], "sip": sips}
+    assert set(parsed.remarks) & {"unreadable_part", "other_numbers"} == lost

@@ -91,9 +91,14 @@ def _range(item: Any) -> list[str] | None:
 def span_in(entry: Mapping[Any, Any]) -> Any:
     """What an object says of its start and end, if it is one segment."""
     fields = {spelling(str(name)): value for name, value in entry.items()}
+    if spelling(str(fields.get("unit", "s"))) not in ("s", "sec", "second", "seconds"):
+        return None
     for start, end in _PAIR_KEYS:
         if start in fields and end in fields:
             return [fields[start], fields[end]]
+    start_time, length = read_number(fields.get("start", fields.get("starttime"))), read_number(fields.get("duration"))
+    if start_time is not None and length is not None:
+        return [start_time, round(start_time + length, 6)]
     spans = (fields[key] for key in _SPAN_KEYS if key in fields)
     return next((span for span in spans if _range(span) or (isinstance(span, list) and _is_flat(span))), None)
 

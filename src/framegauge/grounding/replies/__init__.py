@@ -51,6 +51,15 @@ def _read(text: str, task: Task, cut_off: bool, remarks: set[str]) -> Segments |
         return None
     if not block.is_closed and prose.is_dangling(block.text):
         return None
+    found = _read_block(block, values, task, remarks)
+    kept = {segment[:2] for segments in (found or {}).values() for segment in segments}
+    around = f"{blocks.without(values, block.text) if values else ''}\n{block.after}"
+    if any(span[:2] not in kept and span[1::-1] not in kept for span in prose.spans_in(around, set())):
+        remarks.add("unreadable_part")
+    return found
+
+
+def _read_block(block: blocks.Block, values: list[blocks.Value], task: Task, remarks: set[str]) -> Segments | None:
     if task.query is not None:
         remarks -= {"no_tags", "text_around"}  # most models answer a query in a plain sentence
         spans = moments.read(block.text, values, task.query, remarks)

@@ -1,16 +1,17 @@
 """A reply about actions: any nesting of objects and lists, or lines of text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from framegauge.grounding.replies import prose
 from framegauge.grounding.replies.blocks import Value
-from framegauge.grounding.segments import A_SHARE, Segment, Segments, read_segments, span_in
+from framegauge.grounding.segments import A_SHARE, Segments, read_segments, span_in
 from framegauge.grounding.task import Task, spelling
 
 _LABEL_FIELDS = ("label", "action", "name", "key", "event", "class", "type", "category", "behavior", "activity")
 _SEGMENTS_FIELDS = ("segments", "times", "timestamps", "intervals", "spans", "time")
+_HEADING = re.compile(r"[\W0-9]{0,20}[^\W0-9][\w ]{0,60}\W{0,3}:(?![0-9]{2})")
 _NOTHING = re.compile(r"\b(none|no|not|never|n/a)\b")
 
 
@@ -104,15 +105,13 @@ def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
     """Lines such as "bite: 1.2 - 2.0", or a label's heading with its spans under it."""
     segments: Segments = {}
     key = None
-    for line in re.split(r"\n|;|(?<=[a-z0-9])\.\s+(?=[A-Z])", text):
-        spans, named = _spans(line), _named(line, task)
-        if len(named) > 1 and spans:
-            remarks.add("unreadable_part")
+    for line in _clauses(text, task):
+        spans, named = prose.spans_in(line, remarks), _named(line, task)
+        if len(named) > 1:
             key = None
-            continue
-        if named:
+        elif named:
             key = named[0]
-        elif re.match(r"[\W0-9]*[^\W0-9][\w ]{0,60}\W{0,3}:", line):  # the heading of something else
+        elif _HEADING.match(line) or (not spans and re.search(r"[^\W0-9]", line)):  # of something else
             key = None
         if key and (spans or _NOTHING.search(line.lower())):
             segments.setdefault(key, []).extend(spans)
@@ -121,8 +120,11 @@ def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
     return segments or None
 
 
-def _spans(line: str) -> list[Segment]:
-    return prose.spans_in(re.sub(r"[\[(] ?([0-9.:]{1,20}) ?s?, ?([0-9.:]{1,20}) ?s? ?[\])]", r" \1s - \2s ", line))
+def _clauses(text: str, task: Task) -> Iterator[str]:
+    for line in re.split(r"\n|;|(?<=[a-z0-9])\.\s+(?=[A-Z])|,(?= ?[^\W0-9][\w ]{0,60}:)", text):
+        parts = re.split(r", | and (?![0-9])", line)
+        is_one_each = len(_named(line, task)) > 1 and all(prose.spans_in(part, set()) for part in parts)
+        yield from parts if is_one_each else [line]
 
 
 def _named(line: str, task: Task) -> list[str]:

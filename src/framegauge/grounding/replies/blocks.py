@@ -28,6 +28,7 @@ class Block:
     text: str
     is_closed: bool
     """By its tag. Without that, a reply that ran out of tokens may hold only a draft."""
+    after: str
 
 
 def answer_block(text: str, remarks: set[str]) -> Block:
@@ -50,7 +51,7 @@ def answer_block(text: str, remarks: set[str]) -> Block:
     earlier = (re.split(r"(?i)</answer>", block)[0] for block in before[1:])
     if any(re.search("[0-9]", block) and block.strip() != answer.strip() for block in earlier):
         remarks.add("earlier_answer")
-    return Block(answer, is_closed=bool(after))
+    return Block(re.sub(r"\\boxed\{([^{}]*)\}", r"\1", answer), is_closed=bool(after), after=" ".join(after))
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,17 @@ class Value:
     data: Any
     """None if it cannot be read."""
     follows_prose: bool
+    source: str
+
+
+def without(values: list[Value], text: str) -> str:
+    """The words around them."""
+    parts, position = [], 0
+    for value in values:
+        start = text.index(value.source, position)
+        parts.append(text[position:start])
+        position = start + len(value.source)
+    return "\n".join([*parts, text[position:]])
 
 
 def values_in(text: str, remarks: set[str]) -> list[Value]:
@@ -70,7 +82,8 @@ def values_in(text: str, remarks: set[str]) -> list[Value]:
         if before.strip(", \t\r\n" if found else None):
             remarks.add("text_around")
         follows_prose = bool(re.search(r"\w", re.sub(r"(?i)```(json)?", "", before)))
-        found.append(Value(_read(text[opening.start() : end], remarks), follows_prose))
+        source = text[opening.start() : end]
+        found.append(Value(_read(source, remarks), follows_prose, source))
         position = end
     if found and text[position:].strip():
         remarks.add("text_around")

@@ -6,7 +6,7 @@ from typing import Any
 
 from framegauge.grounding.items import plain_query
 from framegauge.grounding.replies import prose
-from framegauge.grounding.replies.blocks import Value
+from framegauge.grounding.replies.blocks import Value, without
 from framegauge.grounding.segments import A_SHARE, Segment, read_segments, span_in
 
 _ABSENT = re.compile(r"\b(?:not|never|no|none|cannot|absent)\b|n't\b", re.IGNORECASE)
@@ -21,9 +21,13 @@ def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> l
             remarks.add("several_answers")
         spans += found
     if not spans:
+        # Of an object that holds no span, such as one of frame numbers, only the sentences are read.
+        objects = [value for value in values if isinstance(value.data, dict)]
+        sentences = [one for value in objects for one in value.data.values() if isinstance(one, str)]
+        text = "\n".join([without(objects, text), *sentences])
         if re.search("[0-9]", query):  # a model repeats the query, whose numbers are no times
             text = re.sub(re.escape(plain_query(query)), " ", text, flags=re.IGNORECASE)
-        spans = prose.spans_in(text)
+        spans = prose.spans_in(text, remarks)
     if spans:
         return list(dict.fromkeys(spans))
     is_empty = any(not re.search("[0-9]", str(value.data)) and value.data is not None for value in values)
