@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any, TextIO
 
 from framegauge.errors import require_choice
-from framegauge.report import table as tables
+from framegauge.report import exports
 from framegauge.report.table import Number, Table
 
 _WIDEST_TEXT = 48
-FORMATS = ("table", *tables.FORMATS)
+FORMATS = ("table", *exports.FORMATS)
 
 
 class _Handler(logging.Handler):
@@ -92,7 +92,7 @@ def require_format(format_name: str) -> None:
 
 def show(found: Sequence[Table], format_name: str = "table") -> None:
     if format_name != "table":
-        say(tables.render(found, format_name).rstrip("\n"))
+        say(exports.render(found, format_name).rstrip("\n"))
         return
     for table in found:
         say(table.title)

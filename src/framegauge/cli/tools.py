@@ -17,7 +17,8 @@ from framegauge.grounding.task import MOMENT
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
-from framegauge.report import comparison, comparison_tables, grounding_tables, page, quality_tables
+from framegauge.report import comparison, grounding_tables, page, quality_tables
+from framegauge.report.comparison import tables as comparison_tables
 from framegauge.report.table import Cell, Number, Table
 
 

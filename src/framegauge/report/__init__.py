@@ -1,6 +1,7 @@
 """Stored results as tables, comparisons and one HTML page. No model is run."""
 
-from framegauge.report.comparison import Comparison, compare
+from framegauge.report.comparison import compare
+from framegauge.report.comparison.result import Comparison
 from framegauge.report.page import write_report
 
 __all__ = ["Comparison", "compare", "write_report"]

@@ -13,8 +13,8 @@ from framegauge.quality.folder import Models, model_folders, read_models
 from framegauge.quality.naming import REPORT_FILE
 from framegauge.quality.rating import SCORE_TYPES
 from framegauge.quality.results import ModelResult, breakdown
-from framegauge.report import grounding_page, grounding_tables, quality_page, quality_tables, table
-from framegauge.report.previews import previews
+from framegauge.report import exports, grounding_page, grounding_tables, quality_page, quality_tables, table
+from framegauge.report.model_part import previews
 from framegauge.report.rendering import render, script_hash
 
 log = logging.getLogger(__name__)
@@ -49,10 +49,10 @@ def read_contents(folder: Path, already_read: Models | None = None) -> Contents:
 
 def write_contents(contents: Contents, out: StrPath | None = None, score_type: str = "rating") -> Path:
     out = Path(out) if out is not None else contents.folder / REPORT_FILE
-    require_choice("file type", out.suffix.lower(), (".html", ".htm", *table.EXTENSIONS))
+    require_choice("file type", out.suffix.lower(), (".html", ".htm", *exports.EXTENSIONS))
     require_choice("score type", score_type, SCORE_TYPES)
-    if format_name := table.EXTENSIONS.get(out.suffix.lower()):
-        text = table.render(_tables(contents, score_type), format_name)
+    if format_name := exports.EXTENSIONS.get(out.suffix.lower()):
+        text = exports.render(_tables(contents, score_type), format_name)
         if format_name == "csv":
             text = files.EXCEL_MARK + text
     else:

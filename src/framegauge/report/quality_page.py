@@ -6,7 +6,7 @@ from typing import Any
 
 from framegauge.quality.results import ModelResult
 from framegauge.report import quality_tables
-from framegauge.report.previews import Previews
+from framegauge.report.model_part import Previews
 
 
 def build(models: Sequence[ModelResult], previews: Sequence[Previews]) -> dict[str, Any]:

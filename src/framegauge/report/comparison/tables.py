@@ -1,7 +1,7 @@
 """The tables of a comparison."""
 
 from framegauge.errors import counted
-from framegauge.report.comparison import Comparison
+from framegauge.report.comparison.result import Comparison
 from framegauge.report.table import Number, Table
 from framegauge.uncertainty import ENOUGH_ROWS
 
