@@ -15,7 +15,10 @@ import pytest
 
 from framegauge import FramegaugeError, files, grounding, locks, quality
 from framegauge.quality.folder import merged
-from framegauge.report import page, quality_page, write_report
+from framegauge.report import write_report
+from framegauge.report.contents import read_contents
+from framegauge.report.page import quality as quality_page
+from framegauge.report.writing import write_contents
 
 from support.commands import SMALL, cli, load, save, start, wait_until
 from support.results import clip, reference_folder
@@ -72,11 +75,11 @@ def assert_read_or_named(path, folder):
     for data in spoiled(whole):
         save(path, data)
         try:
-            contents = page.read_contents(folder)
+            contents = read_contents(folder)
         except FramegaugeError as error:
             assert str(folder) in str(error)
         else:
-            page.write_contents(contents, folder.parent / "page.html")
+            write_contents(contents, folder.parent / "page.html")
             for model in contents.models:
                 merged(model)
     save(path, whole)

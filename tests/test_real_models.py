@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from markupsafe import escape
 
 from framegauge import grounding, quality
 from framegauge.demo.clips import pan
 from framegauge.quality.suites.helios.naturalness import read_answer
 
 from support.commands import cli, load, save, wait_until
+from support.results import page_data
 from support.videos import write
 
 pytestmark = pytest.mark.slow
@@ -76,4 +76,4 @@ def test_a_sentence_goes_through_a_real_server_to_the_report(smolvlm, url, cat, 
     cli("grounding", "run", cat, "--annotations", asked, "--out", out, *flags)
     [reply] = load(out / "predictions.details.json")["replies"].values()
     assert reply["answered_by"].startswith(smolvlm) and load(out / "metrics.json")["coverage"]["evaluated"] == 1
-    assert str(escape(reply["text"])) in (out / "report.html").read_text()
+    assert page_data(out / "report.html")["grounding"][0]["items"][0]["attempts"][0]["reply"] == reply["text"]

@@ -43,7 +43,7 @@ def test_grounding_replies_and_scores_open(folder):
 
 def test_the_report_shows_all_of_it(folder):
     page = report.write_report(folder / "results").read_text(encoding="utf-8")
-    assert (page.count("data:image/jpeg"), page.count("&lt;answer&gt;")) == (4, 2)
+    assert (page.count("data:image/jpeg"), page.count(r"\u003canswer>")) == (4, 2)
     assert "flow length" in page
 
 

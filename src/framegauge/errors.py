@@ -3,6 +3,7 @@
 A message names an argument in backticks, as `prompts=` or `suite="lite"`. The command prints that as its flag.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -91,6 +92,16 @@ def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
         else:
             lines += [f"{name}: {cause}" for name in found]
     return lines
+
+
+def with_flags(text: str) -> str:
+    """The library's `judge.url=` is the command's --judge-url, and `suite="lite"` its --suite lite."""
+
+    def flag(match: re.Match[str]) -> str:
+        name = "--" + re.sub(r"[._]", "-", match["name"])
+        return f"{name} {match['value']}" if match["value"] else name
+
+    return re.sub(r'`(?P<name>[a-z_.]+)=(?:"(?P<value>[\w.-]+)"|True)?`', flag, text)
 
 
 def proxy_problem(error: Exception) -> str:

@@ -1,11 +1,13 @@
 """Reading users' files with errors that name the place, and writing ours whole or not at all."""
 
+import csv
 import hashlib
+import io
 import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -134,9 +136,7 @@ def digest(value: object) -> str:
 @cache
 def code_digest() -> str:
     """A hash of framegauge itself, so that what one release derived is not taken for another's work."""
-    return digest(
-        [sha256(path) for pattern in ("*.py", "*.html") for path in sorted(Path(__file__).parent.rglob(pattern))]
-    )
+    return digest([sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
 
 
 def folder_name(folder: Path) -> str:
@@ -202,9 +202,16 @@ def encoded_json(data: object, indent: int | None = 2) -> bytes:
     return encoded(json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def inert(text: str) -> str:
+def _inert(text: str) -> str:
     """For a CSV's cell. A spreadsheet would run one that starts like a formula."""
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return text.getvalue()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -19,12 +19,14 @@ Statistic = Callable[[Floats], Floats]
 """Column sums, with any leading axes, to one score each."""
 
 RESAMPLES = 2000
+# Enough for a p-value to survive the correction for 500 comparisons.
+PERMUTATIONS = 10_000
 SEED = 0
 # With fewer rows, the simulated coverage falls clearly under 95%.
 ENOUGH_ROWS = 10
 _CHUNK = 100
 _FEW_ROWS = 400
-_EXACT_UP_TO = 11
+_EXACT_UP_TO = 13
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,18 @@ class Paired:
     difference: float
     interval: Interval | None
     p_value: float | None
+    count: int = 0
+    """How many pairs were tested."""
+
+    @property
+    def smallest_p(self) -> float:
+        """What the clearest possible gap would get from so many pairs."""
+        return max(0.5 ** (self.count - 1), 1 / PERMUTATIONS)
+
+    @property
+    def reversed(self) -> "Paired":
+        interval = self.interval and (-self.interval[1], -self.interval[0])
+        return Paired(self.b, self.a, -self.difference, interval, self.p_value, self.count)
 
 
 def interval(rows: Any, statistic: Statistic) -> Interval | None:
@@ -44,15 +58,26 @@ def interval(rows: Any, statistic: Statistic) -> Interval | None:
     Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t. The rows may be a
     sparse matrix.
     """
+    found = intervals(rows, lambda sums: statistic(sums)[..., None])
+    return found[0] if found else None
+
+
+def intervals(rows: Any, statistic: Statistic) -> list[Interval]:
+    """The same for each of several scores, which the statistic gives along its last axis. Under two rows, none."""
     from scipy.special import ndtr, stdtrit
 
     count = rows.shape[0]
     if count < 2:
-        return None
+        return []
     scores = statistic(np.concatenate([draws @ rows for draws in _resamples(count)]))
     tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
-    low, high = np.quantile(scores[np.isfinite(scores)], [tail, 1 - tail], method="nearest")
-    return float(low), float(high)
+    found = []
+    for column in np.sort(scores.T):
+        finite = column[np.isfinite(column)]
+        found.append(
+            (float(finite[round(tail * (len(finite) - 1))]), float(finite[round((1 - tail) * (len(finite) - 1))]))
+        )
+    return found
 
 
 @lru_cache(maxsize=8)
@@ -107,23 +132,46 @@ def means(sums: Floats) -> Floats:
 
 def paired(a: Floats, b: Floats, statistic: Statistic) -> Paired:
     """Compare two runs whose rows are the same videos. The p-value is two-sided, from swapping a video's rows."""
+    return paired_scores(a, b, lambda sums: statistic(sums)[..., None])[0]
+
+
+def paired_scores(a: Floats, b: Floats, statistic: Statistic) -> list[Paired]:
+    """The same for each of several scores, which the statistic gives along its last axis."""
 
     def difference(sums: Floats) -> Floats:
         first, second = np.split(sums, 2, axis=-1)
         return statistic(second) - statistic(first)
 
-    both = np.hstack([a, b])
-    observed = float(difference(both.sum(0)))
-    count = len(both)
-    p_value = None
-    if count > 1:
-        exact = count <= _EXACT_UP_TO
-        if exact:
-            swaps = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
-        else:
-            # The unswapped row counts as one draw, which keeps p above zero.
-            swaps = np.random.RandomState(SEED).randint(0, 2, (RESAMPLES, count), dtype=np.int8)
-            swaps[0] = 0
-        swapped = difference(both.sum(0) + swaps @ (np.hstack([b, a]) - both))
-        p_value = float(np.mean(np.abs(swapped) >= abs(observed) - 1e-12))
-    return Paired(float(statistic(a.sum(0))), float(statistic(b.sum(0))), observed, interval(both, difference), p_value)
+    own, other, count = statistic(a.sum(0)), statistic(b.sum(0)), len(a)
+    if count < 2:
+        return [Paired(x, y, y - x, None, None, count) for x, y in zip(own.tolist(), other.tolist(), strict=True)]
+    gaps, as_large = b - a, []
+    for swaps in _swaps(count):
+        moved = swaps @ gaps
+        swapped = statistic(b.sum(0) - moved) - statistic(a.sum(0) + moved)
+        as_large.append(np.abs(swapped) >= np.abs(other - own) - 1e-12)
+    p_values = np.concatenate(as_large).mean(0)
+    columns = zip(
+        own.tolist(), other.tolist(), intervals(np.hstack([a, b]), difference), p_values.tolist(), strict=True
+    )
+    return [Paired(x, y, y - x, its_interval, p_value, count) for x, y, its_interval, p_value in columns]
+
+
+@lru_cache(maxsize=4)
+def _swaps(count: int) -> list[NDArray[Any]]:
+    """Which rows change sides in each permutation, in chunks."""
+    if count <= _EXACT_UP_TO:
+        swaps = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+    else:
+        swaps = np.random.RandomState(SEED).randint(0, 2, (PERMUTATIONS, count), dtype=np.int8)
+        swaps[0] = 0  # the unswapped rows count as one draw, which keeps p above zero
+    return np.array_split(swaps.astype(np.float64) if count <= _FEW_ROWS else swaps, -(-len(swaps) // RESAMPLES))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction: taking those under 0.05 as real gives at most a 5% chance of any false one."""
+    corrected, highest = [0.0] * len(p_values), 0.0
+    for rank, place in enumerate(np.argsort(p_values).tolist()):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[place]))
+        corrected[place] = highest
+    return corrected

@@ -34,9 +34,9 @@ def test_frames_chosen_again_are_not_shown_as_sent(run, model, out):
 def test_a_curve_from_other_texts_is_not_shown(model, out, server, tiny_clip, tmp_path):
     encoder = grounding.Encoder(tiny_clip)
     grounding.run(model, out, encoder=encoder, model=grounding.Model(url=server.url))
-    assert write_report(out).read_text().count("<polyline") == 3
+    assert write_report(out).read_text().count('"likeness":{') == 3
     grounding.select_frames(model, out, encoder=encoder, task=save(tmp_path / "t.json", {"actions": ["a dog"]}))
-    assert "<polyline" not in write_report(out).read_text()
+    assert '"likeness":{' not in write_report(out).read_text()
 
 
 def test_outside_predictions_get_no_frames(model, out):

@@ -17,6 +17,7 @@ from framegauge.video.views import Mapped, SourceRgb
 
 from support.commands import SMALL, cli, load
 from support.own import CHANGE, CONTRAST, SUITE
+from support.results import page_data
 from support.videos import model_folder, moving, write
 
 
@@ -55,7 +56,7 @@ def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out,
     assert (list(comparison.differences), comparison.obstacles) == (["contrast", "drifting_contrast"], [])
     assert "drifting_contrast" in cli("quality", "rate", out, "--format", "csv").stdout
     cli("report", out)
-    assert '"title":"contrast"' in (out / "report.html").read_text()
+    assert "contrast" in page_data(out / "report.html")["quality"]["curves"]
 
 
 def test_it_resumes_until_its_file_or_a_module_beside_it_is_edited(run, tmp_path, out, measured):

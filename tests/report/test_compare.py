@@ -3,6 +3,7 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.report import compare, write_report
+from framegauge.uncertainty import holm
 
 from support.commands import SMALL, cli, save
 from support.results import clip, reference_folder
@@ -52,6 +53,11 @@ def test_runs_that_are_not_comparable_say_so_first(tmp_path, model, server, chec
     )
     output = cli("compare", tmp_path / "r/model", tmp_path / "r/other").stdout
     assert output.startswith("These runs are not comparable: they differ in naturalness: rubric.")
+    verdicts = compare(tmp_path / "r/model", tmp_path / "r/other").verdicts
+    assert [name for name, one in verdicts.items() if one.words == "not comparable"] == [
+        "naturalness",
+        "drifting_naturalness",
+    ]
     settings = compare(tmp_path / "r/model", tmp_path / "r/other").settings
     assert settings.keys() == {"naturalness: rubric", "aesthetic: precision", "frame rate", "resolution", "coverage"}
     assert "Name one" in cli("compare", tmp_path / "r", tmp_path / "r", code=2).stderr
@@ -84,3 +90,25 @@ def test_grounding(tmp_path):
     assert "out of date" in write_report(tmp_path / "b").read_text()
     scored("c", 18, end=3)
     assert "annotations differ" in cli("compare", tmp_path / "a", tmp_path / "c").stdout.splitlines()[0]
+
+
+def test_verdicts_follow_each_scores_direction_and_allow_for_their_number(tmp_path):
+    def verdicts(count, changed):
+        base = np.linspace(0.2, 0.3, count)
+        a = reference_folder(tmp_path / f"a{count}", dict.fromkeys(changed, base), count=count)
+        b = reference_folder(tmp_path / f"b{count}", {name: base + gap for name, gap in changed.items()}, count=count)
+        assert all(one.words in cli("compare", a, b).stdout for one in compare(a, b).verdicts.values())
+        return {name: one.words for name, one in compare(a, b).verdicts.items()}
+
+    seven_of_twelve = np.array([0.01] * 7 + [0] * 5)  # p is 0.016 alone
+    found = verdicts(12, {"semantic": 0.001, "drifting_semantic": 0.001, "aesthetic": seven_of_twelve})
+    assert [found[name] for name in ("semantic", "drifting_semantic", "aesthetic")] == [
+        "better",
+        "worse",
+        "no clear gap",
+    ]
+    assert set(verdicts(7, {"semantic": 0.05}).values()) == {"cannot tell: too few prompts"}
+
+
+def test_holms_correction():
+    assert holm([0.04, 0.01, 0.03, 0.005]) == pytest.approx([0.06, 0.03, 0.06, 0.02])

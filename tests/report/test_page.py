@@ -1,92 +1,231 @@
-"""The report in a real browser."""
+"""The quality report in a real browser."""
 
-import os
 import shutil
 
+import numpy as np
 import pytest
 
-from framegauge import grounding, quality
-from framegauge.report import write_report
+from framegauge import quality
+from framegauge.report import compare, write_report
+from framegauge.report.page import playback
 
-from support.commands import save
-from support.results import clip, reference_folder
-from support.videos import model_folder, moving, write
+from support.commands import cli
+from support.page import MARKUP, NAME, assert_nothing_is_cut, card, centre, choose, rows
+from support.results import page_data, reference_folder
+from support.videos import moving, write
 
-MARKUP = "</script><img src=x onerror=alert(1)><b>bold</b> {{7*7}}"
-NAME = "<img src=x onerror=alert(1)>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+SPREAD = np.linspace(0.2, 0.3, 40)
+
+
+class Contrast(quality.FrameMetric):
+    name = "contrast"
+
+    @classmethod
+    def described_scores(cls):
+        return [quality.Score(cls.name, "How far the pixels spread", smallest_decline=0.02)]
+
+    def value(self, rgb):
+        return rgb.std() / 255
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs chromium on PATH, or in $CHROMIUM")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report, and afterwards holds that it raised no error and asked for nothing."""
-    page, trouble = browser.new_page(), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda r: r.is_navigation_request() or r.url.startswith("data:") or trouble.append(r.url))
-
-    def open_report(path, width=1280):
-        page.set_viewport_size({"width": width, "height": 900})
-        page.goto(path.as_uri())
-        return page
-
-    yield open_report
-    page.close()
-    assert trouble == []
+def scored(tmp_path_factory):
+    """Two models. One has a video that fades from 2.5 s on, a frozen one, a broken one, and one without a prompt."""
+    root = tmp_path_factory.mktemp("scored")
+    frames = moving(40)
+    for number in (1, 2, 3, 12):
+        write(root / f"steady/{number}.mp4", frames, fps=10)
+    faded = [(frame * np.interp(index, (25, 29), (1, 0.1))).astype(np.uint8) for index, frame in enumerate(frames)]
+    write(root / NAME / "1.mp4", faded, fps=10)
+    write(root / NAME / "2.mp4", frames[:13] + frames[13:14] * 27, fps=10)
+    (root / NAME / "3.mp4").write_bytes(b"not a video")
+    write(root / NAME / "77.mp4", frames, fps=20)
+    (root / "p.csv").write_text(f"id,prompt\n1,A red fox\n2,{MARKUP}\n3,A fox and 12 hens\n12,Snow\n")
+    scorer = quality.Scorer("lite", metrics=[Contrast])
+    scorer.score_folders([root / "steady", root / NAME], root / "out", root / "p.csv")
+    write_report(root / "out")
+    return root
 
 
-@pytest.fixture
-def both_jobs(tmp_path, out, checkpoints, tiny_clip, server):
-    folder = model_folder(tmp_path / NAME, count=2)
-    write(folder / f"3_{NAME}.mp4", moving(1) * 12)
-    (tmp_path / "p.csv").write_text("id,prompt\n" + "".join(f"{n},{MARKUP}\n" for n in (1, 2, 3)))
-    quality.Scorer(checkpoints=checkpoints, width=96, height=64).score_folders(folder, out, tmp_path / "p.csv")
-    annotations = [
-        clip(path.name, ("Food in Mouth", 0.3, 0.6), duration=1.2, category=MARKUP) for path in folder.iterdir()
-    ]
-    server.script(f'<think>{MARKUP}</think><answer>{{"food_in_mouth": [[0.6, 1.2]]}}</answer>')
-    settings = {"encoder": grounding.Encoder(tiny_clip), "model": grounding.Model(url=server.url)}
-    grounding.run(folder, out / "run", annotations=save(tmp_path / "a.json", annotations), **settings)
-    shutil.rmtree(folder)
-    return write_report(shutil.move(out, tmp_path / "moved"))
+def test_the_answer_is_that_of_compare(visit, tmp_path):
+    noise = np.resize([0.01, -0.01], 40)
+    reference_folder(tmp_path / "step_500", {"semantic": SPREAD, "drifting_semantic": SPREAD}, count=40)
+    reference_folder(
+        tmp_path / "step_4500", {"semantic": SPREAD + 0.002, "drifting_semantic": SPREAD + 0.002}, count=40
+    )
+    reference_folder(tmp_path / "step_9000", {"semantic": SPREAD + noise, "drifting_semantic": SPREAD}, count=40)
+    page = visit(write_report(tmp_path))
+    found = card(page, "semantic")
+    assert list(found) == ["step_500", "step_4500", "step_9000"]
+    assert found["step_4500"].startswith("best0.2520") and "+0.0020 better" in found["step_4500"]
+    assert "no clear gap" in found["step_9000"] and "+0.0020 worse" in card(page, "drifting_semantic")["step_4500"]
+    text = page.inner_text('.score[data-score="drifting_semantic"]')
+    assert "lower is better" in text and "rises or falls" in text
+    assert "step_4500 beside step_500: Better (semantic). Worse (drifting semantic)." in page.inner_text(".summaries")
+
+    choose(page, "Gaps from", "step_4500")
+    expected = compare(tmp_path / "step_4500", tmp_path / "step_500")
+    for name, verdict in expected.verdicts.items():
+        text = card(page, name)["step_500"]
+        assert verdict.words in text and f"corrected p {verdict.corrected_p:.4f}" in text
+    assert expected.verdicts["semantic"].words == "worse"
 
 
-def test_a_videos_detail_opens_and_users_text_stays_text(visit, both_jobs):
-    page = visit(both_jobs)
-    assert page.locator("#curves figure").count() == 5
-    worst = page.locator(".video").first
-    assert worst.locator("b").first.inner_text() == f"3_{NAME}.mp4" and worst.locator(".badge").inner_text() == "frozen"
-    assert worst.locator("figure").count() == 0
-    worst.locator("summary").click()
-    worst.locator("figure polyline").first.wait_for(state="attached")
-    assert worst.locator(".prompt").inner_text() == MARKUP
-    assert worst.locator("img").evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+def test_a_gap_that_many_comparisons_would_give_by_chance_is_marked(tmp_path):
+    for name in "abcd":
+        reference_folder(tmp_path / name, {"semantic": SPREAD[:10] + 0.001 * (name == "b")}, count=10)
+    gap = page_data(write_report(tmp_path))["quality"]["answer"]["versus"]["0"]["1"]["gaps"]["semantic"]
+    assert (gap["verdict"], gap["tone"]) == ("better, but may be chance among 30 comparisons", "")
 
-    timeline = page.locator(".video:has(.timeline)").first
-    assert MARKUP in timeline.locator("pre").inner_text()
-    assert timeline.locator(".truth").get_attribute("style") == "left:25.0%;width:25.0%"
-    assert timeline.locator(".predicted").get_attribute("style") == "left:50.0%;width:50.0%"
-    assert [timeline.locator(part).count() for part in (".tick", "polyline", "img")] == [2, 1, 1]
-    assert "blind baseline" in page.inner_text("main") and page.locator('img[src="x"]').count() == 0
-    assert visit(both_jobs, width=390).evaluate("document.documentElement.scrollWidth") <= 390
+
+def test_few_prompts_cannot_tell_and_the_terminals_warnings_are_there(visit, scored):
+    page = visit(scored / "out/report.html")
+    assert "cannot tell: too few prompts" in card(page, "contrast")["steady"]
+    assert "(3 of 4)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
+    top = page.inner_text(".answer > .card")
+    [model] = quality.rate(scored / "out" / NAME)
+    assert len(model.warnings) >= 2 and all(warning in top for warning in model.warnings)
+    assert "77.mp4" in top and "frame rate" in top
+
+
+def test_why_a_score_was_left_out_outlives_the_run(model, out, checkpoints):
+    said = cli(
+        "quality", "score", model, "--out", out, "--checkpoints", checkpoints, "--width", 96, "--height", 64
+    ).stderr
+    terminal = [line.removeprefix("Warning: ") for line in said.splitlines() if line.startswith("Warning: ")]
+    assert page_data(out / "report.html")["said"] == terminal
+    later = "\n".join(page_data(write_report(out))["quality"]["answer"]["warnings"])
+    assert "Without --prompts, semantic is left out" in later and "No judge is configured" in later
+
+
+def test_search_filters_and_sorting(visit, scored):
+    page = visit(scored / "out/report.html")
+    assert rows(page)[:2] == ["3", "1"]  # the broken one, then the faded one, and only then the one with a flag
+    for query, expected in (
+        ("FOX", ["3", "1"]),
+        ("12", ["12", "3"]),
+        ("fox red", ["1"]),
+        (MARKUP, ["2"]),
+        ("zebra", []),
+    ):
+        page.get_by_label("Search").fill(query)
+        assert rows(page) == expected
+    page.get_by_label("Search").fill("")
+    for shown, expected in (("failed", ["3"]), ("frozen", ["2"]), ("declines", ["1"])):
+        choose(page, "Show", shown)
+        assert rows(page) == expected
+    choose(page, "Show", "all")
+    choose(page, "Sort by", "drifting contrast")
+    assert rows(page)[0] == "1"
+    choose(page, "Order", "best first")
+    choose(page, "Model", NAME)
+    assert rows(page)[-2:] == ["1", "3"]  # what has no value stays last
+
+
+def test_users_text_stays_text(visit, scored):
+    page = visit(scored / "out/report.html")
+    choose(page, "Show", "frozen")
+    assert page.inner_text(".row .prompt") == MARKUP and page.locator(".panel h4").first.inner_text().startswith(NAME)
+    assert page.locator('img[src="x"]').count() == 0
+
+
+def test_a_frame_stands_at_each_onset_and_flag(visit, scored):
+    page = visit(scored / "out/report.html")
+    choose(page, "Show", "declines")
+    own, steady = page.locator(".panel").all()
+    assert own.bounding_box()["y"] == steady.bounding_box()["y"]
+    assert steady.locator(".time").all_inner_texts() == ["0 s", "0.8 s", "1.6 s", "2.3 s", "3.1 s", "3.9 s"]
+    marked = own.locator(".marked", has_text="contrast declines")
+    assert marked.inner_text().startswith("2.5 s") and "declines from 2.5 s" in own.inner_text()
+    assert centre(marked.locator(".pin")) == pytest.approx(centre(own.locator(".onset")), abs=2)
+    choose(page, "Show", "frozen")
+    assert page.locator(".marked").inner_text() == "1.3 s: frozen"
+
+    page.locator(".marked").focus()
+    page.keyboard.press("Enter")
+    page.locator("dialog video.ready").wait_for()
+    assert page.locator("dialog .picture").bounding_box()["width"] > 600
+    assert page.locator("dialog video").evaluate("video => video.currentTime") == pytest.approx(1.3, abs=0.01)
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("dialog p").startswith("1.6 s")
+    page.keyboard.press("Escape")
+    page.locator("dialog").wait_for(state="detached")
+
+
+def play(page):
+    choose(page, "Show", "declines")
+    page.get_by_role("button", name="Play").click()
+    page.wait_for_selector("video")
+    page.locator("output", has_text="0.5").or_(page.locator("output", has_text="1.")).wait_for()
+    page.get_by_role("button", name="Pause").click()
+    assert all(time > 0.1 for time in page.locator("video").evaluate_all("all => all.map(v => v.currentTime)"))
+    page.get_by_label("Time", exact=True).fill("2.5")
+    times = page.locator("video").evaluate_all("all => all.map(v => v.currentTime)")
+    assert times == pytest.approx([2.5, 2.5], abs=0.01)
+    assert centre(page.locator(".panel .cursor").first) == pytest.approx(centre(page.locator(".onset")), abs=2)
+
+
+def test_videos_play_together_with_a_cursor(visit, scored):
+    play(visit(scored / "out/report.html"))
+
+
+def test_previews_travel_with_the_page(visit, scored, tmp_path, monkeypatch):
+    cli("report", scored / "out", "--previews", "--out", tmp_path / "shared.html")
+    page = visit(tmp_path / "shared.html")
+    play(page)
+    assert page.locator("video").first.get_attribute("src").startswith("data:video/mp4")
+    monkeypatch.setattr(playback, "PREVIEW_SECONDS", 8)
+    assert (
+        "of the 5 prompts have them" in cli("report", scored / "out", "--previews", "--out", tmp_path / "b.html").stderr
+    )
+
+
+def test_a_video_that_is_gone_or_replaced_is_not_played(visit, model, out):
+    quality.Scorer("lite", metrics=[Contrast]).score_folders(model, out)
+    first, second, _ = sorted(model.iterdir())
+    first.unlink()
+    write(second, moving(20, seed=9))
+    found = page_data(write_report(out))["quality"]
+    assert sorted(bool(prompt["entries"][0]["source"]) for prompt in found["prompts"]) == [False, False, True]
+    shutil.rmtree(model)
+    page = visit(write_report(out))
+    assert page.get_by_role("button", name="Play").count() == 0 and "3 videos cannot be played" in page.inner_text(
+        "main"
+    )
+    assert page.locator(".frame img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
+
+
+def test_frames_of_flags_that_are_gone_are_removed(tmp_path, out):
+    def marked(frames):
+        write(tmp_path / "m/1.mp4", frames)
+        quality.Scorer("lite", metrics=[Contrast]).score_folders(tmp_path / "m", out)
+        return len(list(out.glob("m/filmstrips/*ms.jpg")))
+
+    assert (marked(moving(1) * 12), marked(moving(12))) == (1, 0)
+
+
+@pytest.mark.parametrize(("width", "media"), [(390, {}), (1280, {"color_scheme": "dark"}), (688, {"media": "print"})])
+def test_no_number_is_cut(visit, scored, tmp_path, width, media):
+    for number in range(3):
+        reference_folder(tmp_path / f"a_model_with_a_very_long_name_step_{number}000", {"semantic": SPREAD}, count=40)
+    for report in (scored / "out/report.html", write_report(tmp_path)):
+        assert_nothing_is_cut(visit(report, width, **media))
+
+
+def test_nothing_needs_a_mouse(visit, scored):
+    page = visit(scored / "out/report.html")
+    assert page.locator("[title], svg title").count() == 0
+    page.locator(".row > summary").nth(1).focus()
+    page.keyboard.press("Enter")
+    page.locator(".row").nth(1).locator(".player").wait_for()
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.textContent") == "Play"
 
 
 def test_tables_sort_with_missing_values_last(visit, tmp_path):
     for name, semantic in (("a", 0.25), ("b", None), ("c", 0.31), ("d", 0.21)):
         reference_folder(tmp_path / name, {"semantic": semantic})
-    table = visit(write_report(tmp_path)).locator("table").first
+    table = visit(write_report(tmp_path)).locator(".table table").first
     for column, order in (("semantic", "cadb"), ("semantic", "dacb"), ("model", "abcd"), ("model", "dcba")):
         table.get_by_role("button", name=column, exact=False).first.click()
         assert "".join(table.locator("td:first-child").all_inner_texts()) == order
@@ -94,8 +233,10 @@ def test_tables_sort_with_missing_values_last(visit, tmp_path):
 
 def test_the_references_folders_open(visit, shared, tmp_path):
     page = visit(write_report(shared / "golden/published", tmp_path / "q.html"))
-    assert "8.247" in page.inner_text("table >> nth=0") and page.locator(".video").count() == 2
+    assert "8.247" in page.inner_text(".score >> nth=0") and len(rows(page)) == 2
     for name in ("plain.metrics.json", "plain.predictions.json"):
         shutil.copy(shared / "golden/eatbench" / name, tmp_path)
     page = visit(write_report(tmp_path))
-    assert "0.6019" in page.inner_text("table >> nth=0") and page.locator(".timeline").count() == 525
+    assert "0.6019" in page.inner_text(".answer >> nth=0") and "525 of 525 videos" in page.inner_text("main")
+    page.get_by_role("button", name="Show more").click()
+    assert len(rows(page)) == 40

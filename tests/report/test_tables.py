@@ -63,3 +63,19 @@ def test_the_papers_rows_appear_only_beside_a_comparable_run(shared, tmp_path):
     ]
     [table] = quality_tables.beside_paper(models)
     assert [row[0] for row in table.rows[:2]] == ["full", "Helios-Base"] and len(table.rows) == 21
+
+
+def test_a_papers_table_has_arrows_the_best_in_bold_and_chosen_columns(tmp_path):
+    reference_folder(tmp_path / "a", {"semantic": [0.2, 0.3, 0.2, 0.3], "drifting_semantic": 0.01})
+    reference_folder(tmp_path / "b", {"semantic": 0.28, "drifting_semantic": 0.05})
+    flags = "--columns", "drifting_semantic, semantic,aesthetic", "--score-type", "raw"
+    cli("report", tmp_path, "--out", tmp_path / "t.md", *flags, "--no-intervals")
+    text = (tmp_path / "t.md").read_text(encoding="utf-8")
+    assert "| model | drifting_semantic ↓ | semantic ↑ | aesthetic ↑ |" in text and "interval" not in text.lower()
+    assert "| a | **0.0100** | 0.2500 | 0.6200 |\n| b | 0.0500 | **0.2800** | 0.6200 |" in text
+    latex = cli("quality", "rate", tmp_path, "--format", "latex", *flags).stdout
+    assert r"drifting\_semantic $\downarrow$" in latex and r"\textbf{0.2800} {[}0.2800, 0.2800{]}" in latex
+    rated = cli("quality", "rate", tmp_path, "--format", "markdown", "--columns", "drifting_semantic").stdout
+    assert "drifting_semantic ↑" in rated  # a small drift has a high rating
+    assert "semantic" in cli("report", tmp_path, "--out", tmp_path / "t.md", "--columns", "sematic", code=2).stderr
+    assert "--out" in cli("report", tmp_path, "--no-intervals", code=2).stderr

@@ -1,5 +1,8 @@
 """Result folders and annotations in the references' formats."""
 
+import json
+import re
+
 from framegauge.quality.folder import average_key, score_file, video_key
 from framegauge.quality.suites.helios import HELIOS
 
@@ -34,6 +37,11 @@ def reference_folder(folder, values=None, count=4, prompts=None):
             folder / score_file(name), {"metric": score.reference_key or name, **average, "per_video_results": entries}
         )
     return folder
+
+
+def page_data(path):
+    """What a report's scripts are given."""
+    return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text(encoding="utf-8"), re.DOTALL)[1])
 
 
 def clip(name, *actions, duration=10.0, category="Cake"):

@@ -8,25 +8,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
-from framegauge.errors import require_choice
+from framegauge.errors import require_choice, with_flags
 from framegauge.report import exports
 from framegauge.report.table import Number, Table
 
 _WIDEST_TEXT = 48
 FORMATS = ("table", *exports.FORMATS)
+_warned: dict[str, None] = {}
 
 
 class _Handler(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._warned: set[str] = set()
-
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message not in self._warned:  # a table and a page may each find the same fault
-            warn(f"Warning: {message}" if record.levelno >= logging.WARNING else message)
-        if record.levelno >= logging.WARNING:
-            self._warned.add(message)
+        if record.levelno < logging.WARNING:
+            warn(message)
+        elif message not in _warned:  # a table and a page may each find the same fault
+            _warned[message] = None
+            warn(f"Warning: {message}")
+
+
+def warnings_so_far() -> list[str]:
+    return list(_warned)
 
 
 class _Forgiving:
@@ -59,6 +61,7 @@ def set_up() -> None:
     logger = logging.getLogger("framegauge")
     logger.handlers, logger.propagate = [_Handler()], False
     logger.setLevel(logging.INFO)
+    _warned.clear()
 
 
 def _plain(text: str) -> str:
@@ -73,17 +76,7 @@ def say(text: str = "") -> None:
 def warn(text: str) -> None:
     with suppress(OSError):  # a closed pipe is met again when results are printed, after the files are written
         sys.stdout.flush()
-    print(_plain(_with_flags(text)), file=sys.stderr)
-
-
-def _with_flags(text: str) -> str:
-    """The library's `judge.url=` is the command's --judge-url, and `suite="lite"` its --suite lite."""
-
-    def flag(match: re.Match[str]) -> str:
-        name = "--" + re.sub(r"[._]", "-", match["name"])
-        return f"{name} {match['value']}" if match["value"] else name
-
-    return re.sub(r'`(?P<name>[a-z_.]+)=(?:"(?P<value>[\w.-]+)"|True)?`', flag, text)
+    print(_plain(with_flags(text)), file=sys.stderr)
 
 
 def require_format(format_name: str) -> None:

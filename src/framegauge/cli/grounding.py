@@ -17,7 +17,9 @@ from framegauge.grounding.replies import OURS
 from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE
 from framegauge.grounding.settings import SAFR_ENCODER
 from framegauge.grounding.task import MOMENT
-from framegauge.report import grounding_tables, write_report
+from framegauge.report import grounding_tables
+from framegauge.report.contents import read_contents
+from framegauge.report.writing import write_contents
 
 app = group("Find actions or sentences in videos with a vision-language model, and score it.")
 
@@ -285,7 +287,8 @@ def run(
     )
     if shard is not None:
         finish_shard(shard, result.predictions.failed)
-    report = write_report(out)  # before anything is printed, since the output may be a closed pipe
+    # Before anything is printed, since the output may be a closed pipe.
+    report = write_contents(read_contents(out), said=console.warnings_so_far())
     _show_predictions(result.predictions)
     if result.scores:
         show_scores(result.scores)

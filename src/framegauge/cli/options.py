@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from framegauge.report.exports import Trimming
+
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
 Precision = Annotated[
     str,
@@ -58,3 +60,11 @@ Subfolders = Annotated[
 ImagesFps = Annotated[
     float | None, Option("--fps", "--video-fps", help="The rate of videos that are folders of numbered images.")
 ]
+Columns = Annotated[
+    str | None, Option(help="The scores to show, in this order, with commas between.", metavar="NAME,...")
+]
+Intervals = Annotated[bool, Option(help="Whether tables show them.")]
+
+
+def trimming(columns: str | None, intervals: bool) -> Trimming:
+    return Trimming([name.strip() for name in (columns or "").split(",") if name.strip()], intervals)

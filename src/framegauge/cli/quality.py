@@ -23,8 +23,10 @@ from framegauge.quality.folder import is_model_folder, model_folders, read_model
 from framegauge.quality.metric import DEFAULT_ENCODER, Setup
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run
-from framegauge.report import page, quality_tables, write_report
+from framegauge.report import quality_tables, write_report
+from framegauge.report.contents import read_contents
 from framegauge.report.table import Number, Table
+from framegauge.report.writing import write_contents
 
 app = group("Score generated videos (HeliosBench, VBench, or the lite suite).")
 
@@ -141,8 +143,8 @@ def score(
     if shard is not None:
         finish_shard(shard, failed)
     # Every file is written before anything is printed, since the output may be a closed pipe.
-    contents = page.read_contents(out, stored)
-    report = page.write_contents(contents)
+    contents = read_contents(out, stored)
+    report = write_contents(contents, said=console.warnings_so_far())
     at_times = quality_tables.at_stated_times(
         contents.models, [results.at_stated_times(one) for one in contents.models]
     )
@@ -191,6 +193,8 @@ def rate(
     ] = False,
     score_type: options.ScoreType = "rating",
     format_name: options.Format = "table",
+    columns: options.Columns = None,
+    intervals: options.Intervals = True,
     out: Annotated[
         Path | None,
         Option("--out", "--output_path", help="A folder or .json file for the merged results. Default: in place."),
@@ -219,7 +223,8 @@ def rate(
     models = rating.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
-    console.show([quality_tables.models_table(models, score_type)], format_name)
+    tables = options.trimming(columns, intervals).apply([quality_tables.models_table(models, score_type)])
+    console.show(tables, format_name)
 
 
 @app.command(cls=Command)

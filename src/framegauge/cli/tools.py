@@ -17,8 +17,9 @@ from framegauge.grounding.task import MOMENT
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
-from framegauge.report import comparison, grounding_tables, page, quality_tables
+from framegauge.report import comparison, grounding_tables, quality_tables, writing
 from framegauge.report.comparison import tables as comparison_tables
+from framegauge.report.contents import read_contents
 from framegauge.report.table import Cell, Number, Table
 
 
@@ -110,7 +111,7 @@ def compare(
     run_b: Annotated[Path, Argument(help="The same for the other run.")],
     format_name: options.Format = "table",
 ) -> None:
-    """Is the gap between two runs real? Gives paired differences, intervals and p-values."""
+    """Is the gap between two runs real? Gives paired differences, with a verdict for each."""
     console.require_format(format_name)
     result = comparison.compare(run_a, run_b)
     tables = comparison_tables.tables(result)
@@ -128,10 +129,30 @@ def report(
         Option(help="A .html page, or .csv, .md or .tex tables. Default: report.html in the folder.", metavar="FILE"),
     ] = None,
     score_type: options.ScoreType = "rating",
+    figures: Annotated[
+        Path | None,
+        Option(help="Also write drift curves and the comparison there, as PDF, SVG and CSV.", metavar="DIR"),
+    ] = None,
+    columns: options.Columns = None,
+    intervals: options.Intervals = True,
+    previews: Annotated[
+        bool, Option("--previews", help="Pack small copies of the videos into the page, for sharing.")
+    ] = False,
 ) -> None:
-    """Write one self-contained HTML page, or tables, from stored results."""
-    contents = page.read_contents(folder)
-    console.say(f"Report: {page.write_contents(contents, out, score_type)}")
+    """Write one self-contained HTML page, or a paper's tables and figures, from stored results."""
+    contents, trimming = read_contents(folder), options.trimming(columns, intervals)
+    written = writing.write_contents(
+        contents,
+        out,
+        score_type=score_type,
+        figures=figures,
+        trimming=trimming,
+        previews=previews,
+        said=console.warnings_so_far(),
+    )
+    console.say(f"Report: {written}")
+    if figures:
+        console.say(f"Figures: {figures}")
     if contents.unreadable:
         raise typer.Exit(SOME_FAILED)
 

@@ -21,7 +21,7 @@ from framegauge.grounding.selectors import UNIFORM, safr
 from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH, load_actions
-from framegauge.grounding.videos import locate, open_videos, rate_finder, warn_of_mismatches
+from framegauge.grounding.videos import locate, open_videos, rate_finder, warn_of_mismatches, warnings_of
 from framegauge.models.hardware import cores
 from framegauge.video.sources import VideoFile
 
@@ -97,7 +97,7 @@ def choose_frames(
         paths = dict(shard.share(paths.items()))
     videos, failed = open_videos(paths, video_fps, needs_one=shard is None)
     warn_of_mismatches(items, {name: video.info.duration for name, video in videos.items()})
-    warnings = _too_sparse(videos, sampling)
+    warnings = [*_too_sparse(videos, sampling), *warnings_of(videos)]
     similarity = None if sampling.mode == UNIFORM else Similarity(encoder, actions, sampling)
     folder = (shard.folder if shard else out) / sampling.folder_name
 

@@ -53,14 +53,18 @@ def open_videos(
             failed[name] = Failure.of(video)
             continue
         videos[name] = video
-    for line in by_cause((name, warning) for name, video in videos.items() for warning in video.info.warnings):
-        log.warning("%s.", line)
+    for warning in warnings_of(videos):
+        log.warning("%s", warning)
     if needs_one and not videos:
         causes = [f"{paths[name]} ({failure.cause})" for name, failure in failed.items()]
         raise FramegaugeError(f"No video can be read: {listed(causes, 3)}.")
     if failed:
         log.warning("%d of %d videos cannot be read: %s.", len(failed), len(paths), listed(failed, 3))
     return videos, failed
+
+
+def warnings_of(videos: Mapping[str, VideoFile]) -> list[str]:
+    return _first_lines((name, warning) for name, video in videos.items() for warning in video.info.warnings)
 
 
 def rate_finder(folder: StrPath | None, video_fps: float | None) -> Callable[[str], float | None]:
@@ -78,8 +82,12 @@ def rate_finder(folder: StrPath | None, video_fps: float | None) -> Callable[[st
 def warn_of_mismatches(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:
     """Both are by video name."""
     found = ((name, text) for name, length in durations.items() for text in mismatches(items.get(name, ()), length))
-    lines = by_cause(found)
-    for line in lines[:_MOST_LINES]:
-        log.warning("%s.", line)
+    for line in _first_lines(found):
+        log.warning("%s", line)
+
+
+def _first_lines(by_video: Iterable[tuple[str, str]]) -> list[str]:
+    lines = [f"{line}." for line in by_cause(by_video)]
     if len(lines) > _MOST_LINES:
-        log.warning("And %d more like these: `framegauge check` lists them all.", len(lines) - _MOST_LINES)
+        lines[_MOST_LINES:] = [f"And {len(lines) - _MOST_LINES} more like these: `framegauge check` lists them all."]
+    return lines

@@ -56,6 +56,8 @@ class Choice:
     def __init__(self, suite: Suite, asked: Sequence[Asked], setup: Setup, where: checkpoints.Checkpoints) -> None:
         self.suite, self.setup, self._where = suite, setup, where
         self._built: dict[type[QualityMetric], QualityMetric] = {}
+        self.left_out: dict[str, str] = {}
+        """By score, why it cannot be measured here."""
         self.chosen = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
         # Whatever needs no download is made now, so that its settings are refused at once.
         self.metrics([c for c in self.chosen if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
@@ -67,6 +69,7 @@ class Choice:
             raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
         if problem:
             is_needed = any(name in total.needs for total in self.suite.totals)
+            self.left_out[name] = f"{problem}, so {name} was not measured."
             log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
         return problem is None
 
@@ -82,32 +85,34 @@ class Choice:
                 if any(one.is_asked_for for one in its_own):
                     raise
                 log.warning("%s Without it, %s will not be measured.", error, listed(one.score.name for one in its_own))
+                for name in (one.score.name for one in its_own):
+                    self.left_out[name] = f"{name} was not measured, since its model could not be downloaded."
                 self.chosen = [one for one in self.chosen if one not in its_own]
 
     def possible(
         self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
-    ) -> tuple[list[Chosen], list[str]]:
+    ) -> tuple[list[Chosen], dict[str, str]]:
         """The scores that at least one video with these prompts can have, and a sentence for each other."""
-        possible, sentences = [], []
+        possible, sentences = [], {}
         for chosen in self.chosen:
             name = chosen.score.name
             if name in self.suite.needs_a_share and name not in shares:
                 if chosen.is_asked_for:
                     raise FramegaugeError(f"{name} {self.suite.needs_a_share[name]}.")
-                sentences.append(f"{name} {self.suite.needs_a_share[name]}, so it is left out.")
+                sentences[name] = f"{name} {self.suite.needs_a_share[name]}, so it is left out."
             elif not all(chosen.score.why_not(prompt) for prompt in prompts):
                 possible.append(chosen)
             elif any(prompts):
                 problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
                 if chosen.is_asked_for:
                     raise FramegaugeError(f"{problem}.")
-                sentences.append(f"{problem}, so it is left out.")
+                sentences[name] = f"{problem}, so it is left out."
             elif chosen.is_asked_for:
                 raise FramegaugeError(
                     f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' for the videos' own."
                 )
             else:
-                sentences.append(f"Without `prompts=`, {name} is left out.")
+                sentences[name] = f"Without `prompts=`, {name} is left out."
         return possible, sentences
 
     def job(self, video: Source, prompt: Prompt | None, chosen: Sequence[Chosen], extras: Sequence[Metric]) -> Job:

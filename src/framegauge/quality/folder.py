@@ -1,7 +1,5 @@
 """The files of a results folder, written by framegauge or by the reference. No other module knows their keys."""
 
-import csv
-import io
 import json
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -31,7 +29,7 @@ THROUGHPUT_FILE = "throughput.json"
 ROWS_FILE = "per_video.csv"
 SOURCE_FILE = "video_folder.txt"
 _SCORE_SUFFIX = "_results.json"
-_VIDEO_FACTS = ("sha256", "frames", "width", "height", "fps")
+_VIDEO_FACTS = ("sha256", "frames", "width", "height", "fps", "file_bytes")
 
 Json = dict[str, Any]
 
@@ -46,6 +44,14 @@ def curves_file(name: str) -> str:
 
 def filmstrip_file(sha256: str) -> str:
     return f"filmstrips/{Path(sha256).name[:16]}.jpg"
+
+
+def frame_file(sha256: str, seconds: float) -> str:
+    return f"{filmstrip_file(sha256).removesuffix('.jpg')}-{round(1000 * seconds)}ms.jpg"
+
+
+def frame_files(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.glob("filmstrips/*-*ms.jpg")]
 
 
 def video_key(score: Score) -> str:
@@ -105,6 +111,7 @@ class _VideosFile(_Header):
     videos: list[Json] = field(default_factory=list)
     prompts_without_video: list[int | str] = field(default_factory=list)
     warnings: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -192,6 +199,7 @@ class Listing:
     prompts_without_video: Sequence[int | str] = ()
     warnings: Sequence[str] = ()
     provenance: Provenance = field(default_factory=Provenance)
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -261,7 +269,7 @@ def read_listing(folder: Path) -> Listing:
         with files.expecting(path, "list of videos"):
             named = {"name": entry["video_name"], "diagnostics": diagnostics}
         videos.append(files.shaped(path, entry | named, VideoResult))
-    return Listing(videos, file.prompts_without_video, file.warnings, Provenance(_run_settings(file)))
+    return Listing(videos, file.prompts_without_video, file.warnings, Provenance(_run_settings(file)), file.left_out)
 
 
 def read_curves(folder: Path, name: str) -> dict[str, Curve]:
@@ -401,6 +409,9 @@ def _model(
         by_video=videos,
         warnings=tuple(listing.warnings),
         notes=notes,
+        left_out={
+            name: why for name, why in listing.left_out.items() if name not in {one.score.name for one in metrics}
+        },
     )
 
 
@@ -496,6 +507,7 @@ class ModelWriter:
         data = self._header | {
             "prompts_without_video": listing.prompts_without_video,
             "warnings": listing.warnings,
+            "left_out": listing.left_out,
             "videos": [_video_entry(video) for video in listing.videos],
         }
         self._change.write(VIDEOS_FILE, files.encoded_json(data))
@@ -553,11 +565,7 @@ def _short_signature(metric: QualityMetric, settings: Mapping[str, Any]) -> str:
 
 def rows_csv(model: ModelResult) -> bytes:
     rows = model.rows()
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in (list(rows[0]), *(list(row.values()) for row in rows)):
-        writer.writerow([files.inert(cell) if isinstance(cell, str) else cell for cell in row])
-    return files.encoded(files.EXCEL_MARK + text.getvalue())
+    return files.encoded(files.EXCEL_MARK + files.csv_text([rows[0], *(row.values() for row in rows)]))
 
 
 def merged(model: ModelResult) -> Json:

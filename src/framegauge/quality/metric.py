@@ -70,7 +70,7 @@ class Score:
     def drift(self) -> "Score":
         return Score(
             name=f"drifting_{self.name}",
-            meaning=f"How far {self.name.replace('_', ' ')} moves from the first to the last 15% of frames",
+            meaning=f"How far {self.name.replace('_', ' ')} rises or falls from the first to the last 15% of frames",
             better="lower" if self.better else None,
             needs_prompt=self.needs_prompt,
             has_drift=False,

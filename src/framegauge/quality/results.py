@@ -39,6 +39,8 @@ class VideoResult:
     flags: tuple[Flag, ...] = ()
     diagnostics: dict[str, float] = field(default_factory=dict)
     """Seams, colour shift, and brightness and saturation with their signed drifts."""
+    file_bytes: int | None = None
+    """None for a folder of images."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class TotalResult:
     needs: tuple[str, ...] = ()
     of: Callable[[Floats], Floats] | None = field(default=None, repr=False, compare=False)
     digits: int = field(default=3, repr=False)
+    meaning: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,8 @@ class ModelResult:
     """About its videos and prompts as a whole."""
     notes: list[str] = field(default_factory=list, repr=False)
     """What a reader of these numbers must be told."""
+    left_out: dict[str, str] = field(default_factory=dict, repr=False)
+    """Why each of these scores of its suite was not measured."""
 
     @property
     def _first_total(self) -> TotalResult:
@@ -188,6 +193,11 @@ class ModelResult:
         if any(metric.share_of is None for metric in self.metrics.values()):
             return set(self.by_video)
         return {video for metric in self.metrics.values() for video in metric.seen}
+
+    def marked_seconds(self, video: str) -> list[float]:
+        """When each of a video's flags and declines begins."""
+        onsets = [drift.decline_onsets[video] for drift in self.drifts.values() if video in drift.decline_onsets]
+        return sorted({round(time, 3) for time in (*onsets, *(flag.start for flag in self.by_video[video].flags))})
 
     @property
     def declines(self) -> dict[str, dict[str, float]]:

@@ -41,6 +41,7 @@ class _Found:
     listing: Listing
     selection: Selection
     chosen: list[Chosen]
+    left_out: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -113,15 +114,15 @@ class FolderRun:
     def _find(self) -> list[_Found]:
         are_needed = any(chosen.score.needs_prompt for chosen in self.choice.chosen)
         source = replace(self.prompts, are_needed=are_needed)
-        found, left_out = [], []
+        found, left_out = [], list[str]()
         for named in naming.name_models(self.folders, self.out):
             listing = find_videos(named.videos, self.subfolders, self.fps)
             selection = self.choice.suite.select(named.videos, listing, source, self.choice.setup)
             matches = selection.matches.by_video.values()
             prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
             chosen, sentences = self.choice.possible(prompts, selection.shares)
-            left_out += sentences
-            found.append(_Found(named, listing, selection, chosen))
+            left_out += sentences.values()
+            found.append(_Found(named, listing, selection, chosen, self.choice.left_out | sentences))
         for warning in (*dict.fromkeys(left_out), *self.prompts.warnings):
             log.warning("%s", warning)
         return found
@@ -133,7 +134,16 @@ class FolderRun:
         is_another = is_whole and not naming.is_same_model(found.named, {file.sha256 for file, _ in opened.values()})
         _announce(inputs, found.selection)
         jobs = {name: self._job(found, name, file, prompt) for name, (file, prompt) in opened.items()}
-        return ModelRun(found.named, inputs, jobs, found.chosen, found.selection, last_run, replaces_another=is_another)
+        return ModelRun(
+            named=found.named,
+            inputs=replace(inputs, warnings=[*inputs.warnings, *self.prompts.warnings]),
+            jobs=jobs,
+            chosen=found.chosen,
+            left_out=found.left_out,
+            selection=found.selection,
+            last_run=last_run,
+            replaces_another=is_another,
+        )
 
     def _job(self, found: _Found, name: str, file: VideoFile, prompt: Prompt | None) -> Job:
         seeing = [one for one in found.chosen if found.selection.sees(one.score.name, name)]

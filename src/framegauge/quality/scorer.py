@@ -194,7 +194,7 @@ class Scorer:
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
         self._choice.drop_what_cannot_be_had()
         chosen, left_out = self._choice.possible(prompts)
-        for sentence in left_out if any(prompts) else ():
+        for sentence in left_out.values() if any(prompts) else ():
             log.warning("%s", sentence)
         if not self._has_announced:
             self._setup.runtime.announce()

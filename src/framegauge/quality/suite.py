@@ -24,6 +24,7 @@ class Total:
     of: Callable[[Floats], Floats]
     """From raw scores along the last axis, in the order of `needs`. Resamples lie along the others."""
     digits: int = 3
+    meaning: str = ""
 
 
 @dataclass(frozen=True)

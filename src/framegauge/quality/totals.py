@@ -70,7 +70,17 @@ def _total(model: ModelResult, suite: Suite, total: Total) -> TotalResult:
     needs = tuple(suites.stored_name(suite.name, name) for name in total.needs)
     present = [model.metrics[name] for name in needs if name in model.metrics and model.metrics[name].raw is not None]
     missing = tuple(name for name in needs if name not in [metric.name for metric in present])
-    result = TotalResult(total.name, None, None, missing, results.conflicts(present), needs, total.of, total.digits)
+    result = TotalResult(
+        name=total.name,
+        value=None,
+        interval=None,
+        missing=missing,
+        conflicts=results.conflicts(present),
+        needs=needs,
+        of=total.of,
+        digits=total.digits,
+        meaning=total.meaning,
+    )
     if result.missing or result.conflicts:
         return result
     interval = None
@@ -83,4 +93,5 @@ def _total(model: ModelResult, suite: Suite, total: Total) -> TotalResult:
 def _with_throughput(total: TotalResult, rule: ThroughputRule, score: int) -> TotalResult:
     value = None if total.value is None else rule.added(total.value, score)
     interval = total.interval and (rule.added(total.interval[0], score), rule.added(total.interval[1], score))
-    return TotalResult(WITH_THROUGHPUT, value, interval, total.missing, total.conflicts)
+    meaning = "The total, with the generator's speed added"
+    return TotalResult(WITH_THROUGHPUT, value, interval, total.missing, total.conflicts, meaning=meaning)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -9,11 +10,12 @@ from framegauge import files, transaction
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.runner import Measured
 from framegauge.errors import Failure, FramegaugeError
+from framegauge.models.hardware import cores
 from framegauge.quality import folder, memo, provenance, suites
 from framegauge.quality.choice import Chosen
 from framegauge.quality.curves import Curve
 from framegauge.quality.diagnostics import watch
-from framegauge.quality.diagnostics.filmstrip import Filmstrip
+from framegauge.quality.diagnostics.filmstrip import Filmstrip, frames_at
 from framegauge.quality.folder import Listing, ModelWriter
 from framegauge.quality.inputs.survey import InputVideo, ModelInputs
 from framegauge.quality.metric import QualityMetric, Summary
@@ -36,6 +38,7 @@ class ModelRun:
     jobs: dict[str, Job]
     """By name, for each video that opens."""
     chosen: list[Chosen]
+    left_out: dict[str, str]
     selection: Selection
     last_run: memo.Memo
     replaces_another: bool
@@ -81,6 +84,7 @@ class Update:
             self.short,
             inputs.unused_prompts,
             inputs.warnings,
+            self.run.left_out,
             repr(self.run.selection),
         ]
         return files.digest([whole, videos, scores, records])
@@ -104,6 +108,7 @@ class Update:
             written += self._write_scores(writer, metric, listing)
         kept, outdated_suites = self._keep_or_set_aside(change, written)
         model = writer.finish([*written, *kept], listing, named.source, self._throughput(change))
+        self._stage_marked_frames(change, model)
         change.write(folder.ROWS_FILE, folder.rows_csv(model))
         exported = self.run.selection.export(model)
         for name, data in exported.items():
@@ -153,6 +158,7 @@ class Update:
                     warnings=result.warnings + record.warnings,
                     flags=tuple(watch.flags(record)),
                     diagnostics=watch.diagnostics(summaries),
+                    file_bytes=video.file.path.stat().st_size if video.file.path.is_file() else None,
                 )
             )
             if isinstance(strip := self._outcome(video, Filmstrip()), Record):
@@ -163,7 +169,23 @@ class Update:
         for video_before in self._before.videos:
             if video_before.sha256 and (name := folder.filmstrip_file(video_before.sha256)) not in filmstrips:
                 change.remove(name)
-        return Listing(videos, self.run.inputs.unused_prompts, self.run.inputs.warnings)
+        return Listing(videos, self.run.inputs.unused_prompts, self.run.inputs.warnings, left_out=self.run.left_out)
+
+    def _stage_marked_frames(self, change: Transaction, model: ModelResult) -> None:
+        """The frame at which each flag or decline begins. That is known only now, so these videos are read again."""
+        results = self.run.named.results
+        wanted, lacking = set[str](), []
+        for job_name, job in self.run.jobs.items():
+            names = {folder.frame_file(job.video.sha256, time): time for time in model.marked_seconds(job_name)}
+            wanted |= names.keys()
+            if times := {name: time for name, time in names.items() if not (results / name).is_file()}:
+                lacking.append((job.video, times))
+        with ThreadPoolExecutor(min(cores(), 16)) as pool:
+            for found in pool.map(lambda pair: frames_at(*pair), lacking):
+                for name, jpeg in found.items():
+                    change.write(name, jpeg)
+        for name in set(folder.frame_files(results)) - wanted:
+            change.remove(name)
 
     @cached_property
     def _before(self) -> Listing:

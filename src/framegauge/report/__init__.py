@@ -1,7 +1,7 @@
-"""Stored results as tables, comparisons and one HTML page. No model is run."""
+"""Stored results as tables, comparisons, figures and one HTML page. No model is run."""
 
 from framegauge.report.comparison import compare
 from framegauge.report.comparison.result import Comparison
-from framegauge.report.page import write_report
+from framegauge.report.writing import write_report
 
 __all__ = ["Comparison", "compare", "write_report"]

@@ -33,7 +33,7 @@ def _actions(scores: Scores) -> Table:
     with_missing = {name: entry.get("mAP") for name, entry in (beside.get("missing as misses") or {}).items()}
     if has_both := any(value is not None for value in with_missing.values()):
         columns.append("mAP, missing as misses")
-    table = Table("Macro-F1", [*columns, "videos"])
+    table = Table("Macro-F1", [*columns, "videos"], better={"Macro-F1": "higher", "mAP": "higher"}, has_rivals=False)
     count = data["summary"]["num_videos"]
     videos = f"{count} of {data['coverage']['annotated']}" if "coverage" in data else str(count)
     for name, entry in data["per_threshold"].items():
@@ -66,7 +66,9 @@ def side_by_side(runs: dict[str, Scores]) -> list[Table]:
 
 def _actions_side_by_side(runs: dict[str, Scores]) -> Table:
     """A row for each run and threshold."""
-    table = Table("Macro-F1", ["run", "threshold", "Macro-F1", "blind baseline", "videos"])
+    table = Table(
+        "Macro-F1", ["run", "threshold", "Macro-F1", "blind baseline", "videos"], better={"Macro-F1": "higher"}, keys=2
+    )
     table.notes.append(INTERVAL_NOTE.format(table.unit))
     for run, scores in runs.items():
         baseline = scores.data.get("baseline", {})

@@ -31,6 +31,7 @@ def _row(scores: Scores, names: list[str]) -> list[Cell]:
 
 def _table(scores: Scores, first: str, names: list[str]) -> Table:
     table = Table(_TITLES[scores.kind], [first, *names, "queries" if scores.kind == "retrieval" else "videos"])
+    table.better = dict.fromkeys(names, "higher")
     if any(scores.data.get("intervals", {}).values()):
         table.notes.append(INTERVAL_NOTE.format(table.unit))
     return table

@@ -4,19 +4,38 @@ from collections.abc import Iterable, Sequence
 
 from framegauge.quality import caveats, results, suites, totals
 from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.metric import Better, Score
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Breakdown, Mean, ModelResult
 from framegauge.quality.suite import Suite
-from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
+from framegauge.report.table import INTERVAL_NOTE, RANGE_NOTE, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
 _DIAGNOSTICS_NOTE = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
-_BORDERLINE_NOTE = "A rating has a range where its 95% interval crosses a threshold: other videos could move it."
+_SPEEDS = (
+    Score("fps", "The frames that the generator makes in a second"),
+    Score("throughput_score", "That speed, rated from 1 to 10"),
+)
 
 
 def score_names(models: Sequence[ModelResult]) -> list[str]:
     present = dict.fromkeys(name for model in models for name in model.metrics)
     known = suites.known_scores()
     return [name for name in known if name in present] + [name for name in present if name not in known]
+
+
+def described(models: Sequence[ModelResult]) -> dict[str, Score]:
+    """By column, all that the models are compared by: totals, scores, speed and diagnostics."""
+    found = {name: Score(name, total.meaning) for model in models for name, total in model.totals.items()}
+    scores = {name: metric.score for model in models for name, metric in model.metrics.items()}
+    found |= {name: scores[name] for name in score_names(models)}
+    return found | {score.name: score for score in _SPEEDS} | HEADLINE
+
+
+def _better(models: Sequence[ModelResult], score_type: str = "raw") -> dict[str, Better]:
+    found = {name: score.better for name, score in described(models).items()}
+    if score_type == "rating":
+        found |= {name: "higher" for model in models for name, one in model.metrics.items() if one.rating is not None}
+    return found
 
 
 def overview(models: Sequence[ModelResult]) -> list[Table]:
@@ -31,19 +50,21 @@ def overview(models: Sequence[ModelResult]) -> list[Table]:
 def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
     if not any(map(totals.has_ratings, models)):
         score_type = "raw"
-    cells = [_cells(model, score_type) for model in models]
+    cells = [cells_of(model, score_type) for model in models]
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
     speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
     diagnostics = [name for name in HEADLINE if any(name in row for row in cells)]
     columns = [*score_names(models), *sums, *speeds, *diagnostics]
-    table = Table(_TITLES[score_type], ["model", *columns, "videos"], unit="prompts")
+    table = Table(
+        _TITLES[score_type], ["model", *columns, "videos"], unit="prompts", better=_better(models, score_type)
+    )
     table.warnings = caveats.between_models(models)
     for model, row in zip(models, cells, strict=True):
         whole, expected = results.coverage(model)
         table.rows.append([model.name, *(row.get(name, Number(None)) for name in columns), f"{whole} of {expected}"])
         table.row_notes[model.name] = model.notes
     if score_type == "rating" and any(metric.borderline for model in models for metric in model.metrics.values()):
-        table.notes.append(_BORDERLINE_NOTE)
+        table.notes.append(RANGE_NOTE)
     if diagnostics:
         table.notes.append(_DIAGNOSTICS_NOTE)
     if any(cell.digits and cell.interval for row in cells for cell in row.values()):
@@ -51,7 +72,7 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
     return table
 
 
-def _cells(model: ModelResult, score_type: str) -> dict[str, Number]:
+def cells_of(model: ModelResult, score_type: str) -> dict[str, Number]:
     _, expected = results.coverage(model)
     cells = {}
     for name, metric in model.metrics.items():
@@ -111,7 +132,9 @@ def _by_target_length(models: Sequence[ModelResult], breakdowns: Sequence[Breakd
     if len({video.target_frames for model in models for video in model.by_video.values()} - {None}) < 2:
         return None
     names = score_names(models)
-    table = Table("Raw scores by target length", ["model", "target_frames", *names, "videos"])
+    table = Table(
+        "Raw scores by target length", ["model", "target_frames", *names, "videos"], better=_better(models), keys=2
+    )
     table.row_notes = _unofficial(models)
     for model, breakdown in zip(models, breakdowns, strict=True):
         for length, means in breakdown.by_target_length.items():
@@ -124,7 +147,7 @@ def _by_target_length(models: Sequence[ModelResult], breakdowns: Sequence[Breakd
 def at_stated_times(models: Sequence[ModelResult], changes: Sequence[dict[int, dict[str, Mean]]]) -> Table | None:
     found = [(time, model, means) for model, one in zip(models, changes, strict=True) for time, means in one.items()]
     names = [name for name in score_names(models) if any(name in means for *_, means in found)]
-    table = Table("Drift at stated times", ["model", "seconds", *names], unit="prompts")
+    table = Table("Drift at stated times", ["model", "seconds", *names], unit="prompts", keys=2)
     table.notes.append("Each is the score then, less that in the first second, over the videos that last so long.")
     for time, model, means in sorted(found, key=lambda row: row[0]):
         cells = (_number(means.get(name), len(model.seen), signed=True) for name in names)
@@ -158,6 +181,7 @@ def _beside_paper(suite: Suite, models: Sequence[ModelResult]) -> Table:
     rows += [(value, name, ratings, "paper") for name, (value, ratings) in suite.published.rows.items()]
     title = f"Beside the paper ({'short' if models[0].short else 'long'} protocol)"
     table = Table(title, ["model", *total.needs, total.name, "source"], warnings=caveats.between_models(models))
+    table.better = dict.fromkeys(table.columns[1:-1], "higher")
     for value, name, rated, source in sorted(rows, key=lambda row: -row[0]):
         cells: list[Cell] = [Number(rating, digits=0 if suite.scale else 4) for rating in rated]
         table.rows.append([name, *cells, Number(value, digits=2), source])

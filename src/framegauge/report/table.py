@@ -1,10 +1,14 @@
 """A table that keeps its numbers as numbers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from framegauge.quality.metric import Better
 from framegauge.uncertainty import Interval, too_few
 
 INTERVAL_NOTE = "[low, high] is a 95% bootstrap interval over {}."
+RANGE_NOTE = "A rating has a range where its 95% interval crosses a threshold: other videos could move it."
+ARROWS: dict[Better, str] = {"higher": "↑", "lower": "↓", None: ""}
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,19 @@ class Number:
 Cell = str | Number
 
 
+def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
+    """The places of the best, as they are printed. Where all are equal, none is."""
+    values = {
+        place: float(cell.text)
+        for place, cell in enumerate(cells)
+        if isinstance(cell, Number) and cell.value is not None
+    }
+    if better is None or len(set(values.values())) < 2:
+        return []
+    best = max(values.values()) if better == "higher" else min(values.values())
+    return [place for place, value in values.items() if value == best]
+
+
 @dataclass
 class Table:
     title: str
@@ -57,6 +74,40 @@ class Table:
     """By a row's first cell."""
     unit: str = "videos"
     """What its intervals resample."""
+    better: Mapping[str, Better] = field(default_factory=dict)
+    """By column, which way is."""
+    keys: int = 1
+    """How many columns name a row. Rows compete where all of those but the first are the same."""
+    has_rivals: bool = True
+    """Whether its rows compete at all."""
+
+    def heading(self, column: int) -> str:
+        return f"{self.columns[column]} {ARROWS[self.better.get(self.columns[column])]}".rstrip()
+
+    def best(self) -> set[tuple[int, int]]:
+        """The row and column of each best number."""
+        rivals: dict[tuple[Cell, ...], list[int]] = {}
+        for number, row in enumerate(self.rows if self.has_rivals else ()):
+            rivals.setdefault(tuple(row[1 : self.keys]), []).append(number)
+        found = set()
+        for column, name in enumerate(self.columns):
+            for numbers in rivals.values():
+                cells = [self.rows[number][column] for number in numbers]
+                found |= {(numbers[place], column) for place in best_of(cells, self.better.get(name))}
+        return found
+
+    def with_columns(self, names: Sequence[str]) -> "Table":
+        """Those of these that it has, in that order, after the columns that name a row."""
+        kept = [*range(self.keys), *(self.columns.index(name) for name in names if name in self.columns[self.keys :])]
+        rows = [[row[column] for column in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[column] for column in kept], rows=rows)
+
+    def without_intervals(self) -> "Table":
+        rows = [
+            [replace(cell, interval=None) if isinstance(cell, Number) else cell for cell in row] for row in self.rows
+        ]
+        about_intervals = (INTERVAL_NOTE.format(self.unit), RANGE_NOTE)
+        return replace(self, rows=rows, notes=[note for note in self.notes if note not in about_intervals])
 
     @property
     def all_warnings(self) -> list[str]:

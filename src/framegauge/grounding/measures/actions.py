@@ -1,6 +1,5 @@
 """EatBench's measure: Macro-F1 from one-to-one matching. Beside it are a blind baseline, mAP, and counts."""
 
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +14,6 @@ from framegauge.grounding.measures.breakdowns import breakdowns
 from framegauge.grounding.measures.matching import Matched
 from framegauge.grounding.segments import Segments, pairs, tidy
 from framegauge.grounding.task import Task
-
-log = logging.getLogger(__name__)
 
 THRESHOLDS = (0.1, 0.3, 0.5)
 
@@ -50,9 +47,13 @@ def measure(answered: Answered) -> Measured:
         "mAP": None,
         "counts": _counts(items, predicted, task),
     }
+    has_score = [segment.score is not None for video in predicted for found in video.values() for segment in found]
+    problems = []
     if instants:
         data["tolerance"] = answered.tolerance
-    elif _all_have_scores(predicted):
+    elif any(has_score) and not all(has_score):
+        problems.append(f"There is no mAP, since {counted(has_score.count(False), 'segment')} came with no score.")
+    elif any(has_score):
         both = [(found, item.truth) for item, found in zip(items, predicted, strict=True)]
         data["mAP"] = _mean_average_precision(both, task, levels)
         with_missing = _mean_average_precision(both + [({}, item.truth) for item in answered.missing], task, levels)
@@ -60,6 +61,7 @@ def measure(answered: Answered) -> Measured:
             data["missing_as_misses"][name]["mAP"] = with_missing[name]["mAP"]
 
     result = Measured(data, _by_item(items, predicted, matched, task), _notes(data, instants, task))
+    result.problems += problems
     if guessed := [item.id for item in answered.items if item.duration is None and item.true_segments]:
         result.problems.append(
             f"No Video_Duration in {listed(guessed, 3)}, so the baseline takes the last action's end."
@@ -123,13 +125,6 @@ def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) ->
         }
         for action in task.actions
     }
-
-
-def _all_have_scores(predicted: Sequence[Segments]) -> bool:
-    scored = [segment.score is not None for video in predicted for found in video.values() for segment in found]
-    if any(scored) and not all(scored):
-        log.warning("There is no mAP, since %s came with no score.", counted(scored.count(False), "segment"))
-    return any(scored) and all(scored)
 
 
 def _mean_average_precision(

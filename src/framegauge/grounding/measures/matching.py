@@ -13,6 +13,7 @@ from framegauge.grounding.task import Task
 from framegauge.uncertainty import Floats, Interval
 
 ERROR_KINDS = ("missed", "wrong_label", "badly_placed", "duplicate", "background")
+FOUND = "found"
 FEW_ACTIONS = 20
 _FORBIDDEN = 1e6
 
@@ -50,7 +51,12 @@ class Matched:
     """Those of its true positives."""
     found: list[bool]
     """For each truth, in the order of the actions."""
-    errors: Counter[str]
+    kinds: list[str]
+    """For each prediction in that order: FOUND, or its kind of error."""
+
+    @property
+    def errors(self) -> Counter[str]:
+        return Counter([kind for kind in self.kinds if kind != FOUND] + ["missed"] * self.found.count(False))
 
 
 def match(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float = 0) -> list[Matched]:
@@ -73,21 +79,25 @@ def match(predicted: Segments, truth: Segments, thresholds: Sequence[float], tol
             key: (len(hit), len(said) - len(hit), len(true) - len(hit))
             for key, hit, said, true in zip(keys, ious, *sides, strict=True)
         }
-        errors = Counter(_kind(*overlap, threshold) for row, overlap in enumerate(best) if row not in pairs)
-        errors["missed"] = len(column_actions) - len(pairs)
+        kinds = [FOUND if row in pairs else error_kind(*overlap, threshold) for row, overlap in enumerate(best)]
         taken = set(pairs.values())
         found = [column in taken for column in range(len(column_actions))]
-        results.append(Matched(counts, dict(zip(keys, ious, strict=True)), found, errors))
+        results.append(Matched(counts, dict(zip(keys, ious, strict=True)), found, kinds))
     return results
 
 
-def _kind(best_own: float, best_any: float, threshold: float) -> str:
+def error_kind(best_own: float, best_any: float, threshold: float) -> str:
     """Why a prediction is a false positive, from its best overlap with its own action's truths and with any."""
     if best_own >= threshold:
         return "duplicate"
     if best_any >= threshold:
         return "wrong_label"
     return "badly_placed" if best_own > 0 else "background"
+
+
+def f1_of_video(hits: int, wrong: int) -> float:
+    """From its true positives, and its false ones and misses together. Rightly saying that nothing happens is 1."""
+    return 2 * hits / (2 * hits + wrong) if hits or wrong else 1.0
 
 
 def macro_f1(sums: Floats) -> Floats:

@@ -22,21 +22,26 @@ def by_falling_score(segments: Iterable[Segment]) -> list[Segment]:
 
 
 def hits(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[list[bool]]:
-    """For each threshold, whether each prediction in turn finds a truth that is still free, taking its best."""
+    """For each threshold, whether each prediction finds a truth."""
+    return [[rank in taken for rank in range(len(ranked))] for taken in assign(ranked, true, thresholds)]
+
+
+def assign(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[dict[int, int]]:
+    """For each threshold, the truth that each prediction in turn takes: its best that is still free."""
     lowest = min(thresholds)
     choices = []
     for segment in ranked:
         overlaps = ((overlap(segment, truth), number) for number, truth in enumerate(true))
         choices.append(sorted((pair for pair in overlaps if pair[0] >= lowest), reverse=True))
-    found = []
+    found: list[dict[int, int]] = []
     for threshold in thresholds:
         taken: set[int] = set()
-        found.append(row := [False] * len(ranked))
+        found.append({})
         for rank, options in enumerate(choices):
             for iou, number in options:
                 if iou >= threshold and number not in taken:
                     taken.add(number)
-                    row[rank] = True
+                    found[-1][rank] = number
                     break
     return found
 

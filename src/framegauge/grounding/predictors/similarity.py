@@ -15,7 +15,7 @@ from framegauge.grounding.selectors import safr
 from framegauge.grounding.settings import Sampling
 from framegauge.grounding.similarity import Curves, Similarity
 from framegauge.grounding.task import Task
-from framegauge.grounding.videos import open_videos, warn_of_mismatches
+from framegauge.grounding.videos import open_videos, warn_of_mismatches, warnings_of
 
 _SMOOTH_SECONDS = 0.25
 _SHORTEST_SECONDS = 0.2
@@ -30,7 +30,7 @@ def predict(work: Work) -> Answers:
     recorded = {one.name: work.selection.settings.get(one.name) for one in fields(Sampling)}
     sampling = Sampling(**{key: value for key, value in recorded.items() if value is not None})
     similarity = Similarity(replace(work.encoder, name=name), work.task, sampling)
-    answers = Answers(settings=work.selection.settings | similarity.facts)
+    answers = Answers(settings=work.selection.settings | similarity.facts, warnings=warnings_of(videos))
     # A selector has usually stored these very curves, one folder above its manifest.
     of_frames = work.manifest.absolute().parent.parent if work.manifest else None
     with open_store(work.out, work.shard, also=of_frames) as store:

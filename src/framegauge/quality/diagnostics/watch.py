@@ -15,7 +15,14 @@ from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
 CURVES = (*COLOURS, "colour_shift")
-HEADLINE = ("seams", "colour_shift", *(f"{name}_drift" for name in COLOURS))
+HEADLINE = {
+    score.name: score
+    for score in (
+        Score("seams", "How much harder the picture jolts at a fixed period than between; 1 is no harder", "lower"),
+        Score("colour_shift", "How far the mean colour moves from start to end, in CIELAB", "lower"),
+        *(Score(f"{name}_drift", f"The mean {name} at the end, less that at the start", None) for name in COLOURS),
+    )
+}
 """The diagnostics that stand beside every suite's scores."""
 DIAGNOSTICS = (*COLOURS, *HEADLINE)
 _RULES = 3

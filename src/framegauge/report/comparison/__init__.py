@@ -1,36 +1,23 @@
 """Two runs of either job, paired on the videos that they share."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
 from framegauge.grounding import earlier
 from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.grounding.measures import matching, retrieval
-from framegauge.grounding.scoring import Scores
-from framegauge.grounding.task import spelling
-from framegauge.quality import folder, provenance, results
-from framegauge.quality.diagnostics.watch import HEADLINE
-from framegauge.quality.provenance import PROMPTS, Difference, Provenance, brief
-from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.report.comparison.models import compare_models
+from framegauge.quality import folder
+from framegauge.quality.results import ModelResult
+from framegauge.report.comparison.models import ByPrompt, compare_models
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.runs import compare_runs
-from framegauge.report.grounding_tables import settings_of
-from framegauge.report.moment_tables import headline_values
-from framegauge.uncertainty import Floats, Paired
 
 
 def compare(a: StrPath, b: StrPath) -> Comparison:
     """Compare two models' quality folders, or two grounding runs given as folders or metrics files."""
     first, second = _load(Path(a)), _load(Path(b))
     if isinstance(first, ModelResult) and isinstance(second, ModelResult):
-        return compare_models(Comparison(str(a), str(b), 0), first, second)
+        return compare_models(Comparison(str(a), str(b), 0), ByPrompt(first), ByPrompt(second))
     if isinstance(first, StoredRun) and isinstance(second, StoredRun):
         return compare_runs(Comparison(str(a), str(b), 0), first, second)
     raise FramegaugeError("One of these is a quality run and the other a grounding run, so they cannot be compared.")

@@ -4,61 +4,94 @@ from collections import defaultdict
 
 import numpy as np
 
-from framegauge import uncertainty
+from framegauge import files, uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.quality import results
 from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.provenance import PROMPTS, Difference
-from framegauge.quality.results import MetricResult, ModelResult
+from framegauge.quality.results import ModelResult
 from framegauge.report.comparison.result import Comparison, largest, settings
 from framegauge.uncertainty import Floats, Paired
 
 
-def compare_models(result: Comparison, a: ModelResult, b: ModelResult) -> Comparison:
-    names = [name for name in a.metrics if name in b.metrics]
-    pairs = _pairs(a, b)
-    if not names or not pairs:
-        raise FramegaugeError(f"The runs are not comparable: they have no {'prompt' if names else 'metric'} in common.")
+class ByPrompt:
+    """A model's means for each of its prompts. It is made once, however many models it is compared with."""
+
+    def __init__(self, model: ModelResult) -> None:
+        self.model = model
+        videos, prompts = list(model.by_video), list(model.prompt_of.values())
+        self.row_of = {prompt: row for row, prompt in enumerate(dict.fromkeys(prompts))}
+        first_videos = dict(zip(reversed(prompts), reversed(videos), strict=True))
+        self.ids = [str(model.by_video[first_videos[prompt]].id) for prompt in self.row_of]
+        self.id_order = [files.natural_order(id_) for id_ in self.ids]
+        rows = {name: results.rows([metric], videos) for name, metric in model.metrics.items()}
+        diagnostics = results.diagnostics_by_video(model)
+        for name in (name for name in HEADLINE if name in diagnostics):
+            values = np.array([diagnostics[name].get(video, np.nan) for video in videos])
+            rows[name] = uncertainty.with_counts(values[:, None])
+        self.means = {name: uncertainty.means(uncertainty.grouped(one, prompts))[:, 0] for name, one in rows.items()}
+        """By score, with NaN for a prompt that lacks it."""
+
+    def sees(self, name: str) -> list[bool]:
+        """For each prompt, whether the score is meant to have it."""
+        metric = self.model.metrics[name]
+        if metric.share_of is None:
+            return [True] * len(self.ids)
+        seen = {self.model.prompt_of.get(video) for video in metric.seen}
+        return [prompt in seen for prompt in self.row_of]
+
+
+def compare_models(result: Comparison, first: ByPrompt, second: ByPrompt) -> Comparison:
+    a, b = first.model, second.model
+    scores = [name for name in a.metrics if name in b.metrics]
+    pairs = _pairs(first, second)
+    if not scores or not pairs:
+        raise FramegaugeError(
+            f"The runs are not comparable: they have no {'prompt' if scores else 'metric'} in common."
+        )
     result.shared, result.unit = len(pairs), "prompt"
-    ids = [a.by_video[videos[0]].id for videos, _ in pairs]
-    found = results.differences(a, b)
-    result.settings = settings([difference for difference in found if difference.setting != PROMPTS])
-    result.obstacles = [_obstacle(one) for one in found if one.is_known and not one.is_harmless]
     result.notes = [f"{side}: {'; '.join(model.notes)}." for side, model in (("A", a), ("B", b)) if model.notes]
 
-    values = np.stack([_means(a, names, [own for own, _ in pairs]), _means(b, names, [own for _, own in pairs])])
+    own_rows, other_rows = np.array(pairs).T
+    diagnostics = [name for name in HEADLINE if name in first.means and name in second.means]
+    names = [*scores, *diagnostics]
+    values = np.array([[first.means[name][own_rows], second.means[name][other_rows]] for name in names]).transpose(
+        1, 2, 0
+    )
     values[:, np.isnan(values).any(0)] = np.nan  # a pair needs both sides
-    for column, name in enumerate(names):
-        kept = np.flatnonzero(np.isfinite(values[0, :, column]))
-        if len(kept):
-            first, second = (uncertainty.with_counts(side[kept, column, None]) for side in values)
-            result.differences[name] = uncertainty.paired(first, second, lambda sums: uncertainty.means(sums)[..., 0])
-            result.largest[name] = largest([f"id {ids[row]}" for row in kept], first[:, 0], second[:, 0])
-        if len(kept) < (seen := _prompts_seen(a.metrics[name], b.metrics[name], pairs)):
-            result.notes.append(f"{name} pairs only {len(kept)} of the {seen} shared prompts.")
+    tested = _tested(values, names)
+    ids = np.array([f"id {first.ids[row]}" for row in own_rows])
+    for column, name in enumerate(scores):
+        kept = np.isfinite(values[0, :, column])
+        if name in tested:
+            result.differences[name], result.better[name] = tested[name], a.metrics[name].score.better
+            result.largest[name] = largest(ids[kept].tolist(), *values[:, kept, column])
+        seen = np.sum(np.array(first.sees(name))[own_rows] | np.array(second.sees(name))[other_rows])
+        if kept.sum() < seen:
+            result.notes.append(f"{name} pairs only {kept.sum()} of the {seen} shared prompts.")
     for name, total in a.totals.items():
         is_in_both = total.value is not None and name in b.totals and b.totals[name].value is not None
         if total.of and is_in_both and a.short == b.short and set(total.needs) <= result.differences.keys():
             columns = [names.index(needed) for needed in total.needs]
-            result.differences[name] = _paired_total(values[..., columns], total.of)
-    own, other = results.diagnostics_by_video(a), results.diagnostics_by_video(b)
-    for name in (name for name in HEADLINE if name in own and name in other):
-        by_prompt = np.array([[_mean_of(own[name], first), _mean_of(other[name], second)] for first, second in pairs])
-        if len(both := by_prompt[np.isfinite(by_prompt).all(1)]):
-            result.differences[name] = _paired_total(both.T[..., None], lambda means: means[..., 0])
+            result.differences[name], result.better[name] = _paired_total(values[..., columns], total.of), "higher"
+    for name in (name for name in diagnostics if name in tested):
+        result.differences[name], result.better[name] = tested[name], HEADLINE[name].better
+    _note_differences(result, a, b)
     return result
 
 
-def _prompts_seen(a: MetricResult, b: MetricResult, pairs: list[tuple[list[str], list[str]]]) -> int:
-    if a.share_of is None or b.share_of is None:
-        return len(pairs)
-    first, second = a.seen, b.seen
-    return sum(not (first.isdisjoint(own) and second.isdisjoint(other)) for own, other in pairs)
-
-
-def _mean_of(by_video: dict[str, float], videos: list[str]) -> float:
-    found = [by_video[video] for video in videos if video in by_video]
-    return float(np.mean(found)) if found else np.nan
+def _tested(values: Floats, names: list[str]) -> dict[str, Paired]:
+    """`values` is by side, prompt and score. Scores that have the same prompts are resampled together."""
+    together = defaultdict(list)
+    for column, kept in enumerate(np.isfinite(values[0]).T):
+        if kept.any():
+            together[kept.tobytes()].append(column)
+    found: dict[str, Paired] = {}
+    for columns in together.values():
+        a, b = values[:, np.isfinite(values[0, :, columns[0]])][..., columns]
+        tests = uncertainty.paired_scores(a / len(a), b / len(b), lambda sums: sums)
+        found.update(zip((names[column] for column in columns), tests, strict=True))
+    return found
 
 
 def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:
@@ -66,30 +99,29 @@ def _paired_total(values: Floats, total_of: uncertainty.Statistic) -> Paired:
     return uncertainty.paired(first, second, lambda sums: total_of(uncertainty.means(sums)))
 
 
-def _pairs(a: ModelResult, b: ModelResult) -> list[tuple[list[str], list[str]]]:
-    """Each side's videos of each shared prompt: by its words, or else by an id that means the same on both sides."""
-    first, second = _videos_by_prompt(a), _videos_by_prompt(b)
+def _pairs(a: ByPrompt, b: ByPrompt) -> list[tuple[int, int]]:
+    """Each side's row of each shared prompt: by its words, or else by an id that means the same on both sides."""
     by_id = {}
-    if results.share_ids(a, b):
-        by_id = {str(b.by_video[videos[0]].id): videos for prompt, videos in second.items() if prompt not in first}
+    if results.share_ids(a.model, b.model):
+        by_id = {b.ids[row]: row for prompt, row in b.row_of.items() if prompt not in a.row_of}
     pairs = []
-    for prompt, videos in first.items():
-        if others := second.get(prompt) or by_id.pop(str(a.by_video[videos[0]].id), None):
-            pairs.append((videos, others))
-    return pairs
+    for prompt, row in a.row_of.items():
+        other = b.row_of[prompt] if prompt in b.row_of else by_id.pop(a.ids[row], None)
+        if other is not None:
+            pairs.append((row, other))
+    # The resamples depend on the order, which must not depend on which model is A.
+    return sorted(pairs, key=lambda pair: sorted((a.id_order[pair[0]], b.id_order[pair[1]])))
 
 
-def _videos_by_prompt(model: ModelResult) -> dict[str, list[str]]:
-    videos = defaultdict(list)
-    for video, prompt in model.prompt_of.items():
-        videos[prompt].append(video)
-    return videos
-
-
-def _means(model: ModelResult, names: list[str], groups: list[list[str]]) -> Floats:
-    """A row for each group of videos, and a column for each score."""
-    metrics = [model.metrics[name] for name in names]
-    return np.array([uncertainty.means(results.rows(metrics, videos).sum(0)) for videos in groups])
+def _note_differences(result: Comparison, a: ModelResult, b: ModelResult) -> None:
+    found = results.differences(a, b)
+    result.settings = settings([difference for difference in found if difference.setting != PROMPTS])
+    obstacles = [one for one in found if one.is_known and not one.is_harmless]
+    result.obstacles = [_obstacle(one) for one in obstacles]
+    hit = {one.score for one in obstacles}
+    hit |= {drift.name for name, drift in a.drifts.items() if name in hit}
+    hit |= {name for name, total in a.totals.items() if hit.intersection(total.needs)}
+    result.not_comparable = {name for name in result.differences if name in hit or None in hit}
 
 
 def _obstacle(found: Difference) -> str:

@@ -1,10 +1,12 @@
 """What a comparison of either job gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from framegauge.quality.metric import Better
 from framegauge.quality.provenance import Difference, brief
+from framegauge.report.comparison.verdicts import Verdict, judge
 from framegauge.uncertainty import Floats, Paired
 
 _SHOWN_VIDEOS = 3
@@ -29,6 +31,29 @@ class Comparison:
     notes: list[str] = field(default_factory=list)
     unit: str = "video"
     """What was paired: "prompt" or "video"."""
+    better: dict[str, Better] = field(default_factory=dict)
+    """By score, which way is."""
+    not_comparable: set[str] = field(default_factory=set)
+    """The scores that the obstacles bear on."""
+
+    @property
+    def reversed(self) -> "Comparison":
+        """A minus B. Its notes stay as they are."""
+        return replace(
+            self,
+            a=self.b,
+            b=self.a,
+            differences={name: found.reversed for name, found in self.differences.items()},
+            largest={name: [(video, b, a) for video, a, b in found] for name, found in self.largest.items()},
+            settings={name: (b, a) for name, (a, b) in self.settings.items()},
+        )
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """By score, what can be said of b beside a, allowing for the number of scores."""
+        tested = {name: found for name, found in self.differences.items() if name not in self.not_comparable}
+        found = judge(tested, self.better, self.unit)
+        return {name: found.get(name, Verdict("not comparable")) for name in self.differences}
 
 
 def settings(found: list[Difference]) -> dict[str, tuple[str, str]]:

@@ -30,6 +30,8 @@ def compare_runs(result: Comparison, a: StoredRun, b: StoredRun) -> Comparison:
     result.notes = [f"{side}: {note}" for side, scores in (("A", a.scores), ("B", b.scores)) for note in scores.notes]
     by_kind = {"actions": _pair_actions, "retrieval": _pair_queries, "detection": _pair_detections}
     by_kind[a.scores.kind](result, a.scores, b.scores, names)
+    result.better = dict.fromkeys(result.differences, "higher")
+    result.not_comparable = set(result.differences) if result.obstacles else set()
     return result
 
 
@@ -54,7 +56,10 @@ def _pair_actions(result: Comparison, a: Scores, b: Scores, names: list[str]) ->
                     row[places[spelling(key)]] = found
         first, second = counts.reshape(2, len(names), -1)
         result.differences[f"Macro-F1 {threshold}"] = uncertainty.paired(first, second, matching.macro_f1)
-        result.largest[f"F1 {threshold}"] = largest(names, *map(matching.macro_f1, counts.sum(2)))
+        by_video = [
+            [matching.f1_of_video(hits, sum(wrong)) for hits, *wrong in side] for side in counts.sum(2).tolist()
+        ]
+        result.largest[f"F1 {threshold}"] = largest(names, *np.round(by_video, 4))
 
 
 def _pair_queries(result: Comparison, a: Scores, b: Scores, names: list[str]) -> None:

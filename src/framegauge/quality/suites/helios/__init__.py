@@ -44,7 +44,14 @@ def _protocol(short: bool) -> Suite:
         drift=not short,
         max_frames=_SHORT_FRAMES if short else None,
         short=None if short else _protocol(short=True),
-        totals=(Total("total_weighted_rating", tuple(ratings.weights(short)), partial(ratings.totals, short=short)),),
+        totals=(
+            Total(
+                "total_weighted_rating",
+                tuple(ratings.weights(short)),
+                partial(ratings.totals, short=short),
+                meaning="The weighted sum of the ratings, up to 10",
+            ),
+        ),
         scale=Scale(partial(ratings.rating, short=short), ratings.normalized),
         throughput=ThroughputRule(ratings.throughput_score, ratings.with_throughput, height=384, width=640),
         published=Published(paper.SOURCE, paper.SHORT if short else paper.LONG, paper.obstacles),

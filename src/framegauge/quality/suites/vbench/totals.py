@@ -49,8 +49,8 @@ def _weighted_mean(weights: Mapping[str, float], raw: Floats) -> Floats:
     return mean
 
 
-def _total(name: str, weights: Mapping[str, float]) -> Total:
-    return Total(name, tuple(weights), partial(_weighted_mean, weights), digits=4)
+def _total(name: str, meaning: str, weights: Mapping[str, float]) -> Total:
+    return Total(name, tuple(weights), partial(_weighted_mean, weights), digits=4, meaning=meaning)
 
 
 def _worth(share: float, weights: Mapping[str, float]) -> dict[str, float]:
@@ -58,7 +58,11 @@ def _worth(share: float, weights: Mapping[str, float]) -> dict[str, float]:
 
 
 TOTALS = (
-    _total("total_score", _worth(0.8, _QUALITY) | _worth(0.2, _SEMANTIC)),
-    _total("quality_score", _QUALITY),
-    _total("semantic_score", _SEMANTIC),
+    _total(
+        "total_score",
+        "Four parts of the Quality score to one of the Semantic",
+        _worth(0.8, _QUALITY) | _worth(0.2, _SEMANTIC),
+    ),
+    _total("quality_score", "The weighted mean of the seven quality dimensions, normalised", _QUALITY),
+    _total("semantic_score", "The mean of the nine dimensions that follow the prompt, normalised", _SEMANTIC),
 )

@@ -1,0 +1,70 @@
+"""What became of each of an item's segments at a threshold, by the matching of its own protocol."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from framegauge.grounding.measures import matching, precision
+from framegauge.grounding.measures.matching import FOUND
+from framegauge.grounding.segments import Segment, Segments
+from framegauge.grounding.task import MOMENT
+
+LATER_GUESS = "later_guess"
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Both lists go through the keys of the truth, and then the other keys of the prediction."""
+
+    found: list[bool]
+    """For each truth."""
+    kinds: list[str]
+    """For each prediction: FOUND, LATER_GUESS, or its kind of error."""
+    score: float
+    """The item's F1, or for a sentence its first span's IoU."""
+
+
+Marker = Callable[[Segments, Segments, Sequence[float], float], list[Marks]]
+"""From predictions, truths, thresholds and the tolerance of instants, the marks at each threshold."""
+
+
+def _with_f1(found: list[bool], kinds: list[str]) -> Marks:
+    hits = sum(found)
+    return Marks(found, kinds, matching.f1_of_video(hits, len(found) + len(kinds) - 2 * hits))
+
+
+def _actions(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float) -> list[Marks]:
+    return [_with_f1(one.found, one.kinds) for one in matching.match(predicted, truth, thresholds, tolerance)]
+
+
+def _retrieval(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float) -> list[Marks]:
+    spans, truths = predicted.get(MOMENT, []), truth.get(MOMENT, [])
+    ious = [precision.overlap(spans[0], one, by_hull=True) if spans else 0.0 for one in truths]
+    best, marks = max(ious, default=0.0), []
+    for threshold in thresholds:
+        is_hit = bool(spans and truths) and best >= threshold
+        first = FOUND if is_hit else matching.error_kind(best, best, threshold)
+        kinds = [LATER_GUESS if rank else first for rank in range(len(spans))]
+        marks.append(Marks([is_hit and number == ious.index(best) for number in range(len(truths))], kinds, best))
+    return marks
+
+
+def _detection(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float) -> list[Marks]:
+    """Each label's predictions must come surest first."""
+    every_truth = [segment for segments in truth.values() for segment in segments]
+    found: list[list[bool]] = [[] for _ in thresholds]
+    kinds: list[list[str]] = [[] for _ in thresholds]
+    for key in {**truth, **predicted}:
+        ranked, own = predicted.get(key, []), truth.get(key, [])
+        best = [(_best_overlap(segment, own), _best_overlap(segment, every_truth)) for segment in ranked]
+        for level, taken in enumerate(precision.assign(ranked, own, thresholds)):
+            found[level] += [number in taken.values() for number in range(len(own))]
+            for rank, overlaps in enumerate(best):
+                kinds[level].append(FOUND if rank in taken else matching.error_kind(*overlaps, thresholds[level]))
+    return list(map(_with_f1, found, kinds))
+
+
+def _best_overlap(segment: Segment, truths: Sequence[Segment]) -> float:
+    return max((precision.overlap(segment, truth) for truth in truths), default=-1.0)
+
+
+MARKERS: dict[str, Marker] = {"actions": _actions, "retrieval": _retrieval, "detection": _detection}

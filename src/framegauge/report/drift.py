@@ -1,0 +1,57 @@
+"""A model's mean curves, with bands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from framegauge import uncertainty
+from framegauge.quality.curves import Curve
+from framegauge.quality.diagnostics.watch import CURVES
+from framegauge.quality.results import ModelResult
+from framegauge.uncertainty import Floats
+
+AXES = ("position", "seconds")
+_POINTS = 41
+
+
+@dataclass(frozen=True)
+class Band:
+    """The mean at each x, its 95% interval over prompts where two reach so far, and the videos behind it."""
+
+    x: list[float]
+    y: list[float]
+    low: list[float]
+    high: list[float]
+    videos: list[int]
+
+
+def curve_titles(model: ModelResult) -> dict[str, str]:
+    scores = {name: metric.score for name, metric in model.metrics.items() if not metric.score.drift_of}
+    titles = {name: score.curve_title or name.replace("_", " ") for name, score in scores.items()}
+    return titles | {name: name.replace("_", " ") for name in CURVES}
+
+
+def bands(model: ModelResult, curves: Mapping[str, Curve]) -> dict[str, Band]:
+    """By axis. Position is in percent of each video's length. In seconds, a video counts for as long as it lasts."""
+    ends = np.array([curve.seconds[-1] for curve in curves.values()])
+    shares, seconds = np.linspace(0, 1, _POINTS), np.linspace(0, ends.max(), _POINTS)
+    by_position, by_seconds = [], []
+    for curve, end in zip(curves.values(), ends, strict=True):
+        coarse = curve.binned(_POINTS)
+        by_position.append(np.interp(shares * end, coarse.seconds, coarse.values))
+        by_seconds.append(np.where(seconds <= end + 1e-9, np.interp(seconds, coarse.seconds, coarse.values), np.nan))
+    prompts = [model.prompt_of.get(video, video) for video in curves]
+    return {
+        "position": _band(100 * shares, np.array(by_position), prompts),
+        "seconds": _band(seconds, np.array(by_seconds), prompts),
+    }
+
+
+def _band(x: Floats, values: Floats, prompts: list[str]) -> Band:
+    rows = uncertainty.grouped(uncertainty.with_counts(values), prompts)
+    intervals = uncertainty.intervals(rows, uncertainty.means)
+    with_two_prompts = int(np.sum(np.count_nonzero(rows[:, len(x) :], axis=0) >= 2))
+    low, high = np.array(intervals[:with_two_prompts]).reshape(-1, 2).T
+    x, y, low, high = (np.round(one, 6) for one in (x, uncertainty.means(rows.sum(0)), low, high))
+    return Band(x.tolist(), y.tolist(), low.tolist(), high.tolist(), np.isfinite(values).sum(0).tolist())

@@ -1,0 +1,196 @@
+"""Figures for a paper: one column wide, readable without colour, each as PDF and SVG with its data as CSV."""
+
+import io
+import logging
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from framegauge import files
+from framegauge.errors import FramegaugeError, require_choice
+from framegauge.quality import caveats, folder
+from framegauge.report import drift, grounding_tables, standings
+from framegauge.report.contents import Contents, by_test, not_comparable, scored
+from framegauge.report.drift import Band
+from framegauge.report.standings import Standing
+from framegauge.report.table import ARROWS, best_of
+from framegauge.uncertainty import too_few
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
+
+_WIDTH, _TALLEST = 3.3, 8.0
+"""In inches."""
+_STYLE: dict[Any, Any] = {
+    "font.size": 7,
+    "axes.titlesize": 7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "text.parse_math": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.fonttype": "none",
+    "svg.hashsalt": "framegauge",
+}
+_COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_MARKERS = "os^DvP*X<>h"
+_DASHES = ("-", "--", "-.", ":")
+_AXIS_LABELS = {"position": "position in the video (%)", "seconds": "time (s)"}
+_METHOD = "Bands and bars are 95% bootstrap intervals, over prompts for quality and over videos for grounding."
+
+
+def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) -> None:
+    import matplotlib
+
+    if out.is_file():
+        raise FramegaugeError(f"{out} is a file. Name a folder for the figures.")
+    comparisons = {"comparison": standings.of_models(contents.models)} if contents.models else {}
+    tests = [runs for group in by_test(contents.runs) if (runs := scored(group))]
+    for number, runs in enumerate(tests, 1):
+        comparisons["grounding" if len(tests) == 1 else f"grounding{number}"] = standings.of_runs(runs)
+    if not comparisons:
+        raise FramegaugeError(f"{contents.folder} has no scores to draw. Run `framegauge grounding score` first.")
+    titles = {name: title for model in contents.models for name, title in drift.curve_titles(model).items()}
+    known = dict.fromkeys([*(one.name for found in comparisons.values() for one in found), *titles])
+    for name in columns or ():
+        require_choice("column", name, known)
+
+    with matplotlib.rc_context(_STYLE):
+        for stem, found in comparisons.items():
+            _write_comparison(out, stem, [one for name in columns or known for one in found if one.name == name])
+        for name in (name for name in columns or titles if name in titles):
+            _write_drift(contents, out, name, titles[name])
+    notes = _notes(contents, [one for found in comparisons.values() for one in found])
+    files.write_text(out / "notes.txt", "\n".join([_METHOD, *notes]) + "\n")
+    if notes:
+        log.warning("The figures' captions should say what is in %s.", out / "notes.txt")
+
+
+def _notes(contents: Contents, found: Sequence[Standing]) -> list[str]:
+    counts = [number.resampled for one in found for number in one.numbers.values() if number.interval]
+    notes = [*too_few(filter(None, counts), "prompts or videos"), *caveats.between_models(contents.models)]
+    notes += [line for model in contents.models for line in standings.warnings_of(model)]
+    for runs in by_test(contents.runs):
+        notes += [*not_comparable(runs), *grounding_tables.differing_settings(scored(runs))]
+        notes += [f"{title}: {note}" for title, scores in scored(runs).items() for note in scores.notes]
+    return notes + contents.unreadable
+
+
+def _write_drift(contents: Contents, out: Path, name: str, title: str) -> None:
+    by_model = {}
+    for model in contents.models:
+        if curves := folder.read_curves(model.folder, name):
+            by_model[model.name] = drift.bands(model, curves)
+    styles = {model.name: number for number, model in enumerate(contents.models)}
+    for axis in drift.AXES if by_model else ():
+        bands = {model: found[axis] for model, found in by_model.items()}
+        stem = f"drift_{Path(name).name}_{axis}"
+        _save(_drift_figure(bands, styles, title, axis), out / stem)
+        rows = [
+            (model, *point)
+            for model, band in bands.items()
+            for point in zip_longest(band.x, band.y, band.low, band.high, band.videos)
+        ]
+        _write_csv(out / f"{stem}.csv", ("model", axis, "mean", "low", "high", "videos"), rows)
+
+
+def _drift_figure(bands: Mapping[str, Band], styles: Mapping[str, int], title: str, axis: str) -> "Figure":
+    labels = []
+    for model, band in bands.items():
+        thinning = f" ({band.videos[0]} to {band.videos[-1]} videos)" if band.videos[0] != band.videos[-1] else ""
+        labels.append(textwrap.fill(model + thinning, 44))
+    across = 2 if max(map(len, labels)) <= 20 else 1
+    legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // across)
+    figure = _figure(2.0 + 0.15 * legend_lines)
+    axes, lines = figure.subplots(), []
+    for model, band in bands.items():
+        number = styles[model]
+        colour = _COLOURS[number % len(_COLOURS)]
+        axes.fill_between(band.x[: len(band.low)], band.low, band.high, color=colour, alpha=0.13, linewidth=0)
+        lines += axes.plot(
+            band.x,
+            band.y,
+            color=colour,
+            linewidth=1,
+            linestyle=_DASHES[number % len(_DASHES)],
+            marker=_MARKERS[number % len(_MARKERS)],
+            markevery=(number * 3 % 8, 8),
+            markersize=4,
+            markerfacecolor="white" if number % 2 else colour,
+        )
+    axes.set(xlabel=_AXIS_LABELS[axis], ylabel=title)
+    axes.margins(x=0.01)
+    figure.legend(lines, labels, loc="outside lower center", ncols=across, frameon=False, handlelength=3)
+    return figure
+
+
+def _write_comparison(out: Path, stem: str, found: Sequence[Standing]) -> None:
+    """As many scores as a column of a page holds go in one figure, and the others in STEM-2 and so on."""
+    drawn = [one for one in found if any(number.value is not None for number in one.numbers.values())]
+    if not drawn:
+        return
+    names = list(dict.fromkeys(name for one in drawn for name in (*one.numbers, *one.baselines)))
+    across = 2 if len(drawn) > 1 and max(map(len, names)) <= 16 else 1
+    labels = [textwrap.fill(name, 24) for name in names]
+    panel_height = 0.55 + 0.13 * len(labels) * max(label.count("\n") + 1 for label in labels)
+    size = across * max(1, int(_TALLEST / panel_height))
+    for page, first in enumerate(range(0, len(drawn), size), 1):
+        part = drawn[first : first + size]
+        down = -(-len(part) // across)
+        figure = _figure(down * panel_height)
+        for axes, standing in zip_longest(figure.subplots(down, across, sharey=True, squeeze=False).flat, part):
+            if standing is None:
+                axes.remove()
+                continue
+            _draw_standing(axes, standing, names, title_width=38 // across)
+            axes.set_yticks(range(len(names)), labels)
+            axes.set_ylim(len(names) - 0.5, -0.5)
+        _save(figure, out / (stem if page == 1 else f"{stem}-{page}"))
+    rows = [
+        (one.name, name, number.value, *(number.interval or (None, None)), number.count, number.out_of)
+        for one in found
+        for name, number in (one.numbers | one.baselines).items()
+    ]
+    _write_csv(out / f"{stem}.csv", ("score", "model", "value", "low", "high", "count", "out_of"), rows)
+
+
+def _draw_standing(axes: "Axes", standing: Standing, names: Sequence[str], title_width: int) -> None:
+    """The best is filled, and a baseline is a cross."""
+    best = best_of(list(standing.numbers.values()), standing.better)
+    for place, (name, number) in enumerate((standing.numbers | standing.baselines).items()):
+        y = names.index(name)
+        if remark := "n/a" if number.value is None else number.count_text:
+            axes.text(1, y - 0.15, remark, transform=axes.get_yaxis_transform(), ha="right", va="bottom", fontsize=5)
+        if number.interval:
+            axes.plot(number.interval, (y, y), color="black", linewidth=0.8)
+        if number.value is not None:
+            marker, face = "x" if name in standing.baselines else "o", "black" if place in best else "white"
+            axes.plot(number.value, y, marker, color="black", markersize=4, markerfacecolor=face, markeredgewidth=0.8)
+    title = f"{standing.name.replace('_', ' ')}\N{NO-BREAK SPACE}{ARROWS[standing.better]}"
+    axes.set_title(textwrap.fill(title, title_width))
+    axes.locator_params(axis="x", nbins=2 if title_width < 20 else 4)
+    axes.tick_params(axis="x", labelsize=6)
+    axes.grid(axis="y", color="0.9", linewidth=0.5)
+    axes.margins(x=0.08)
+
+
+def _figure(height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(_WIDTH, height), layout="constrained")
+
+
+def _save(figure: "Figure", stem: Path) -> None:
+    for kind, date in (("pdf", "CreationDate"), ("svg", "Date")):
+        data = io.BytesIO()
+        figure.savefig(data, format=kind, metadata={date: None})
+        files.write_bytes(stem.with_name(f"{stem.name}.{kind}"), data.getvalue())
+
+
+def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    files.write_text(path, files.EXCEL_MARK + files.csv_text([header, *rows]))

@@ -1,0 +1,76 @@
+"""How the page reaches the videos: by links from where it lies, or as small copies inside it."""
+
+import base64
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from urllib.parse import quote
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+from framegauge.models.hardware import cores
+from framegauge.quality.results import VideoResult
+from framegauge.video.encode import encode
+from framegauge.video.sources import VideoFile, content_hash
+from framegauge.video.views import Thumbnail
+
+PREVIEW_SECONDS = 1800
+"""Of all a page's previews, which then take about 30 MB."""
+_PREVIEW_VIEW, _PREVIEW_CRF = Thumbnail(320), 30
+_PLAYABLE = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv")
+
+Located = tuple[VideoResult, Path | None]
+"""A video, and the folder that it was scored in."""
+
+
+def url_from(page: Path, path: Path) -> str:
+    relative = Path(files.relative_if_possible(path.resolve(), page.resolve().parent))
+    return relative.as_uri() if relative.is_absolute() else "./" + quote(os.fsencode(relative.as_posix()))
+
+
+def links(videos: Sequence[Located], page: Path) -> list[str | None]:
+    """None for a video that is gone, has been replaced, or is of a kind that browsers do not play."""
+    folders: dict[Path, str] = {}
+    found: list[str | None] = []
+    for video, folder in videos:
+        if folder and video.name.lower().endswith(_PLAYABLE) and _is_as_scored(video, folder / video.name):
+            if folder not in folders:
+                folders[folder] = url_from(page, folder)
+            found.append(f"{folders[folder]}/{quote(os.fsencode(video.name))}")
+        else:
+            found.append(None)
+    return found
+
+
+def _is_as_scored(video: VideoResult, path: Path) -> bool:
+    """Its size decides where that is known, since hashing every video would take longer than the page does."""
+    try:
+        return path.stat().st_size == video.file_bytes if video.file_bytes else content_hash(path) == video.sha256
+    except (OSError, ValueError, FramegaugeError):
+        return False
+
+
+def previews(videos: Sequence[Located]) -> list[str | None]:
+    with ThreadPoolExecutor(min(cores(), 16)) as pool:
+        return list(pool.map(lambda pair: _preview(*pair), videos))
+
+
+def _preview(video: VideoResult, folder: Path | None) -> str | None:
+    if folder is None or not video.fps:
+        return None
+    try:
+        path = folder / video.name
+        # A model may be one folder of images, and then its video has the folder's name.
+        file = VideoFile.open(path if path.exists() else folder, fps=video.fps)
+        if file.sha256 != video.sha256:
+            return None
+        with closing(file.frames()) as frames:
+            small = (frame.view(_PREVIEW_VIEW) for frame in islice(frames, video.frames))
+            data = encode(small, Fraction(video.fps).limit_denominator(1001), _PREVIEW_CRF)
+    except FramegaugeError:
+        return None
+    return "data:video/mp4;base64," + base64.b64encode(data).decode()

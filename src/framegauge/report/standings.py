@@ -1,0 +1,111 @@
+"""One score at a time, with every model's or run's value: what the page opens with, and the comparison figure shows."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from framegauge.errors import counted, listed
+from framegauge.grounding.scoring import Scores
+from framegauge.quality import caveats
+from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.metric import Better
+from framegauge.quality.results import ModelResult
+from framegauge.report import grounding_tables, moment_tables, quality_tables
+from framegauge.report.table import Number
+
+_MEANINGS = {
+    "Macro-F1": "The F1 of each action, averaged, where a prediction must overlap its truth by a tIoU of {}",
+    "R1": "The percent of sentences whose first span has an IoU of at least {}",
+    "mIoU": "The mean IoU of each sentence's first span, in percent",
+    "mAP": "The mean average precision of the ranked predictions, over the thresholds",
+    "mAP@": "The mean average precision of the ranked predictions, at a tIoU of {}",
+}
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    meaning: str
+    better: Better
+    numbers: dict[str, Number]
+    """By model or run."""
+    ratings: dict[str, Number] = field(default_factory=dict)
+    baselines: dict[str, Number] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    """Those that bear on this score in particular."""
+
+
+def warnings_of(model: ModelResult) -> list[str]:
+    found = (*model.notes, *model.warnings, *model.left_out.values())
+    return list(dict.fromkeys(f"{model.name}: {sentence.removesuffix('.')}." for sentence in found))
+
+
+def of_models(models: Sequence[ModelResult]) -> list[Standing]:
+    raw, rated = ({one.name: quality_tables.cells_of(one, kind) for one in models} for kind in ("raw", "rating"))
+    sentences = [*caveats.between_models(models), *(line for model in models for line in warnings_of(model))]
+    standings = []
+    for name, score in quality_tables.described(models).items():
+        if not any(name in cells for cells in raw.values()):
+            continue
+        with_rating = [one.name for one in models if name in one.metrics and one.metrics[name].rating is not None]
+        mention = re.compile(rf"\b{re.escape(name)}\b")
+        warnings = [line for model in models for line in _gaps_in(model, name)]
+        warnings += [sentence for sentence in sentences if name not in HEADLINE and mention.search(sentence)]
+        numbers = {model: cells.get(name, Number(None)) for model, cells in raw.items()}
+        ratings = {model: rated[model][name] for model in with_rating}
+        standings.append(Standing(name, score.meaning, score.better, numbers, ratings, warnings=warnings))
+    return standings
+
+
+def _gaps_in(model: ModelResult, name: str) -> list[str]:
+    """What this number of the model lacks."""
+    lines = []
+    if total := model.totals.get(name):
+        lines += [f"it needs {listed(total.missing, 9)}"] if total.missing else []
+        lines += [f"its scores differ in {listed(total.conflicts)}"] if total.conflicts else []
+    if metric := model.metrics.get(name):
+        if metric.official_weights is False:
+            lines.append("unofficial weights")
+        if metric.failed:
+            lines.append(
+                f"{counted(len(metric.failed), 'video')} failed: {listed(dict.fromkeys(metric.failed.values()), 2)}"
+            )
+        if metric.not_applicable:
+            lines.append(f"{counted(len(metric.not_applicable), 'video')} too short")
+    return [f"{model.name}: {'; '.join(lines)}."] if lines else []
+
+
+def of_runs(runs: Mapping[str, Scores]) -> list[Standing]:
+    """The runs are of one kind. Scores are named as a comparison names them."""
+    found = {run: _numbers(scores) for run, scores in runs.items()}
+    standings = []
+    for name in dict.fromkeys(name for numbers in found.values() for name in numbers):
+        numbers = {run: its_own[name][0] if name in its_own else Number(None) for run, its_own in found.items()}
+        blind = {run: its_own[name][1] for run, its_own in found.items() if name in its_own and its_own[name][1]}
+        baselines: dict[str, Number] = {}
+        for run, by_kind in blind.items():
+            is_shared = all(other == by_kind for other in blind.values())
+            baselines |= {kind if is_shared else f"{kind}, for {run}": number for kind, number in by_kind.items()}
+        standings.append(Standing(name, _meaning(name), "higher", numbers, baselines=baselines))
+    return standings
+
+
+def _numbers(scores: Scores) -> dict[str, tuple[Number, dict[str, Number]]]:
+    """By score, the run's own number and its baselines'."""
+    table, coverage = grounding_tables.headline(scores), scores.data.get("coverage", {})
+    found = {}
+    if scores.kind == "actions":
+        for row in table.rows:
+            cells = {name: cell for name, cell in zip(table.columns, row, strict=True) if isinstance(cell, Number)}
+            found[f"Macro-F1 {row[0]}"] = cells["Macro-F1"], {k: v for k, v in cells.items() if k.startswith("blind")}
+    else:
+        for column, name in enumerate(moment_tables.headline_values(scores), 1):
+            cells = {str(row[0]): cell for row in table.rows if isinstance(cell := row[column], Number)}
+            found[name] = cells["model"], {k: v for k, v in cells.items() if k.startswith("blind")}
+    counts = {"count": coverage.get("evaluated"), "out_of": coverage.get("annotated")}
+    return {name: (replace(own, **counts), blind) for name, (own, blind) in found.items()}
+
+
+def _meaning(name: str) -> str:
+    kind, at, threshold = name.removeprefix("average ").replace(" tIoU", "").partition("@")
+    return _MEANINGS.get(kind + at, _MEANINGS[kind]).format(threshold)

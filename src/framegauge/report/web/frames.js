@@ -1,0 +1,92 @@
+// Frames at their times, along the same axis as the curves and bars beside them.
+
+const FRAMES_AT_A_TIME = 32;
+// A frame's share of the row's width. The style sheet picks one by the room that there is.
+const FRAME_SHARES = { wide: 1 / 6, narrow: 1 / 3 };
+
+function framesOf(strip, source = null) {
+  return strip.seconds.map((time, cell) => ({
+    time,
+    cell,
+    source,
+    sheet: strip.sheet,
+    caption: strip.caption || inSeconds(time),
+    isMarked: Boolean(strip.caption),
+    file: strip.files.length ? `${strip.folder}/${encodeURIComponent(strip.files[cell])}` : null,
+  }));
+}
+
+function picture({ sheet, cell, file }) {
+  if (!sheet) return el("img.whole", { src: file, alt: "This frame is no longer in the run's folder" });
+  const [column, row] = [cell % sheet.columns, Math.floor(cell / sheet.columns)];
+  const place = `width:${100 * sheet.columns}%;height:${100 * sheet.rows}%;left:${-100 * column}%;top:${-100 * row}%`;
+  return el("span.picture", { style: `aspect-ratio:${sheet.aspect}` }, el("img", { src: sheet.url, alt: "", style: place }));
+}
+
+/** The stored picture shows at once, and the original covers it if it can be reached. */
+function enlarged(frame) {
+  const reveal = (event) => event.target.classList.add("ready");
+  let original = null;
+  if (frame.sheet && frame.file) original = el("img.original", { src: frame.file, alt: "", load: reveal });
+  if (frame.source) {
+    const seek = (event) => (event.target.currentTime = frame.time + 0.001);
+    original = el("video.original", { src: frame.source, muted: "", playsinline: "", loadedmetadata: seek, seeked: reveal });
+  }
+  return el("div.enlarged", { style: `width:min(86vw, ${70 * (frame.sheet?.aspect ?? 1.5)}vh)` }, picture(frame), original);
+}
+
+function enlarge(frames, first) {
+  const view = el("div");
+  let place = first;
+  function step(by) {
+    place = (place + by + frames.length) % frames.length;
+    fill(view, enlarged(frames[place]), el("p", { role: "status" }, `${frames[place].caption} (${place + 1} of ${frames.length})`));
+  }
+  const button = (text, click) => el("button", { type: "button", click }, text);
+  const keydown = (event) => event.key.startsWith("Arrow") && step(["ArrowLeft", "ArrowUp"].includes(event.key) ? -1 : 1);
+  const dialog = el("dialog", { "aria-label": "Frame", keydown, close: () => dialog.remove() }, view,
+    el("div.controls", {}, button("Earlier", () => step(-1)), button("Later", () => step(1)), button("Close", () => dialog.close())),
+  );
+  step(0);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/** For each frame, the first row in which it covers no other. */
+function rowsFor(shares, width) {
+  const ends = [];
+  return shares.map((share) => {
+    const left = share * (1 - width);
+    const free = ends.findIndex((end) => end <= left + 0.12 * width);
+    const row = free < 0 ? ends.length : free;
+    ends[row] = left + width;
+    return row + 1;
+  });
+}
+
+/** A frame's pin stands exactly at its time, and the frame slides about it so as to stay inside the row. */
+function frameRow(frames, start, end, all = frames) {
+  const shares = frames.map((frame) => Math.min(Math.max((frame.time - start) / (end - start || 1), 0), 1));
+  const [wide, narrow] = [FRAME_SHARES.wide, FRAME_SHARES.narrow].map((width) => rowsFor(shares, width));
+  return el("div.frames", {}, frames.map((frame, number) => el(frame.isMarked ? "button.frame.marked" : "button.frame", {
+    type: "button",
+    style: `--at:${shares[number]};--wide:${wide[number]};--narrow:${narrow[number]}`,
+    click: () => enlarge(all, all.indexOf(frame)),
+  }, picture(frame), el("i.pin"), el("span.time", {}, frame.caption))));
+}
+
+/** Many frames come a stretch at a time, on an axis of their own. */
+function framePages(frames, end) {
+  if (frames.length <= FRAMES_AT_A_TIME) return frameRow(frames, 0, end);
+  const pages = [];
+  for (let first = 0; first < frames.length; first += FRAMES_AT_A_TIME) pages.push(frames.slice(first, first + FRAMES_AT_A_TIME));
+  const holder = el("div");
+  const options = pages.map((page, number) => [number, `${inSeconds(page[0].time)} to ${inSeconds(page.at(-1).time)}`]);
+  const stretch = choice(`Of the ${frames.length} frames, show`, options, draw);
+  function draw() {
+    const page = pages[stretch.value];
+    fill(holder, frameRow(page, page[0].time, page.at(-1).time, frames));
+  }
+  draw();
+  return [el("div.controls", {}, stretch.element), holder];
+}

@@ -1,0 +1,98 @@
+// Grounding runs on the same items, side by side.
+
+function tagsOf(attempt, test, level) {
+  const letters = unique((attempt.truth_marks[level] ?? "") + (attempt.prediction_marks[level] ?? ""));
+  return [...attempt.tags, ...letters.map((letter) => test.kinds[letter]).filter((kind) => kind !== "found" && kind !== "later guess")];
+}
+
+function itemDetail(item, test, level) {
+  const reach = reachOf(item.attempts.filter(Boolean));
+  return el("div.panels", {}, item.attempts.map((attempt, place) => el("article.panel", {},
+    el("div", {}, test.runs.length > 1 && el("h4", {}, test.runs[place].title), attempt ? warnings(attempt.warnings) : notes(["This run does not have it."])),
+    el("div"),
+    el("div", {}, attempt && timeline(attempt, test, level, reach, place)),
+    el("div", {}, attempt?.reply != null && [el("h5", {}, "The reply"), el("pre", {}, attempt.reply)]),
+  )));
+}
+
+function itemScores(item, test, level, chosen) {
+  const base = item.attempts[chosen]?.scores[level];
+  return item.attempts.map((attempt, place) => {
+    const score = attempt?.scores[level];
+    const gap = place === chosen ? NaN : score - base;
+    return el("span.outcome", {},
+      test.runs.length > 1 && `${test.runs[place].title}: `,
+      score !== undefined && el("b", {}, `${test.score_name} ${score.toFixed(2)}`),
+      Number.isFinite(gap) && el("span.difference", {}, ` (${gap < 0 ? "" : "+"}${gap.toFixed(2)})`),
+      " ",
+      attempt ? badges(tagsOf(attempt, test, level)) : "absent",
+    );
+  });
+}
+
+function itemList(test, chosen) {
+  const several = test.runs.length > 1;
+  const isScored = test.thresholds.length > 0;
+  const categories = unique(test.items.map((item) => item.category).filter(Boolean)).sort(naturally);
+  const errors = Object.values(test.kinds).filter((kind) => isScored && kind !== "found" && kind !== "later guess");
+  const troubles = unique(test.items.flatMap((item) => item.attempts.flatMap((attempt) => attempt?.tags ?? [])));
+  const named = (values) => values.map((value) => [value, value]);
+  let threshold, run, category, error, order;
+
+  function controls(redraw) {
+    threshold = isScored && choice("tIoU threshold", [...test.thresholds.map(String).entries()], redraw, test.first_threshold);
+    run = several && choice("Run", [["", "any"], ...test.runs.map((one) => one.title).entries()], redraw);
+    category = categories.length > 0 && choice("Category", [["", "any"], ...named(categories)], redraw);
+    error = choice("Show", [["", "all"], ...named([...errors, ...troubles])], redraw);
+    const orders = isScored ? ["worst first", "best first", ...(several ? ["largest loss", "largest gain"] : []), "name"] : ["name"];
+    order = choice("Sort by", named(orders), redraw);
+    return [threshold, run, category, error, order];
+  }
+
+  const level = () => (threshold ? Number(threshold.value) : 0);
+  const attempts = (item) => (run && run.value !== "" ? [item.attempts[run.value]] : item.attempts).filter(Boolean);
+  const scores = (item) => attempts(item).map((attempt) => attempt.scores[level()] ?? -1);
+  const gaps = (item) => attempts(item)
+    .filter((attempt) => attempt !== item.attempts[chosen()])
+    .map((attempt) => attempt.scores[level()] - item.attempts[chosen()]?.scores[level()])
+    .filter(Number.isFinite);
+
+  function arrange(items) {
+    const hasError = (attempt) => !error.value || tagsOf(attempt, test, level()).includes(error.value);
+    const kept = items.filter((item) => (!category || !category.value || item.category === category.value) && attempts(item).some(hasError));
+    switch (order.value) {
+      case "worst first": return byValue(kept, (item) => smallest(scores(item)), 1);
+      case "best first": return byValue(kept, (item) => largest(scores(item)), -1);
+      case "largest loss": return byValue(kept, (item) => smallest(gaps(item)), 1);
+      case "largest gain": return byValue(kept, (item) => largest(gaps(item)), -1);
+      default: return kept.sort((a, b) => naturally(a.name, b.name));
+    }
+  }
+
+  function draw(item, isFirst) {
+    const summary = el("span.label", {}, el("b", {}, item.name), " ", el("span.note", {}, item.category), itemScores(item, test, level(), chosen()));
+    // Another threshold or order draws the rows again, and must not close what the reader is looking at.
+    const row = folded("details.row", summary, () => itemDetail(item, test, level()), item.isOpen ?? isFirst);
+    row.firstChild.addEventListener("click", () => (item.isOpen = !row.open));
+    return row;
+  }
+
+  const words = (item) => ({ text: `${item.name} ${item.category ?? ""}` });
+  return listPart({ items: test.items, noun: test.score_name === "IoU" ? "sentence" : "video", words, controls, arrange, draw });
+}
+
+function runTables(run) {
+  const settings = Object.entries(run.settings).map(([name, value]) => `${spaced(name)}: ${value}`).join(" · ");
+  return el("section.run", {}, el("h3", {}, run.title), settings && notes([settings]), el("div.grid", {}, run.tables.map(tableCard)));
+}
+
+function groundingSection(test) {
+  let chosen = 0;
+  const list = test.items.length > 0 && itemList(test, () => chosen);
+  const answer = answerPart(test.answer, (place) => {
+    chosen = place;
+    if (list) list.redraw();
+  });
+  const title = test.runs.length === 1 ? `${test.title}: ${test.runs[0].title}` : test.title;
+  return [title, [answer, notes(test.notes), list.element, test.runs.map(runTables)]];
+}

@@ -1,0 +1,17 @@
+const page = JSON.parse(document.getElementById("data").textContent);
+const sections = [
+  ...(page.quality ? qualitySections(page.quality) : []),
+  ...page.grounding.map(groundingSection),
+  page.said.length > 0 && ["The last command's warnings", warnings(page.said)],
+].filter(Boolean);
+
+fill(document.querySelector("nav"), sections.map(([title], number) => el("a", { href: `#part${number}` }, title)));
+fill(document.querySelector("main"),
+  warnings(page.warnings),
+  sections.map(([title, content], number) => el("section", { id: `part${number}` }, el("h2", {}, title), content)),
+);
+relayTables(false);
+
+addEventListener("beforeprint", () => relayTables(true));
+addEventListener("afterprint", () => relayTables(false));
+matchMedia("print").addEventListener("change", (event) => relayTables(event.matches));

@@ -1,0 +1,102 @@
+// Generated videos, by prompt: every model's stand together.
+
+function videoPanel(entry, name, ranges) {
+  const { video, model, source } = entry;
+  const end = video.duration ?? largest(Object.values(video.curves).map((line) => line.x.at(-1)));
+  const frames = video.strips.flatMap((strip) => framesOf(strip, source)).sort((a, b) => a.time - b.time);
+  const screen = el("div.screen");
+  const curves = Object.entries(video.curves).map(([title, line]) =>
+    plot({ title, lines: [{ model, ...line }], end, range: ranges.get(title), spans: video.spans, onset: line.onset }),
+  );
+  const element = el("article.panel", {},
+    el("div", {}, el("h4", {}, swatch(model), name, " ", badges(video.tags)), el("p.note", {}, [video.name, video.facts].filter(Boolean).join(", ")), warnings(video.warnings)),
+    screen,
+    el("div.timed", {}, frameRow(frames, 0, end)),
+    el("div", {},
+      curves.length > 0 && el("div.timed", {}, curves, axis(end, "s")),
+      el("dl", {}, Object.entries(video.scores).map(([score, value]) => el("div", {}, el("dt", {}, spaced(score)), el("dd", {}, value.toFixed(4))))),
+    ),
+  );
+  return { element, screen, source, duration: video.duration };
+}
+
+function promptDetail(prompt, names) {
+  // One scale for each curve, so that the models can be compared by eye.
+  const ranges = new Map();
+  for (const [title, line] of prompt.entries.flatMap((entry) => Object.entries(entry.video.curves))) {
+    ranges.set(title, [...(ranges.get(title) ?? []), smallest(line.y), largest(line.y)]);
+  }
+  const panels = prompt.entries.map((entry) => videoPanel(entry, names[entry.model], ranges));
+  const timed = panels.filter((panel) => panel.duration);
+  return el("div", {}, timed.length > 0 && player(timed), el("div.panels", {}, panels.map((panel) => panel.element)));
+}
+
+function promptRow({ prompt, entries, lead, remark }, names, isOpen) {
+  const tags = unique(entries.flatMap((entry) => entry.video.tags)).map((tag) => {
+    const models = unique(entries.filter((entry) => entry.video.tags.includes(tag)).map((entry) => names[entry.model]));
+    return names.length === 1 ? tag : `${tag}: ${models.length > 2 ? counted(models.length, "model") : models.join(", ")}`;
+  });
+  const [strip] = lead.video.strips;
+  const summary = [
+    el("span.label", {}, el("b", {}, prompt.ids.join(", ")), " ", el("span.prompt", {}, prompt.text), el("span.remark", {}, remark, " ", badges(tags))),
+    strip && el("img.thumbnail", { src: strip.sheet.url, alt: `Frames by ${names[lead.model]}` }),
+  ];
+  return folded("details.row", summary, () => promptDetail(prompt, names), isOpen);
+}
+
+function promptList(quality) {
+  const { names, cards } = quality.answer;
+  const videos = quality.prompts.flatMap((prompt) => prompt.entries.map((entry) => entry.video));
+  const tags = unique(videos.flatMap((video) => video.tags)).sort();
+  const scores = cards.map((card) => card.name).filter((name) => videos.some((video) => Object.hasOwn(video.scores, name)));
+  let model, tag, order, way;
+
+  function controls(redraw) {
+    model = names.length > 1 && choice("Model", [["", "any"], ...names.entries()], redraw);
+    tag = choice("Show", [["", "all"], ["*", "any flag or failure"], ...tags.map((name) => [name, name])], redraw);
+    order = choice("Sort by", [["*", "all scores"], ["#", "id"], ...scores.map((name) => [name, spaced(name)])], redraw);
+    way = choice("Order", [["1", "worst first"], ["-1", "best first"]], redraw);
+    return [model, tag, order, way];
+  }
+
+  function isWanted(entry) {
+    if (model && model.value !== "" && entry.model !== Number(model.value)) return false;
+    if (tag.value === "*") return entry.video.tags.some((name) => name !== "warning");
+    return !tag.value || entry.video.tags.includes(tag.value);
+  }
+
+  function arrange(prompts, query) {
+    const card = cards.find((one) => one.name === order.value);
+    const value = (entry) => (card ? entry.video.scores[card.name] : entry.badness);
+    // Where neither way is better, the highest count as the worst.
+    const sign = Number(way.value) * (card?.better === "higher" ? 1 : -1);
+    let rows = prompts.flatMap((prompt) => {
+      const entries = prompt.entries.filter(isWanted);
+      if (!entries.length) return [];
+      const [lead] = byValue(entries, value, sign);
+      const remark = card ? `${spaced(card.name)} ${value(lead)?.toFixed(4) ?? "n/a"}` : "";
+      return [{ prompt, entries, lead, remark: [names.length > 1 && names[lead.model], remark].filter(Boolean).join(": ") }];
+    });
+    const title = (row) => row.prompt.ids[0] ?? row.prompt.text;
+    if (order.value === "#") rows.sort((a, b) => way.value * naturally(title(a), title(b)));
+    else rows = byValue(rows, (row) => value(row.lead), sign);
+    return rows.sort((a, b) => b.prompt.ids.includes(query) - a.prompt.ids.includes(query));
+  }
+
+  const words = (prompt) => ({
+    text: `${prompt.ids.join(" ")} ${prompt.text}`,
+    files: prompt.entries.map((entry) => entry.video.name).join(" "),
+  });
+  const draw = (row, isFirst) => promptRow(row, names, isFirst);
+  return listPart({ items: quality.prompts, noun: "prompt", words, controls, arrange, draw }).element;
+}
+
+function qualitySections(quality) {
+  const signatures = el("section.card", {}, el("h3", {}, "Signatures"), el("pre", {}, quality.signatures.join("\n")));
+  return [
+    ["Quality", answerPart(quality.answer)],
+    Object.keys(quality.curves).length > 0 && ["From start to end", meanCurves(quality.curves, quality.answer.names)],
+    quality.prompts.length > 0 && ["By prompt", [notes(quality.playback_notes), promptList(quality)]],
+    ["Tables", [[...quality.tables, ...quality.details].map(tableCard), quality.signatures.length > 0 && signatures]],
+  ];
+}

@@ -1,0 +1,59 @@
+// One run's answer for one item. Each segment has a row of its own, so that none hides another.
+
+// The axis grows by at most this much for predictions past the video's end, or a wild one would shrink all others.
+const FARTHEST_OVERRUN = 1.25;
+
+function segmentRow(side, [start, end], kind, duration, reach) {
+  const share = (time) => Math.min(Math.max(time / reach, 0), 1);
+  const [left, right] = [share(Math.min(start, end)), share(Math.max(start, end))];
+  const times = start === end ? `at ${+start.toFixed(3)} s` : `${+start.toFixed(3)} to ${+end.toFixed(3)} s`;
+  const tone = { found: "found", "later guess": "plain", undefined: "plain" }[kind] ?? "wrong";
+  const isPast = Math.max(start, end) > duration + 0.1;
+  return el(`div.segment.${side}.${tone}`, {},
+    el("span", {}, `${side} ${times}`, kind && [": ", el("b", {}, kind)], isPast && ", past the end"),
+    el("div.track", { style: `--end:${percent(duration / reach)}` },
+      el("i", { style: `left:min(${percent(left)}, 100% - 6px);width:${percent(right - left)}` }),
+    ),
+  );
+}
+
+function lanes(attempt, test, level, reach) {
+  const marks = { truth: [...(attempt.truth_marks[level] ?? "")], prediction: [...(attempt.prediction_marks[level] ?? "")] };
+  return attempt.lanes.map((lane) => {
+    const rows = [["truth", lane.truths], ["prediction", lane.predictions]].flatMap(([side, segments]) =>
+      segments.map((segment) => [segment[0], segmentRow(side, segment, test.kinds[marks[side].shift()], attempt.duration, reach)]),
+    );
+    return el("div.lane", {}, lane.label && el("h5", {}, lane.label), rows.sort(([a], [b]) => a - b).map(([, row]) => row));
+  });
+}
+
+function sentFrames(strip, duration, reach) {
+  const ticks = strip.seconds.map((time) => el("i.tick", { style: `left:${percent(time / reach)}` }));
+  const holder = el("div");
+  const draw = () => fill(holder, framePages(framesOf(strip), reach));
+  if (strip.sheet) draw();
+  else if (strip.files.length) fill(holder, el("button", { type: "button", click: draw }, "Load them from the run's folder"));
+  return [
+    el("h5", {}, `The ${counted(strip.seconds.length, "frame")} chosen`),
+    el("div.track", { style: `--end:${percent(duration / reach)}` }, ticks),
+    holder,
+  ];
+}
+
+/** One axis for all the runs of an item. */
+function reachOf(attempts) {
+  const duration = largest(attempts.map((attempt) => attempt.duration));
+  const ends = attempts.flatMap((attempt) => attempt.lanes.flatMap((lane) => [...lane.truths, ...lane.predictions].flat()));
+  return Math.min(largest([duration, ...ends]), FARTHEST_OVERRUN * duration);
+}
+
+function timeline(attempt, test, level, reach, place) {
+  if (!attempt.duration) return null;
+  const { likeness } = attempt;
+  return el("div.timed", {},
+    attempt.lanes.length ? lanes(attempt, test, level, reach) : notes([attempt.scores.length ? "Nothing happens, and nothing was predicted." : "Nothing was predicted."]),
+    likeness && plot({ title: "likeness to the text", lines: [{ model: place, ...likeness }], end: reach, range: likeness.y }),
+    axis(reach, "s"),
+    attempt.strip !== null && sentFrames(test.strips[attempt.strip], attempt.duration, reach),
+  );
+}
