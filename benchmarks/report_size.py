@@ -72,7 +72,7 @@ def write_quality(folder):
 
 def write_grounding(folder):
     random = np.random.RandomState(0)
-    starts = random.uniform(0, 25, (ITEMS, 6)).round(1)
+    starts = (random.uniform(0, 2, (ITEMS, 6)) + np.arange(0, 27, 4.5)).round(1)
     labels = ("Contacting Food", "Food in Mouth") * 3
     annotations = [
         {

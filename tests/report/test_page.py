@@ -135,7 +135,7 @@ def test_a_frame_stands_at_each_onset_and_flag(visit, scored):
     own, steady = page.locator(".panel").all()
     assert own.bounding_box()["y"] == steady.bounding_box()["y"]
     assert steady.locator(".time").all_inner_texts() == ["0 s", "0.8 s", "1.6 s", "2.3 s", "3.1 s", "3.9 s"]
-    marked = own.locator(".marked", has_text="contrast declines")
+    marked = own.locator(".marked", has_text="decline")
     assert marked.inner_text().startswith("2.5 s") and "declines from 2.5 s" in own.inner_text()
     assert centre(marked.locator(".pin")) == pytest.approx(centre(own.locator(".onset")), abs=2)
     choose(page, "Show", "frozen")

@@ -107,11 +107,11 @@ def _drift_figure(bands: Mapping[str, Band], styles: Mapping[str, int], title: s
     across = 2 if max(map(len, labels)) <= 20 else 1
     legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // across)
     figure = _figure(2.0 + 0.15 * legend_lines)
-    axes, lines = figure.subplots(), []
+    axes, lines, shade = figure.subplots(), [], min(0.13, 0.5 / len(bands))
     for model, band in bands.items():
         number = styles[model]
         colour = _COLOURS[number % len(_COLOURS)]
-        axes.fill_between(band.x[: len(band.low)], band.low, band.high, color=colour, alpha=0.13, linewidth=0)
+        axes.fill_between(band.x[: len(band.low)], band.low, band.high, color=colour, alpha=shade, linewidth=0)
         lines += axes.plot(
             band.x,
             band.y,

@@ -7,7 +7,7 @@ from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
 from framegauge.quality.curves import spread
 from framegauge.report.comparison.result import Comparison
-from framegauge.report.comparison.verdicts import BETTER, LEVEL, WORSE
+from framegauge.report.comparison.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE
 from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
 from framegauge.report.standings import Standing
 from framegauge.report.table import Number, Table, best_of
@@ -108,10 +108,10 @@ def _beside(rivals: Mapping[int, Comparison | str], digits: Mapping[str, int]) -
             number = Number(gap.difference, gap.interval, digits.get(name, 4), signed=True)
             if verdict.is_clear and (rival, name) not in holding:
                 words += f", but may be chance among {len(p_values)} comparisons"
-            small = [
-                number.interval_text,
-                "" if verdict.corrected_p is None else f"corrected p {verdict.corrected_p:.4f}",
-            ]
+            # An interval from too few would suggest the very gap that the verdict withholds.
+            small = []
+            if verdict.is_clear or verdict.words == NO_CLEAR_GAP:
+                small = [number.interval_text, f"corrected p {verdict.corrected_p:.4f}"]
             gaps[name] = Gap(number.text, list(filter(None, small)), words, words if words in (BETTER, WORSE) else "")
         result[rival] = Versus(_summary(gaps, found), _caveats(found), gaps)
     return result

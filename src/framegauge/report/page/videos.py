@@ -68,7 +68,7 @@ def _strips(
     sheet = pictures.of_strip(model.folder / folder.filmstrip_file(video.sha256), len(indices), pixels)
     strips = [Strip(np.round(seconds[indices], 3).tolist(), sheet)] if sheet else []
     beginnings = [(flag.start, flag.kind.replace("_", " ")) for flag in video.flags]
-    beginnings += [(time, f"{title} declines") for title, time in onsets.items()]
+    beginnings += [(time, "decline") for time in set(onsets.values())]
     for time in model.marked_seconds(video.name):
         if sheet := pictures.of_strip(model.folder / folder.frame_file(video.sha256, time), 1, pixels):
             exact, what = zip(*(pair for pair in beginnings if round(pair[0], 3) == time), strict=True)

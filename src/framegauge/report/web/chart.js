@@ -32,7 +32,7 @@ function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickC
     const own = points(line.x, line.y);
     const band = line.low && [...points(line.x, line.high), ...points(line.x, line.low).reverse()];
     return [
-      band?.length > 0 && svg("polygon", { class: lineStyle(line.model).class, points: band.join(" ") }),
+      band?.length > 0 && svg("polygon", { class: lineStyle(line.model).class, opacity: Math.min(0.15, 0.6 / lines.length), points: band.join(" ") }),
       // The first point twice, so that a curve of one point shows as a dot.
       svg("polyline", { points: [own[0], ...own].join(" "), ...lineStyle(line.model) }),
     ];

@@ -1,5 +1,7 @@
 // Users' text reaches the page only as text nodes and attribute values, through these functions.
 
+const WARNINGS_IN_SIGHT = 12;
+
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
@@ -38,7 +40,12 @@ const smalls = (texts) => texts.map((text) => el("small", {}, text));
 const badges = (texts) => texts.map((text) => el("span.badge", {}, text));
 
 function warnings(texts) {
-  return texts.length ? el("ul.warning", {}, texts.map((text) => el("li", {}, text))) : null;
+  const items = texts.map((text) => el("li", {}, text));
+  if (items.length > WARNINGS_IN_SIGHT + 2) {
+    const rest = items.splice(WARNINGS_IN_SIGHT);
+    items.push(el("li", {}, el("details", {}, el("summary", {}, `${rest.length} more warnings`), el("ul", {}, rest))));
+  }
+  return items.length ? el("ul.warning", {}, items) : null;
 }
 
 /** `options` are pairs of a value and its text. */

@@ -2,7 +2,7 @@
 
 const FRAMES_AT_A_TIME = 32;
 // A frame's share of the row's width. The style sheet picks one by the room that there is.
-const FRAME_SHARES = { wide: 1 / 6, narrow: 1 / 3 };
+const FRAME_SHARES = { widest: 1 / 11, wide: 1 / 6, narrow: 1 / 3 };
 
 function framesOf(strip, source = null) {
   return strip.seconds.map((time, cell) => ({
@@ -67,10 +67,10 @@ function rowsFor(shares, width) {
 /** A frame's pin stands exactly at its time, and the frame slides about it so as to stay inside the row. */
 function frameRow(frames, start, end, all = frames) {
   const shares = frames.map((frame) => Math.min(Math.max((frame.time - start) / (end - start || 1), 0), 1));
-  const [wide, narrow] = [FRAME_SHARES.wide, FRAME_SHARES.narrow].map((width) => rowsFor(shares, width));
+  const [widest, wide, narrow] = Object.values(FRAME_SHARES).map((width) => rowsFor(shares, width));
   return el("div.frames", {}, frames.map((frame, number) => el(frame.isMarked ? "button.frame.marked" : "button.frame", {
     type: "button",
-    style: `--at:${shares[number]};--wide:${wide[number]};--narrow:${narrow[number]}`,
+    style: `--at:${shares[number]};--widest:${widest[number]};--wide:${wide[number]};--narrow:${narrow[number]}`,
     click: () => enlarge(all, all.indexOf(frame)),
   }, picture(frame), el("i.pin"), el("span.time", {}, frame.caption))));
 }

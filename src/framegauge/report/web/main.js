@@ -12,6 +12,9 @@ fill(document.querySelector("main"),
 );
 relayTables(false);
 
-addEventListener("beforeprint", () => relayTables(true));
+addEventListener("beforeprint", () => {
+  for (const rest of document.querySelectorAll(".warning details")) rest.open = true;
+  relayTables(true);
+});
 addEventListener("afterprint", () => relayTables(false));
 matchMedia("print").addEventListener("change", (event) => relayTables(event.matches));

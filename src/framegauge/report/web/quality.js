@@ -11,7 +11,7 @@ function videoPanel(entry, name, ranges) {
   const element = el("article.panel", {},
     el("div", {}, el("h4", {}, swatch(model), name, " ", badges(video.tags)), el("p.note", {}, [video.name, video.facts].filter(Boolean).join(", ")), warnings(video.warnings)),
     screen,
-    el("div.timed", {}, frameRow(frames, 0, end)),
+    el("div.timed", {}, [false, true].map((isMarked) => frameRow(frames.filter((frame) => frame.isMarked === isMarked), 0, end, frames))),
     el("div", {},
       curves.length > 0 && el("div.timed", {}, curves, axis(end, "s")),
       el("dl", {}, Object.entries(video.scores).map(([score, value]) => el("div", {}, el("dt", {}, spaced(score)), el("dd", {}, value.toFixed(4))))),
