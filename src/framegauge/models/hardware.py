@@ -3,6 +3,7 @@
 import ctypes
 import importlib.metadata
 import logging
+import mmap
 import os
 import platform
 import re
@@ -16,6 +17,8 @@ from pathlib import Path
 from framegauge.errors import counted
 
 log = logging.getLogger(__name__)
+
+_MADV_PAGEOUT = 21
 
 # NVIDIA's, AMD's, and that of Windows' Linux subsystem.
 _GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
@@ -87,6 +90,13 @@ def return_freed_memory() -> None:
     """glibc keeps the holes that converted weights and batches leave, which come to half a gigabyte."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def page_out(address: int, size: int) -> None:
+    """Ask Linux to take back this memory until it is next read. Its contents stay, whether or not it does."""
+    if platform.libc_ver()[0] == "glibc":
+        start = address - address % mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), _MADV_PAGEOUT)
 
 
 def reset_peak_memory(target: str) -> None:

@@ -50,22 +50,26 @@ class TextTower(nn.Module):
 
 class ViClip:
     def __init__(self, weights: Path, vocabulary: Path, device: Device) -> None:
-        self._weights, self._device = weights, device
+        self._device = device
         with checkpoint.loading(weights):
             tensors = checkpoint.read(weights)["model"]
             self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
-            text = TextTower.load(checkpoint.under("text_encoder.", tensors))
-        self._tokenizer = text.tokenizer(vocabulary)
-        # It is half a gigabyte, used once a video: the CPU reads it from the file each time.
-        self._text = None if device.is_cpu else text
-        del text
+            # It is half a gigabyte, used once a video, so on the CPU it stays in its file in between.
+            if device.is_cpu:
+                tensors = checkpoint.read(weights, mapped=True)["model"]
+            self._text = TextTower.load(checkpoint.under("text_encoder.", tensors))
+        self._tokenizer = self._text.tokenizer(vocabulary)
+        self._rest_text()
         probe.move_checked("ViCLIP", device, self._move, self._probe)
 
     def _move(self) -> None:
         linear.prepare(self._vision, self._device)
         # A few tokens a video are not worth a lower precision, or the time and memory of packing.
-        if self._text:
-            self._text.to(self._device.target)
+        self._text.to(self._device.target)
+
+    def _rest_text(self) -> None:
+        for tensor in self._text.parameters() if self._device.is_cpu else ():
+            hardware.page_out(tensor.data_ptr(), tensor.nbytes)
 
     def _probe(self, device: Device) -> Tensor:
         with device.inference():
@@ -90,11 +94,8 @@ class ViClip:
 
     def _embed_text(self, text: str, device: Device) -> Tensor:
         tokens = self._tokenizer(text)
-        tower = self._text or self._mapped_text()
-        return tower.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
-
-    def _mapped_text(self) -> TextTower:
-        hardware.return_freed_memory()
-        with checkpoint.loading(self._weights):
-            tensors = checkpoint.read(self._weights, mapped=True)["model"]
-            return TextTower.load(checkpoint.under("text_encoder.", tensors))
+        if self._device.is_cpu:
+            hardware.return_freed_memory()
+        embedding = self._text.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
+        self._rest_text()
+        return embedding
