@@ -65,8 +65,10 @@ def test_a_folder_of_elan_files_with_a_tier_for_each_action(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.eaf").write_text(
             '<D><TIME_SLOT TIME_SLOT_ID="x" TIME_VALUE="500"/><TIME_SLOT TIME_SLOT_ID="y" TIME_VALUE="900"/>'
-            '<TIER TIER_ID="chew"><ALIGNABLE_ANNOTATION TIME_SLOT_REF1="x" TIME_SLOT_REF2="y"/></TIER></D>'
+            '<TIER TIER_ID="chew"><ALIGNABLE_ANNOTATION TIME_SLOT_REF1="x" TIME_SLOT_REF2="y"/></TIER>'
+            '<TIER TIER_ID="food"><ANNOTATION><REF_ANNOTATION ANNOTATION_REF="a1"/></ANNOTATION></TIER></D>'
         )
+    assert read_annotations(tmp_path, None).warnings[-1].endswith("left out: food.")
     found = read_annotations(tmp_path, None).items
     assert {name: pairs(item.truth) for name, item in found.items()} == {name: {"chew": [[0.5, 0.9]]} for name in "ab"}
 

@@ -19,6 +19,7 @@ from framegauge.report import compare
 from framegauge.video.scan import VideoInfo
 
 from support.commands import cli, load, save, start, wait_until
+from support.results import page_data
 from support.videos import moving, write
 
 EVENTS = [(7, 10), (27, 33), (44, 46), (48, 50), (70, 100), (117, 120)]
@@ -52,7 +53,9 @@ def test_each_sentence_is_one_request_and_each_video_is_embedded_once(
     found = compare(first, out)
     assert found.settings["mode"] == ("safr", "uniform") and found.differences["mIoU"].difference == 0
     page = (out / "report.html").read_text()
-    assert "These runs differ in mode" in page and page.count("data:image/jpeg") == 24
+    [test] = page_data(out / "report.html")["grounding"]
+    sheets = [test["strips"][attempt["strip"]]["sheet"] for item in test["items"] for attempt in item["attempts"]]
+    assert "These runs differ in mode" in page and len(sheets) == 24 and all(sheets)
     cli(*command, "--out", out)
     assert not list(out.glob("earlier-safr-*"))
 

@@ -153,8 +153,11 @@ def test_forms_of_a_moment(text, spans):
     assert parsed.segments == {MOMENT: spans} and "unparsed" not in parsed.remarks
 
 
-@pytest.mark.parametrize("text", ["12 - 18 s, and again at 40 -", "[[12, 18], [40, 4", "<answer>[12, 18", "At 12 s."])
-def test_a_moment_that_is_cut_off_or_half_given_is_unparsed(text):
+@pytest.mark.parametrize(
+    "text",
+    ["12 - 18 s, and again at 40 -", "[[12, 18], [40, 4", "<answer>[12, 18", "At 12 s.", "I cannot help with that."],
+)
+def test_a_moment_that_is_cut_off_half_given_or_refused_is_unparsed(text):
     assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
     assert parse_reply("From 12 to 1", QUERIES.asking("A cat."), cut_off=True).remarks == ["unparsed"]
 

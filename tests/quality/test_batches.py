@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from framegauge import FramegaugeError, quality
+from framegauge.quality.diagnostics.watch import HEADLINE
 
 from support.commands import SMALL, cli
 from support.videos import moving
@@ -92,6 +93,7 @@ def test_rows_are_plain_and_the_command_writes_them(model, prompts, out):
     assert json.loads(json.dumps(rows)) == rows and list(first) == list(second)
     value = result.metrics["motion_amplitude"].per_video["1_240_ori12.mp4"]
     expected = {"model": "model", "video": "1_240_ori12.mp4", "id": 1, "prompt": "=1+1", "motion_amplitude": value}
+    expected |= {name: result.by_video["1_240_ori12.mp4"].diagnostics[name] for name in HEADLINE}
     assert first == expected | {"error": None} and (second["motion_amplitude"], second["error"]) == (
         None,
         "the file is empty",

@@ -9,6 +9,7 @@ import pytest
 
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
+from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.selection import Selection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare
@@ -53,7 +54,7 @@ def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out,
     run(CONTRAST, folder=model_folder(tmp_path / "other", seed=5))
     (tmp_path / "my metrics/mine.py").unlink()
     comparison = compare(out / "model", out / "other")
-    assert (list(comparison.differences), comparison.obstacles) == (["contrast", "drifting_contrast"], [])
+    assert (list(comparison.differences), comparison.obstacles) == (["contrast", "drifting_contrast", *HEADLINE], [])
     assert "drifting_contrast" in cli("quality", "rate", out, "--format", "csv").stdout
     cli("report", out)
     assert "contrast" in page_data(out / "report.html")["quality"]["curves"]

@@ -142,7 +142,7 @@ def test_flow_statistics(shared, golden, cache, statistics, monkeypatch):
     scorer = quality.Scorer("vbench", metrics="dynamic_degree", checkpoints=cache())
     for clip, flow in expected["flow"].items():
         statistics.clear()
-        assert scorer.score(shared / "data/vbench-small" / clip) == {"dynamic_degree": 1}
+        assert scorer.score(shared / "data/vbench-small" / clip)["dynamic_degree"] == 1
         assert list(statistics.values()) == [pytest.approx(flow["statistics"], rel=1e-4)]
 
     frames = [frame.view(SourceRgb()) for frame in VideoFile.open(shared / "data/vbench-small/walk.mp4").frames()]

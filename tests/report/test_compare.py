@@ -112,3 +112,12 @@ def test_verdicts_follow_each_scores_direction_and_allow_for_their_number(tmp_pa
 
 def test_holms_correction():
     assert holm([0.04, 0.01, 0.03, 0.005]) == pytest.approx([0.06, 0.03, 0.06, 0.02])
+
+
+def test_other_tolerances_are_not_comparable(tmp_path):
+    (labels := tmp_path / "l.csv").write_text("video,label,time\n" + "".join(f"v{n},bite,5\n" for n in range(20)))
+    predictions = save(tmp_path / "p.json", {f"v{n}": {"bite": [[5.5, 6]]} for n in range(20)})
+    for name, tolerance in (("a.json", 1), ("b.json", 0.1)):
+        grounding.score(labels, predictions, tmp_path / name, tolerance=tolerance)
+    verdicts = compare(tmp_path / "a.json", tmp_path / "b.json").verdicts
+    assert {verdict.words for verdict in verdicts.values()} == {"not comparable"}

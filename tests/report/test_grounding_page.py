@@ -158,6 +158,11 @@ def test_the_marks_add_up_to_the_scores(tmp_path):
 
 def test_detections_take_their_truths_surest_first_and_a_missing_answer_finds_nothing():
     [found] = MARKERS["detection"]({"a": [Segment(1, 2.5), Segment(1, 3)]}, {"a": [Segment(1, 3)]}, [0.5], 0)
-    assert (found.found, found.kinds) == ([True], ["found", "duplicate"])
+    assert (found.truths, found.predictions) == (["found"], ["found", "duplicate"])
     [found] = MARKERS["retrieval"]({}, {MOMENT: [Segment(1, 3)]}, [0.5], 0)
-    assert (found.found, found.kinds, found.score) == ([False], [], 0)
+    assert (found.truths, found.predictions, found.score) == (["missed"], [], 0)
+
+
+def test_a_sentence_found_in_one_window_has_not_missed_its_others():
+    [found] = MARKERS["retrieval"]({MOMENT: [Segment(5, 8)]}, {MOMENT: [Segment(1, 3), Segment(5, 8)]}, [0.5], 0)
+    assert found.truths == ["other_window", "found"]

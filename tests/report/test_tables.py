@@ -3,14 +3,14 @@ import io
 
 import pytest
 
-from framegauge import quality
+from framegauge import grounding, quality
 from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.suites.helios import paper
 from framegauge.report import quality_tables, write_report
 from framegauge.report.exports import to_csv, to_latex, to_markdown
 from framegauge.report.table import Number, Table
 
-from support.commands import cli
+from support.commands import cli, save
 from support.results import reference_folder
 
 
@@ -79,3 +79,12 @@ def test_a_papers_table_has_arrows_the_best_in_bold_and_chosen_columns(tmp_path)
     assert "drifting_semantic ↑" in rated  # a small drift has a high rating
     assert "semantic" in cli("report", tmp_path, "--out", tmp_path / "t.md", "--columns", "sematic", code=2).stderr
     assert "--out" in cli("report", tmp_path, "--no-intervals", code=2).stderr
+
+
+def test_runs_of_retrieval_keep_their_baselines(tmp_path):
+    truth = save(tmp_path / "a.json", {"v": {"duration": 10, "timestamps": [[2, 4]], "sentences": ["A cat."]}})
+    for name in "ab":
+        predictions = save(tmp_path / f"{name}.p.json", {"v>>>A cat.>>>[2, 4]": {"timestamps": [[6, 8]]}})
+        grounding.score(truth, predictions, tmp_path / "out" / name / "metrics.json")
+    text = write_report(tmp_path / "out", tmp_path / "t.md").read_text(encoding="utf-8")
+    assert text.count("| blind: fitted span | **100.00** |") == 1

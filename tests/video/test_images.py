@@ -145,8 +145,9 @@ def jumping(period):
 
 
 @pytest.mark.parametrize("period", [6, 8, 12, 16])
-def test_jumps_are_not_repeats(tmp_path, period):
-    assert check(write(tmp_path / "a.mp4", jumping(period), fps=24)).videos[0].warnings == ()
+def test_jumps_are_seams_and_not_repeats(tmp_path, period):
+    [flag] = check(write(tmp_path / "a.mp4", jumping(period), fps=24)).videos[0].flags
+    assert (flag.kind, flag.period) == ("seams", period)
 
 
 def test_a_repeat_that_the_first_rules_stored_is_looked_at_again(tmp_path, out, monkeypatch):
@@ -156,9 +157,9 @@ def test_a_repeat_that_the_first_rules_stored_is_looked_at_again(tmp_path, out, 
         patch.setattr(repetition, "_REPEAT_SHARE_OF_NEIGHBOURS", np.inf)
         patch.setattr(repetition, "_REPEAT_RMS", 9)
         patch.setattr(Watch, "finish", lambda *args: {k: v for k, v in finish(*args).items() if k != "rules"})
-        assert scorer.score_folders(tmp_path / "m", out)[0].notes[-1] == "1 video with repeated frames"
+        assert "1 video with repeated frames" in scorer.score_folders(tmp_path / "m", out)[0].notes
     (out / "m/.last-run").unlink()
-    assert scorer.score_folders(tmp_path / "m", out)[0].videos[0]["flags"] == []
+    assert [flag["kind"] for flag in scorer.score_folders(tmp_path / "m", out)[0].videos[0]["flags"]] == ["seams"]
 
 
 def test_long_names_fit_and_many_missing_videos_take_one_line(tmp_path, out):

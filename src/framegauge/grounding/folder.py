@@ -54,6 +54,8 @@ class StoredRun:
         ):
             if changed := [name for name, value in own.items() if others.get(name, value) != value]:
                 found.append(f"their {what} differ for {listed(changed, 3)}")
+        if len({run.scores.data.get("tolerance") for run in (self, other) if run.scores} - {None}) > 1:
+            found.append("they match instants within different tolerances")
         return found
 
     @cached_property

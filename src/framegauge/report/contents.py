@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
+from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.folder import StoredRun, find_runs
+from framegauge.grounding.pipeline import METRICS_FILE
 from framegauge.grounding.scoring import Scores
 from framegauge.quality.folder import Models, model_folders, read_models
 from framegauge.quality.results import ModelResult
@@ -22,6 +24,16 @@ class Contents:
     models: list[ModelResult]
     runs: Runs
     unreadable: list[str]
+
+    @property
+    def named_runs(self) -> Runs:
+        """By the names that a reader sees: a run in a folder of its own is called after that."""
+        named: Runs = {}
+        for title, run in self.runs.items():
+            name = str(Path(title).parent) if Path(title).name == METRICS_FILE else title
+            name = files.folder_name(self.folder) if name == "." else name
+            named[title if name in named else name] = run
+        return named
 
 
 def read_contents(folder: Path, already_read: Models | None = None) -> Contents:

@@ -50,7 +50,7 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
     if out.is_file():
         raise FramegaugeError(f"{out} is a file. Name a folder for the figures.")
     comparisons = {"comparison": standings.of_models(contents.models)} if contents.models else {}
-    tests = [runs for group in by_test(contents.runs) if (runs := scored(group))]
+    tests = [runs for group in by_test(contents.named_runs) if (runs := scored(group))]
     for number, runs in enumerate(tests, 1):
         comparisons["grounding" if len(tests) == 1 else f"grounding{number}"] = standings.of_runs(runs)
     if not comparisons:
@@ -75,7 +75,7 @@ def _notes(contents: Contents, found: Sequence[Standing]) -> list[str]:
     counts = [number.resampled for one in found for number in one.numbers.values() if number.interval]
     notes = [*too_few(filter(None, counts), "prompts or videos"), *caveats.between_models(contents.models)]
     notes += [line for model in contents.models for line in standings.warnings_of(model)]
-    for runs in by_test(contents.runs):
+    for runs in by_test(contents.named_runs):
         notes += [*not_comparable(runs), *grounding_tables.differing_settings(scored(runs))]
         notes += [f"{title}: {note}" for title, scores in scored(runs).items() for note in scores.notes]
     return notes + contents.unreadable
@@ -161,7 +161,7 @@ def _write_comparison(out: Path, stem: str, found: Sequence[Standing]) -> None:
 
 def _draw_standing(axes: "Axes", standing: Standing, names: Sequence[str], title_width: int) -> None:
     """The best is filled, and a baseline is a cross."""
-    best = best_of(list(standing.numbers.values()), standing.better)
+    best = best_of([*standing.numbers.values(), *standing.baselines.values()], standing.better)
     for place, (name, number) in enumerate((standing.numbers | standing.baselines).items()):
         y = names.index(name)
         if remark := "n/a" if number.value is None else number.count_text:

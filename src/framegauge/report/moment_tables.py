@@ -37,26 +37,41 @@ def _table(scores: Scores, first: str, names: list[str]) -> Table:
     return table
 
 
-def headline(scores: Scores) -> Table:
-    data, names = scores.data, list(headline_values(scores))
-    table = _table(scores, "predictions", names)
-    table.rows.append(["model", *_row(scores, names)])
+def _beside(scores: Scores, names: list[str]) -> list[list[Cell]]:
+    """The rows of its baselines, and of its scores with missing queries."""
+    data = scores.data
     beside = {f"blind: {name}": values for name, values in data["baseline"].items()}
     if scores.kind == "detection":
         beside = {name: _by_threshold(values, data["detection"]["thresholds"]) for name, values in beside.items()}
     elif data["coverage"]["missing"]:
         beside = {"missing as misses": data["missing_as_misses"]} | beside
-    for title, values in beside.items():
-        table.rows.append([title, *(Number(values.get(name), digits=_DIGITS[scores.kind]) for name in names), ""])
-    table.notes.insert(0, data["baseline_method"])
+    return [
+        [title, *(Number(values.get(name), digits=_DIGITS[scores.kind]) for name in names), ""]
+        for title, values in beside.items()
+    ]
+
+
+def headline(scores: Scores) -> Table:
+    names = list(headline_values(scores))
+    table = _table(scores, "predictions", names)
+    table.rows = [["model", *_row(scores, names)], *_beside(scores, names)]
+    table.notes.insert(0, scores.data["baseline_method"])
     table.warnings = scores.notes
     return table
 
 
 def side_by_side(runs: Mapping[str, Scores]) -> Table:
+    """A baseline that all the runs share stands once."""
     names = list(dict.fromkeys(name for scores in runs.values() for name in headline_values(scores)))
     table = _table(next(iter(runs.values())), "run", names)
     table.rows = [[run, *_row(scores, names)] for run, scores in runs.items()]
+    beside = {run: _beside(scores, names) for run, scores in runs.items()}
+    for run, rows in beside.items():
+        for row in rows:
+            if not all(row in others for others in beside.values()):
+                table.rows.append([f"{row[0]}, for {run}", *row[1:]])
+            elif row not in table.rows:
+                table.rows.append(row)
     return table
 
 

@@ -78,14 +78,15 @@ def _gaps_in(model: ModelResult, name: str) -> list[str]:
 def of_runs(runs: Mapping[str, Scores]) -> list[Standing]:
     """The runs are of one kind. Scores are named as a comparison names them."""
     found = {run: _numbers(scores) for run, scores in runs.items()}
+    blind = [{name: baselines for name, (_, baselines) in its_own.items()} for its_own in found.values()]
+    are_shared = all(one == blind[0] for one in blind)
     standings = []
     for name in dict.fromkeys(name for numbers in found.values() for name in numbers):
-        numbers = {run: its_own[name][0] if name in its_own else Number(None) for run, its_own in found.items()}
-        blind = {run: its_own[name][1] for run, its_own in found.items() if name in its_own and its_own[name][1]}
-        baselines: dict[str, Number] = {}
-        for run, by_kind in blind.items():
-            is_shared = all(other == by_kind for other in blind.values())
-            baselines |= {kind if is_shared else f"{kind}, for {run}": number for kind, number in by_kind.items()}
+        numbers, baselines = {}, {}
+        for run, its_own in found.items():
+            numbers[run], by_kind = its_own.get(name, (Number(None), {}))
+            for kind, number in by_kind.items():
+                baselines[kind if are_shared else f"{kind}, for {run}"] = number
         standings.append(Standing(name, _meaning(name), "higher", numbers, baselines=baselines))
     return standings
 
@@ -103,7 +104,10 @@ def _numbers(scores: Scores) -> dict[str, tuple[Number, dict[str, Number]]]:
             cells = {str(row[0]): cell for row in table.rows if isinstance(cell := row[column], Number)}
             found[name] = cells["model"], {k: v for k, v in cells.items() if k.startswith("blind")}
     counts = {"count": coverage.get("evaluated"), "out_of": coverage.get("annotated")}
-    return {name: (replace(own, **counts), blind) for name, (own, blind) in found.items()}
+    return {
+        name: (replace(own, **counts), {kind: replace(number, **counts) for kind, number in blind.items()})
+        for name, (own, blind) in found.items()
+    }
 
 
 def _meaning(name: str) -> str:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from framegauge import files
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import Document, Format
 from framegauge.grounding.formats.labels import Labelled, Mark
@@ -22,6 +22,7 @@ def _files(document: Document) -> Sequence[Path]:
 
 def _read(document: Document) -> Annotations:
     videos: dict[str, Labelled] = {}
+    dependent: dict[str, None] = {}
     for path in _files(document):
         try:
             root = ElementTree.fromstring(files.read_bytes(path))
@@ -32,7 +33,12 @@ def _read(document: Document) -> Annotations:
         if name in videos:
             raise FramegaugeError(f"{path}: {name} is annotated in another file too. Keep one.")
         videos[name] = video
-    return labels.actions(document, videos)
+        tiers = (tier for tier in root.iter("TIER") if tier.find(".//REF_ANNOTATION") is not None)
+        dependent |= dict.fromkeys(tier.get("TIER_ID", "") for tier in tiers)
+    found = labels.actions(document, videos)
+    if dependent:
+        found.warnings.append(f"{document.path}: tiers with no times of their own are left out: {listed(dependent)}.")
+    return found
 
 
 def _video(path: Path, root: ElementTree.Element, task: Task | None) -> tuple[str, Labelled]:

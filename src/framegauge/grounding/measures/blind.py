@@ -62,5 +62,7 @@ def fitted_length(items: Sequence[Item], task: Task, threshold: float) -> float 
         taken = np.unique(((videos * limits.SEGMENTS_PER_VIDEO + part.astype(int)) * len(true) + labels)[is_hit])
         return float((2 * np.bincount(taken % len(true), minlength=len(true)) / (counts.sum() + true)).sum())
 
-    shortest = max(float(np.median(ends - starts)) / 2, durations.max() / limits.SEGMENTS_PER_VIDEO)
+    shortest = max(
+        float(np.quantile(ends - starts, 0.1, method="lower")) / 2, durations.max() / limits.SEGMENTS_PER_VIDEO
+    )
     return max(np.geomspace(shortest, durations.max(), _LENGTHS_TRIED).tolist(), key=macro_f1)

@@ -8,17 +8,17 @@ from framegauge.grounding.measures.matching import FOUND
 from framegauge.grounding.segments import Segment, Segments
 from framegauge.grounding.task import MOMENT
 
-LATER_GUESS = "later_guess"
+MISSED, LATER_GUESS, OTHER_WINDOW = "missed", "later_guess", "other_window"
 
 
 @dataclass(frozen=True)
 class Marks:
     """Both lists go through the keys of the truth, and then the other keys of the prediction."""
 
-    found: list[bool]
-    """For each truth."""
-    kinds: list[str]
-    """For each prediction: FOUND, LATER_GUESS, or its kind of error."""
+    truths: list[str]
+    """FOUND or MISSED; or OTHER_WINDOW, for those of a sentence that was found in another of its windows."""
+    predictions: list[str]
+    """FOUND, LATER_GUESS, or its kind of error."""
     score: float
     """The item's F1, or for a sentence its first span's IoU."""
 
@@ -29,7 +29,8 @@ Marker = Callable[[Segments, Segments, Sequence[float], float], list[Marks]]
 
 def _with_f1(found: list[bool], kinds: list[str]) -> Marks:
     hits = sum(found)
-    return Marks(found, kinds, matching.f1_of_video(hits, len(found) + len(kinds) - 2 * hits))
+    truths = [FOUND if is_found else MISSED for is_found in found]
+    return Marks(truths, kinds, matching.f1_of_video(hits, len(found) + len(kinds) - 2 * hits))
 
 
 def _actions(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float) -> list[Marks]:
@@ -44,7 +45,10 @@ def _retrieval(predicted: Segments, truth: Segments, thresholds: Sequence[float]
         is_hit = bool(spans and truths) and best >= threshold
         first = FOUND if is_hit else matching.error_kind(best, best, threshold)
         kinds = [LATER_GUESS if rank else first for rank in range(len(spans))]
-        marks.append(Marks([is_hit and number == ious.index(best) for number in range(len(truths))], kinds, best))
+        windows = [OTHER_WINDOW if is_hit else MISSED] * len(truths)
+        if is_hit:
+            windows[ious.index(best)] = FOUND
+        marks.append(Marks(windows, kinds, best))
     return marks
 
 

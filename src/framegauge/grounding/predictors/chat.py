@@ -65,7 +65,8 @@ def _read(item: Item, entries: Sequence[Entry], replies: Sequence[Reply], answer
     for entry, reply in zip(entries, replies, strict=True):
         parsed = parse_reply(reply.text, item.task, entry.duration, cut_off=reply.finish_reason == "length")
         found.append((entry.start, parsed.segments))
-        texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s] {reply.text}")
+        lost = ", unparsed" if UNPARSED in parsed.remarks else ""
+        texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s{lost}] {reply.text}")
         remarks.update(parsed.remarks)
         if reply.is_at_own_temperature:
             answers.settings["temperature"] = OWN_TEMPERATURE

@@ -10,6 +10,10 @@ from framegauge.grounding.replies.blocks import Value, without
 from framegauge.grounding.segments import A_SHARE, Segment, read_segments, span_in
 
 _ABSENT = re.compile(r"\b(?:not|never|no|none|cannot|absent)\b|n't\b", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"\b(?:cannot|can.t|unable to|not able to|won.t) (?:help|assist|comply|process|analy[sz]e|view|watch|access)",
+    re.IGNORECASE,
+)
 
 
 def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> list[Segment] | None:
@@ -30,6 +34,8 @@ def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> l
         spans = prose.spans_in(text, remarks)
     if spans:
         return list(dict.fromkeys(spans))
+    if _REFUSED.search(text):
+        return None
     is_empty = any(not re.search("[0-9]", str(value.data)) and value.data is not None for value in values)
     return [] if is_empty or _ABSENT.search(text) else None
 

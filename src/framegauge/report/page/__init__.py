@@ -23,7 +23,7 @@ def html(contents: Contents, out: Path, previews: bool, said: Sequence[str]) -> 
     page = Page(
         warnings=list(map(with_flags, contents.unreadable)),
         quality=quality.build(contents, out, previews) if contents.models else None,
-        grounding=grounding.build(contents.runs, out),
+        grounding=grounding.build(contents.named_runs, out),
         said=list(map(with_flags, said)),
     )
     web = resources.files("framegauge.report") / "web"

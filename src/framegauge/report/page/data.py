@@ -185,6 +185,7 @@ class Test:
     """Grounding runs on the same items."""
 
     title: str
+    noun: str
     score_name: str
     answer: Answer
     runs: list[Run]
@@ -192,6 +193,8 @@ class Test:
     first_threshold: int
     kinds: dict[str, str]
     """By letter."""
+    errors: list[str]
+    """Those of the kinds that count against a run."""
     items: list[Item]
     strips: list[Strip]
     notes: list[str]

@@ -8,8 +8,8 @@ from typing import Any
 from framegauge.errors import FramegaugeError, by_cause, counted
 from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.manifest import Entry, SafrCurve
-from framegauge.grounding.measures.marks import LATER_GUESS, MARKERS
-from framegauge.grounding.measures.matching import FOUND
+from framegauge.grounding.measures.marks import LATER_GUESS, MARKERS, MISSED, OTHER_WINDOW
+from framegauge.grounding.measures.matching import ERROR_KINDS, FOUND
 from framegauge.grounding.replies import UNPARSED
 from framegauge.grounding.scoring import TOLERANCE, Scores
 from framegauge.grounding.segments import Segment
@@ -25,12 +25,13 @@ from framegauge.report.page.data import Answer, Attempt, Item, Lane, Line, Run, 
 
 _LETTERS = {
     FOUND: "f",
-    "missed": "m",
+    MISSED: "m",
     "badly_placed": "p",
     "wrong_label": "w",
     "duplicate": "d",
     "background": "b",
     LATER_GUESS: "l",
+    OTHER_WINDOW: "o",
 }
 _TITLES = {"actions": "Grounding", "retrieval": "Moment retrieval", "detection": "Detection", None: "Predictions"}
 _NOTES = {
@@ -71,8 +72,10 @@ def _test(
     for place, (title, run) in enumerate(runs.items()):
         entries, curves = sent[title]
         for name, cause in _unanswered(run).items():
-            item = items.setdefault(name, Item(name, None, [None] * len(runs)))
-            item.attempts[place] = Attempt(0, [], [], [], [], ["failed"], [cause])
+            item = items.setdefault(name, Item(_shown(name), None, [None] * len(runs)))
+            item.attempts[place] = Attempt(
+                0, [], [], [], [], ["failed" if name in run.details.failed else "missing"], [cause]
+            )
         for name, video in run.videos.items():
             attempt = _attempt(run, name, thresholds, entries.get(name))
             if entry := entries.get(name):
@@ -80,21 +83,28 @@ def _test(
                 attempt = replace(attempt, strip=number, likeness=_likeness(curves.get(name), points))
             attempts = items.setdefault(name, Item(name, None, [None] * len(runs))).attempts
             attempts[place] = attempt
-            shown = f"{video['video']}: {video['query']}" if "query" in video else name
+            shown = f"{video['video']}: {video['query']}" if "query" in video else _shown(name)
             items[name] = Item(shown, video.get("category"), attempts)
     test = Test(
         title=_TITLES[kind],
+        noun="sentence" if kind == "retrieval" or any(">>>" in name for name in items) else "video",
         score_name="IoU" if kind == "retrieval" else "F1",
         answer=_answer(runs),
         runs=[_run(title, run) for title, run in runs.items()],
         thresholds=thresholds,
         first_threshold=thresholds.index(0.5 if 0.5 in own else own[0]) if own else 0,
         kinds={letter: name.replace("_", " ") for name, letter in _LETTERS.items()},
+        errors=[name.replace("_", " ") for name in ERROR_KINDS] if scores else [],
         items=list(items.values()),
         strips=[],
         notes=[_NOTES[kind]] if kind in _NOTES else [],
     )
     return test, [entry for _, entry in strips.values()]
+
+
+def _shown(name: str) -> str:
+    """A sentence's id is its video, its words and its truth."""
+    return ": ".join(name.split(">>>")[:2])
 
 
 def _thresholds(scores: Scores) -> list[float]:
@@ -162,12 +172,12 @@ def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Entry | 
         warnings.append(_CUT_OFF)
     if reply and reply.remarks:
         tags += [UNPARSED] if UNPARSED in reply.remarks else []
-        warnings.append(f"The reply: {', '.join(reply.remarks).replace('_', ' ')}.")
+        warnings.append(f"Remarks on what the model said: {', '.join(reply.remarks).replace('_', ' ')}.")
     return Attempt(
         duration=(entry and entry.duration) or video.get("duration") or max([*ends, 1.0]),
         lanes=[lane for lane in lanes if lane.truths or lane.predictions],
-        truth_marks=["".join(_LETTERS[FOUND if found else "missed"] for found in one.found) for one in marks],
-        prediction_marks=["".join(_LETTERS[kind] for kind in one.kinds) for one in marks],
+        truth_marks=["".join(_LETTERS[kind] for kind in one.truths) for one in marks],
+        prediction_marks=["".join(_LETTERS[kind] for kind in one.predictions) for one in marks],
         scores=[round(one.score, 4) for one in marks],
         tags=tags,
         warnings=warnings,

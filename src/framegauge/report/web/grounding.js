@@ -2,7 +2,7 @@
 
 function tagsOf(attempt, test, level) {
   const letters = unique((attempt.truth_marks[level] ?? "") + (attempt.prediction_marks[level] ?? ""));
-  return [...attempt.tags, ...letters.map((letter) => test.kinds[letter]).filter((kind) => kind !== "found" && kind !== "later guess")];
+  return [...attempt.tags, ...letters.map((letter) => test.kinds[letter]).filter((kind) => test.errors.includes(kind))];
 }
 
 function itemDetail(item, test, level) {
@@ -23,6 +23,7 @@ function itemScores(item, test, level, chosen) {
     return el("span.outcome", {},
       test.runs.length > 1 && `${test.runs[place].title}: `,
       score !== undefined && el("b", {}, `${test.score_name} ${score.toFixed(2)}`),
+      attempt?.duration > 0 && score === undefined && counted(attempt.lanes.flatMap((lane) => lane.predictions).length, "prediction"),
       Number.isFinite(gap) && el("span.difference", {}, ` (${gap < 0 ? "" : "+"}${gap.toFixed(2)})`),
       " ",
       attempt ? badges(tagsOf(attempt, test, level)) : "absent",
@@ -34,7 +35,6 @@ function itemList(test, chosen) {
   const several = test.runs.length > 1;
   const isScored = test.thresholds.length > 0;
   const categories = unique(test.items.map((item) => item.category).filter(Boolean)).sort(naturally);
-  const errors = Object.values(test.kinds).filter((kind) => isScored && kind !== "found" && kind !== "later guess");
   const troubles = unique(test.items.flatMap((item) => item.attempts.flatMap((attempt) => attempt?.tags ?? [])));
   const named = (values) => values.map((value) => [value, value]);
   let threshold, run, category, error, order;
@@ -43,7 +43,7 @@ function itemList(test, chosen) {
     threshold = isScored && choice("tIoU threshold", [...test.thresholds.map(String).entries()], redraw, test.first_threshold);
     run = several && choice("Run", [["", "any"], ...test.runs.map((one) => one.title).entries()], redraw);
     category = categories.length > 0 && choice("Category", [["", "any"], ...named(categories)], redraw);
-    error = choice("Show", [["", "all"], ...named([...errors, ...troubles])], redraw);
+    error = choice("Show", [["", "all"], ...named([...test.errors, ...troubles])], redraw);
     const orders = isScored ? ["worst first", "best first", ...(several ? ["largest loss", "largest gain"] : []), "name"] : ["name"];
     order = choice("Sort by", named(orders), redraw);
     return [threshold, run, category, error, order];
@@ -78,7 +78,7 @@ function itemList(test, chosen) {
   }
 
   const words = (item) => ({ text: `${item.name} ${item.category ?? ""}` });
-  return listPart({ items: test.items, noun: test.score_name === "IoU" ? "sentence" : "video", words, controls, arrange, draw });
+  return listPart({ items: test.items, noun: test.noun, words, controls, arrange, draw });
 }
 
 function runTables(run) {

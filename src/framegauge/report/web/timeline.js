@@ -3,11 +3,11 @@
 // The axis grows by at most this much for predictions past the video's end, or a wild one would shrink all others.
 const FARTHEST_OVERRUN = 1.25;
 
-function segmentRow(side, [start, end], kind, duration, reach) {
+function segmentRow(side, [start, end], kind, isError, duration, reach) {
   const share = (time) => Math.min(Math.max(time / reach, 0), 1);
   const [left, right] = [share(Math.min(start, end)), share(Math.max(start, end))];
   const times = start === end ? `at ${+start.toFixed(3)} s` : `${+start.toFixed(3)} to ${+end.toFixed(3)} s`;
-  const tone = { found: "found", "later guess": "plain", undefined: "plain" }[kind] ?? "wrong";
+  const tone = kind === "found" ? "found" : isError ? "wrong" : "plain";
   const isPast = Math.max(start, end) > duration + 0.1;
   return el(`div.segment.${side}.${tone}`, {},
     el("span", {}, `${side} ${times}`, kind && [": ", el("b", {}, kind)], isPast && ", past the end"),
@@ -21,7 +21,10 @@ function lanes(attempt, test, level, reach) {
   const marks = { truth: [...(attempt.truth_marks[level] ?? "")], prediction: [...(attempt.prediction_marks[level] ?? "")] };
   return attempt.lanes.map((lane) => {
     const rows = [["truth", lane.truths], ["prediction", lane.predictions]].flatMap(([side, segments]) =>
-      segments.map((segment) => [segment[0], segmentRow(side, segment, test.kinds[marks[side].shift()], attempt.duration, reach)]),
+      segments.map((segment) => {
+        const kind = test.kinds[marks[side].shift()];
+        return [segment[0], segmentRow(side, segment, kind, test.errors.includes(kind), attempt.duration, reach)];
+      }),
     );
     return el("div.lane", {}, lane.label && el("h5", {}, lane.label), rows.sort(([a], [b]) => a - b).map(([, row]) => row));
   });
