@@ -130,3 +130,13 @@ def test_without_the_identity_model_the_rest_is_measured(tiny_clip, monkeypatch,
     assert "consistency" in scores and "identity" not in scores and "identity, far_identity will not be" in caplog.text
     with pytest.raises(FramegaugeError, match="cannot be downloaded"):
         quality.Scorer("lite", metrics="identity").score(moving(4))
+
+
+def test_one_frame_has_no_change_to_count_in_a_mean(tmp_path, out):
+    write(tmp_path / "m/1.mp4", moving(1))
+    write(tmp_path / "m/2.mp4", moving(6))
+    cli(
+        "quality", "score", tmp_path / "m", "--out", out, "--metrics", "motion_amplitude", "--width", 96, "--height", 64
+    )
+    assert [row["colour_shift"] is None for row in quality.rate(out)[0].rows()] == [True, False]
+    assert "1.00 (1 of 2)" in cli("quality", "rate", out, "--columns", "seams").stdout

@@ -82,6 +82,7 @@ def test_few_prompts_cannot_tell_and_the_terminals_warnings_are_there(visit, sco
     page = visit(scored / "out/report.html")
     assert "cannot tell: too few prompts" in card(page, "contrast")["steady"]
     assert "(3 of 4)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
+    assert "on 2 shared prompts" in card(page, "contrast")["steady"]
     top = page.inner_text(".answer > .card")
     [model] = quality.rate(scored / "out" / NAME)
     assert len(model.warnings) >= 2 and all(warning in top for warning in model.warnings)

@@ -223,8 +223,8 @@ def rate(
     models = rating.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
-    tables = options.trimming(columns, intervals).apply([quality_tables.models_table(models, score_type)])
-    console.show(tables, format_name)
+    trimming = options.trimming(columns, intervals)
+    console.show(trimming.apply([quality_tables.models_table(models, score_type, trimming.columns or ())]), format_name)
 
 
 @app.command(cls=Command)

@@ -210,7 +210,7 @@ class Scorer:
                 rows.append(self._row(label, job, metrics, measured))
                 if isinstance(record := measured.outcome(job, watcher), Record):
                     found = watch.diagnostics(watcher.summarise(record))
-                    rows[-1] |= {name: found[name] for name in watch.HEADLINE}
+                    rows[-1] |= {name: found[name] for name in watch.HEADLINE if name in found}
                     flags = [flag.message for flag in watch.flags(record)]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)

@@ -165,7 +165,7 @@ def _draw_standing(axes: "Axes", standing: Standing, names: Sequence[str], title
     for place, (name, number) in enumerate((standing.numbers | standing.baselines).items()):
         y = names.index(name)
         if remark := "n/a" if number.value is None else number.count_text:
-            axes.text(1, y - 0.15, remark, transform=axes.get_yaxis_transform(), ha="right", va="bottom", fontsize=5)
+            axes.annotate(remark, (1.02, y), xycoords=axes.get_yaxis_transform(), va="center", fontsize=5)
         if number.interval:
             axes.plot(number.interval, (y, y), color="black", linewidth=0.8)
         if number.value is not None:

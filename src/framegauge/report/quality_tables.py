@@ -1,7 +1,8 @@
 """The tables of the quality job. Each says how its models were measured differently, if they were."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from framegauge.errors import listed
 from framegauge.quality import caveats, results, suites, totals
 from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.metric import Better, Score
@@ -47,13 +48,15 @@ def overview(models: Sequence[ModelResult]) -> list[Table]:
     return tables
 
 
-def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
+def models_table(models: Sequence[ModelResult], score_type: str, asked_for: Collection[str] = ()) -> Table:
+    """Diagnostics stand only among raw scores, unless they are `asked_for`."""
     if not any(map(totals.has_ratings, models)):
         score_type = "raw"
     cells = [cells_of(model, score_type) for model in models]
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
     speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
-    diagnostics = [name for name in HEADLINE if any(name in row for row in cells)]
+    wanted = HEADLINE if score_type == "raw" else [name for name in HEADLINE if name in asked_for]
+    diagnostics = [name for name in wanted if any(name in row for row in cells)]
     columns = [*score_names(models), *sums, *speeds, *diagnostics]
     table = Table(
         _TITLES[score_type], ["model", *columns, "videos"], unit="prompts", better=_better(models, score_type)
@@ -65,6 +68,11 @@ def models_table(models: Sequence[ModelResult], score_type: str) -> Table:
         table.row_notes[model.name] = model.notes
     if score_type == "rating" and any(metric.borderline for model in models for metric in model.metrics.values()):
         table.notes.append(RANGE_NOTE)
+    unrated = dict.fromkeys(
+        name for model in models for name, one in model.metrics.items() if one.rating is None and one.raw is not None
+    )
+    if unrated and score_type != "raw":
+        table.notes.append(f"These are {_TITLES[score_type].lower()}, but for the raw {listed(unrated, 20)}.")
     if diagnostics:
         table.notes.append(_DIAGNOSTICS_NOTE)
     if any(cell.digits and cell.interval for row in cells for cell in row.values()):
@@ -84,7 +92,7 @@ def cells_of(model: ModelResult, score_type: str) -> dict[str, Number]:
         cells[name] = Number(total.value, total.interval, digits=total.digits)
     if model.fps is not None:
         cells |= {"fps": Number(model.fps, digits=2), "throughput_score": Number(model.throughput_score, digits=0)}
-    for name, mean in results.headline_diagnostics(model).items() if score_type == "raw" else ():
+    for name, mean in results.headline_diagnostics(model).items():
         cells[name] = _number(
             mean, expected, digits=4 if name.endswith("_drift") else 2, signed=name.endswith("_drift")
         )

@@ -36,7 +36,9 @@ class Standing:
 
 
 def warnings_of(model: ModelResult) -> list[str]:
-    found = (*model.notes, *model.warnings, *model.left_out.values())
+    # A warning may be a note with its details.
+    notes = (note for note in model.notes if not any(warning.startswith(note) for warning in model.warnings))
+    found = (*notes, *model.warnings, *model.left_out.values())
     return list(dict.fromkeys(f"{model.name}: {sentence.removesuffix('.')}." for sentence in found))
 
 

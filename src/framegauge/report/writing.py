@@ -61,7 +61,7 @@ def write_contents(
     if format_name := exports.EXTENSIONS.get(out.suffix.lower()):
         if previews:
             raise FramegaugeError(f"`previews=True` is for the page, and {out.name} is a table.")
-        text = exports.render(trimming.apply(_tables(contents, score_type)), format_name)
+        text = exports.render(trimming.apply(_tables(contents, score_type, trimming.columns or ())), format_name)
         if format_name == "csv":
             text = files.EXCEL_MARK + text
     elif not trimming.intervals or (trimming.columns and figures is None):
@@ -76,11 +76,11 @@ def write_contents(
     return out
 
 
-def _tables(contents: Contents, score_type: str) -> list[Table]:
+def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list[Table]:
     models, tables = contents.models, []
     if models:
         tables += [
-            quality_tables.models_table(models, score_type),
+            quality_tables.models_table(models, score_type, columns),
             *quality_tables.details(models, map(breakdown, models)),
         ]
     runs = scored(contents.runs)

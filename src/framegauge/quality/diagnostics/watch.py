@@ -81,6 +81,8 @@ class Watch(QualityMetric):
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         found = {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}
+        if record.frames < 2:  # it would have the best of every change
+            return {name: Summary(one.value, curve=one.curve) for name, one in found.items()}
         moved = record.columns["colour"].astype(float)
         at_the_end = float(np.hypot(*moved[windows(len(moved))[1]].mean(0)))
         return found | {

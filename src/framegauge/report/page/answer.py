@@ -1,13 +1,14 @@
 """Scores as the page shows them: tables, and each model's or run's gaps from a chosen one."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
 from framegauge.quality.curves import spread
 from framegauge.report.comparison.result import Comparison
-from framegauge.report.comparison.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE
+from framegauge.report.comparison.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
 from framegauge.report.standings import Standing
 from framegauge.report.table import Number, Table, best_of
@@ -60,8 +61,7 @@ def answer(
                 pairs[b, a] = found.reversed
             except FramegaugeError as error:
                 pairs[a, b] = pairs[b, a] = str(error)
-    digits = {one.name: next(iter(one.numbers.values())).digits for one in standings}
-    versus = {a: _beside({b: pairs[a, b] for b in range(len(names)) if b != a}, digits) for a in choices}
+    versus = {a: _beside({b: pairs[a, b] for b in range(len(names)) if b != a}, standings) for a in choices}
 
     notes = []
     if choices:
@@ -86,7 +86,7 @@ def _card(standing: Standing) -> Card:
     )
 
 
-def _beside(rivals: Mapping[int, Comparison | str], digits: Mapping[str, int]) -> dict[int, Versus]:
+def _beside(rivals: Mapping[int, Comparison | str], standings: Sequence[Standing]) -> dict[int, Versus]:
     """A pair's verdict is that of `compare`. One that does not hold among all the comparisons shown says so."""
     compared = {rival: found for rival, found in rivals.items() if isinstance(found, Comparison)}
     p_values = {
@@ -102,30 +102,40 @@ def _beside(rivals: Mapping[int, Comparison | str], digits: Mapping[str, int]) -
         if isinstance(found, str):
             result[rival] = Versus(found, [], {})
             continue
-        gaps = {}
-        for name, verdict in found.verdicts.items():
-            gap, words = found.differences[name], verdict.words
-            number = Number(gap.difference, gap.interval, digits.get(name, 4), signed=True)
-            if verdict.is_clear and (rival, name) not in holding:
-                words += f", but may be chance among {len(p_values)} comparisons"
-            # An interval from too few would suggest the very gap that the verdict withholds.
-            small = []
-            if verdict.is_clear or verdict.words == NO_CLEAR_GAP:
-                small = [number.interval_text, f"corrected p {verdict.corrected_p:.4f}"]
-            gaps[name] = Gap(number.text, list(filter(None, small)), words, words if words in (BETTER, WORSE) else "")
-        result[rival] = Versus(_summary(gaps, found), _caveats(found), gaps)
+        gaps, verdicts = {}, found.verdicts
+        for standing in (one for one in standings if one.name in verdicts):
+            verdict = verdicts[standing.name]
+            if verdict.is_clear and (rival, standing.name) not in holding:
+                verdict = replace(
+                    verdict, words=f"{verdict.words}, but may be chance among {len(p_values)} comparisons"
+                )
+            verdicts[standing.name], gaps[standing.name] = verdict, _gap(standing, found, verdict)
+        result[rival] = Versus(_summary(verdicts, found), _caveats(found), gaps)
     return result
 
 
-def _summary(gaps: Mapping[str, Gap], found: Comparison) -> str:
-    by_verdict: dict[str, list[str]] = {BETTER: [], WORSE: []}
-    for name, gap in gaps.items():
-        by_verdict.setdefault(gap.verdict, []).append(name.replace("_", " "))
+def _gap(standing: Standing, found: Comparison, verdict: Verdict) -> Gap:
+    paired, sides = found.differences[standing.name], [standing.numbers[found.a], standing.numbers[found.b]]
+    number = Number(paired.difference, paired.interval, sides[0].digits, signed=True)
+    small = []
+    # An interval from too few would suggest the very gap that the verdict withholds.
+    if verdict.is_clear or verdict.words == NO_CLEAR_GAP:
+        small += [number.interval_text, f"corrected p {verdict.corrected_p:.4f}"]
+    shown = [replace(number, value=side.value, signed=False).text for side in sides]
+    if paired.count and shown != [replace(number, value=value, signed=False).text for value in (paired.a, paired.b)]:
+        small.append(f"on {counted(paired.count, f'shared {found.unit}')}")
+    return Gap(number.text, small, verdict.words, verdict.words if verdict.words in (BETTER, WORSE) else "")
+
+
+def _summary(verdicts: Mapping[str, Verdict], found: Comparison) -> str:
+    by_words: dict[str, list[str]] = {BETTER: [], WORSE: []}
+    for name in sorted(verdicts, key=lambda name: not verdicts[name].is_clear):
+        by_words.setdefault(verdicts[name].words, []).append(name)
     sentences = []
-    for verdict, names in by_verdict.items():
+    for words, names in by_words.items():
         if names:
-            which = listed(names, 5) if verdict in (BETTER, WORSE) else counted(len(names), "score")
-            sentences.append(f"{verdict.capitalize()} ({which}).")
+            which = listed(names, 5).replace("_", " ") if verdicts[names[0]].is_clear else counted(len(names), "score")
+            sentences.append(f"{words.capitalize()} ({which}).")
     return " ".join([*sentences, f"{counted(found.shared, f'shared {found.unit}')}."])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from framegauge.errors import counted, listed
 from framegauge.quality import folder
 from framegauge.quality.curves import Curve
 from framegauge.quality.diagnostics.filmstrip import strip_indices
@@ -20,7 +21,13 @@ def describe(
     model: ModelResult, video: VideoResult, curves: Mapping[str, Curve], onsets: Mapping[str, float], among: int
 ) -> Video:
     """`curves` and `onsets` are by title. It is one of `among` videos, which share the page's size."""
-    errors = [metric.failed[video.name] for metric in model.metrics.values() if video.name in metric.failed]
+    failed: dict[str, list[str]] = {}
+    for name, metric in model.metrics.items():
+        if video.name in metric.failed:
+            failed.setdefault(metric.failed[video.name], []).append(name)
+    errors = [cause if cause == video.error else f"{cause} (in {listed(names, 3)})" for cause, names in failed.items()]
+    too_short = [name for name, metric in model.metrics.items() if video.name in metric.not_applicable]
+    remarks = [f"too short for {listed(too_short, 3)}"] if too_short else []
     tags = ["failed"] if errors else []
     tags += [flag.kind.replace("_", " ") for flag in video.flags]
     tags += ["declines"] if onsets else []
@@ -35,10 +42,12 @@ def describe(
     seconds = _frame_times(video, curves)
     return Video(
         name=video.name,
-        facts=f"{video.frames} frames, {video.width}x{video.height}, {video.fps:.4g} fps" if video.fps else "",
+        facts=f"{counted(video.frames or 0, 'frame')}, {video.width}x{video.height}, {video.fps:.4g} fps"
+        if video.fps
+        else "",
         duration=None if seconds is None else round(float(seconds[-1]), 3),
         tags=list(dict.fromkeys(tags)),
-        warnings=list(dict.fromkeys([*errors, *video.warnings, *(flag.message for flag in video.flags)])),
+        warnings=list(dict.fromkeys([*errors, *remarks, *video.warnings, *(flag.message for flag in video.flags)])),
         scores={name: round(value, 4) for name, value in scores.items()},
         curves={title: _line(curve.binned(points), onsets.get(title)) for title, curve in curves.items()},
         spans=[(flag.start, flag.end) for flag in video.flags],

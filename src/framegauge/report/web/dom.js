@@ -52,7 +52,8 @@ function warnings(texts) {
 function choice(label, options, onChange, chosen = options[0][0]) {
   const select = el("select", { change: onChange, "aria-label": label }, options.map(([value, text]) => el("option", { value }, text)));
   select.value = chosen;
-  return { element: el("label", {}, label, select), get value() { return select.value; } };
+  const rename = (texts) => texts.forEach((text, number) => (select.options[number].text = text));
+  return { element: el("label", {}, label, select), rename, get value() { return select.value; } };
 }
 
 /** What is inside is drawn when it is first opened, since a page can hold thousands. */

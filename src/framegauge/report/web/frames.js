@@ -4,11 +4,12 @@ const FRAMES_AT_A_TIME = 32;
 // A frame's share of the row's width. The style sheet picks one by the room that there is.
 const FRAME_SHARES = { widest: 1 / 11, wide: 1 / 6, narrow: 1 / 3 };
 
-function framesOf(strip, source = null) {
+function framesOf(strip, source = null, title = "") {
   return strip.seconds.map((time, cell) => ({
     time,
     cell,
     source,
+    title,
     sheet: strip.sheet,
     caption: strip.caption || inSeconds(time),
     isMarked: Boolean(strip.caption),
@@ -40,7 +41,7 @@ function enlarge(frames, first) {
   let place = first;
   function step(by) {
     place = (place + by + frames.length) % frames.length;
-    fill(view, enlarged(frames[place]), el("p", { role: "status" }, `${frames[place].caption} (${place + 1} of ${frames.length})`));
+    fill(view, enlarged(frames[place]), el("p", { role: "status" }, `${frames[place].caption} (${place + 1} of ${frames.length}) `, el("span.note", {}, frames[place].title)));
   }
   const button = (text, click) => el("button", { type: "button", click }, text);
   const keydown = (event) => event.key.startsWith("Arrow") && step(["ArrowLeft", "ArrowUp"].includes(event.key) ? -1 : 1);

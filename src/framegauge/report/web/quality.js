@@ -1,13 +1,18 @@
 // Generated videos, by prompt: every model's stand together.
 
+const WORST_AND_BEST = ["worst first", "best first"];
+
 function videoPanel(entry, name, ranges) {
   const { video, model, source } = entry;
   const end = video.duration ?? largest(Object.values(video.curves).map((line) => line.x.at(-1)));
-  const frames = video.strips.flatMap((strip) => framesOf(strip, source)).sort((a, b) => a.time - b.time);
+  const frames = video.strips.flatMap((strip) => framesOf(strip, source, `${name}, ${video.name}`)).sort((a, b) => a.time - b.time);
   const screen = el("div.screen");
-  const curves = Object.entries(video.curves).map(([title, line]) =>
-    plot({ title, lines: [{ model, ...line }], end, range: ranges.get(title), spans: video.spans, onset: line.onset }),
-  );
+  // A curve that only the others have is drawn empty, so that the rows stay level.
+  const own = new Map(Object.entries(video.curves));
+  const curves = [...(end > 0 ? ranges : [])].map(([title, range]) => {
+    const lines = own.has(title) ? [{ model, ...own.get(title) }] : [];
+    return plot({ title, lines, end, range, spans: video.spans, onset: lines[0]?.onset });
+  });
   const element = el("article.panel", {},
     el("div", {}, el("h4", {}, swatch(model), name, " ", badges(video.tags)), el("p.note", {}, [video.name, video.facts].filter(Boolean).join(", ")), warnings(video.warnings)),
     screen,
@@ -55,7 +60,7 @@ function promptList(quality) {
     model = names.length > 1 && choice("Model", [["", "any"], ...names.entries()], redraw);
     tag = choice("Show", [["", "all"], ["*", "any flag or failure"], ...tags.map((name) => [name, name])], redraw);
     order = choice("Sort by", [["*", "all scores"], ["#", "id"], ...scores.map((name) => [name, spaced(name)])], redraw);
-    way = choice("Order", [["1", "worst first"], ["-1", "best first"]], redraw);
+    way = choice("Order", [["1", WORST_AND_BEST[0]], ["-1", WORST_AND_BEST[1]]], redraw);
     return [model, tag, order, way];
   }
 
@@ -68,7 +73,8 @@ function promptList(quality) {
   function arrange(prompts, query) {
     const card = cards.find((one) => one.name === order.value);
     const value = (entry) => (card ? entry.video.scores[card.name] : entry.badness);
-    // Where neither way is better, the highest count as the worst.
+    const isNeutral = card && !card.better;
+    way.rename(order.value === "#" ? ["ascending", "descending"] : isNeutral ? ["highest first", "lowest first"] : WORST_AND_BEST);
     const sign = Number(way.value) * (card?.better === "higher" ? 1 : -1);
     let rows = prompts.flatMap((prompt) => {
       const entries = prompt.entries.filter(isWanted);
