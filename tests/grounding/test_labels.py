@@ -103,3 +103,10 @@ def test_many_labels_are_scored_as_few_are_and_the_baseline_is_the_prior(tmp_pat
         and found.differences["Macro-F1 tIoU@0.1"].b == sparse["per_threshold"]["tIoU@0.1"]["Macro_F1"]
     )
     assert found.differences["Macro-F1 tIoU@0.1"].difference == 0
+
+
+def test_an_accent_is_the_same_however_it_was_saved(tmp_path):
+    (labels := tmp_path / "l.csv").write_text("video,label,start,end\na,bouche\u0301e,1,2\nb,bouch\xe9e,1,2\n", "utf-8")
+    predictions = save(tmp_path / "p.json", {name: {"bouch\xe9e": [[1, 2]]} for name in "ab"})
+    scores = grounding.score(labels, predictions)
+    assert scores.macro_f1[0.5] == 1 and list(scores.videos["a"]["truth"]) == ["bouch\xe9e"]

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
@@ -226,5 +227,5 @@ def _fill(template: str, **values: object) -> str:
 
 @lru_cache(maxsize=4096)
 def spelling(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    """A name without its case, spaces and punctuation. macOS writes an accent apart from its letter."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

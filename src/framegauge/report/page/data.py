@@ -152,14 +152,15 @@ class Lane:
 class Attempt:
     """One run's answer for one item. Marks and scores are by threshold, and absent if the run was not scored."""
 
-    duration: float
-    lanes: list[Lane]
-    truth_marks: list[str]
-    """A letter for each truth, lane after lane, from `Test.kinds`."""
-    prediction_marks: list[str]
-    scores: list[float]
     tags: list[str]
     warnings: list[str]
+    duration: float = 0
+    """0 if there is no answer."""
+    lanes: list[Lane] = field(default_factory=list)
+    truth_marks: list[str] = field(default_factory=list)
+    """A letter for each truth, lane after lane, from `Test.kinds`."""
+    prediction_marks: list[str] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
     reply: str | None = None
     strip: int | None = None
     likeness: Line | None = None

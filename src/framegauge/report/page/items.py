@@ -1,0 +1,92 @@
+"""Grounding items as the page shows them: each run's answer, marked at each threshold."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from framegauge.grounding.folder import StoredRun
+from framegauge.grounding.manifest import Entry
+from framegauge.grounding.measures.marks import LATER_GUESS, MARKERS, MISSED, OTHER_WINDOW
+from framegauge.grounding.measures.matching import FOUND
+from framegauge.grounding.replies import UNPARSED
+from framegauge.grounding.scoring import TOLERANCE
+from framegauge.grounding.segments import Segment
+from framegauge.grounding.task import MOMENT
+from framegauge.report.contents import Runs
+from framegauge.report.page.data import Attempt, Item, Lane
+from framegauge.report.page.sent import Sent
+
+_LETTERS = {
+    FOUND: "f",
+    MISSED: "m",
+    "badly_placed": "p",
+    "wrong_label": "w",
+    "duplicate": "d",
+    "background": "b",
+    LATER_GUESS: "l",
+    OTHER_WINDOW: "o",
+}
+KINDS = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
+_CUT_OFF = "The reply was cut off at its limit of tokens. Raise --max-tokens."
+
+
+def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str, Item], list[Entry]]:
+    """By id; and the frames of each strip that their attempts name."""
+    items: dict[str, Item] = {}
+    strips: dict[tuple[Path, ...], tuple[int, Entry]] = {}
+    for place, (title, run) in enumerate(runs.items()):
+        attempts = _unanswered(run)
+        for name in run.videos:
+            entry = sent.entry(title, name)
+            attempts[name] = _attempt(run, name, thresholds, entry)
+            if entry:
+                number, _ = strips.setdefault(tuple(entry.frame_paths), (len(strips), entry))
+                attempts[name] = replace(attempts[name], strip=number, likeness=sent.likeness(title, name))
+        for name, attempt in attempts.items():
+            if name not in items:
+                # A sentence's id is its video, its words and its truth.
+                items[name] = Item(": ".join(name.split(">>>")[:2]), None, [None] * len(runs))
+            items[name].attempts[place] = attempt
+        for name, video in run.videos.items():
+            shown = f"{video['video']}: {video['query']}" if "query" in video else items[name].name
+            items[name] = replace(items[name], name=shown, category=video.get("category"))
+    return items, [entry for _, entry in strips.values()]
+
+
+def _unanswered(run: StoredRun) -> dict[str, Attempt]:
+    missing = run.scores.data.get("coverage", {}).get("missing", ()) if run.scores else ()
+    found = {name: Attempt(tags=["missing"], warnings=["It is missing from the predictions."]) for name in missing}
+    return found | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.details.failed.items()}
+
+
+def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Entry | None) -> Attempt:
+    video: dict[str, Any] = run.videos[name]
+    truth, prediction = video.get("truth", {}), video["prediction"]
+    lanes = [
+        Lane("" if key == MOMENT else key.replace("_", " "), truth.get(key, []), prediction.get(key, []))
+        for key in {**truth, **prediction}
+    ]
+    ends = [end for lane in lanes for _, end in (*lane.truths, *lane.predictions)]
+    marks = []
+    if run.scores:
+        said, true = (
+            {key: [Segment(*pair) for pair in found] for key, found in side.items()} for side in (prediction, truth)
+        )
+        marks = MARKERS[run.scores.kind](said, true, thresholds, run.scores.data.get("tolerance", TOLERANCE))
+    reply, tags, warnings = run.details.replies.get(name), [], []
+    if reply and reply.finish_reason == "length":
+        tags.append("cut off")
+        warnings.append(_CUT_OFF)
+    if reply and reply.remarks:
+        tags += [UNPARSED] if UNPARSED in reply.remarks else []
+        warnings.append(f"Remarks on what the model said: {', '.join(reply.remarks).replace('_', ' ')}.")
+    return Attempt(
+        duration=(entry and entry.duration) or video.get("duration") or max([*ends, 1.0]),
+        lanes=[lane for lane in lanes if lane.truths or lane.predictions],
+        truth_marks=["".join(_LETTERS[kind] for kind in one.truths) for one in marks],
+        prediction_marks=["".join(_LETTERS[kind] for kind in one.predictions) for one in marks],
+        scores=[round(one.score, 4) for one in marks],
+        tags=tags,
+        warnings=warnings,
+        reply=reply.text if reply else None,
+    )
