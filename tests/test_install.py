@@ -33,7 +33,8 @@ def test_the_demo_runs(siglip, tmp_path, source):
     assert (packages / "framegauge/py.typed").exists()
 
     output = run("env/bin/framegauge", "demo")
-    assert "decaying: 3 videos with a lasting decline" in output and "steady:" not in output
+    assert "decaying: 2 videos with a colour shift; 3 videos with a lasting decline." in output
+    assert "steady:" not in output
     assert "blind baseline" in output and Path(output.splitlines()[-1].removeprefix("Report: ")).is_file()
 
 

@@ -100,6 +100,9 @@ class _Count:
 class _LaterMetrics:
     counts: dict[str, _Count] = field(default_factory=dict)
     baseline_method: str = ""
+    problems: list[str] = field(default_factory=list)
+    remarks: dict[str, int] = field(default_factory=dict)
+    tolerance: float = 0
 
 
 @dataclass
@@ -152,6 +155,7 @@ class _Video:
     prediction: _Pairs
     counts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
     duration: float | None = None
+    category: str | None = None
     video: str = ""
     query: str = ""
     iou: float = 0
@@ -166,10 +170,10 @@ class VideosFile:
 
 
 def require_metrics(path: Path, data: dict[str, Any]) -> None:
+    files.shaped(path, data, _LaterMetrics)
     if shape := {"retrieval": _Retrieval, "detection": _Detection}.get(main_key(data) or ""):
         files.shaped(path, data, shape)
         return
-    files.shaped(path, data, _LaterMetrics)
     thresholds = files.shaped(path, data, _TheirMetrics).per_threshold.keys()
     with files.expecting(path, "metrics file"):
         for name in thresholds:
