@@ -40,7 +40,7 @@ def with_gelu(layer: nn.Module, x: Tensor) -> Tensor:
 
 def prepare(network: nn.Module, device: Device) -> None:
     """Move a network to the device. Only linear layers take its precision; norms and sums stay float32."""
-    pack = device.is_cpu and _has_onednn(device.dtype)
+    pack = device.is_cpu and _packing_pays(device.dtype)
     network.eval().requires_grad_(False).to(device.target)
     for parent in [module for module in network.modules() if any(module.children())]:
         for name in [name for name, _ in parent.named_children()]:  # by name, so that each is freed once replaced
@@ -49,7 +49,7 @@ def prepare(network: nn.Module, device: Device) -> None:
     hardware.return_freed_memory()
 
 
-def _has_onednn(dtype: torch.dtype) -> bool:
+def _packing_pays(dtype: torch.dtype) -> bool:
     is_there = (
         platform.machine() in ("x86_64", "AMD64")
         and torch.backends.mkldnn.is_available()
@@ -58,4 +58,5 @@ def _has_onednn(dtype: torch.dtype) -> bool:
     )
     if is_there and dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return is_there and dtype == torch.float32
+    # Without AVX-512, MKL is a quarter faster.
+    return is_there and dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
