@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -33,9 +32,7 @@ _FAILED, _FLAGGED = 1000.0, 0.01
 def build(contents: Contents, out: Path, previews: bool) -> Quality:
     models, count = contents.models, sum(len(model.by_video) for model in contents.models)
     # A report that goes elsewhere leaves the folder as it is.
-    keep = out.parent == contents.folder
-    with ThreadPoolExecutor(2) as pool:  # one model's pictures are made while another's curves are read
-        parts = list(pool.map(lambda model: model_part(model, count, keep), models))
+    parts = [model_part(model, count, keep=out.parent == contents.folder) for model in models]
     curves: dict[str, dict[int, dict[str, Band]]] = defaultdict(dict)
     for number, part in enumerate(parts):
         for title, bands in part.bands.items():
