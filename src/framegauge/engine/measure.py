@@ -12,10 +12,12 @@ from framegauge.engine.feed import Feed
 from framegauge.engine.lane import Lane
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
-from framegauge.models.hardware import cores
+from framegauge.models.hardware import cores, return_freed_memory
 
 _BUFFER_BYTES_PER_CORE = 16 * 2**20
 _MOST_CORES = 16
+# Small views and values come to lie between freed frames, and the allocator then takes new memory for each frame.
+_FRAMES_BETWEEN_TRIMS = 64
 
 
 class Measurer:
@@ -66,6 +68,8 @@ class Measurer:
                         lane.offer(index, views[name])
                 advance(1)
                 seen += 1
+                if seen % _FRAMES_BETWEEN_TRIMS == 0:
+                    return_freed_memory()
         except Exception as error:
             return dict.fromkeys(job.metrics, Failure.of(error))
         finally:
