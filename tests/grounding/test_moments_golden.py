@@ -124,7 +124,13 @@ def test_selectors_and_their_repairs(golden):
         found = aks.as_published(curves[case["curve"]], case["budget"], case["threshold"], case["depth"])
         assert found == case["selected"], case
     for case in cases["bolt"]:
-        assert bolt.as_published(curves[case["curve"]], case["budget"], case["power"]) == case["selected"], case
+        curve = curves[case["curve"]]
+        found, expected = bolt.as_published(curve, case["budget"], case["power"]), case["selected"]
+        # A budget of 1 aims at a total of exactly 1. Whether that falls past the end hangs on the last bit of NumPy's
+        # power, which differs with AVX-512, so those cases are compared as they are used: clamped.
+        if case["budget"] == 1:
+            found, expected = ([min(index, len(curve) - 1)] for [index] in (found, expected))
+        assert found == expected, case
     for curve in curves.values():
         for budget in (1, 2, 8, 16, 48):
             for chosen in (aks.choose(curve, budget), bolt.choose(curve, budget)):

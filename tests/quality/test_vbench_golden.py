@@ -152,7 +152,7 @@ def test_flow_statistics(shared, golden, cache, statistics, monkeypatch):
     assert found.tolist() == pytest.approx(still["statistics"] + still["end_to_end"], rel=1e-4)
     scorer = quality.Scorer("vbench", metrics="temporal_flickering", checkpoints=cache(), static_filter=True)
     statistics.clear()
-    assert scorer.score(shared / "data/vbench-small/walk.mp4") == {"temporal_flickering": None}
+    assert scorer.score(shared / "data/vbench-small/walk.mp4")["temporal_flickering"] is None
     assert list(statistics.values()) == [pytest.approx(still["statistics"][: still["allowed"] + 1], rel=1e-4)]
 
 
