@@ -33,7 +33,7 @@ def opencv_frames(path):
 def plain(paths, folder):
     model, processor = (
         transformers.AutoModel.from_pretrained(folder),
-        transformers.AutoProcessor.from_pretrained(folder),
+        transformers.AutoProcessor.from_pretrained(folder, backend="pil"),  # torchvision gives other pixels
     )
     texts = processor(text=[action.safr_text for action in EATBENCH.actions], padding="max_length", return_tensors="pt")
     started = time.perf_counter()
