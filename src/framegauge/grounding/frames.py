@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH, load_actions
 from framegauge.grounding.videos import locate, open_videos, rate_finder, warn_of_mismatches, warnings_of
-from framegauge.models.hardware import cores
+from framegauge.models.hardware import thread_pool
 from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
@@ -124,7 +123,7 @@ def choose_frames(
             "clip_model": similarity.facts["encoder"] if similarity else None,
         }
         with (
-            ThreadPoolExecutor(min(cores(), 16)) as pool,
+            thread_pool() as pool,
             progress_bar("Saving frames", len(chosen), "videos", progress) as advance,
         ):
             try:

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def cores() -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(allowed, int(asked))) if asked.isdecimal() else allowed
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """For work on many files, each of which holds its pictures in memory meanwhile."""
+    return ThreadPoolExecutor(min(cores(), 16))
 
 
 def has_usable_gpu() -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
@@ -10,7 +9,7 @@ from framegauge import files, transaction
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.runner import Measured
 from framegauge.errors import Failure, FramegaugeError
-from framegauge.models.hardware import cores
+from framegauge.models.hardware import thread_pool
 from framegauge.quality import folder, memo, provenance, suites
 from framegauge.quality.choice import Chosen
 from framegauge.quality.curves import Curve
@@ -180,7 +179,7 @@ class Update:
             wanted |= names.keys()
             if times := {name: time for name, time in names.items() if not (results / name).is_file()}:
                 lacking.append((job.video, times))
-        with ThreadPoolExecutor(min(cores(), 16)) as pool:
+        with thread_pool() as pool:
             for found in pool.map(lambda pair: frames_at(*pair), lacking):
                 for name, jpeg in found.items():
                     change.write(name, jpeg)

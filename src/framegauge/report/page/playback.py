@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
@@ -12,7 +11,7 @@ from urllib.parse import quote
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.models.hardware import cores
+from framegauge.models.hardware import thread_pool
 from framegauge.quality.results import VideoResult
 from framegauge.video.encode import encode
 from framegauge.video.sources import VideoFile, content_hash
@@ -55,7 +54,7 @@ def _is_as_scored(video: VideoResult, path: Path) -> bool:
 
 
 def previews(videos: Sequence[Located]) -> list[str | None]:
-    with ThreadPoolExecutor(min(cores(), 16)) as pool:
+    with thread_pool() as pool:
         return list(pool.map(lambda pair: _preview(*pair), videos))
 
 

@@ -1,11 +1,10 @@
 """The frames that grounding runs chose, and the curves that they were chosen by, within one page's size."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from framegauge.grounding.manifest import Entry
-from framegauge.models.hardware import cores
+from framegauge.models.hardware import thread_pool
 from framegauge.report.contents import Runs
 from framegauge.report.page import pictures, playback
 from framegauge.report.page.data import Line, Strip
@@ -53,5 +52,5 @@ class Sent:
             folder = playback.url_from(page, paths[0].parent)
             return Strip(seconds, sheet, folder=folder, files=[path.name for path in paths])
 
-        with ThreadPoolExecutor(min(cores(), 16)) as pool:
+        with thread_pool() as pool:
             return list(pool.map(strip, range(len(entries))))
