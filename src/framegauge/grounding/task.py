@@ -146,7 +146,7 @@ def from_labels(labels: Iterable[str], place: str) -> Task:
     """Labels that differ only in case or spacing are one."""
     distinct: dict[str, str] = {}
     for label in labels:
-        distinct.setdefault(spelling(label), label)
+        distinct.setdefault(spelling(label), unicodedata.normalize("NFC", label))
     if not 0 < len(distinct) <= limits.ACTIONS:
         raise FramegaugeError(f"{place}: it has {len(distinct):,} labels, where 1 to {limits.ACTIONS:,} are needed.")
     return _checked(Task(tuple(_action(label, place) for label in distinct.values())), place)

@@ -1,7 +1,6 @@
 """From labelled stretches of videos, whatever file they came in, to items."""
 
 from dataclasses import dataclass, field
-from unicodedata import normalize
 
 from framegauge import limits
 from framegauge.errors import FramegaugeError, listed
@@ -36,7 +35,7 @@ def task_for(document: Document, videos: dict[str, Labelled], any_of_eatbench: b
         if not document.task.actions:
             raise FramegaugeError(f"{document.path} has labels, and the task's prompt is for sentences.")
         return document.task
-    labels = list(dict.fromkeys(normalize("NFC", mark.label) for video in videos.values() for mark in video.marks))
+    labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.marks))
     known = [EATBENCH.key_for(label) for label in labels]
     if all(known) or (any_of_eatbench and any(known)):
         return EATBENCH
