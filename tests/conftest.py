@@ -6,14 +6,16 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from framegauge.errors import FramegaugeError
 from framegauge.models.networks.seeded import write_dinov2
+from framegauge.models.texts import PublishedScript
 from framegauge.models.weights import hub_model
 from framegauge.quality.suites.lite.identity import Identity
 
-from support import networks, videos
+from support import networks, published, videos
 from support.server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -49,6 +51,35 @@ def isolated(monkeypatch):
     yield
     logger = logging.getLogger("framegauge")
     logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests leave the user's cache of framegauge alone, and share Hugging Face's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def stand_in_scripts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scripts")
+    for name, source in published.SCRIPTS.items():
+        (folder / name).write_text(source)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def published_texts(request, monkeypatch, stand_in_scripts):
+    """The benchmarks' scripts are stand-ins that need no download, unless a test asks for `no_published_texts`."""
+    if "no_published_texts" not in request.fixturenames:
+        monkeypatch.setattr(PublishedScript, "find", lambda script, *_: stand_in_scripts / Path(script.path).name)
+
+
+@pytest.fixture
+def no_published_texts(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty-cache"))
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,7 @@ def test_check_finds_annotated_videos_that_are_missing(model, tmp_path):
     assert "gone.mp4: ERROR: no such file" in output and "annotations say 10 s, and it lasts 1.20 s" in output
 
 
-@pytest.mark.parametrize("job", [("quality", "score", "--metrics", "motion_amplitude"), ("grounding", "frames")])
+@pytest.mark.parametrize("job", [("quality", "score", "--suite", "lite"), ("grounding", "frames")])
 def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monkeypatch, job):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(

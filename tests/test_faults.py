@@ -16,7 +16,7 @@ from framegauge import files, grounding
 from framegauge.errors import StorageError
 
 from support import videos
-from support.commands import SMALL, cli, json_files, load, start, wait_until
+from support.commands import BUILTIN_RUBRIC, SMALL, cli, json_files, load, start, wait_until
 from support.server import by_content
 
 
@@ -62,11 +62,12 @@ def test_kill_9_and_a_rerun_give_the_results_of_an_undisturbed_run(tmp_path, out
             prompts,
             "--checkpoints",
             checkpoints,
+            *BUILTIN_RUBRIC,
             "--judge-url",
             server.url,
             *SMALL,
         ),
-        "grounding": ("grounding", "run", model, "--mode", "uniform", "--url", server.url),
+        "grounding": ("grounding", "run", model, "--task", "builtin", "--mode", "uniform", "--url", server.url),
     }[job]
     process = start(*command, "--out", calm := tmp_path / "calm")
     wait_until(calm.exists)
@@ -90,7 +91,18 @@ def stalled(server):
 def test_killing_predict_halfway_repeats_no_finished_request(tmp_path, server, stalled):
     model = videos.model_folder(tmp_path / "model", count=6)
     manifest = grounding.select_frames(model, tmp_path, sampling=grounding.Sampling("uniform")).manifest
-    command = "grounding", "predict", "--manifest", manifest, "--url", server.url, "--concurrency", 1
+    command = (
+        "grounding",
+        "predict",
+        "--manifest",
+        manifest,
+        "--task",
+        "builtin",
+        "--url",
+        server.url,
+        "--concurrency",
+        1,
+    )
     process = start(*command, "--out", tmp_path / "killed/p.json")
     wait_until(lambda: len(server.requests) == 4)
     process.kill()
@@ -113,7 +125,18 @@ def default_sigint():
 
 
 def test_ctrl_c_while_waiting_for_a_server_and_a_second_run_meanwhile(model, out, server, stalled):
-    command = "quality", "score", model, "--out", out, "--metrics", "naturalness", "--judge-url", server.url
+    command = (
+        "quality",
+        "score",
+        model,
+        "--out",
+        out,
+        "--metrics",
+        "naturalness",
+        *BUILTIN_RUBRIC,
+        "--judge-url",
+        server.url,
+    )
     process = start(*command, "--concurrency", 1, preexec_fn=default_sigint)
     wait_until(lambda: len(server.requests) == 4)
     assert "Another framegauge run is writing" in cli(*command, code=2).stderr

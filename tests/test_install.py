@@ -73,5 +73,6 @@ def test_beside_a_generator_nothing_is_upgraded_and_the_scores_are_the_same(sigl
     for found, expected in zip(there, here, strict=True):
         print(generator, max(abs(found[name] - value) for name, value in expected.items()))
         assert found == pytest.approx(expected, abs=1e-5)
-    command = "env/bin/framegauge", "grounding", "run", "videos", "--out", "run", "--backend", "transformers"
+    flags = "--out", "run", "--backend", "transformers", "--task", "builtin"
+    command = "env/bin/framegauge", "grounding", "run", "videos", *flags
     assert 'pip install ".[local]"' in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr

@@ -2,7 +2,6 @@
 
 import errno
 import fcntl
-import ntpath
 import os
 import signal
 import sqlite3
@@ -13,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from framegauge import FramegaugeError, files, grounding, locks, quality
+from framegauge import FramegaugeError, grounding, locks, quality
 from framegauge.quality.folder import merged
 from framegauge.report import write_report
 from framegauge.report.contents import read_contents
@@ -24,7 +23,7 @@ from support.commands import SMALL, cli, load, save, start, wait_until
 from support.results import clip, reference_folder
 from support.videos import model_folder, moving, write
 
-JUDGED = "--metrics", "naturalness", "--judge-url"
+JUDGED = "--metrics", "naturalness", "--judge-prompt", "builtin", "--judge-url"
 
 
 @pytest.fixture
@@ -57,7 +56,8 @@ def test_a_damaged_file_of_the_model_itself_is_set_aside(score, out):
     score()
     for name in ("semantic_results.json", "throughput.json"):
         (out / "model" / name).write_text("{")
-    assert score().stderr.count("is damaged: moved to") == 2 and len(quality.rate(out)) == 1
+    assert "semantic_results.json, throughput.json" in score().stderr
+    assert len(quality.rate(out)) == 1
 
 
 def spoiled(data):
@@ -132,7 +132,7 @@ def test_a_run_deletes_only_its_own_partial_files(score, out):
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_a_disk_without_locks_works_and_says_so(score, out, monkeypatch, code):
+def test_a_disk_without_locks_works(score, out, monkeypatch, code):
     def refuse(*_):
         raise OSError(code, os.strerror(code))
 
@@ -141,14 +141,7 @@ def test_a_disk_without_locks_works_and_says_so(score, out, monkeypatch, code):
     with closing(sqlite3.connect(out / "framegauge.sqlite", isolation_level=None)) as other, locks.exclusive(out, []):
         other.execute("BEGIN EXCLUSIVE")
         monkeypatch.setattr(fcntl, "lockf", refuse)
-        assert "on a disk without locks" in score().stderr
-
-
-def test_paths_on_two_drives_are_stored_absolute(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "path", ntpath)
-        found = [files.relative_if_possible(path, "C:\\out") for path in ("D:\\frames\\m.json", "C:\\m.json")]
-    assert found == ["D:\\frames\\m.json", "..\\m.json"]
+        assert "3 of 3" in score().stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

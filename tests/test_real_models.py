@@ -64,15 +64,15 @@ def test_the_judge(smolvlm, url, cat, out, tmp_path):
 @pytest.mark.parametrize("backend", ["transformers", "openai"])
 def test_grounding_back_ends_see_the_frames(smolvlm, request, cat, out, tmp_path, backend):
     address = request.getfixturevalue("url") if backend == "openai" else None
-    task = save(tmp_path / "t.json", {"actions": ["cat"], "prompt": "Which animal is shown?"})
-    model = grounding.Model(backend, smolvlm, url=address, max_tokens=24)
+    task = save(tmp_path / "t.json", {"actions": ["cat"], "prompt": "Which animal is shown? Answer briefly."})
+    model = grounding.Model(backend, smolvlm, url=address, max_tokens=256)
     assert grounding.predict(out / "p.json", video_dir=cat, task=task, model=model).failed == {}
     assert "cat" in load(out / "p.details.json")["replies"]["1.mp4"]["text"].lower()
 
 
 def test_a_sentence_goes_through_a_real_server_to_the_report(smolvlm, url, cat, out, tmp_path):
     (asked := tmp_path / "sta.txt").write_text("1 0 0.3##a cat looks up.\n")
-    flags = "--mode", "uniform", "--url", url, "--model", smolvlm, "--max-tokens", 24
+    flags = "--mode", "uniform", "--url", url, "--model", smolvlm, "--max-tokens", 256
     cli("grounding", "run", cat, "--annotations", asked, "--out", out, *flags)
     [reply] = load(out / "predictions.details.json")["replies"].values()
     assert reply["answered_by"].startswith(smolvlm) and load(out / "metrics.json")["coverage"]["evaluated"] == 1

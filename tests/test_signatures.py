@@ -24,7 +24,7 @@ from support.videos import moving, write
 # These choose what runs, or where and how fast. Every other argument must be varied below.
 SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
 VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "bfloat16"}
-JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests"}
+JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests", "same_model_as"}
 
 
 def by_whole_request(body):
@@ -61,8 +61,8 @@ def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
     video = write(tmp_path / "m/1.mp4", moving(9))
     (rubric := tmp_path / "rubric.txt").write_text("One digit.")
     judge = quality.Judge(servers[0].url)
-    base = {"checkpoints": checkpoints, "encoder": tiny_clip, "judge": judge, "width": 96, "height": 64, "samples": 4}
-    base |= {"device": "cpu", "precision": "float32"}
+    base = {"checkpoints": checkpoints, "width": 96, "height": 64, "device": "cpu", "precision": "float32"}
+    base |= {"encoder": tiny_clip, "samples": 4} if suite == "lite" else {"judge": judge}
     judges = {"url": servers[1].url, "model": "other", "rubric_file": rubric, "frames": 3}
     both = [("width", 112), ("height", 100), ("precision", "float16")]
     changes = {"helios": [*both, ("short", True)], "lite": [*both, ("samples", 3), ("encoder", other_clip)]}

@@ -18,12 +18,12 @@ def folder(tmp_path):
     return shutil.copytree(Path(__file__).parent / "data/format-1", tmp_path / "stored")
 
 
-def test_quality_resumes_from_the_store_and_measures_only_the_newer_diagnostics(folder, server, measured):
+def test_quality_resumes_from_the_store_and_asks_the_judge_nothing(folder, server, measured):
     [stored] = quality.rate(folder / "results")
-    judge = quality.Judge(server.url, "judge")
+    judge = quality.Judge(server.url, "judge", "builtin")
     scorer = quality.Scorer(metrics=["motion_amplitude", "naturalness"], judge=judge, width=96, height=64)
     [again] = scorer.score_folders(folder / "model", folder / "results")
-    assert ([metrics for _, metrics in measured], server.requests) == ([{"signs"}] * 2, [])
+    assert ([metrics for _, metrics in measured], server.requests) == ([{"signs", "naturalness"}] * 2, [])
     assert [len(metric.per_video) for metric in stored.metrics.values()] == [2, 2, 2]
     for name, metric in stored.metrics.items():
         assert again.metrics[name].per_video == pytest.approx(metric.per_video)

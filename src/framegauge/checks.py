@@ -10,14 +10,15 @@ from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.files import StrPath, folder_name
 from framegauge.grounding.formats import read_annotations
-from framegauge.grounding.items import Names, mismatches
-from framegauge.grounding.videos import locate, rate_finder
+from framegauge.grounding.items import mismatches
+from framegauge.grounding.names import Names
+from framegauge.grounding.videos import locate
 from framegauge.models.weights import cached_model
 from framegauge.quality import suites
 from framegauge.quality.checkpoints import Checkpoints, find
 from framegauge.quality.diagnostics import watch
 from framegauge.quality.inputs.survey import InputVideo, PromptSource, survey
-from framegauge.quality.judge import Judge
+from framegauge.quality.judge import Judge, missing_judge
 from framegauge.quality.metric import NO_PROMPT, Setup
 from framegauge.quality.suite import Suite
 from framegauge.video.listing import Listing, find_videos
@@ -65,7 +66,8 @@ def check(
     suite: str = suites.DEFAULT.name,
     checkpoints: StrPath | None = None,
     judge_url: str | None = None,
-    subfolders: bool = False,
+    numbered_from: int | None = None,
+    subfolders: bool | None = None,
     fps: float | None = None,
     quick: bool = False,
     progress: bool = False,
@@ -76,10 +78,9 @@ def check(
     each file's packets and first frame, as the start of every run does.
     """
     chosen_suite = suites.named(suite)
-    source = PromptSource(prompts or None, are_needed=not annotations)
+    source = PromptSource(prompts or None, numbered_from=numbered_from, are_needed=not annotations)
     given = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
-    first = next((path if path.is_dir() else path.parent for path in given), None)
-    annotated = read_annotations(annotations, task, rate_finder(first, fps)) if annotations else None
+    annotated = read_annotations(annotations, task, fps) if annotations else None
     items = annotated.by_video if annotated else {}
     annotated_names = Names(items)
     warnings, rules = list(annotated.warnings if annotated else ()), []
@@ -157,7 +158,7 @@ def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[Video
 
 
 def _setup_warnings(suite: Suite, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
-    setup = Setup(judge=Judge(judge_url))
+    setup = Setup(judge=Judge(judge_url), checkpoints=Path(checkpoints) if checkpoints else None)
     warnings = [
         f"{name} is not here yet, and will be downloaded." for name in suite.hub_models(setup) if not cached_model(name)
     ]
@@ -167,6 +168,11 @@ def _setup_warnings(suite: Suite, checkpoints: StrPath | None, judge_url: str | 
             f"{counted(len(missing), 'weights file')} of the {suite.name} suite {where}: {listed(missing)}. "
             f"See `framegauge weights`. {suite.weights_advice}"
         )
+    warnings += [
+        f"The benchmark's own prompt is not here yet, and will be downloaded from {script.url}."
+        for script in suite.scripts
+        if not missing_judge(setup.judge) and not script.find(setup.checkpoints)
+    ]
     for metric in suite.metrics:
         if problem := metric.problem(setup):
             warnings.append(f"{problem}: the {suite.name} suite will give no {metric.name}, nor a total that needs it.")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from framegauge.redaction import without_folders
+
 NAMED_ONE_BY_ONE = 5
 NO_MAIN_GUARD = (
     "vLLM starts its workers by importing your script again, so put the script's work under "
@@ -36,7 +38,8 @@ class Failure:
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        return cls(describe(error))
+        """Describe an error. Failures are written into results, so the description names no folder."""
+        return cls(without_folders(describe(error)))
 
 
 # A user's metric may call `sys.exit`, which must not end the run either.
@@ -95,13 +98,18 @@ def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def with_flags(text: str) -> str:
-    """The library's `judge.url=` is the command's --judge-url, and `suite="lite"` its --suite lite."""
+    """Rewrite the arguments that a message names as the command's flags.
+
+    So `judge.url=` becomes --judge-url, `suite="lite"` becomes --suite lite, and `subfolders=False` --no-subfolders.
+    """
 
     def flag(match: re.Match[str]) -> str:
-        name = "--" + re.sub(r"[._]", "-", match["name"])
-        return f"{name} {match['value']}" if match["value"] else name
+        name = ("--no-" if match["false"] else "--") + re.sub(r"[._]", "-", match["name"])
+        value = match["text"] or match["number"]
+        return f"{name} {value}" if value else name
 
-    return re.sub(r'`(?P<name>[a-z_.]+)=(?:"(?P<value>[\w.-]+)"|True)?`', flag, text)
+    argument = r'`(?P<name>[a-z_.]+)=(?:"(?P<text>[\w.-]+)"|(?P<number>[0-9]+)|True|(?P<false>False))?`'
+    return re.sub(argument, flag, text)
 
 
 def proxy_problem(error: Exception) -> str:

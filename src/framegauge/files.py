@@ -31,10 +31,27 @@ def as_path(argument: str, value: Any) -> Path:
     return Path(value)
 
 
+def cache_home() -> Path:
+    """Return the folder in which programs keep this user's caches."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+
+
+def cache_folder() -> Path:
+    """Return the folder of framegauge's own cache."""
+    return cache_home() / "framegauge"
+
+
+def is_keyword(argument: StrPath | None, keyword: str) -> bool:
+    """Return whether an argument that usually names a file is this keyword instead. A file of that name comes first."""
+    return argument is not None and os.fspath(argument) == keyword and not Path(argument).is_file()
+
+
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size <= limit and len(data := file.read(limit + 1)) <= limit:
+            # `read` reserves as much memory as it is asked for. Only a pipe or a device does not know its size.
+            size = os.fstat(file.fileno()).st_size
+            if size <= limit and len(data := file.read(size or min(limit, limits.TEXT_BYTES) + 1)) <= limit:
                 return data
     except OSError as error:
         raise FramegaugeError(f"Cannot read {path}: {error.strerror}.") from error
@@ -147,14 +164,6 @@ def folder_name(folder: Path) -> str:
 def natural_order(name: str) -> list[tuple[int, str]]:
     """A key that sorts step_500 before step_1000."""
     return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", name)]
-
-
-def relative_if_possible(path: StrPath, start: StrPath) -> str:
-    """How a file in the folder `start` names another, so that the two can move together."""
-    try:
-        return os.path.relpath(path, start)
-    except ValueError:  # on two Windows drives
-        return os.path.abspath(path)  # noqa: PTH100
 
 
 @contextmanager

@@ -1,20 +1,23 @@
 """One writer at a time."""
 
 import errno
-import logging
 import multiprocessing
+import os
+import socket
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import NO_MAIN_GUARD, FramegaugeError
 
-log = logging.getLogger(__name__)
-
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+_HEARTBEAT_SECONDS, _ABANDONED_SECONDS = 10, 120
 
 
 class LockedError(FramegaugeError):
@@ -33,12 +36,13 @@ def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[N
     with ExitStack() as held:
         with files.saving(folder):
             folder.mkdir(parents=True, exist_ok=True)
+            name = f".{stem or 'framegauge'}"
             try:
                 if supports_locks(folder):
-                    held.enter_context(FileLock(folder / f".{stem or 'framegauge'}.lock", blocking=False))
+                    held.enter_context(FileLock(folder / f"{name}.lock", blocking=False))
                 else:
-                    log.warning("%s is on a disk without locks, so start no second run on it meanwhile.", folder)
-            except Timeout as error:
+                    held.enter_context(_marker_file(folder / f"{name}.running"))
+            except (Timeout, FileExistsError) as error:
                 if getattr(multiprocessing.current_process(), "_inheriting", False):  # set while it imports __main__
                     raise FramegaugeError(NO_MAIN_GUARD) from error
                 raise LockedError(
@@ -48,6 +52,49 @@ def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[N
                 for left_by_a_kill in folder.glob(str(pattern.with_name(f".{pattern.name}.????????.partial"))):
                     left_by_a_kill.unlink(missing_ok=True)
         yield
+
+
+@contextmanager
+def _marker_file(path: Path) -> Iterator[None]:
+    """Stand in for a lock on a disk that has none. It raises `FileExistsError` if a living run holds the marker.
+
+    The holder touches the file every few seconds, so that other machines can tell when it has been killed.
+    """
+    if _is_abandoned(path):
+        path.unlink(missing_ok=True)
+    with path.open("x") as file:
+        file.write(f"{_machine_id()} {os.getpid()}")
+    released = threading.Event()
+
+    def beat() -> None:
+        while not released.wait(_HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(path)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        released.set()
+        path.unlink(missing_ok=True)
+
+
+def _is_abandoned(marker: Path) -> bool:
+    try:
+        machine, _, pid = marker.read_text().partition(" ")
+        if time.time() - marker.stat().st_mtime > _ABANDONED_SECONDS:
+            return True
+        if machine == _machine_id() and pid.isdecimal():
+            os.kill(int(pid), 0)  # Signal 0 only asks whether the process exists.
+    except ProcessLookupError:
+        return True
+    except (FileNotFoundError, PermissionError):
+        pass
+    return False
+
+
+def _machine_id() -> str:
+    return files.digest(socket.gethostname())[:16]
 
 
 def supports_locks(folder: Path) -> bool:

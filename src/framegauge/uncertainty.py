@@ -5,8 +5,8 @@ means, rated totals and Macro-F1 alike.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +22,7 @@ RESAMPLES = 2000
 # Enough for a p-value to survive the correction for 500 comparisons.
 PERMUTATIONS = 10_000
 SEED = 0
-# With fewer rows, the simulated coverage falls clearly under 95%.
+# With fewer rows, the bootstrap's simulated coverage falls clearly under 95%.
 ENOUGH_ROWS = 10
 _CHUNK = 100
 _FEW_ROWS = 400
@@ -53,7 +53,7 @@ class Paired:
 
 
 def interval(rows: Any, statistic: Statistic) -> Interval | None:
-    """The 95% expanded percentile interval, or None under two rows.
+    """The 95% expanded percentile interval, or None under ten rows, where it would be too narrow.
 
     Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t. The rows may be a
     sparse matrix.
@@ -63,11 +63,11 @@ def interval(rows: Any, statistic: Statistic) -> Interval | None:
 
 
 def intervals(rows: Any, statistic: Statistic) -> list[Interval]:
-    """The same for each of several scores, which the statistic gives along its last axis. Under two rows, none."""
+    """The same for each of several scores, which the statistic gives along its last axis. Under ten rows, none."""
     from scipy.special import ndtr, stdtrit
 
     count = rows.shape[0]
-    if count < 2:
+    if count < ENOUGH_ROWS:
         return []
     scores = statistic(np.concatenate([draws @ rows for draws in _resamples(count)]))
     tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
@@ -91,11 +91,31 @@ def _resamples(count: int) -> list[NDArray[Any]]:
     return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(dtype) for drawn in draws]
 
 
-def too_few(counts: Iterable[int], unit: str) -> list[str]:
-    """The warning for a table whose intervals were resampled from these numbers of rows, if it needs one."""
-    if min(counts, default=ENOUGH_ROWS) >= ENOUGH_ROWS:
-        return []
-    return [f"Intervals from under {ENOUGH_ROWS} {unit} are too narrow."]
+def mean_intervals(rows: Floats) -> list[Interval | None]:
+    """Return the 95% interval of each mean, from rows as `with_counts` gives them.
+
+    A mean of ten rows or more gets the bootstrap's interval, and a mean of fewer gets Student's.
+    """
+    totals, weights = np.split(rows, 2, axis=1)
+    resampled = intervals(rows, means)
+    return [
+        resampled[column]
+        if present.sum() >= ENOUGH_ROWS
+        else _student_interval(totals[present, column], weights[present, column])
+        for column, present in enumerate(weights.T > 0)
+    ]
+
+
+def _student_interval(totals: Floats, weights: Floats) -> Interval | None:
+    """Return Student's t interval of a weighted mean, by the jackknife. Values that do not vary tell no width."""
+    from scipy.special import stdtrit
+
+    if (count := len(totals)) < 2:
+        return None
+    centre = float(totals.sum() / weights.sum())
+    with_one_left_out = (totals.sum() - totals) / (weights.sum() - weights)
+    half_width = float(stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * with_one_left_out.var()))
+    return (centre - half_width, centre + half_width) if half_width > 1e-12 else None
 
 
 def mean(values: Sequence[float]) -> float | None:
@@ -117,7 +137,7 @@ def mean_of_rows(rows: Floats) -> float:
 
 def mean_interval(rows: Floats) -> Interval | None:
     """For one score's rows. They are sorted, so that the order of the files cannot move the interval."""
-    return interval(rows[np.lexsort(rows.T[::-1])], lambda sums: means(sums)[..., 0])
+    return mean_intervals(rows[np.lexsort(rows.T[::-1])])[0]
 
 
 def with_counts(values: Floats, weights: Floats | float = 1.0) -> Floats:
@@ -151,10 +171,19 @@ def paired_scores(a: Floats, b: Floats, statistic: Statistic) -> list[Paired]:
         swapped = statistic(b.sum(0) - moved) - statistic(a.sum(0) + moved)
         as_large.append(np.abs(swapped) >= np.abs(other - own) - 1e-12)
     p_values = np.concatenate(as_large).mean(0)
-    columns = zip(
-        own.tolist(), other.tolist(), intervals(np.hstack([a, b]), difference), p_values.tolist(), strict=True
-    )
+    bounds: list[Interval | None] = [*intervals(np.hstack([a, b]), difference)] or [None] * len(own)
+    columns = zip(own.tolist(), other.tolist(), bounds, p_values.tolist(), strict=True)
     return [Paired(x, y, y - x, its_interval, p_value, count) for x, y, its_interval, p_value in columns]
+
+
+def paired_means(a: Floats, b: Floats) -> list[Paired]:
+    """Compare the mean of each column of `a` with that of `b`, whose rows are the same prompts."""
+    tests = paired_scores(a / len(a), b / len(b), lambda sums: sums)
+    if len(a) >= ENOUGH_ROWS:
+        return tests
+    return [
+        replace(test, interval=bounds) for test, bounds in zip(tests, mean_intervals(with_counts(b - a)), strict=True)
+    ]
 
 
 @lru_cache(maxsize=4)

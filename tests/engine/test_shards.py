@@ -8,7 +8,7 @@ from framegauge import grounding, quality
 from framegauge.engine.shards import Shard, working
 from framegauge.engine.store import Store
 
-from support.commands import SMALL, cli, start, wait_until
+from support.commands import BUILTIN_RUBRIC, SMALL, cli, start, wait_until
 from support.server import by_content
 from support.videos import model_folder
 
@@ -23,8 +23,18 @@ def contents(folder):
 def test_three_at_once_with_one_killed_give_one_runs_files(tmp_path, server, measured, job):
     model = model_folder(tmp_path / "model", count=7)
     command = {
-        "quality": ("quality", "score", model, "--metrics", "naturalness", "--judge-url", server.url, *SMALL),
-        "grounding": ("grounding", "run", model, "--mode", "uniform", "--url", server.url),
+        "quality": (
+            "quality",
+            "score",
+            model,
+            "--metrics",
+            "naturalness",
+            "--judge-url",
+            server.url,
+            *SMALL,
+            *BUILTIN_RUBRIC,
+        ),
+        "grounding": ("grounding", "run", model, "--task", "builtin", "--mode", "uniform", "--url", server.url),
     }[job] + ("--concurrency", 1)
     cli(*command, "--out", tmp_path / "one/out")
     asked = len(server.requests)

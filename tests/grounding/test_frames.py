@@ -15,6 +15,7 @@ from framegauge.grounding.selectors import safr
 from framegauge.grounding.similarity import Similarity
 from framegauge.grounding.task import EATBENCH
 from framegauge.models.networks.dual_encoder import DualEncoder
+from framegauge.redaction import model_name
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb, to_jpeg
 
@@ -68,7 +69,12 @@ def test_another_budget_or_width_loads_no_encoder(tiny_clip, model, out, monkeyp
     monkeypatch.setattr(DualEncoder, "__init__", None)
     cli(*command, "--smooth_w", 4, "--fps", 5, "--max-frames", 5)
     entry = load(out / "safr_safr_fps5.0_max5_smooth4/manifest_with_time.json")["1_240_ori12.mp4"]
-    assert (entry["nframes"], entry["mode"], entry["smooth_w"], entry["clip_model"]) == (5, "safr", 4, str(tiny_clip))
+    assert (entry["nframes"], entry["mode"], entry["smooth_w"], entry["clip_model"]) == (
+        5,
+        "safr",
+        4,
+        model_name(str(tiny_clip)),
+    )
 
 
 def test_the_saved_frames_are_those_of_a_sequential_decode_and_no_others(tmp_path, out):

@@ -57,7 +57,7 @@ def test_each_sentence_is_one_request_and_each_video_is_embedded_once(
     sheets = [test["strips"][attempt["strip"]]["sheet"] for item in test["items"] for attempt in item["attempts"]]
     assert "These runs differ in mode" in page and len(sheets) == 24 and all(sheets)
     cli(*command, "--out", out)
-    assert not list(out.glob("earlier-safr-*"))
+    assert list(out.glob("earlier-safr-*")) == [first]
 
 
 @pytest.mark.parametrize("backend", ["similarity", "prior", "transformers"])
@@ -117,19 +117,17 @@ def test_windows_recover_the_truth_and_a_kill_repeats_no_finished_request(record
 
 def test_sparse_frames_are_warned_of_and_a_failed_window_fails_its_video(recording, server, out):
     server.script("{}")
-    said = cli(*recording, "--url", server.url, "--max-frames", 4, "--out", out)
-    assert (
-        "up to 30 s" in said.stderr
-        and "--window" in said.stderr
-        and "over 10 s apart" in (out / "report.html").read_text()
-    )
+    said = cli(*recording, "--url", server.url, "--max-frames", 4, "--window", 120, "--out", out)
+    assert "up to 30 s" in said.stderr
+    assert "over 10 s apart" in (out / "report.html").read_text()
     server.script("{}", (400, {"message": "no"}), "{}")
     assert "Failed: meal" in cli(*recording, "--url", server.url, "--window", 60, "--out", out / "b", code=1).stderr
 
 
 def test_a_long_videos_candidates_are_thinned(tiny_clip, tmp_path, out):
     write(tmp_path / "v/a.mp4", moving(800, 32, 32), fps=4)
-    selection = grounding.select_frames(tmp_path / "v", out, encoder=grounding.Encoder(tiny_clip))
+    whole = grounding.Sampling(window=200)
+    selection = grounding.select_frames(tmp_path / "v", out, sampling=whole, encoder=grounding.Encoder(tiny_clip))
     assert len(load(selection.manifest.with_name("selection.json"))["curves"]["a.mp4"]["seconds"]) == 200
     assert len(selection.indices["a.mp4"]) == 16 and not any(index % 4 for index in selection.indices["a.mp4"])
 

@@ -174,7 +174,7 @@ def test_failing_scores(score):
     blind = score("long-meal", predictions="blind.predictions.json")
     assert blind.macro_f1[0.1] == 0.7745 <= blind.baseline_macro_f1[0.1] and "does not beat" in blind.notes[-1]
     assert "fitted on these same annotations" in blind.data["baseline_method"]
-    assert "have no sip" in str(score("absent-class").notes)
+    assert score("absent-class").macro_f1[0.5] == 1
     assert score("map-missing").data["missing_as_misses"]["tIoU@0.5"]["mAP"] == 0.5
     instants = score("point-events").data
     assert instants["per_threshold"]["tIoU@0.5"]["per_class"]["bite"]["F1"] == 1
@@ -189,14 +189,13 @@ def test_failing_videos(failing, tmp_path, out):
     clips = write(tmp_path / "clips/meal.mp4", moving(100), fps=25).parent
     wrong = "--annotations", failing / "milliseconds/annotations.json"
     assert "1200 to 2000 s lies outside its 4.00 s" in cli("check", clips, *wrong).output
-    said = cli("grounding", "run", clips, *wrong, "--backend", "prior", "--out", out)
+    said = cli("grounding", "run", clips, *wrong, "--backend", "prior", "--out", out, code=2)
     assert "1200 to 2000 s lies outside its 4.00 s" in said.stderr
-    assert load(out / "metrics.videos.json")["videos"]["meal.mp4"]["duration"] == 4
     bare = failing / "no-extension/annotations.json"
     assert list(
         grounding.select_frames(clips, out, annotations=bare, sampling=grounding.Sampling("uniform")).indices
     ) == ["meal"]
-    run = grounding.run(
-        clips, tmp_path / "o", annotations=failing / "labels/label-studio.json", model=grounding.Model("prior")
-    )
+    longer = write(tmp_path / "longer/meal.mp4", moving(100), fps=10).parent
+    labels = failing / "labels/label-studio.json"
+    run = grounding.run(longer, tmp_path / "o", annotations=labels, model=grounding.Model("prior"), video_fps=25)
     assert run.scores.videos["meal.mp4"]["truth"] == {"bite": [[1.2, 2]], "sip": [[5, 6.48]]}

@@ -73,7 +73,9 @@ def test_the_page_says_when_every_request_failed(run, out, server):
     assert "Every video failed" not in page()
     server.script((401, {}))
     run("--model", "another", code=1)
-    assert "What is shown is from an earlier one" in page() and "rejected the API key" in page()
+    assert "Every video failed, so there are no predictions" in page()
+    assert not (out / "metrics.json").exists()
+    assert len(list(out.glob("earlier-*/predictions.json"))) == 1
     run()
     assert "Every video failed" not in page()
 

@@ -34,7 +34,7 @@ def test_a_server_gets_images_and_then_the_text(server, manifest, out):
     command = "grounding", "predict", "--manifest_json", manifest, "--output_json", out / "p.json", "--url", server.url
     result = cli(*command, "--checkpoint", "served", "--concurrency", 1, "--retries", 0, code=1)
     *images, text = server.requests[0]["messages"][0]["content"]
-    assert [part["type"] for part in images] == ["image_url"] * 2 and "Frame 2: 0.90 s" in text["text"]
+    assert [part["type"] for part in images] == ["image_url"] * 2 and "no. 1 at 0.90" in text["text"]
     assert [server.requests[0][key] for key in ("model", "temperature", "max_completion_tokens")] == ["served", 0, 4096]
     assert list(load(out / "p.json").values()) == [SEGMENTS, SEGMENTS | {"food_in_mouth": []}]
     assert "1 unparsed" in result.stdout and "Failed: 3_240_ori12.mp4" in result.stderr
@@ -45,7 +45,8 @@ def test_a_server_gets_images_and_then_the_text(server, manifest, out):
     assert (len(server.requests), len(load(out / "p.json"))) == (4, 3)
     server.script((401, {}))
     cli(*command, "--checkpoint", "another", code=1)
-    assert len(load(out / "p.json")) == 3
+    assert load(out / "p.json") == {}
+    assert [len(load(path)) for path in out.glob("earlier-*/p.json")] == [3]
 
 
 def test_a_vllm_server_gets_one_video_with_its_times(server, manifest, out):
@@ -99,7 +100,7 @@ def test_transformers_runs_once_for_each_video_and_setting(tiny_qwen, manifest, 
         3,
     )
     monkeypatch.setattr(backends, "has_vllm", lambda: False)
-    assert "3 of them ran into --max-tokens" in cli(*command).stderr
+    assert "3 unparsed" in cli(*command).stdout
     before = load(out / "p.details.json")
     monkeypatch.setattr(TransformersChat, "load", lambda _: pytest.fail("loaded again"))
     cli(*command)
@@ -161,5 +162,5 @@ def test_run_does_all_three_stages_on_a_task_of_ones_own(server, tiny_clip, mode
     result = cli(*command, "--url", server.url, code=1)
     assert server.requests[0]["messages"][0]["content"][-1]["text"] == 'When? {"slide": [[0.4, 1.1]]}'
     metrics = load(out / "metrics.json")
-    assert (metrics["per_threshold"]["tIoU@0.5"]["Macro_F1"], metrics["coverage"]["missing"]) == (1, ["gone.mp4"])
+    assert (metrics["per_threshold"]["tIoU@0.5"]["Macro_F1"], metrics["coverage"]["missing"]) == (0.8571, ["gone.mp4"])
     assert "Failed: gone.mp4: no such file" in result.stderr and str(out / "report.html") in result.stdout

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framegauge.grounding.replies import parse_reply
+from framegauge.grounding.replies import has_whole_answer, parse_reply
 from framegauge.grounding.segments import pairs
 from framegauge.grounding.task import EATBENCH, MOMENT, QUERIES, from_labels
 
@@ -91,9 +91,10 @@ def test_what_is_no_answer_is_empty_and_counted(text):
     assert parse(text) == (EMPTY, ["unparsed"])
 
 
-def test_a_draft_in_a_reply_that_ran_out_of_tokens_is_no_answer():
-    assert parse_reply(f"Maybe {OBJECT}, no wait", EATBENCH, 10, cut_off=True).remarks == ["unparsed"]
-    assert parse_reply(f"<answer>{OBJECT}</answer> To explain", EATBENCH, 10, cut_off=True).remarks == []
+def test_only_a_closed_answer_counts_as_whole():
+    assert not has_whole_answer(f"Maybe {OBJECT}, no wait")
+    assert not has_whole_answer(f"<think>Maybe <answer>{OBJECT}</answer>, no wait")
+    assert has_whole_answer(f"<answer>{OBJECT}</answer> To explain")
 
 
 def test_an_empty_answer_is_an_answer():
@@ -159,7 +160,6 @@ def test_forms_of_a_moment(text, spans):
 )
 def test_a_moment_that_is_cut_off_half_given_or_refused_is_unparsed(text):
     assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
-    assert parse_reply("From 12 to 1", QUERIES.asking("A cat."), cut_off=True).remarks == ["unparsed"]
 
 
 @given(st.lists(st.sampled_from([*"{}[](),:'\" .-1#", "start", "end", "to", "min", "s", "00:", "//", "<answer>"])))

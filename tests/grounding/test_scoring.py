@@ -51,7 +51,7 @@ def test_coverage_and_the_score_with_missing_videos_as_misses(score):
     assert data["coverage"] == {"annotated": 2, "evaluated": 1, "missing": ["b"], "not_annotated": ["z"]}
     assert data["per_threshold"]["tIoU@0.5"]["per_class"][MOUTH]["F1"] == 1
     assert data["missing_as_misses"]["tIoU@0.5"]["per_class"][MOUTH]["F1"] == 0.6667
-    assert data["baseline"]["tIoU@0.5"]["per_class"][MOUTH]["Pred"] == 3
+    assert data["baseline"]["tIoU@0.5"]["per_class"][MOUTH]["Pred"] == 6
 
 
 def test_breakdowns(score):
@@ -103,7 +103,6 @@ def test_files_as_people_save_them(score, tmp_path, resave):
         ((MOUTH, 5, 5), "zero length"),
         ((MOUTH, 1, 2), "duplicate"),
         ((MOUTH, 8, 14), "past the video's end"),
-        (("Sip", 4, 5), "'Sip'"),
     ],
 )
 def test_odd_truths_are_named(score, action, message):

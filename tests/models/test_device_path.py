@@ -79,7 +79,8 @@ def test_no_network_waits_for_its_device(checkpoints, tiny_clip):
 
 @pytest.mark.parametrize("suite", ["helios", "lite"])
 def test_half_precision_stays_near_float32(checkpoints, tiny_clip, suite):
-    options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
+    weights = {"encoder": tiny_clip} if suite == "lite" else {"checkpoints": checkpoints}
+    options = {"width": 96, "height": 64, "device": "cpu", **weights}
     full, half = (
         Scorer(suite, precision=name, **options).score(moving(5), "A texture.") for name in ("float32", "float16")
     )

@@ -62,15 +62,19 @@ def test_a_run_names_its_device_and_keeps_the_resolved_precision(model, out, che
     )
 
 
-@pytest.mark.parametrize("suite", ["helios", "lite"])
-def test_bfloat16_stays_within_its_tolerance(checkpoints, tiny_clip, suite):
-    options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
+@pytest.fixture(params=["helios", "lite"])
+def suite_options(request, checkpoints, tiny_clip):
+    weights = {"encoder": tiny_clip} if request.param == "lite" else {"checkpoints": checkpoints}
+    return {"suite": request.param, "width": 96, "height": 64, "device": "cpu", **weights}
+
+
+def test_bfloat16_stays_within_its_tolerance(suite_options):
     full, reduced = (
-        quality.Scorer(suite, precision=name, **options).score(moving(5), "A texture.")
+        quality.Scorer(precision=name, **suite_options).score(moving(5), "A texture.")
         for name in ("float32", "bfloat16")
     )
     assert reduced == pytest.approx(full, abs=probe.REDUCED)
-    assert (reduced == full) == (suite == "lite")  # its encoder stays in float32
+    assert (reduced == full) == (suite_options["suite"] == "lite")  # Its encoder stays in float32.
 
 
 def test_a_precision_that_misses_its_probe_stops_the_run(model, out, checkpoints, skewed):
@@ -107,16 +111,15 @@ def test_a_plain_runtime_error_about_memory_halves_the_batch_for_later_calls_too
     assert sizes == [8, 4] + [2] * 8
 
 
-@pytest.mark.parametrize("suite", ["helios", "lite"])
-def test_a_callers_default_device_has_no_effect(checkpoints, tiny_clip, suite, request):
+def test_a_callers_default_device_has_no_effect(suite_options, request):
     def score():
-        options = {"checkpoints": checkpoints, "encoder": tiny_clip, "width": 96, "height": 64, "device": "cpu"}
-        return quality.Scorer(suite, **options).score(moving(3), "A texture.")
+        return quality.Scorer(**suite_options).score(moving(3), "A texture.")
 
     expected = score()
     request.addfinalizer(lambda: torch.set_default_device(None))
     torch.set_default_device("meta")
-    assert score() == expected and torch.get_default_device().type == "meta"
+    assert score() == expected
+    assert torch.get_default_device().type == "meta"
 
 
 @pytest.mark.skipif(torch.__version__ < "2.9", reason="needs the precision switches of PyTorch 2.9")

@@ -44,7 +44,7 @@ def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, opt
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda s: s.score_batch(UNIT, PROMPTS), "State it as `value_range=`"),
+        (lambda s: s.score_batch(UNIT, PROMPTS), "state it as `value_range=`"),
         (lambda s: s.score_batch(UNIT * 2 - 1, value_range=(0, 1)), "far outside the stated 0..1"),
         (lambda s: s.score_batch(UNIT * torch.nan, value_range=(0, 1)), "NaN"),
         (lambda s: s.score_batch(VIDEOS, value_range=(-1, 1)), "uint8"),

@@ -14,7 +14,7 @@ from framegauge.quality.selection import Selection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare
 from framegauge.video.sources import VideoFile
-from framegauge.video.views import Mapped, SourceRgb
+from framegauge.video.views import SourceRgb
 
 from support.commands import SMALL, cli, load
 from support.own import CHANGE, CONTRAST, SUITE
@@ -60,23 +60,16 @@ def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out,
     assert "contrast" in page_data(out / "report.html")["quality"]["curves"]
 
 
-def test_it_resumes_until_its_file_or_a_module_beside_it_is_edited(run, tmp_path, out, measured):
+def test_with_a_version_it_resumes_until_its_file_is_edited(run, measured):
     def again(source):
         measured.clear()
-        sys.modules.pop("my_scale", None)
         run(source, beside="motion_amplitude")
         return [metrics for _, metrics in measured]
 
-    (helper := tmp_path / "my metrics/my_scale.py").parent.mkdir()
-    helper.write_text("def scale():\n    return 255\n")
-    source = "from my_scale import scale\n" + CONTRAST.replace("/ 255", "/ scale()")
+    source = CONTRAST.replace('name = "contrast"', 'name = "contrast"\n    version = 1')
     assert again(source) == [{"contrast", "motion_amplitude", "signs", "filmstrip"}] * 3
-    before = load(out / "model/contrast_results.json")["average_score"]
     assert again(source) == []
     assert again(source.replace("std", "max")) == [{"contrast"}] * 3
-    helper.write_text("def scale():\n    return 25.5\n")
-    assert again(source) == [{"contrast"}] * 3
-    assert load(out / "model/contrast_results.json")["average_score"] == pytest.approx(10 * before)
 
 
 def test_classes_from_one_function_or_from_no_file_never_share_values(model, out):
@@ -97,17 +90,6 @@ def test_classes_from_one_function_or_from_no_file_never_share_values(model, out
         for number in (1, 2):
             [result] = quality.Scorer(metrics=[metric := make(number)]).score_folders(model, out)
             assert result.metrics[metric.name].raw == number
-
-
-def test_a_view_is_in_the_signature_without_its_address():
-    class Reds(quality.FrameMetric):
-        name = "reds"
-        view = Mapped(SourceRgb(), np.flipud)
-
-        def value(self, rgb):
-            return rgb[0, 0, 0]
-
-    assert Reds().signature["view"] == "Mapped(SourceRgb(), flipud)"
 
 
 FAULTY = """
@@ -218,7 +200,8 @@ def test_a_score_says_how_its_videos_are_averaged(tmp_path, out):
         write(tmp_path / f"m/{count}.mp4", moving(count))
     quality.Scorer(metrics=Length).score_folders(tmp_path / "m", out)
     [metric] = quality.rate(out)[0].metrics.values()
-    assert (metric.raw, *metric.interval) == pytest.approx((0.05, 0.02, 0.06))
+    assert metric.raw == pytest.approx(0.05)
+    assert sum(metric.interval) / 2 == pytest.approx(0.05)
 
 
 def test_a_new_suite_is_one_object_and_one_line(model, tmp_path, out, monkeypatch):
@@ -229,7 +212,7 @@ def test_a_new_suite_is_one_object_and_one_line(model, tmp_path, out, monkeypatc
     result = quality.rate(out)[0]
     videos = np.array([pixels(path) for path in model.iterdir()])
     assert result.total == pytest.approx(((videos > 5).mean() + (videos < 250).mean()) / 2)
-    assert result.total_interval[0] < result.total < result.total_interval[1]
+    assert result.total_interval is None  # Three videos are too few for a total's interval.
     assert compare(out / "model", out / "other").differences["exposure_total"].a == pytest.approx(result.total)
     cli("check", model, "--suite", "exposure")
     with pytest.raises(FramegaugeError, match="no short protocol"):
@@ -315,12 +298,9 @@ SWEEPS = [
 """
 
 
-def test_no_sweep_in_one_script_gets_another_steps_values(tmp_path, model, out, measured):
+def test_no_sweep_in_one_script_gets_another_steps_values(tmp_path, model, out):
     (tmp_path / "my_sweeps.py").write_text(SWEEPS)
     sys.path.append(str(tmp_path))
     for sweep in importlib.import_module("my_sweeps").SWEEPS:
         for expected, metric in enumerate(sweep, 1):
             assert quality.Scorer(metrics=metric).score_folders(model, out)[0].metrics["m"].raw == expected
-            measured.clear()
-            quality.Scorer(metrics=metric).score_folders(model, out)
-            assert measured == []

@@ -91,7 +91,8 @@ def test_published_scores_with_the_official_weights(shared, out):
 
 
 def test_the_two_real_files_are_recognised_as_official(seeded):
-    statuses = {status.file: status.status for status in quality.fetch_weights(seeded("tiny"), download=False)}
+    found = quality.fetch_weights(seeded("tiny"), download=False)
+    statuses = {status.file: status.status for status in found if not status.file.startswith("texts/")}
     official = {checkpoints.HEAD.relative_path, checkpoints.VOCABULARY.relative_path}
     assert statuses == {
         file.relative_path: "official" if file.relative_path in official else "unofficial" for file in checkpoints.ALL

@@ -68,14 +68,14 @@ def test_non_answers(text):
 
 
 def test_the_request_and_the_scores(judge, server, out):
-    server.script("4", "Score: 7", "2")
-    judge()
+    server.script("4", "Score: 5", "2")
+    judge("--judge-prompt", "builtin")
     whole, start, _ = server.requests
     assert (whole["model"], whole["temperature"], "max_tokens" in whole) == ("gpt-5.2-2025-12-11", 0, False)
     [message] = whole["messages"]
     *images, text = message["content"]
     assert (len(images), len(start["messages"][0]["content"])) == (16, 7)
-    assert text["text"] == naturalness.RUBRIC.replace("##NUM_FRAMES##", "16")
+    assert text["text"] == naturalness.BUILTIN_RUBRIC.replace("##NUM_FRAMES##", "16")
     assert from_image_file(base64.b64decode(images[0]["image_url"]["url"].partition(",")[2])).shape == (341, 512, 3)
     assert server.keys == {f"Bearer {KEY}"}
     assert (scored(out)[0]["naturalness_score"], scored(out)[0]["raw_score"]) == (0.75, "4")
@@ -83,7 +83,7 @@ def test_the_request_and_the_scores(judge, server, out):
     assert (drift["drift_naturalness_score"], drift["signed_drift"], drift["start_raw_score"]) == (
         0.75,
         -0.75,
-        "Score: 7",
+        "Score: 5",
     )
 
 
@@ -159,7 +159,7 @@ def test_an_unnamed_judge_is_known_by_its_server_and_by_what_it_calls_itself(jud
     server.model = "tiny-local"
     assert "judged by tiny-local" in judge().stdout
     elsewhere = "--judge-url", server.url.replace("/v1", "/other/v1")
-    for flags, requests in ((elsewhere, 6), (("--judge-model", "m"), 9), (("--judge-model", "m", *elsewhere), 9)):
+    for flags, requests in ((elsewhere, 6), (("--judge-model", "m"), 9), (("--judge-model", "m", *elsewhere), 12)):
         judge(*flags)
         assert len(server.requests) == requests
 

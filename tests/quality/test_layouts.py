@@ -139,7 +139,7 @@ def test_what_could_be_misread_is_refused(tmp_path, name, content, message):
         ("p.csv", CSV, ["0.mp4", "1.mp4", "2.mp4"], "numbered 0 to 2, .* 1 to 3: off by one.* text file"),
         ("p.csv", CSV, ["0.mp4", "1.mp4", "notes.mp4"], "off by one"),
         ("p.csv", CSV, ["1-0_ema.mp4", "2-0_ema.mp4"], "off by one"),
-        ("p.txt", LINES, ["1_240_ori81.mp4", "2_240_ori81.mp4", "3_240_ori81.mp4"], "off by one.* start at 1"),
+        ("p.txt", LINES, ["1_240_ori81.mp4", "2_240_ori81.mp4", "3_240_ori81.mp4"], "off by one.*`numbered_from=1`"),
         ("p.txt", "a\n\nb\nc\n", ["0.mp4", "1.mp4", "2.mp4"], "a blank at line 2"),
         ("p.txt", "a\n\nb\nc\n", ["2.mp4"], "a blank at line 2"),
         ("p.txt", LINES + TEXTS[0] + " Then dawn.", [f"{TEXTS[0][:100]}-0.mp4"], "ambiguous.* line 1 .* line 4"),
@@ -207,15 +207,19 @@ def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
         [("A cat", True), ("A cat", True), ("A dog", True), ("grid", False)],
         ["1 video without a prompt: grid.mp4"],
     )
-    assert "if they are seeds" in prompts("A cat-1.mp4", "A cat-2.mp4", "A dog-1.mp4", "A dog-2.mp4")[1][0]
-    found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"))
+    seeds_from_one, _ = prompts("A cat-1.mp4", "A cat-2.mp4", "A dog-1.mp4", "A dog-2.mp4")
+    assert seeds_from_one == [("A cat", False)] * 2 + [("A dog", False)] * 2
+    found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"), is_sure=True)
     assert found == [(TEXTS[0][:50].strip(), True), (TEXTS[1], True)] and "1 prompt taken from a name" in warning
 
 
-def test_prompts_that_names_may_have_cut_short_are_noted_in_the_table(tmp_path, out, tiny_clip):
+def test_a_name_that_may_be_cut_short_is_a_prompt_only_when_asked(tmp_path, out, tiny_clip):
     write(tmp_path / "m" / f"{TEXTS[0][:100]}-0.mp4", moving(3))
-    result = cli("quality", "score", tmp_path / "m", "--out", out, "--suite", "lite", "--encoder", tiny_clip, *SMALL)
-    assert "prompt_match" in result.stdout and "may have cut it short" in result.stdout
+    command = "quality", "score", tmp_path / "m", "--out", out, "--suite", "lite", "--encoder", tiny_clip, *SMALL
+    assert "may hold only the start of a prompt" in cli(*command).stderr
+    assert "prompt_match" not in quality.rate(out)[0].metrics
+    assert "may have cut it short" in cli(*command, "--prompts", "names").stdout
+    assert "prompt_match" in quality.rate(out)[0].metrics
 
 
 def test_each_stretch_is_compared_with_its_own_prompt(tmp_path, out, tiny_clip, checkpoints):

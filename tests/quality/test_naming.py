@@ -50,7 +50,7 @@ def test_another_folder_of_the_same_name_replaces_a_model_only_when_told_to(scor
         (out / "videos/video_folder.txt").unlink()
     assert "another-name=step_1000/videos keeps both" in score("step_1000/videos", code=2).stderr
     assert load(out / "videos/motion_amplitude_results.json") == before
-    assert "replaces them" in score("videos=step_1000/videos").stderr
+    assert "Earlier results are moved" in score("videos=step_1000/videos").stderr
     [result] = quality.rate(out)
     assert result.fps is None and result.metrics["motion_amplitude"].raw != before["average_score"]
     assert len(list((out / "videos/filmstrips").iterdir())) == 2
@@ -62,9 +62,11 @@ def test_a_moved_or_regenerated_folder_is_the_same_model(score, tmp_path, out):
     shutil.move("step_500", "elsewhere")
     write(tmp_path / "elsewhere/videos/1_240_ori4.mp4", moving(4, seed=77))
     score("elsewhere/videos")
+    assert [(result.name, result.fps) for result in quality.rate(out)] == [("videos", 9)]
     model_folder(tmp_path / "elsewhere/videos", count=2, frames=4, seed=50)
     score("elsewhere/videos")
-    assert [(result.name, result.fps) for result in quality.rate(out)] == [("videos", 9)]
+    # Every video is new, so the generator that was timed may not be the one that made them.
+    assert [(result.name, result.fps) for result in quality.rate(out)] == [("videos", None)]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ def model(tmp_path):
 @pytest.fixture
 def score(model, prompts, out, checkpoints, server):
     def run(*flags, folder=model, code=0, prompts=("--prompts", prompts)):
-        options = "--out", out, "--checkpoints", checkpoints, "--judge-url", server.url, *prompts, *SMALL
+        judge = () if "lite" in flags else ("--judge-url", server.url)
+        options = "--out", out, "--checkpoints", checkpoints, *judge, *prompts, *SMALL
         return cli("quality", "score", folder, *options, *flags, code=code)
 
     return run
@@ -91,7 +92,7 @@ def test_a_disk_that_fills_at_any_write_leaves_the_old_run_or_the_new(score, out
     [
         ("motion_amplitude", ("--width", 128), "differ in size (motion_amplitude): 96x64 for model; 128x64 for other."),
         ("motion_magnitude", ("--samples", 3), "differ in samples (motion_magnitude): 20 for model; 3 for other."),
-        ("naturalness", ("--judge-prompt", __file__), "differ in rubric (naturalness): b2ab8e73 for model;"),
+        ("naturalness", ("--judge-prompt", "builtin"), "for model; b2ab8e73 for other."),
         ("aesthetic", ("--precision", "float16"), "differ in precision (aesthetic): float32 for model; float16 for"),
         ("motion_amplitude", ("--short",), "differ in protocol: long for model; short for other."),
     ],
@@ -129,7 +130,8 @@ def test_each_mean_carries_its_own_count(tmp_path):
     reference_folder(tmp_path / "a", {"naturalness": [0.5] * 140}, count=240)
     for name in ("table", "markdown", "latex"):
         text = cli("quality", "rate", tmp_path, "--format", name).stdout
-        assert text.count("(140 of 240)") == 1 and "240 of 240" not in text
+        assert text.count("(140 of 240)") == 2  # The score and the total that it enters each carry the count.
+        assert "240 of 240" not in text
     [row] = csv.DictReader(io.StringIO(cli("quality", "rate", tmp_path, "--format", "csv").stdout))
     assert (row["naturalness_videos"], row["semantic_videos"], row["videos"]) == ("140", "240", "140 of 240")
     assert load(tmp_path / "merged_results.json")["details"]["a"]["num_videos"]["naturalness"] == 140

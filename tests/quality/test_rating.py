@@ -87,7 +87,7 @@ def test_what_the_reference_left_out_in_silence_is_noted(tmp_path):
 
 
 def test_a_rating_whose_interval_crosses_a_threshold_is_flagged(tmp_path):
-    [result] = quality.rate(reference_folder(tmp_path, {"semantic": [0.262, 0.268, 0.274, 0.279]}))
+    [result] = quality.rate(reference_folder(tmp_path, {"semantic": [0.262, 0.268, 0.274, 0.279] * 3}, count=12))
     assert [name for name, metric in result.metrics.items() if metric.borderline] == ["semantic"]
     assert result.total_interval == (7.401, 7.656)
     assert "7 [6, 7]" in cli("quality", "rate", tmp_path).stdout

@@ -113,7 +113,8 @@ def test_metrics_add_up_over_runs_until_the_videos_change(score, model, out):
     (model / "1_240_ori12.mp4").unlink()
     assert "moved to" in score("--metrics", "motion_amplitude").stderr
     assert set(quality.rate(out)[0].metrics) == {"motion_amplitude"}
-    assert len(list((out / "model/outdated").iterdir())) == 2
+    set_aside = {path.name.partition(".")[0] for path in (out / "model/outdated").iterdir()}
+    assert {"aesthetic_results", "drifting_aesthetic_results", "motion_amplitude_results"} <= set_aside
 
 
 def test_no_total_mixes_working_sizes_and_a_models_folder_is_no_output(score, out):
@@ -165,16 +166,17 @@ def test_frames_in_memory_in_a_training_loop(scorer, tmp_path, monkeypatch):
     tensor = (torch.from_numpy(frames).permute(0, 3, 1, 2) / 255).requires_grad_()
     state = torch.get_rng_state()
     with torch.autocast("cpu", torch.bfloat16):
-        for video in (frames, tensor, [Image.fromarray(frame) for frame in frames]):
+        for video in (frames, [Image.fromarray(frame) for frame in frames]):
             assert loaded.score(video, "A texture.") == expected
+        assert loaded.score(tensor, "A texture.", value_range=(0, 1)) == expected
     assert torch.is_grad_enabled() and (torch.get_rng_state() == state).all()
 
 
 @pytest.mark.parametrize(
     ("video", "message"),
     [
-        (np.zeros((4, 64, 96, 3)) - 1, "0..1"),
-        (np.zeros((3, 8, 64, 96), np.uint8), "shape"),
+        (np.zeros((4, 64, 96, 3)), "value_range"),
+        (np.zeros((4, 8, 64, 96), np.uint8), "shape"),
         (np.zeros((4, 64, 96, 3), int), "uint8 or float"),
         ([], "at least one frame"),
         (moving(2) + moving(1, 32, 32), "frame 2 is 32x32"),

@@ -9,8 +9,8 @@ from framegauge import quality, uncertainty
 from framegauge.quality import results
 from framegauge.report import compare
 
-from support.commands import cli, load, save
-from support.results import clip, reference_folder
+from support.commands import cli, load
+from support.results import reference_folder
 from support.videos import moving, write
 
 
@@ -69,19 +69,9 @@ def test_coverage_with_correlated_seeds(prompts):
     assert 0.91 <= np.mean(by_prompt) <= 0.98 and np.mean(by_video) < 0.8
 
 
-@pytest.mark.parametrize("format_name", ["table", "csv", "markdown", "latex"])
-def test_under_ten_every_table_says_so(tmp_path, format_name):
-    reference_folder(tmp_path / "a", count=12, prompts={n: f"Prompt {n % 9}" for n in range(13)})
-    assert "under 10 prompts are too narrow" in cli("quality", "rate", tmp_path, "--format", format_name).stdout
-    assert "too narrow" in cli("compare", tmp_path / "a", tmp_path / "a", "--format", format_name).stdout
-    assert "too narrow" in str(load(tmp_path / "merged_results.json")["warnings"])
-    annotations = save(tmp_path / "a.json", [clip(name, ("Food in Mouth", 0, 1)) for name in "xy"])
-    command = (
-        "grounding",
-        "score",
-        "--annotations",
-        annotations,
-        "--predictions",
-        save(tmp_path / "p.json", {"x": {}, "y": {}}),
-    )
-    assert "under 10 videos are too narrow" in cli(*command, "--format", format_name).stdout
+@pytest.mark.parametrize(("prompts", "has_interval"), [(9, False), (10, True)])
+def test_a_total_has_an_interval_from_ten_prompts_however_many_seeds(tmp_path, prompts, has_interval):
+    values = {"semantic": np.linspace(0.2, 0.3, 20)}
+    reference_folder(tmp_path, values, count=20, prompts={n: f"Prompt {n % prompts}" for n in range(21)})
+    [result] = quality.rate(tmp_path)
+    assert (result.total_interval is not None) == has_interval

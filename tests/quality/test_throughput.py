@@ -63,7 +63,9 @@ def test_the_command_times_a_users_function(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     result = cli("quality", "throughput", "my_generator:run")
-    assert "(15 frames" in result.stdout and "hello" not in result.stdout and "48x64, not 384x640" in result.stderr
+    assert "(15 frames" in result.stdout
+    assert "hello" not in result.stdout
+    assert "48x64, and the protocol's are 384x640" in result.stderr
     assert "no attribute 'walk'" in cli("quality", "throughput", "my_generator:walk", code=2).stderr
 
 

@@ -80,7 +80,8 @@ def test_own_videos_get_nine_dimensions_and_bad_ones_fail_by_name(score, own, ou
     too_short = {name for name, metric in found.items() if "one frame-0.mp4" in metric.not_applicable}
     assert len(too_short) == 5 and "aesthetic_quality" not in too_short
     assert found["overall_consistency"].per_video == found["temporal_style"].per_video
-    assert result.totals["quality_score"].interval and result.total is None
+    assert result.totals["quality_score"].value is not None
+    assert result.total is None
     for words in ("own videos", "static filter not used", "1 video dynamic only because", "1 video of 5 s or more"):
         assert words in "; ".join(result.notes)
     assert "subject consistency" in (out / "report.html").read_text()
@@ -95,7 +96,7 @@ def test_each_dimension_sees_its_own_folder_and_a_network_is_loaded_once(score, 
     clip(videos / "other/a yard-0.mp4", seed=2)
     clip(videos / "appearance_style/a yard, pixel art-3.mp4")
     (videos / "scene/a yard-7.mp4").write_bytes(b"broken, and not in the suite")
-    score(videos, "--prompts", suite, "--metrics", f"{CHEAP},appearance_style")
+    score(videos, "--prompts", suite, "--metrics", f"{CHEAP},appearance_style", "--no-static-filter")
     [result] = quality.rate(out)
     assert {name: [video.partition("/")[0] for video in m.per_video] for name, m in result.metrics.items()} == {
         "background_consistency": ["scene"],

@@ -59,14 +59,8 @@ def statistics(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize(
-    ("size", "stops_early"),
-    [
-        ("tiny", True),
-        pytest.param("tiny", False, marks=pytest.mark.slow),
-        pytest.param("full", False, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "stops_early"), [("tiny", True), ("tiny", False), ("full", False)])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, monkeypatch, size, stops_early, device):
     monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", stops_early)
@@ -79,7 +73,7 @@ def test_seeded_scores(shared, golden, cache, statistics, tmp_path, out, monkeyp
         (tmp_path / f"model/{prompt}-0.mp4").symlink_to(shared / "data/short" / clip)
         dimensions = [name for name in TEN if name in scores]
         entries.append({"prompt_en": prompt, "dimension": dimensions, "auxiliary_info": {"appearance_style": style}})
-    scorer = quality.Scorer("vbench", checkpoints=cache(size), device=device)
+    scorer = quality.Scorer("vbench", checkpoints=cache(size), device=device, static_filter=False)
     [result] = scorer.score_folders(tmp_path / "model", out, save(tmp_path / "suite.json", entries))
 
     found = result.of_suite("vbench")
@@ -107,7 +101,8 @@ def test_the_standard_suite_and_its_files(shared, golden, cache, tmp_path, monke
     for name, clip in expected["files"].items():
         (tmp_path / "suite" / name).symlink_to(shared / "data/vbench-small" / clip)
     info = shared / "data/VBench_full_info.json"
-    said = cli("quality", "score", "--videos_path", "suite", "--full_json_dir", info, "--checkpoints", cache())
+    options = "--full_json_dir", info, "--checkpoints", cache(), "--no-static-filter"  # The golden was made without it.
+    said = cli("quality", "score", "--videos_path", "suite", *options)
     assert "standard suite" in said.stderr and "2 videos not in the suite" in said.stderr
     assert "partial suite: subject_consistency 3 of 360" in said.stdout and "12 of 12" in said.stdout
 

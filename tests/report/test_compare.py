@@ -18,7 +18,7 @@ def test_quality_is_paired_on_the_shared_prompts(tmp_path):
     semantic = result.differences["semantic"]
     assert (result.shared, result.obstacles) == (8, [])
     assert (semantic.a, semantic.difference, semantic.p_value) == pytest.approx((base[:8].mean(), 0.02, 2 / 2**8))
-    assert 0 < semantic.interval[0] < 0.02 < semantic.interval[1]
+    assert semantic.interval == pytest.approx((0.02 - 0.0236462, 0.02 + 0.0236462), abs=1e-6)  # 2.36462 x 0.01
     assert result.differences["aesthetic"].p_value == 1
     assert result.differences["total_weighted_rating"].difference == pytest.approx(0.51)
     assert result.largest["semantic"][0][0] == "id 8"

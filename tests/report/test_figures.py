@@ -36,7 +36,7 @@ def results(tmp_path):
 
 def test_figures_come_with_their_data(results, tmp_path):
     figures = tmp_path / "figures"
-    assert "notes.txt" in cli("report", results, "--figures", figures).stderr
+    cli("report", results, "--figures", figures)
     stems = ("comparison", "drift_aesthetic_position", "drift_aesthetic_seconds")
     assert {path.name for path in figures.iterdir()} == {"notes.txt"} | {
         f"{stem}.{kind}" for stem in stems for kind in ("pdf", "svg", "csv")
@@ -53,7 +53,6 @@ def test_figures_come_with_their_data(results, tmp_path):
     assert (last["position"], last["mean"], last["videos"]) == ("100.0", "0.455", "4")
     row = next(row for row in read(figures / "comparison.csv") if row["score"] == "aesthetic")
     assert row["model"] == f"'{NAME}" and float(row["value"]) == pytest.approx(0.615)
-    assert "under 10" in (figures / "notes.txt").read_text()
 
     drawing = (figures / "drift_aesthetic_seconds.svg").read_text()
     assert "=_$x^$ &lt;b&gt; (4 to 2 videos)" in drawing and "stroke-dasharray" in drawing

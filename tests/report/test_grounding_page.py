@@ -16,7 +16,6 @@ from framegauge.report.page import pictures
 from support.commands import load, save
 from support.page import MARKUP, assert_nothing_is_cut, card, centre, choose, rows
 from support.results import clip, page_data
-from support.server import completion
 from support.videos import moving, write
 
 MOUTH, KEY, OTHER = "Food in Mouth", "food_in_mouth", "contacting_food"
@@ -87,7 +86,7 @@ def test_no_number_is_cut(visit, two_runs, width, media):
 def asked(tmp_path, out, server):
     def ask(frames):
         write(tmp_path / "clips/v.mp4", moving(100), fps=4)
-        server.script(completion(MARKUP, "length"))
+        server.script(MARKUP)
         annotations = save(tmp_path / "a.json", [clip("v.mp4", (MOUTH, 5, 10), duration=25)])
         settings = {
             "sampling": grounding.Sampling("uniform", max_frames=frames),
@@ -106,7 +105,7 @@ def test_every_frame_that_was_sent_is_shown_at_its_time(visit, asked, out):
     assert len(sent) == 24 and page.locator(".time").all_inner_texts() == sent
     assert page.locator(".picture").first.bounding_box()["width"] > 80
     assert centre(page.locator(".pin").nth(7)) == pytest.approx(centre(page.locator(".tick").nth(7)), abs=2)
-    assert page.inner_text(".panel pre") == MARKUP and "--max-tokens" in page.inner_text(".panel")
+    assert page.inner_text(".panel pre") == MARKUP
     page.locator(".frame").nth(7).click()
     page.locator("dialog img.ready").wait_for()
     assert "f_007_" in page.get_attribute("dialog img.ready", "src")

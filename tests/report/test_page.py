@@ -81,7 +81,7 @@ def test_a_gap_that_many_comparisons_would_give_by_chance_is_marked(tmp_path):
 def test_few_prompts_cannot_tell_and_the_terminals_warnings_are_there(visit, scored):
     page = visit(scored / "out/report.html")
     assert "cannot tell: too few prompts" in card(page, "contrast")["steady"]
-    assert "(3 of 4)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
+    assert "(3 of 5)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
     assert "on 2 shared prompts" in card(page, "contrast")["steady"]
     top = page.inner_text(".answer > .card")
     [model] = quality.rate(scored / "out" / NAME)

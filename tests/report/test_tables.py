@@ -74,7 +74,7 @@ def test_a_papers_table_has_arrows_the_best_in_bold_and_chosen_columns(tmp_path)
     assert "| model | drifting_semantic ↓ | semantic ↑ | aesthetic ↑ |" in text and "interval" not in text.lower()
     assert "| a | **0.0100** | 0.2500 | 0.6200 |\n| b | 0.0500 | **0.2800** | 0.6200 |" in text
     latex = cli("quality", "rate", tmp_path, "--format", "latex", *flags).stdout
-    assert r"drifting\_semantic $\downarrow$" in latex and r"\textbf{0.2800} {[}0.2800, 0.2800{]}" in latex
+    assert r"drifting\_semantic $\downarrow$" in latex and r"\textbf{0.2800}" in latex
     rated = cli("quality", "rate", tmp_path, "--format", "markdown", "--columns", "drifting_semantic").stdout
     assert "drifting_semantic ↑" in rated  # a small drift has a high rating
     assert "semantic" in cli("report", tmp_path, "--out", tmp_path / "t.md", "--columns", "sematic", code=2).stderr

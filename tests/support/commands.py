@@ -10,6 +10,9 @@ from framegauge.cli.main import app
 
 SMALL = ("--width", 96, "--height", 64)
 
+# A command in a process of its own does not get the tests' stand-ins for the published texts.
+BUILTIN_RUBRIC = ("--judge-prompt", "builtin")
+
 
 def cli(*args, code=0):
     """Run the command in this process. An exception that reaches the top is a traceback for a user."""
@@ -45,4 +48,6 @@ def save(path, data):
 
 
 def json_files(folder):
-    return {str(path.relative_to(folder)): load(path) for path in sorted(folder.rglob("*.json"))}
+    """Return the contents of the JSON files in a folder, apart from those of earlier runs that were set aside."""
+    paths = [path for path in sorted(folder.rglob("*.json")) if path.parent.name != "outdated"]
+    return {str(path.relative_to(folder)): load(path) for path in paths}

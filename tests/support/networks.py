@@ -80,5 +80,8 @@ def write_qwen(folder):
         image_token_id=vocabulary["<|image_pad|>"],
         video_token_id=vocabulary["<|video_pad|>"],
     )
-    transformers.Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
+    model = transformers.Qwen3VLForConditionalGeneration(config)
+    # Random weights would never end a reply by themselves.
+    model.generation_config.eos_token_id = model.generation_config.forced_eos_token_id = vocabulary["<|im_end|>"]
+    model.save_pretrained(folder)
     return folder

@@ -27,6 +27,7 @@ class ChatServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer, self.model = by_content, None
+        self.lists_its_model = True
         self.requests, self.keys, self.paths = [], set(), set()
         self.busy = self.most_at_once = 0
         self.lock = threading.Lock()
@@ -51,6 +52,15 @@ def serving():
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        """Lists `model`, or else one model that takes on whatever name it is asked by."""
+        payload = json.dumps({"data": [{"id": self.server.model or "stand-in"}]}).encode()
+        self.send_response(200 if self.server.lists_its_model else 404)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(payload)))
+        self.end_headers()
+        self.wfile.write(payload)
+
     def do_POST(self):
         server = self.server
         try:

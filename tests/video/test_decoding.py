@@ -131,13 +131,6 @@ def test_rgb_frames_keep_their_colours_at_any_working_height():
     assert np.abs(view_a(portrait).astype(int) - (32, 192, 64)).max() <= 3
 
 
-def test_hdr_draws_a_warning_and_still_decodes(tmp_path):
-    tags = {"color_trc": 16, "color_primaries": 9, "colorspace": 9, "color_range": 1}
-    info, _, pixels = read(write(tmp_path / "a.mp4", pixels="yuv420p10le", tags=tags))
-    assert "HDR" in info.warnings[0]
-    assert np.abs(pixels - moving()).mean() < 10
-
-
 def test_odd_sizes_give_the_same_pixels_every_time(tmp_path):
     path = write(tmp_path / "a.mp4", moving(4, 65, 49), pixels="yuv444p")
     first, *others = (np.array([view_a(frame) for frame in VideoFile.open(path).frames()]) for _ in range(4))

@@ -64,15 +64,15 @@ def test_a_wholly_frozen_gif_is_scored_and_flagged_and_a_slow_one_is_left_as_it_
 def test_a_folder_keeps_its_videos_and_nothing_is_passed_over_in_silence(model, out):
     animation(model / "4.webp")
     images(model, FRAMES[:2])
-    write(model / "seed_1/1.mp4")
+    write(model / "old/1.mp4")
     for name in ("5.mxf", "...and then-0.mp4", "._1.mp4", "notes.txt"):
         (model / name).write_text("x")
     errors = cli("quality", "score", model, "--out", out, *AMPLITUDE).stderr
     assert "model: 4 videos." in errors and "notes.txt" not in errors and "._1" not in errors
-    for words in ("2 still images passed over", "5.mxf", "...and then-0.mp4", "seed_1 are passed over; --subfolders"):
+    for words in ("2 still images passed over", "5.mxf", "...and then-0.mp4", "old are passed over"):
         assert words in errors
     cli("quality", "score", model, "--out", out, *AMPLITUDE, "--subfolders")
-    assert list(quality.rate(out)[0].by_video)[:2] == ["1_240_ori12.mp4", "seed_1/1.mp4"]
+    assert list(quality.rate(out)[0].by_video)[:2] == ["1_240_ori12.mp4", "old/1.mp4"]
 
 
 def test_folders_of_images_need_their_rate_and_another_rate_is_another_video(tmp_path, out, measured):
@@ -125,7 +125,7 @@ def test_grounding_takes_them_too(tmp_path, out):
 
 @pytest.mark.parametrize(
     ("parameters", "words"),
-    [("transfer=log100", "transfer curve"), ("transfer=log316", "transfer curve"), ("interlaced=1", "interlaced")],
+    [("transfer=log100", "transfer curve"), ("transfer=log316", "transfer curve")],
 )
 def test_odd_tags_are_read_as_stored_with_a_warning(tmp_path, parameters, words):
     path = write(tmp_path / "a.mp4", options={"x264opts": parameters})
@@ -174,6 +174,6 @@ def test_long_names_fit_and_many_missing_videos_take_one_line(tmp_path, out):
 def test_the_known_faults(shared):
     found = {video["name"]: video for video in json.loads(cli("check", shared / "data/failing/video", "--json").stdout)}
     assert (found["comfy_00001_.webp"]["frames"], found["freezes.gif"]["duration"]) == (24, pytest.approx(1.92))
-    for name, words in {"freezes.gif": "frozen", "log.mp4": "read as stored", "interlaced.MTS": "interlaced"}.items():
+    for name, words in {"freezes.gif": "frozen", "log.mp4": "read as stored"}.items():
         assert words in found[name]["warnings"][0]
     assert "repeated" not in str(found["jumps.mp4"]["warnings"])

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -50,7 +51,9 @@ class _Forgiving:
             self._stream.flush()
 
 
-def forgive_the_log() -> None:
+def tolerate_closed_streams() -> None:
+    """Let a run finish and write its files although standard output or standard error is closed."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115
     sys.stderr = _Forgiving(sys.stderr or io.StringIO())
 
 

@@ -15,7 +15,7 @@ from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.formats import holds_its_truth
 from framegauge.grounding.replies import OURS
 from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE
-from framegauge.grounding.settings import SAFR_ENCODER
+from framegauge.grounding.settings import DEFAULT_CHECKPOINT, SAFR_ENCODER
 from framegauge.grounding.task import MOMENT
 from framegauge.report import grounding_tables
 from framegauge.report.contents import read_contents
@@ -32,7 +32,10 @@ Fps = Annotated[float, Option(help="Frames to choose for each second of video.")
 VideoFps = Annotated[float | None, Option(help="The rate of folders of images, and of labels that count frames.")]
 MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
 Window = Annotated[
-    float | None, Option(help="Ask about a long video in overlapping windows of this length.", metavar="SECONDS")
+    float | None,
+    Option(
+        help="Ask in overlapping windows of this length. Default: chosen for long videos of actions.", metavar="SECONDS"
+    ),
 ]
 CandidateFps = Annotated[
     float | None, Option(help="Frames a second to choose among. The default suits the mode and the video's length.")
@@ -49,7 +52,16 @@ Backend = Annotated[
         metavar="NAME",
     ),
 ]
-Checkpoint = Annotated[str, Option("--checkpoint", "--model", help="The model, by name or folder.", metavar="NAME")]
+Checkpoint = Annotated[
+    str | None,
+    Option(
+        "--checkpoint", "--model", help=f"The model's name or folder. Default: {DEFAULT_CHECKPOINT}.", metavar="NAME"
+    ),
+]
+TimeUnit = Annotated[
+    str | None,
+    Option(help="The predictions' unit: seconds, milliseconds, frames, or percent of the video.", metavar="NAME"),
+]
 Timestamps = Annotated[
     str, Option(help="true, or reference for the times that the reference makes up.", metavar="NAME")
 ]
@@ -121,10 +133,11 @@ def predict(
     annotations: options.Annotations = None,
     task: options.Task = None,
     backend: Backend = Model.backend,
-    checkpoint: Checkpoint = str(Model.checkpoint),
+    checkpoint: Checkpoint = None,
     timestamps: Timestamps = Model.timestamps,
     max_tokens: MaxTokens = Model.max_tokens,
     url: Url = None,
+    same_model_as: options.SameModelAs = None,
     send: Send = Model.send,
     concurrency: Concurrency = Model.concurrency,
     timeout: options.Timeout = Model.timeout,
@@ -154,6 +167,7 @@ def predict(
             timestamps=timestamps,
             max_tokens=max_tokens,
             url=url,
+            same_model_as=same_model_as,
             api_key=api_key,
             send=send,
             concurrency=concurrency,
@@ -191,11 +205,12 @@ def score(
     ] = None,
     thresholds: Thresholds = None,
     tolerance: Tolerance = TOLERANCE,
+    time_unit: TimeUnit = None,
     task: options.Task = None,
     parser: Annotated[
         str, Option(help="For raw replies: ours, timelens, lmms-eval or lmms-eval-script.", metavar="NAME")
     ] = OURS,
-    video_fps: Annotated[float | None, Option(help="The rate of labels that count frames.")] = None,
+    video_fps: Annotated[float | None, Option(help="The rate of labels or predictions that count frames.")] = None,
     format_name: options.Format = "table",
 ) -> None:
     """Score predictions, beside a baseline that never sees the video."""
@@ -210,6 +225,7 @@ def score(
         task=task,
         parser=parser,
         tolerance=tolerance,
+        time_unit=time_unit,
         video_fps=video_fps,
     )
     show_scores(scores, format_name)
@@ -232,10 +248,11 @@ def run(
     candidate_fps: CandidateFps = None,
     encoder: EncoderName = None,
     backend: Backend = Model.backend,
-    checkpoint: Checkpoint = str(Model.checkpoint),
+    checkpoint: Checkpoint = None,
     timestamps: Timestamps = Model.timestamps,
     max_tokens: MaxTokens = Model.max_tokens,
     url: Url = None,
+    same_model_as: options.SameModelAs = None,
     send: Send = Model.send,
     concurrency: Concurrency = Model.concurrency,
     timeout: options.Timeout = Model.timeout,
@@ -244,6 +261,7 @@ def run(
     gpu_memory: GpuMemory = Model.gpu_memory,
     thresholds: Thresholds = None,
     tolerance: Tolerance = TOLERANCE,
+    time_unit: TimeUnit = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
@@ -267,6 +285,7 @@ def run(
             timestamps=timestamps,
             max_tokens=max_tokens,
             url=url,
+            same_model_as=same_model_as,
             api_key=api_key,
             send=send,
             concurrency=concurrency,
@@ -280,6 +299,7 @@ def run(
         ),
         thresholds=_thresholds(thresholds),
         tolerance=tolerance,
+        time_unit=time_unit,
         video_fps=video_fps,
         shard=shard,
         ray=ray,

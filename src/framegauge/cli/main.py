@@ -37,7 +37,7 @@ def main() -> None:
     # Read when torch is imported. Huge pages halve the time that large networks take to load.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     console.set_up()
-    console.forgive_the_log()
+    console.tolerate_closed_streams()
     stop_on_sigterm()
     atexit.register(gc.freeze)  # spares the interpreter a last walk over every object of SciPy and torch
     app(prog_name="framegauge")

@@ -47,15 +47,27 @@ Annotations = Annotated[
     Option("--annotations", "--annotation_json", help="Labels or sentences, with their times.", metavar="FILE"),
 ]
 Task = Annotated[
-    Path | None,
-    Option(help="Other actions or wording, as TOML or JSON. Default: from the annotations.", metavar="FILE"),
+    str | None,
+    Option(
+        help="Other actions or wording, as TOML or JSON; or `builtin` for our wording. Default: EatBench's own "
+        "wording for its labels, and ours for any others.",
+        metavar="FILE",
+    ),
 ]
 Shard = Annotated[
     str | None,
     Option(help="Do share I of N, from 0, beside other processes. Then run the command without it.", metavar="I/N"),
 ]
 Subfolders = Annotated[
-    bool, Option("--subfolders", help="Take in subfolders' videos, even if the folder has some of its own.")
+    bool | None,
+    Option("--subfolders/--no-subfolders", help="Whether subfolders' videos count, if the folder has some of its own."),
+]
+NumberedFrom = Annotated[
+    int | None, Option(help="The number of the first prompt's video, if the prompts have no ids.", metavar="N")
+]
+SameModelAs = Annotated[
+    str | None,
+    Option(help="The URL at which this same model was served before. Its stored replies are used.", metavar="URL"),
 ]
 ImagesFps = Annotated[
     float | None, Option("--fps", "--video-fps", help="The rate of videos that are folders of numbered images.")

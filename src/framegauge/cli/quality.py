@@ -20,7 +20,7 @@ from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
 from framegauge.quality import rating, results, suites
 from framegauge.quality.folder import is_model_folder, model_folders, read_model
-from framegauge.quality.metric import DEFAULT_ENCODER, Setup
+from framegauge.quality.metric import DEFAULT_ENCODER
 from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run
 from framegauge.report import quality_tables, write_report
@@ -39,7 +39,8 @@ def score(
         Argument(help="One folder of videos for each model, which is named after it.", metavar="[NAME=]VIDEO_DIR..."),
     ] = None,
     prompts: options.Prompts = None,
-    subfolders: options.Subfolders = False,
+    numbered_from: options.NumberedFrom = None,
+    subfolders: options.Subfolders = None,
     fps: options.ImagesFps = None,
     suite: options.Suite = suites.DEFAULT.name,
     metrics: Annotated[
@@ -53,9 +54,13 @@ def score(
     checkpoints: options.Checkpoints = None,
     judge_url: options.JudgeUrl = None,
     judge_model: Annotated[
-        str, Option("--judge-model", "--model_name", help="The judge.", metavar="NAME")
-    ] = quality.Judge.model,
-    judge_prompt: Annotated[Path | None, Option(help="A rubric to use in place of ours.", metavar="FILE")] = None,
+        str | None,
+        Option("--judge-model", "--model_name", help="The judge. Default: HeliosBench's, GPT-5.2.", metavar="NAME"),
+    ] = None,
+    same_model_as: options.SameModelAs = None,
+    judge_prompt: Annotated[
+        str | None, Option(help="Another rubric, or `builtin` for ours. Default: HeliosBench's own.", metavar="FILE")
+    ] = None,
     judge_frames: Annotated[
         int, Option("--judge-frames", "--num_frames", help="Frames in a request.")
     ] = quality.Judge.frames,
@@ -71,14 +76,20 @@ def score(
     timeout: options.Timeout = quality.Judge.timeout,
     retries: options.Retries = quality.Judge.retries,
     encoder: Annotated[
-        str, Option(help="The lite suite's dual encoder: a name or a folder.", metavar="NAME")
-    ] = DEFAULT_ENCODER,
-    samples: Annotated[int, Option(help="Frames of each video that the lite suite looks at.")] = 20,
+        str | None, Option(help=f"The lite suite's dual encoder. Default: {DEFAULT_ENCODER}.", metavar="NAME")
+    ] = None,
+    samples: Annotated[
+        int | None, Option(help="The frames of each video that the lite suite looks at. Default: 20.")
+    ] = None,
     static_filter: Annotated[
-        bool, Option("--static-filter", help="VBench: flickering counts only still videos, five a prompt.")
-    ] = False,
-    width: Annotated[int, Option(help="The working width.")] = 640,
-    height: Annotated[int, Option(help="The working height.")] = 384,
+        bool | None,
+        Option(
+            "--static-filter/--no-static-filter",
+            help="Whether VBench's flickering counts only still videos. Default: in the standard suite, yes.",
+        ),
+    ] = None,
+    width: Annotated[int | None, Option(help="The working width. Default: 640.")] = None,
+    height: Annotated[int | None, Option(help="The working height. Default: 384.")] = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
@@ -92,7 +103,7 @@ def score(
     viclip: Annotated[Path | None, Option("--semantic_model_path", hidden=True)] = None,
     api_key: options.ApiKey = None,
     prompt: Annotated[str | None, Option(hidden=True)] = None,
-    imaging_mode: Annotated[str, Option(hidden=True)] = Setup.imaging_mode,
+    imaging_mode: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Score folders of videos, and write the results and a report.
 
@@ -108,6 +119,7 @@ def score(
         timeout=timeout,
         retries=retries,
         max_requests=max_requests,
+        same_model_as=same_model_as,
     )
     with redirect_stdout(sys.stderr):  # whatever a user's metric prints is not our result
         scorer = quality.Scorer(
@@ -129,7 +141,16 @@ def score(
         )
         given = _folders(folders or [], video_dir or [], out)
         run = folder_run(
-            scorer, given, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=True, prompt=prompt
+            scorer,
+            given,
+            out,
+            prompts,
+            numbered_from=numbered_from,
+            subfolders=subfolders,
+            fps=fps,
+            ray=ray,
+            progress=True,
+            prompt=prompt,
         )
         if dry_run:
             estimates = run.dry(shard)
@@ -224,6 +245,7 @@ def rate(
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
     trimming = options.trimming(columns, intervals)
+    trimming = replace(trimming, columns=quality_tables.resolve_columns(models, trimming.columns or ()))
     console.show(trimming.apply([quality_tables.models_table(models, score_type, trimming.columns or ())]), format_name)
 
 

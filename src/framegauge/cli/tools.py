@@ -9,14 +9,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from framegauge import checks, quality
+from framegauge import checks, files, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
+from framegauge.grounding import published
 from framegauge.grounding.task import MOMENT
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
+from framegauge.quality.weights import fetch_script
 from framegauge.report import comparison, grounding_tables, quality_tables, writing
 from framegauge.report.comparison import tables as comparison_tables
 from framegauge.report.contents import read_contents
@@ -48,7 +50,8 @@ def demo(
 def check(
     paths: Annotated[list[Path], Argument(help="Videos, or folders of them.", metavar="PATH...")],
     prompts: options.Prompts = None,
-    subfolders: options.Subfolders = False,
+    numbered_from: options.NumberedFrom = None,
+    subfolders: options.Subfolders = None,
     fps: options.ImagesFps = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
@@ -67,6 +70,7 @@ def check(
         suite=suite,
         checkpoints=checkpoints,
         judge_url=judge_url,
+        numbered_from=numbered_from,
         subfolders=subfolders,
         fps=fps,
         quick=quick,
@@ -162,11 +166,14 @@ def weights(
     suite: options.Suite = suites.DEFAULT.name,
     download: Annotated[bool, Option(help="Fetch the suite's missing files.")] = True,
 ) -> None:
-    """Download a suite's weights ahead of time, and show each file's hash status and licence."""
+    """Download a suite's weights and the benchmarks' own prompts ahead of time, and show each file's status."""
     chosen = suites.named(suite)
     for name in chosen.hub_models(Setup()):
         console.say(f"{name} ({chosen.licences.get(name, 'see its model card')}): {hub_model(name).path}")
-    if not (statuses := quality.fetch_weights(checkpoints, download=download, suite=suite)):
+    statuses = quality.fetch_weights(checkpoints, download=download, suite=suite)
+    if chosen is suites.DEFAULT:  # Grounding has no suite, so its texts come with the default one.
+        statuses += [fetch_script(script, checkpoints, download) for script in published.SCRIPTS]
+    if not statuses:
         return
     table = Table(f"The {suite} suite's weights", ["file", "hash", "licence"])
     table.rows = [[status.file, status.status, status.licence] for status in statuses]
@@ -179,6 +186,8 @@ def weights(
         for status in missing:
             console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
         console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
+        if any(status.url == script.url for status in missing for script in published.SCRIPTS):
+            console.warn(f"For grounding, copy its folder texts into {files.cache_folder()}.")
         raise typer.Exit(SOME_FAILED)
 
 
@@ -209,6 +218,8 @@ def selftest(
     for failure in dict.fromkeys(row.failure for row in result.rows if row.failure):
         console.warn(f"Failed: {failure}")
     if not is_ok:
-        cure = "--device cpu" if result.precision == "float32" else "--precision float32"
-        console.warn(f"Some scores would be wrong with these settings. Use {cure}.")
+        # A failure names its own cure, which another precision need not be.
+        if any(not row.is_ok and not row.failure for row in result.rows):
+            cure = "--device cpu" if result.precision == "float32" else "--precision float32"
+            console.warn(f"Some scores would be wrong with these settings. Use {cure}.")
         raise typer.Exit(SOME_FAILED)

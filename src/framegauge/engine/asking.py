@@ -2,7 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,11 +11,12 @@ from typing import Any
 
 from framegauge.engine.cluster import BrokenWorkerError, Cluster
 from framegauge.engine.metric import Metric
-from framegauge.engine.pool import Answer, ChatPool, stored_reply
+from framegauge.engine.pool import Answer, ChatPool
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, StorageError, describe
 from framegauge.models.chat.local import LocalChat, VllmChat
-from framegauge.models.chat.messages import ChatModel, Reply, Request
+from framegauge.models.chat.messages import Reply, Request
+from framegauge.models.chat.server import OpenAiChat
 from framegauge.video.scan import VideoInfo
 
 log = logging.getLogger(__name__)
@@ -27,9 +28,13 @@ Question = tuple[str, Request]
 class AskingMetric(Metric):
     """Its `measure` gives a "request" column, and the engine stores "reply" and "model" in its place."""
 
-    chat: ChatModel
+    chat: OpenAiChat
     concurrency: int
     max_requests: int | None = None
+
+    @property
+    def reuses_stored_values(self) -> bool:
+        return self.chat.is_identified
 
     @abstractmethod
     def is_usable(self, reply: Reply) -> bool: ...
@@ -44,10 +49,10 @@ class AskingMetric(Metric):
 
 
 def ask_server(
-    chat: ChatModel, questions: Iterable[Question], store: Store, concurrency: int
+    chat: OpenAiChat, questions: Iterable[Question], store: Store, concurrency: int, is_usable: Callable[[Reply], bool]
 ) -> Iterator[tuple[str, Answer]]:
     """Answers as they arrive. A question is taken only when there is room for it."""
-    with ChatPool(chat, store, concurrency) as pool:
+    with ChatPool(chat, store, concurrency, is_usable) as pool:
         waiting: dict[str, Future[Answer]] = {}
         for name, request in questions:
             waiting[name] = pool.submit(request)
@@ -65,7 +70,8 @@ def ask_local(
 
     def unanswered() -> Iterator[Question]:
         for name, request in questions:
-            if reply := stored_reply(store, request.key(chat)):
+            replies = store.replies(request.key(chat.signature))
+            if reply := next((reply for reply in replies if not reply.is_an_error), None):
                 known.append((name, reply))
             else:
                 yield name, request
@@ -77,7 +83,7 @@ def ask_local(
             if isinstance(answer, Reply) and answer.is_an_error:
                 answer = Failure(f"the model gave up on it (finish_reason {answer.finish_reason})")
             if isinstance(answer, Reply):
-                store.add_reply(request.key(chat), answer)
+                store.add_reply(request.key(chat.signature), answer)
             yield name, answer
             while known:
                 yield known.pop()

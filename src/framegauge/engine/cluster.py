@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
 from framegauge.errors import Failure, FramegaugeError, describe, missing_extra
+from framegauge.models import hardware
 from framegauge.models.runtime import wait_for_gpus
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,15 @@ class Cluster:
             finally:
                 scheduler.stop()
 
+    def has_gpus(self) -> bool:
+        """Return whether the workers will run on GPUs, which the machine that sends the work may lack."""
+        if self.device_name != "auto":
+            return self.device_name == "cuda"
+        if self.address == "local":
+            return hardware.has_usable_gpu()
+        with self._connected() as ray:
+            return bool(ray.cluster_resources().get("GPU"))
+
     @contextmanager
     def _connected(self) -> Iterator[Any]:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -89,19 +99,26 @@ class Cluster:
             ray.shutdown()
 
     def _shares(self, ray: Any) -> list[dict[str, int]]:
-        """Each worker's resources: its GPUs with an even part of their node's cores, or a whole node without."""
-        resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        nodes = [(int(found.get("CPU", 0)), int(found.get("GPU", 0))) for found in resources]
-        shares = []
-        if self.device_name == "cuda" or (self.device_name == "auto" and any(gpus for _, gpus in nodes)):
-            for cpus, gpus in nodes:
-                workers = gpus // self.gpus_per_worker
-                shares += [{"num_cpus": cpus // workers, "num_gpus": self.gpus_per_worker} for _ in range(workers)]
-        else:
-            shares = [{"num_cpus": cpus, "num_gpus": 0} for cpus, _ in nodes if cpus]
-        if not shares:
+        """Return each worker's resources, taken from what other jobs have left free."""
+        total = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        uses_gpus = self.device_name == "cuda" or (self.device_name == "auto" and any("GPU" in node for node in total))
+        gpus_per_worker = self.gpus_per_worker if uses_gpus else 0
+        if shares := worker_shares(ray._private.state.available_resources_per_node().values(), gpus_per_worker):
+            return shares
+        if not (shares := worker_shares(total, gpus_per_worker)):
             raise FramegaugeError("No node of the Ray cluster has the GPUs or cores that one worker needs.")
-        return sorted(shares, key=lambda share: -share["num_cpus"])
+        log.warning("Other jobs fill the Ray cluster. This run waits up to %d minutes for room.", _START_SECONDS // 60)
+        return [share | {"num_cpus": min(share["num_cpus"], 1)} for share in shares]
+
+
+def worker_shares(nodes: Iterable[Mapping[str, float]], gpus_per_worker: int) -> list[dict[str, int]]:
+    """Divide the nodes' resources among workers. A node's cores go in equal parts to the workers on that node."""
+    shares = []
+    for node in nodes:
+        cpus = int(node.get("CPU", 0))
+        workers = int(node.get("GPU", 0)) // gpus_per_worker if gpus_per_worker else min(cpus, 1)
+        shares += [{"num_cpus": cpus // workers, "num_gpus": gpus_per_worker} for _ in range(workers)]
+    return sorted(shares, key=lambda share: -share["num_cpus"])
 
 
 def _knock(address: str) -> None:

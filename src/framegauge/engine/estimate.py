@@ -48,5 +48,7 @@ def _unanswered(job: Job, metric: AskingMetric, store: Store) -> list[int]:
     [(_, outcomes)] = Measurer({metric.name: metric}).measure([replace(job, metrics=(metric.name,))])
     if not isinstance(record := outcomes[metric.name], Record):
         return []
-    sizes = {request.key(metric.chat): len(request.images) for request in record.columns["request"]}
-    return [size for key, size in sizes.items() if not stored_reply(store, key, metric.is_usable)]
+    requests = dict.fromkeys(record.columns["request"])
+    return [
+        len(request.images) for request in requests if not stored_reply(store, metric.chat, request, metric.is_usable)
+    ]

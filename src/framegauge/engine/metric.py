@@ -69,6 +69,14 @@ class Metric(Lazy, ABC):
         return {"metric": self.name, "revision": self.revision, "weights": hashes, **self.settings}
 
     @property
+    def reuses_stored_values(self) -> bool:
+        """Whether its signature tells all that its values depend on. If not, every run measures them again."""
+        return True
+
+    def start_run(self) -> None:
+        """Look up whatever the signature depends on and may have changed since the last run."""
+
+    @property
     @abstractmethod
     def view(self) -> View: ...
 
@@ -140,10 +148,11 @@ class Job:
                 raise IndexError(f"its plan asks for the frames {indices}, and the video has 0 to {frames - 1}")
         return plan
 
-    def key(self, metric: Metric) -> str:
+    def key(self, metric: Metric, signature: Mapping[str, Any] | None = None) -> str:
+        """Return the key of this video's record in the store, by the metric's signature unless another is given."""
         cut = self.max_frames if self.frames < self.video.info.frames else None
         return files.digest(
-            [self.video.sha256, self.prompt_for(metric), cut, metric.signature, *self.video.info.reading]
+            [self.video.sha256, self.prompt_for(metric), cut, signature or metric.signature, *self.video.info.reading]
         )
 
 

@@ -11,7 +11,8 @@ from typing import Self
 
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, StorageError, counted
-from framegauge.models.chat.messages import ChatModel, ChatRefusedError, FilteredError, RateLimitedError, Reply, Request
+from framegauge.models.chat.messages import ChatRefusedError, FilteredError, RateLimitedError, Reply, Request
+from framegauge.models.chat.server import OpenAiChat
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +30,10 @@ class ChatPool:
 
     def __init__(
         self,
-        model: ChatModel,
+        model: OpenAiChat,
         store: Store,
         concurrency: int,
-        is_usable: Callable[[Reply], bool] = lambda reply: True,
+        is_usable: Callable[[Reply], bool],
         max_requests: int | None = None,
     ) -> None:
         model.load()
@@ -45,6 +46,8 @@ class ChatPool:
         self._bill: Counter[str] = Counter()
         self._paused_until = self._paused_for = 0.0
         self._stopped: FramegaugeError | None = None
+        # A higher limit of tokens holds for later requests only once it has worked, as it may overflow the context.
+        self._raised_limit: int | None = None
         for _ in range(concurrency):
             # Daemons, so that Ctrl-C need not wait for a slow server.
             threading.Thread(target=self._work, daemon=True).start()
@@ -64,7 +67,7 @@ class ChatPool:
 
     def submit(self, request: Request) -> Future[Answer]:
         """The future raises only if a reply cannot be stored."""
-        key = request.key(self._model)
+        key = request.key(self._model.signature)
         if key not in self._futures:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending_bytes < _PENDING_BYTES)
@@ -87,22 +90,32 @@ class ChatPool:
                 self._changed.notify_all()
 
     def _answer(self, key: str, request: Request) -> Reply:
-        if stored := stored_reply(self._store, key, self._is_usable):
+        if stored := stored_reply(self._store, self._model, request, self._is_usable):
             return stored
+        limit = self._raised_limit
         for _ in range(_ATTEMPTS):
-            if self._is_usable(reply := self._ask(key, request)):
+            reply = self._ask(key, request, limit)
+            if reply.is_filtered:
+                raise FilteredError("the server's content filter cut the reply off")
+            if self._is_usable(reply):
+                self._raised_limit = max(self._raised_limit or 0, limit or 0) or None
                 return reply
-            if reply.finish_reason == "length" and not self._model.allow_longer(reply):
-                raise FramegaugeError(f"it reasoned for {reply.max_tokens:,} tokens, and gave no answer")
+            if reply.is_cut_off and not (limit := self._model.longer_limit(reply)):
+                break
+        if reply.is_cut_off:
+            tokens = reply.max_tokens or self._model.max_tokens
+            raise FramegaugeError(f"it reasoned for {tokens:,} tokens, and gave no answer")
+        if reply.is_from_reasoning:
+            raise FramegaugeError("the server put the whole reply in its reasoning field, and that holds no answer")
         raise FramegaugeError(f"no usable reply in {_ATTEMPTS} tries; the last was {reply.text[:80]!r}")
 
-    def _ask(self, key: str, request: Request) -> Reply:
+    def _ask(self, key: str, request: Request, limit: int | None) -> Reply:
         with self._changed:
             if not self._stopped and self._sent == self._max_requests:
                 raise FramegaugeError(f"not asked, since `max_requests=` is {self._sent:,}")
             self._sent += 1
         try:
-            reply = self._send(request)
+            reply = self._send(request, limit)
         except ChatRefusedError as error:
             self._stopped = error
             raise
@@ -121,14 +134,14 @@ class ChatPool:
             self._bill.update(tokens | {"replies": 1, "with usage": int(bool(tokens))})
         return self._store.replies(key)[-1]
 
-    def _send(self, request: Request) -> Reply:
+    def _send(self, request: Request, limit: int | None) -> Reply:
         """The client retries for seconds. A rate limit can last a minute, and holds for every thread."""
         while True:
             time.sleep(max(0, self._paused_until - time.monotonic()))
             if self._stopped:
                 raise type(self._stopped)(str(self._stopped))
             try:
-                return self._model.ask([request])[0]
+                return self._model.ask(request, limit)
             except RateLimitedError as error:
                 self._pause(error)
 
@@ -144,6 +157,11 @@ class ChatPool:
             self._paused_until, self._paused_for = time.monotonic() + pause, self._paused_for + pause
 
 
-def stored_reply(store: Store, key: str, is_usable: Callable[[Reply], bool] = lambda reply: True) -> Reply | None:
-    """An earlier release stored a server's errors as replies, and those are asked again."""
-    return next((reply for reply in store.replies(key) if not reply.is_an_error and is_usable(reply)), None)
+def stored_reply(store: Store, model: OpenAiChat, request: Request, is_usable: Callable[[Reply], bool]) -> Reply | None:
+    """Return a usable reply that this very model has given to the request, if one is stored."""
+    if not model.is_identified:
+        return None
+    key = request.key(model.signature)
+    store.adopt(request.key(model.earlier_signature), key, lambda reply: model.could_have_given(request, reply))
+    whole = (reply for reply in store.replies(key) if not reply.is_an_error and not reply.is_filtered)
+    return next(filter(is_usable, whole), None)

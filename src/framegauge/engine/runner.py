@@ -86,7 +86,8 @@ def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, cl
     todo = []
     for job in jobs:
         keys = {name: job.key(metrics[name]) for name in job.metrics}
-        names = tuple(name for name, key in keys.items() if key not in claimed and key not in store)
+        stored = {name for name, key in keys.items() if metrics[name].reuses_stored_values and key in store}
+        names = tuple(name for name, key in keys.items() if key not in claimed and name not in stored)
         claimed.update(keys.values())
         if names:
             todo.append(replace(job, metrics=names))

@@ -4,14 +4,15 @@ import io
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from framegauge import files, locks
+from framegauge import files, locks, redaction
 from framegauge.engine.metric import Record
 from framegauge.errors import FramegaugeError, StorageError
 from framegauge.models.chat.messages import Reply
@@ -112,6 +113,25 @@ class Store:
                 self._execute("CREATE TABLE IF NOT EXISTS reply_details (reply INTEGER PRIMARY KEY, details TEXT)")
                 self._execute("INSERT OR REPLACE INTO reply_details VALUES (?, ?)", number, json.dumps(details))
 
+    def adopt(self, earlier: str, request: str, is_acceptable: Callable[[Reply], bool]) -> None:
+        """Copy the replies that are stored under the key `earlier` to the key `request`, unless another key has them.
+
+        Release 0.1.0 did not record which server gave a named model's replies. They go to the first that is asked.
+        """
+        statement = "SELECT 1 FROM {} WHERE request = ?"
+        with self._lock:
+            if any(store._from_later_table("adopted_requests", statement, earlier) for store in self._chain):
+                return
+            if replies := list(filter(is_acceptable, self.replies(earlier))):
+                with self._together():
+                    for reply in replies:
+                        self.add_reply(request, replace(reply, model=redaction.model_name(reply.model)))
+                    self._mark_adopted(earlier)
+
+    def _mark_adopted(self, request: str) -> None:
+        self._execute("CREATE TABLE IF NOT EXISTS adopted_requests (request TEXT PRIMARY KEY)")
+        self._execute("INSERT OR IGNORE INTO adopted_requests VALUES (?)", request)
+
     def forget(self, key: str) -> None:
         self._execute("DELETE FROM records WHERE key = ?", key)
 
@@ -128,6 +148,8 @@ class Store:
                         self.add_reply(request, reply)
             for (request,) in other._from_later_table("failed_requests", "SELECT request FROM {}"):
                 self.add_failure(request)
+            for (request,) in other._from_later_table("adopted_requests", "SELECT request FROM {}"):
+                self._mark_adopted(request)
 
     @contextmanager
     def _together(self) -> Iterator[None]:

@@ -3,7 +3,8 @@
 from framegauge.grounding.frames import Selection, select_frames
 from framegauge.grounding.pipeline import Run, run
 from framegauge.grounding.prediction import Predictions, predict
-from framegauge.grounding.scoring import Scores, score
+from framegauge.grounding.scores import Scores
+from framegauge.grounding.scoring import score
 from framegauge.grounding.settings import Encoder, Model, Sampling
 
 __all__ = [

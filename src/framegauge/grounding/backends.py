@@ -12,12 +12,14 @@ from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, missing_extra
 from framegauge.grounding.manifest import Entry
+from framegauge.grounding.replies import has_whole_answer
 from framegauge.grounding.request import build_request
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.task import Task
 from framegauge.models import hardware
 from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
+from framegauge.models.chat.messages import Reply
 from framegauge.models.chat.server import OpenAiChat
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 _TOKENS_A_FRAME, _TOKENS_OF_TEMPLATE = 350, 512
 
 Chat = OpenAiChat | LocalChat
+
+_TOKENS_OF_AN_EMPTY_REPLY = 4
 
 
 def backend_name(model: Model) -> str:
@@ -47,20 +51,25 @@ def open_chat(model: Model) -> Chat | None:
                 raise FramegaugeError(
                     "The openai back end needs a server's `url=`, or OPENAI_API_KEY for OpenAI's own."
                 )
+            if model.timestamps == "reference" and model.send == "images":
+                raise FramegaugeError(
+                    'Frames that are sent as images have no time markers, so `timestamps="reference"` cannot be '
+                    'followed. For a vLLM server, add `send="video"`. For any other, leave it out.'
+                )
             return OpenAiChat(
-                model=str(model.checkpoint),
+                model=model.name,
                 max_tokens=model.max_tokens,
                 url=model.url,
                 api_key=model.api_key,
                 timeout=model.timeout,
                 retries=model.retries,
-                is_named=model.checkpoint != DEFAULT_CHECKPOINT,
-            )
+                is_named=bool(model.checkpoint),
+                has_default_name=model.name == DEFAULT_CHECKPOINT,
+                same_model_as=model.same_model_as,
+            ).identified("checkpoint")
         case "transformers":
             require_recent_transformers()
-            return TransformersChat(
-                hub_model(str(model.checkpoint)), model.max_tokens, runtime, model.trust_remote_code
-            )
+            return TransformersChat(hub_model(model.name), model.max_tokens, runtime, model.trust_remote_code)
         case "vllm":
             if not has_vllm():
                 raise missing_extra("vllm")
@@ -68,7 +77,7 @@ def open_chat(model: Model) -> Chat | None:
             if model.device not in ("auto", "cuda"):
                 raise FramegaugeError("vLLM takes no `device=`. Choose its GPUs with CUDA_VISIBLE_DEVICES.")
             return VllmChat(
-                weights=hub_model(str(model.checkpoint)),
+                weights=hub_model(model.name),
                 max_tokens=model.max_tokens,
                 runtime=runtime,
                 trust_remote_code=model.trust_remote_code,
@@ -87,8 +96,6 @@ def ask(
     chat: Chat, model: Model, entries: Mapping[str, tuple[Entry, Task]], store: Store, ray: str | None, progress: bool
 ) -> dict[str, Answer]:
     """By the name of each set of frames with its task."""
-    if model.timestamps == "reference" and timestamps(model) is None:
-        log.warning('`timestamps=` has no effect on frames sent as images. For a vLLM server, add `send="video"`.')
     if isinstance(chat, LocalChat):
         log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
     answers: dict[str, Answer] = {}
@@ -111,11 +118,21 @@ def ask(
             cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None
             arriving = asking.ask_local(chat, questions(), store, cluster, len(entries))
         else:
-            arriving = asking.ask_server(chat, questions(), store, model.concurrency)
+            arriving = asking.ask_server(chat, questions(), store, model.concurrency, _is_usable)
         for name, answer in arriving:
+            if isinstance(answer, Reply) and not _is_usable(answer):
+                answer = Failure(f"its reply was cut off at {model.max_tokens:,} tokens; raise `max_tokens=`")
             answers[name] = answer
             advance(1)
     return answers
+
+
+def _is_usable(reply: Reply) -> bool:
+    """Return whether a reply is all that the model answered. One that says nothing useful is an answer too."""
+    if reply.is_cut_off or reply.is_from_reasoning:
+        return has_whole_answer(reply.text)
+    # Tokens that were counted and are not in the reply went into a field that was not kept.
+    return bool(reply.text.strip()) or reply.tokens("completion") <= _TOKENS_OF_AN_EMPTY_REPLY
 
 
 def _tokens(entry: Entry, task: Task) -> int:

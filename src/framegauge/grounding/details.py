@@ -10,6 +10,9 @@ from framegauge.grounding.manifest import Entry, SafrCurve
 
 SUFFIXES = (".details.json", ".failed.json")
 
+MANIFEST_PARTS = 2
+"""The last parts of a manifest's path, which framegauge names itself and which reveal nothing."""
+
 
 @dataclass(frozen=True)
 class RawReply:
@@ -78,11 +81,6 @@ def write_details(predictions: Path, details: Details) -> None:
         _failed_path(predictions).unlink(missing_ok=True)
 
 
-def write_failed_run(predictions: Path, details: Details) -> None:
-    """For a run that gave nothing, and left an earlier run's predictions in place."""
-    _write(_failed_path(predictions), details)
-
-
 def _write(path: Path, details: Details) -> None:
     files.write_json(path, {"format_version": files.FORMAT_VERSION, "framegauge": __version__} | asdict(details))
 
@@ -102,5 +100,5 @@ def read_details(predictions: Path) -> tuple[str | None, Details]:
 
 
 def read_failed_run(predictions: Path) -> dict[str, str]:
-    """Why each video failed, if the latest run gave nothing and these predictions are an earlier one's."""
+    """Return why each video failed in a later run that gave nothing. Only release 0.1.0 wrote such a file."""
     return _read(_failed_path(predictions)).failed

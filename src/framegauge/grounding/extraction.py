@@ -56,7 +56,7 @@ class Extraction:
                 "total_frames": info.frames,
                 "nframes": len(indices),
                 "frames": [
-                    {"k": k, "idx": index, "t": round(seconds[index], 3), "path": str(paths[index])}
+                    {"k": k, "idx": index, "t": round(seconds[index], 3), "path": _as_written(paths[index])}
                     for k, index in enumerate(indices)
                 ],
             }
@@ -112,3 +112,10 @@ class Extraction:
         if resized:
             log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
         return paths, seconds
+
+
+def _as_written(frame: Path) -> str:
+    """Return a frame's path as the user gave it, which the reference's script opens, but without the home folder."""
+    if not frame.is_absolute() or not frame.is_relative_to(Path.home()):
+        return str(frame)
+    return str(frame.relative_to(Path.cwd() if frame.is_relative_to(Path.cwd()) else frame.parents[1]))

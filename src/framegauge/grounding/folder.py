@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from framegauge import files
+from framegauge import files, locations
 from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding import details, shapes
 from framegauge.grounding.details import Details
@@ -21,7 +21,7 @@ from framegauge.grounding.manifest import (
     read_manifest,
     read_selection,
 )
-from framegauge.grounding.scoring import Scores, main_key, videos_path
+from framegauge.grounding.scores import Scores, main_key, videos_path
 from framegauge.grounding.segments import pairs, read_segments, tidy
 
 _SIDE_FILES = (*details.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
@@ -49,7 +49,7 @@ class StoredRun:
         """Why the two runs' scores are not of one test, on the videos that they share."""
         found = []
         for what, own, others in (
-            ("annotations", self._truths, other._truths),
+            ("annotations", self.scores.truths if self.scores else {}, other.scores.truths if other.scores else {}),
             ("videos", self._hashes, other._hashes),
         ):
             if changed := [name for name, value in own.items() if others.get(name, value) != value]:
@@ -59,11 +59,6 @@ class StoredRun:
         return found
 
     @cached_property
-    def _truths(self) -> dict[str, Any]:
-        truths = {name: video["truth"] for name, video in self.videos.items() if "truth" in video}
-        return {name: {key: sorted(found) for key, found in truth.items() if found} for name, truth in truths.items()}
-
-    @cached_property
     def _hashes(self) -> dict[str, Any]:
         return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
 
@@ -71,7 +66,8 @@ class StoredRun:
         """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
         if not (self.predictions and self.details.manifest):
             return {}, {}
-        manifest = self.predictions.parent / self.details.manifest
+        if not (manifest := locations.follow(self.details.manifest, self.predictions.parent)):
+            return {}, {}
         try:
             entries, selection = read_manifest(manifest), read_selection(manifest)
         except FramegaugeError:
@@ -144,8 +140,9 @@ def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
     if beside is None or beside.get("scores_sha256") != files.digest(main):
         return StoredRun(path, Scores(data, {}), {})
     known = shapes.checked_videos(side, beside, data)
-    predictions = (path.parent / known.predictions).resolve()
     run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
+    if not (predictions := locations.follow(known.predictions, path.parent)):
+        return run
     sha256, found = details.read_details(predictions)
     if sha256 not in (None, known.predictions_sha256):
         stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."

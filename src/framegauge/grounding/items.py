@@ -1,14 +1,14 @@
 """What grounding works on. An item is one video with one task: a set of actions, or one sentence."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
+import numpy as np
+
+from framegauge.grounding.names import Names, split_query_id
 from framegauge.grounding.segments import Segment, Segments
 from framegauge.grounding.task import Task
-from framegauge.video.listing import EXTENSIONS
 
 # Annotated lengths are often rounded up to whole seconds, and Charades-STA's spans end up to 1.5 s late.
 _ROUNDED_SECONDS, _LATE_SECONDS = 1.1, 2.0
@@ -38,18 +38,37 @@ class Annotations:
     items: dict[str, Item] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     subset: str | None = None
+    names_no_video: bool = False
+    """Whether its one item was coded live, and so stands for whichever single video it is scored against."""
 
     @cached_property
     def by_video(self) -> dict[str, list[Item]]:
         return by_video(self.items.values())
 
     @cached_property
-    def _ids(self) -> "Names":
-        return Names(self.items)
+    def _videos(self) -> Names:
+        return Names(self.items if self.task.actions else (video for video, _ in self._by_sentence))
+
+    @cached_property
+    def _by_sentence(self) -> dict[tuple[str, str], dict[tuple[float, ...], str]]:
+        """The sentences' ids, by their video and words and then by their true span."""
+        index: dict[tuple[str, str], dict[tuple[float, ...], str]] = {}
+        for id_ in self.items:
+            if parts := split_query_id(id_):
+                index.setdefault(parts[:2], {})[parts[2]] = id_
+        return index
 
     def find(self, name: str) -> str | None:
-        """The id of the item that a predictions file calls so."""
-        return self._ids.find(name) if self.task.actions else name if name in self.items else None
+        """Return the id of the item that a predictions file calls by this name."""
+        if self.task.actions:
+            return self._videos.find(name)
+        if name in self.items or not (parts := split_query_id(name)):
+            return name if name in self.items else None
+        video, query, span = parts
+        by_span = self._by_sentence.get((self._videos.find(video) or video, query), {})
+        # lmms-eval's copies of the data sets hold their times in float16.
+        rounded = [id_ for true_span, id_ in by_span.items() if _in_float16(true_span) == _in_float16(span)]
+        return by_span.get(span) or (rounded[0] if len(rounded) == 1 else None)
 
 
 @dataclass
@@ -74,42 +93,8 @@ def by_video(items: Iterable[Item]) -> dict[str, list[Item]]:
     return found
 
 
-def stem(name: str) -> str:
-    """A video's name without its folders and extension. Ids such as NUsG9BgSes0_210.0_360.0 hold dots of their own."""
-    last = name.replace("\\", "/").rpartition("/")[2]
-    start, dot, suffix = last.rpartition(".")
-    return start if (dot + suffix).lower() in EXTENSIONS else last
-
-
-class Names:
-    """Finds a video among these with or without its extension, or ActivityNet's `v_`, wherever only one fits."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._names = set(names)
-        uses = Counter(map(self._bare, self._names))
-        self._by_stem = {self._bare(name): name for name in self._names if uses[self._bare(name)] == 1}
-
-    @staticmethod
-    def _bare(name: str) -> str:
-        return stem(name).removeprefix("v_")
-
-    def find(self, name: str) -> str | None:
-        if name in self._names:
-            return name
-        found = self._by_stem.get(self._bare(name))
-        # a/1.mp4 is not b/1.mp4.
-        folders = {one.rpartition("/")[0] for one in (name, found or "")} - {""}
-        return found if len(folders) < 2 else None
-
-
-def plain_query(query: str) -> str:
-    """As TimeLens writes it."""
-    return " ".join(query.split()).strip(".").strip()
-
-
-def query_id(video: str, query: str, span: Any) -> str:
-    """TimeLens' and lmms-eval's key, spelled in one way."""
-    return f"{stem(video)}.mp4>>>{plain_query(query)}>>>{[float(time) for time in span[:2]]}"
+def _in_float16(span: tuple[float, ...]) -> list[float]:
+    return np.clip(span, -65504, 65504).astype(np.float16).tolist()
 
 
 def mismatches(items: Iterable[Item], duration: float) -> list[str]:

@@ -30,7 +30,7 @@ class Entry:
 
 
 def read_manifest(path: Path) -> dict[str, Entry]:
-    data = files.read_json(path)
+    data = files.parse_json(files.read_bytes(path, files.RESULT_BYTES), path)
     entries = {}
     with files.expecting(path, "manifest"):
         for name, entry in data.items():
@@ -93,6 +93,9 @@ class SelectionFile:
     warnings: list[str] = field(default_factory=list)
     needs_annotations: bool = False
     """Whether the task came from them."""
+    video_folder: str | None = None
+    encoder_folder: str | None = None
+    """Both are tokens of `locations`. The second is None for an encoder that was given by its name."""
 
 
 def read_selection(manifest: Path) -> SelectionFile:

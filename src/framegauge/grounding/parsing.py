@@ -32,7 +32,8 @@ class Parsed:
         compared = {}
         for parser, found in self.by_parser.items():
             predicted = [found.get(item.id, answered.predicted[item.id]) for item in answered.items]
-            scores = retrieval.scores(retrieval.first_ious(answered.items, predicted), thresholds)
+            ious = retrieval.first_ious(answered.items, predicted) + [0.0] * len(answered.missing)
+            scores = retrieval.scores(ious, thresholds)
             compared[parser] = scores | {"read_differently": self.differing(parser)}
         return compared
 

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from framegauge import locks
 from framegauge.engine.shards import working
 from framegauge.files import StrPath
-from framegauge.grounding import earlier
+from framegauge.grounding.earlier import METRICS_FILE, PREDICTIONS_FILE
 from framegauge.grounding.frames import Selection
 from framegauge.grounding.prediction import Predictions, Stage
-from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE, Scores, require_settings, score
+from framegauge.grounding.scores import Scores
+from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE, require_settings, score
 from framegauge.grounding.settings import Encoder, Model, Sampling
-
-PREDICTIONS_FILE = "predictions.json"
-METRICS_FILE = "metrics.json"
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,7 @@ def run(
     model: Model | None = None,
     thresholds: Sequence[float] = TIOU_THRESHOLDS,
     tolerance: float = TOLERANCE,
+    time_unit: str | None = None,
     video_fps: float | None = None,
     shard: str | None = None,
     ray: str | None = None,
@@ -47,12 +45,12 @@ def run(
 ) -> Run:
     """Choose frames, predict and score, into the folder `out`. A second call does only what is missing.
 
-    `video_fps` and `shard` are as in `select_frames`, and `tolerance` as in `score`. A shard scores nothing. An earlier
-    run with other settings moves to a subfolder.
+    `video_fps` and `shard` are as in `select_frames`, and `tolerance` and `time_unit` as in `score`. A shard scores
+    nothing. Results that this run would replace move to a subfolder.
     """
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
     # Whatever can be refused is refused before the first stage spends any time.
-    require_settings(thresholds, tolerance)
+    require_settings(thresholds, tolerance, time_unit)
     stage = Stage(
         out=out / PREDICTIONS_FILE,
         video_dir=video_dir,
@@ -64,12 +62,11 @@ def run(
         shard=shard,
         ray=ray,
         progress=progress,
-        before_replacing=partial(earlier.keep, out / PREDICTIONS_FILE, out / METRICS_FILE),
     )
     with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", "report.html"]):
         selection = scores = None
         if model.backend == "prior":
-            predictions = stage.run(None)
+            predictions = stage.run()
         else:
             selection, predictions = stage.choose_and_run(sampling or Sampling(), ray)
         if annotations is not None and stage.has_truth and predictions.segments and shard is None:
@@ -80,6 +77,7 @@ def run(
                 thresholds=thresholds,
                 task=task,
                 tolerance=tolerance,
+                time_unit=time_unit,
                 video_fps=video_fps,
             )
     return Run(selection, predictions, scores)

@@ -3,27 +3,24 @@
 import glob
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from framegauge import files, locks
+from framegauge import files, locations, locks
 from framegauge.engine.shards import Shard, working
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
-from framegauge.grounding import backends, details
+from framegauge.grounding import backends, details, earlier
 from framegauge.grounding.details import Details, Origin, VideoFacts
-from framegauge.grounding.formats import read_annotations
 from framegauge.grounding.frames import Selection, choose_frames
+from framegauge.grounding.inputs import read_inputs
 from framegauge.grounding.items import Item, by_video
-from framegauge.grounding.manifest import Entry, SelectionFile, as_one, by_item, read_manifest, read_selection
+from framegauge.grounding.manifest import SelectionFile, as_one, by_item, read_manifest, read_selection
 from framegauge.grounding.predictors import PREDICTORS
 from framegauge.grounding.predictors.work import NO_VIDEOS, Answers, Work
 from framegauge.grounding.segments import with_scores
 from framegauge.grounding.settings import Encoder, Model, Sampling
-from framegauge.grounding.task import load_actions
-from framegauge.grounding.videos import locate, rate_finder
+from framegauge.grounding.videos import locate
 
 log = logging.getLogger(__name__)
 
@@ -72,12 +69,13 @@ def predict(
         shard=shard,
         ray=ray,
         progress=progress,
+        manifest=None if manifest is None else Path(manifest),
     )
     with working(stage.part):
         if manifest is None and stage.chat is not None and video_dir is not None:
             log.info("No manifest was given, so frames are chosen uniformly.")
             return stage.choose_and_run(Sampling("uniform"), ray=None)[1]
-        return stage.run(None if manifest is None else Path(manifest))
+        return stage.run()
 
 
 @dataclass
@@ -94,12 +92,14 @@ class Stage:
     shard: str | None
     ray: str | None
     progress: bool
-    before_replacing: Callable[[Mapping[str, Any]], None] = lambda settings: None
-    """Called with the new settings, while an earlier run's predictions are still in place."""
+    manifest: Path | None = None
 
     def __post_init__(self) -> None:
-        job = [self.out.name, self.model.backend, str(self.model.checkpoint)]
+        job = [self.out.name, self.model.backend, self.model.name]
         self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
+        if self.manifest and not self.annotations and read_selection(self.manifest).needs_annotations:
+            raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
+        self.inputs = read_inputs(self.annotations, self.task, self.video_fps, self.model.backend != "prior")
         self.chat = backends.open_chat(self.model)
         self.has_truth = True
 
@@ -108,33 +108,34 @@ class Stage:
         selection = choose_frames(
             self.video_dir,
             self.out.parent,
-            annotations=self.annotations,
-            task=self.task,
+            inputs=self.inputs,
             sampling=sampling,
             encoder=self.encoder,
             video_fps=self.video_fps,
             shard=self.part,
             ray=ray,
             progress=self.progress,
+            is_for_a_chat_model=self.chat is not None,
         )
+        self.manifest = selection.manifest
         if self.part and not selection.indices:
             return selection, Predictions(self._written, {}, {}, selection.failed)
-        return selection, self.run(selection.manifest, is_shared_out=True)
+        return selection, self.run(is_shared_out=True)
 
     @property
     def _written(self) -> Path:
         return self.part.folder / self.out.name if self.part else self.out
 
-    def run(self, manifest: Path | None, is_shared_out: bool = False) -> Predictions:
+    def run(self, is_shared_out: bool = False) -> Predictions:
         """`is_shared_out` says that the manifest has only this shard's videos."""
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
-        for source in (manifest, self.annotations, self.task):
+        for source in (self.manifest, self.annotations, self.task):
             if source and Path(source).resolve() == self.out.resolve():
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
-        work = self._work(manifest, is_shared_out)
+        work = self._work(self.manifest, is_shared_out)
         self.has_truth = bool(work.task.actions) or any(item.true_segments for item in work.items)
         if not work.items:
             return Predictions(self._written, {}, {}, {})
@@ -142,17 +143,14 @@ class Stage:
         with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
             answers = PREDICTORS[backend](work)
             answers.settings = {"backend": backend, "task_sha256": work.task.sha256} | answers.settings
+            if work.task.is_eatbench and backend != "prior":
+                answers.settings["published_wording"] = self.inputs.is_published_wording
             return self._write(work, answers)
 
     def _work(self, manifest: Path | None, is_shared_out: bool) -> Work:
         entries = read_manifest(manifest) if manifest else {}
         selection = read_selection(manifest) if manifest else SelectionFile()
-        annotations = None
-        if self.annotations:
-            annotations = read_annotations(self.annotations, self.task, self._rate_finder(entries))
-        elif selection.needs_annotations:
-            raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
-        task = annotations.task if annotations else load_actions(self.task)
+        annotations, task = self.inputs.annotations, self.inputs.task
         listed = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
         if annotations:
             items = list(annotations.items.values())
@@ -182,19 +180,17 @@ class Stage:
             progress=self.progress,
         )
 
-    def _rate_finder(self, entries: Mapping[str, Entry]) -> Callable[[str], float | None]:
-        rates = {entry.video: entry.fps for entry in entries.values()}
-        return lambda name: rate_finder(self.video_dir, self.video_fps)(name) or rates.get(name)
-
     def _write(self, work: Work, answers: Answers) -> Predictions:
         out, answered = self._written, [item for item in work.items if item.id in answers.segments]
         segments = {item.id: with_scores(answers.segments[item.id]) for item in answered}
         failed = {item.id: _cause(item, work, answers) for item in work.items if item.id not in segments}
         remarks = Counter(kind for reply in answers.replies.values() for kind in reply.remarks)
-        listed = {item.video: as_one(entries) for item in answered if (entries := work.windows_of(item))}
+        listed = {item.video: as_one(entries) for item in work.items if (entries := work.windows_of(item))}
         beside = Details(
             predictions_sha256=files.digest(segments),
-            manifest=files.relative_if_possible(work.manifest, out.parent) if work.manifest else None,
+            manifest=locations.reference_to(work.manifest, out.parent, details.MANIFEST_PARTS)
+            if work.manifest
+            else None,
             settings=answers.settings,
             remarks=dict(remarks.most_common()),
             failed=failed,
@@ -203,15 +199,10 @@ class Stage:
             videos={name: VideoFacts(entry.duration, entry.fps) for name, entry in listed.items()} | answers.videos,
             warnings=answers.warnings,
         )
-        # A run in which everything failed must not replace a good file.
-        if segments or not out.exists() or details.read_details(out)[0] == files.digest({}):
-            if not self.part:
-                self.before_replacing(answers.settings)
-            details.write_details(out, beside)
-            files.write_json(out, segments)
-        else:
-            details.write_failed_run(out, beside)
-            log.warning("Every video failed, so %s still holds an earlier run's predictions.", out)
+        if not self.part:
+            earlier.keep_predictions(out, segments, answers.settings)
+        details.write_details(out, beside)
+        files.write_json(out, segments)
         return Predictions(out, segments, beside.remarks, failed)
 
 

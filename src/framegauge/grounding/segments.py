@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from framegauge import limits
-from framegauge.grounding.task import spelling
+from framegauge.grounding.spellings import spelling
 
 _SHORTEST = 1e-9
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
@@ -35,6 +35,9 @@ class Segment(NamedTuple):
 Segments = dict[str, list[Segment]]
 """By action key. A key that is absent has none."""
 
+UNREADABLE = Segment(-3 * limits.SECONDS, -2 * limits.SECONDS, math.inf)
+"""This stands for a predicted segment that cannot be read. It matches nothing, so it counts against the model."""
+
 
 def read_number(value: Any) -> float | None:
     """Seconds from 3.2, "3.2s", "3,2" or "00:03.20"; None if it is none of those."""
@@ -56,6 +59,8 @@ class Reading:
     segments: list[Segment] = field(default_factory=list)
     repairs: set[str] = field(default_factory=set)
     unreadable: list[Any] = field(default_factory=list)
+    in_order: list[Segment] = field(default_factory=list)
+    """The segments, with `UNREADABLE` in the place of each that could not be read."""
 
 
 def read_segments(value: Any, largest_score: float = ANY_SCORE) -> Reading:
@@ -72,6 +77,7 @@ def read_segments(value: Any, largest_score: float = ANY_SCORE) -> Reading:
             reading.segments.append(segment)
         else:
             reading.unreadable.append(item)
+        reading.in_order.append(segment or UNREADABLE)
     return reading
 
 
@@ -129,7 +135,7 @@ def tidy(segments: Iterable[Segment], keep_instants: bool = False) -> list[Segme
 
 
 def pairs(segments: Segments) -> dict[str, list[list[float]]]:
-    return {key: [[segment.start, segment.end] for segment in found] for key, found in segments.items()}
+    return {key: [[*segment[:2]] for segment in found if segment != UNREADABLE] for key, found in segments.items()}
 
 
 def with_scores(segments: Segments) -> dict[str, list[list[float]]]:

@@ -76,8 +76,9 @@ class Model:
     backend: str = "auto"
     """One of "vllm", "transformers", "openai", "similarity" or "prior". "auto" is openai if there is a `url`, else vllm
     if it is installed, else transformers."""
-    checkpoint: StrPath = DEFAULT_CHECKPOINT
-    """A name on Hugging Face or a folder; for the openai back end, the name that the server knows."""
+    checkpoint: StrPath | None = None
+    """A name on Hugging Face or a folder; for the openai back end, the name that the server knows. The default is
+    EatBench's model, OneThink/OneThinker-8B."""
     timestamps: str = "true"
     """Either "true", or "reference" for the times that the reference makes up."""
     max_tokens: int = 4096
@@ -94,6 +95,13 @@ class Model:
     gpu_memory: float | None = None
     """The share of each GPU's memory for vLLM. By default it takes what is free."""
     trust_remote_code: bool = False
+    same_model_as: str | None = field(default=None, repr=False)
+    """The URL at which this same model was served before, so that its stored replies are used."""
+
+    @property
+    def name(self) -> str:
+        """The checkpoint that was given, or else the default one."""
+        return str(self.checkpoint or DEFAULT_CHECKPOINT)
 
     def __post_init__(self) -> None:
         require_choice("back end", self.backend, BACKENDS)

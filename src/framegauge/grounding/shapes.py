@@ -7,7 +7,7 @@ from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.scoring import main_key, threshold_of
+from framegauge.grounding.scores import main_key, threshold_of
 from framegauge.uncertainty import Interval
 
 _Pairs = dict[str, list[tuple[float, float]]]
@@ -37,6 +37,11 @@ class _WithInterval:
     Macro_F1: float
     interval: Interval | None
     mAP: float | None = field(default=None, kw_only=True)
+
+
+@dataclass
+class _Headline(_WithInterval):
+    per_class: dict[str, _Class]
 
 
 @dataclass
@@ -79,7 +84,7 @@ class _TheirMetrics:
 class _OurMetrics:
     intervals: dict[str, Interval | None]
     baseline: dict[str, _WithInterval]
-    missing_as_misses: dict[str, _WithInterval]
+    missing_as_misses: dict[str, _Headline]
     breakdowns: dict[str, _Breakdown]
     mAP: dict[str, _Precision] | None
     coverage: _Coverage
@@ -91,8 +96,8 @@ class _OurMetrics:
 class _Count:
     true: int
     predicted: int
-    true_a_minute: float
-    predicted_a_minute: float
+    true_a_minute: float | None
+    predicted_a_minute: float | None
     mean_error_a_video: float
 
 
@@ -103,6 +108,8 @@ class _LaterMetrics:
     problems: list[str] = field(default_factory=list)
     remarks: dict[str, int] = field(default_factory=dict)
     tolerance: float = 0
+    labels: dict[str, str] = field(default_factory=dict)
+    absent_labels_count: bool = True
 
 
 @dataclass

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from framegauge.engine import runner
+from framegauge import redaction
+from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Columns, Job, Plan, Prompt
 from framegauge.engine.store import Store
 from framegauge.errors import Failure
+from framegauge.grounding import windows
 from framegauge.grounding.items import Item
 from framegauge.grounding.selectors import SELECTORS, safr
 from framegauge.grounding.settings import SAFR_ENCODER, Encoder, Sampling
@@ -104,12 +106,12 @@ class _Likeness(EmbeddingMetric):
 class Similarity(Lazy):
     """Each video is embedded once for all its items. Curves that were stored at a higher rate serve a lower one."""
 
-    def __init__(self, encoder: Encoder, task: Task, sampling: Sampling) -> None:
+    def __init__(self, encoder: Encoder, task: Task, sampling: Sampling, has_automatic_windows: bool = False) -> None:
         self.runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
         self.trust_remote_code = encoder.trust_remote_code
         self.weights = hub_model(str(encoder.name or SAFR_ENCODER))
         self.texts = [action.safr_text for action in task.actions]
-        self._sampling = sampling
+        self._sampling, self._has_automatic_windows = sampling, has_automatic_windows
 
     @cached_property
     def network(self) -> "DualEncoder":
@@ -118,8 +120,11 @@ class Similarity(Lazy):
     @property
     def facts(self) -> dict[str, Any]:
         """For the files that describe a run."""
-        precision = _Likeness(self, None).settings["precision"]
-        return {"encoder": self.weights.name, "encoder_sha256": self.weights.sha256, "precision": precision}
+        return {
+            "encoder": redaction.model_name(self.weights.name),
+            "encoder_sha256": self.weights.sha256,
+            "precision": _Likeness(self, None).settings["precision"],
+        }
 
     def ensure(
         self,
@@ -131,6 +136,10 @@ class Similarity(Lazy):
     ) -> dict[str, Failure]:
         """Measure the curves that the store lacks. `items` and the failures are by video name."""
         cluster = Cluster(ray, self.runtime.device_name) if ray else None
+        work = (
+            (self._job(video, items[name]), _Likeness(self, self._rate(video.info))) for name, video in videos.items()
+        )
+        self.runtime = precision.resolve_auto(self.runtime, work, store, cluster)
         self.runtime.announce(on_ray=cluster is not None)
         by_rate: dict[float | None, dict[str, Job]] = {}
         for name, video in videos.items():
@@ -160,6 +169,8 @@ class Similarity(Lazy):
     def _rate(self, video: VideoInfo) -> float | None:
         """Candidates a second, or None for every frame."""
         sampling, selector = self._sampling, SELECTORS.get(self._sampling.mode)
+        if self._has_automatic_windows:
+            sampling = windows.with_automatic_window(sampling, video)
         rate = sampling.candidate_fps or (selector.candidate_fps if selector else None)
         if rate is None and self.texts and video.duration <= _LONGEST_CLIP_SECONDS:
             return None

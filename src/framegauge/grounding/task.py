@@ -4,15 +4,18 @@ import json
 import re
 import tomllib
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
+from framegauge.grounding.spellings import normalize_label, spelling
+from framegauge.models.texts import BUILTIN
 
 _PROMPT = """\
 The frames above come from one video, at these times:
@@ -76,7 +79,7 @@ class Task:
 
     @cached_property
     def is_eatbench(self) -> bool:
-        """In any wording."""
+        """Whether it has EatBench's labels, in any wording."""
         return [spelling(action.label) for action in self.actions] == [spelling(one.label) for one in EATBENCH.actions]
 
     @property
@@ -93,11 +96,11 @@ class Task:
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
-        return {spelling(name): action.key for action in self.actions for name in (action.label, action.key)}
+        return {normalize_label(name): action.key for action in self.actions for name in (action.label, action.key)}
 
     def key_for(self, name: object) -> str | None:
         """The key that a label or key stands for, however it is cased or spaced."""
-        return self._by_spelling.get(spelling(str(name)))
+        return self._by_spelling.get(normalize_label(str(name)))
 
     def text(self, seconds: Sequence[float], duration: float) -> str:
         frames = (_fill(self.frame_line, number=k + 1, k=k, time=f"{time:.2f}") for k, time in enumerate(seconds))
@@ -146,23 +149,23 @@ def from_labels(labels: Iterable[str], place: str) -> Task:
     """Labels that differ only in case or spacing are one."""
     distinct: dict[str, str] = {}
     for label in labels:
-        distinct.setdefault(spelling(label), unicodedata.normalize("NFC", label))
+        distinct.setdefault(normalize_label(label), unicodedata.normalize("NFC", label))
     if not 0 < len(distinct) <= limits.ACTIONS:
         raise FramegaugeError(f"{place}: it has {len(distinct):,} labels, where 1 to {limits.ACTIONS:,} are needed.")
-    return _checked(Task(tuple(_action(label, place) for label in distinct.values())), place)
+    return _checked(Task(_actions([(label, place) for label in distinct.values()])), place)
 
 
 def load_actions(path: StrPath | None) -> Task:
     """For a run without annotations."""
-    if not (task := load_task(path)).actions:
+    if not (task := load_task(path) or EATBENCH).actions:
         raise FramegaugeError(f"{path} is for sentences. Give those as `annotations=`.")
     return task
 
 
-def load_task(path: StrPath | None) -> Task:
-    """EatBench's task, or the one in a TOML or JSON file."""
-    if path is None:
-        return EATBENCH
+def load_task(path: StrPath | None) -> Task | None:
+    """Read the task in a TOML or JSON file. Return None if no file is named."""
+    if not path or files.is_keyword(path, BUILTIN):
+        return None
     path = Path(path)
     try:
         data = tomllib.loads(files.read_text(path)) if path.suffix.lower() == ".toml" else files.read_json(path)
@@ -182,27 +185,43 @@ def load_task(path: StrPath | None) -> Task:
     for name, template in templates.items():
         if unknown := sorted(set(_PLACEHOLDER.findall(template)) - set(_PLACEHOLDERS[name])):
             raise FramegaugeError(f"{path}, {name}: {{{unknown[0]}}} is not one of {listed(_PLACEHOLDERS[name])}.")
-    actions = tuple(_action(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1))
+    actions = _actions([(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1)])
     return _checked(Task(actions, **templates), str(path))
 
 
 def _checked(task: Task, place: str) -> Task:
     seen: set[str] = set()
     for action in task.actions:
-        if (names := {spelling(action.label), spelling(action.key)}) & seen or "" in names or action.key == MOMENT:
+        names = {normalize_label(action.label), normalize_label(action.key)}
+        if names & seen or "" in names or action.key == MOMENT:
             raise FramegaugeError(f"{place}: the action {action.label!r} needs a label and a key unlike the others'.")
         seen |= names
     return task
 
 
-def _action(entry: Any, place: str) -> Action:
+def _actions(entries: Sequence[tuple[Any, str]]) -> tuple[Action, ...]:
+    """Make the actions from their entries, each of which comes with its place in the file.
+
+    A key is by default its label's letters and digits. Where that would confuse two labels, it is the label itself.
+    """
+    all_texts = [_action_texts(entry, place) for entry, place in entries]
+    uses = Counter(spelling(texts["label"]) for texts in all_texts)
+    actions = []
+    for texts in all_texts:
+        label = texts["label"]
+        is_distinct = spelling(label) and uses[spelling(label)] == 1
+        key = texts.get("key", re.sub(r"\W+", "_", label.lower()).strip("_") if is_distinct else label)
+        description = texts.get("description", label)
+        actions.append(Action(label, key, description, texts.get("safr_text", description)))
+    return tuple(actions)
+
+
+def _action_texts(entry: Any, place: str) -> dict[str, str]:
     fields = _fields({"label": entry} if isinstance(entry, str) else entry, tuple(Action.__annotations__), place)
     texts = {name: _text(value, f"{place}, {name}") for name, value in fields.items()}
     if "label" not in texts:
         raise FramegaugeError(f'{place}: "label" is missing.')
-    description = texts.get("description", texts["label"])
-    key = texts.get("key", re.sub(r"\W+", "_", texts["label"].lower()).strip("_"))
-    return Action(texts["label"], key, description, texts.get("safr_text", description))
+    return texts
 
 
 def _fields(data: Any, allowed: Sequence[str], place: str) -> dict[str, Any]:
@@ -223,9 +242,3 @@ def _text(value: Any, place: str) -> str:
 def _fill(template: str, **values: object) -> str:
     """Not `str.format`: a prompt that shows JSON is full of braces."""
     return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
-
-
-@lru_cache(maxsize=4096)
-def spelling(name: str) -> str:
-    """A name without its case, spaces and punctuation. macOS writes an accent apart from its letter."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from framegauge.errors import Failure, FramegaugeError, VideoError, by_cause, listed
-from framegauge.files import StrPath
-from framegauge.grounding.items import Item, Names, mismatches
+from framegauge.grounding.items import Item, mismatches
+from framegauge.grounding.names import Names
+from framegauge.grounding.units import require_truths_inside
 from framegauge.video.listing import EXTENSIONS, find_videos, require_rate
 from framegauge.video.sources import VideoFile, open_all
 
@@ -26,7 +27,7 @@ def require_inside(name: str) -> None:
 def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = None) -> dict[str, Path]:
     """The named videos' paths, or with no names, those of all videos in the folder. A name needs no extension."""
     if names is None:
-        listing = find_videos(folder, fps=video_fps, fps_argument="video_fps")
+        listing = find_videos(folder, subfolders=False, fps=video_fps, fps_argument="video_fps")
         for warning in listing.warnings:
             log.warning("%s: %s.", folder, warning)
         return listing.videos
@@ -67,20 +68,9 @@ def warnings_of(videos: Mapping[str, VideoFile]) -> list[str]:
     return _first_lines((name, warning) for name, video in videos.items() for warning in video.info.warnings)
 
 
-def rate_finder(folder: StrPath | None, video_fps: float | None) -> Callable[[str], float | None]:
-    """For annotations that count frames: the rate that was given, or else the video's own."""
-
-    def rate_of(name: str) -> float | None:
-        if video_fps or folder is None:
-            return video_fps
-        [video] = open_all(locate(Path(folder), [name]).values())
-        return None if isinstance(video, VideoError) else video.info.fps
-
-    return rate_of
-
-
-def warn_of_mismatches(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:
-    """Both are by video name."""
+def check_fit(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:
+    """Name the annotations that do not fit their videos, and refuse them if most do not. Both are by video name."""
+    require_truths_inside((item for its_items in items.values() for item in its_items), durations)
     found = ((name, text) for name, length in durations.items() for text in mismatches(items.get(name, ()), length))
     for line in _first_lines(found):
         log.warning("%s", line)

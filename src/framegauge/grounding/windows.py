@@ -2,16 +2,29 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from framegauge.grounding.segments import Segment, Segments
+from framegauge.grounding.settings import Sampling
 from framegauge.grounding.task import MOMENT
 from framegauge.video.scan import VideoInfo
 
 _LEAST_OVERLAP = 0.25
 # Two windows see one instant at slightly different times.
 _SAME_INSTANT_SECONDS = 0.5
+
+# A video is asked about in windows if it is longer than this, and its frames would lie farther apart than this.
+_LONGEST_CLIP_SECONDS, _WIDEST_GAP_SECONDS = 80, 5
+
+
+def with_automatic_window(sampling: Sampling, video: VideoInfo) -> Sampling:
+    """Return the sampling for one video. A long one gets windows that are short enough to keep the rate of frames."""
+    is_too_long = video.duration > max(_LONGEST_CLIP_SECONDS, _WIDEST_GAP_SECONDS * sampling.max_frames)
+    if sampling.window is not None or not is_too_long:
+        return sampling
+    return replace(sampling, window=max(1.0, sampling.max_frames / sampling.fps))
 
 
 def cut(video: VideoInfo, seconds: float | None) -> list[range]:

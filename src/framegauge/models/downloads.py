@@ -13,13 +13,13 @@ from framegauge.errors import FramegaugeError, describe
 
 _SILENT_SECONDS = 20
 
-
-def cache_home() -> Path:
-    return Path(environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+_TRUE = ("1", "on", "yes", "true")
 
 
 def download(address: str, member: str, sha256: str, target: Path) -> Path:
     """With a `member`, the address is that of a zip file that holds it."""
+    if environ.get("HF_HUB_OFFLINE", "").lower() in _TRUE:
+        raise FramegaugeError(f"Cannot download {target.name} (HF_HUB_OFFLINE is set).")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:

@@ -1,5 +1,6 @@
 """Checking a network on a device or at a precision that we have never seen, against float32 on the CPU."""
 
+import re
 from collections.abc import Callable
 
 import cv2
@@ -11,6 +12,8 @@ from framegauge.models.device import CPU, Device
 from framegauge.video.views import Pixels, Yuv
 
 EXACT, REDUCED = 1e-4, 2e-3
+
+_UNSUPPORTED_GPU = re.compile(r"no kernel image|invalid device function|ARCH_MISMATCH|not compatible with the current")
 
 
 def tolerance(precision: str) -> float:
@@ -48,6 +51,11 @@ def move_checked(title: str, device: Device, move: Callable[[], None], score: Ca
         error = abs(float(score(device).mean()) - expected)
         problem = f"is off by {error:.1e}, where {tolerance(device.precision):.0e} is allowed"
     except (RuntimeError, MemoryError) as failure:
+        if _UNSUPPORTED_GPU.search(str(failure)):
+            raise FramegaugeError(
+                f"The installed PyTorch does not support {device.description} ({describe(failure)}). Install a "
+                'PyTorch that was built for this GPU, or use `device="cpu"`.'
+            ) from failure
         error, problem = np.inf, f"fails ({describe(failure)})"
     if not error <= tolerance(device.precision):
         cure = '`device="cpu"`' if device.precision == "float32" else '`precision="float32"`'

@@ -54,14 +54,14 @@ class PublishedFile:
     def cached(self) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
 
-        if self.address and self._own_copy.is_file():
+        if self.address and self._own_copy.is_file() and self.identify(self._own_copy).official:
             return self._own_copy
         cached = try_to_load_from_cache(self.repository, self.name_in_repository) if self.repository else None
         return Path(cached) if isinstance(cached, str) else None
 
     @property
     def _own_copy(self) -> Path:
-        return downloads.cache_home() / "framegauge" / self.relative_path
+        return files.cache_folder() / self.relative_path
 
     def download(self) -> Path:
         from huggingface_hub import hf_hub_download
@@ -171,7 +171,7 @@ def _remembered_hash(path: Path) -> str:
     if stat.st_size < _WORTH_REMEMBERING_BYTES or os.name != "posix":
         return files.sha256(path)
     identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    note = downloads.cache_home() / "framegauge/hashes" / files.digest(identity)
+    note = files.cache_folder() / "hashes" / files.digest(identity)
     with suppress(FramegaugeError):
         if re.fullmatch("[0-9a-f]{64}", remembered := files.read_text(note)):
             return remembered

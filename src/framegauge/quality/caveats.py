@@ -7,6 +7,7 @@ from itertools import combinations
 from framegauge.errors import counted, listed
 from framegauge.quality import results
 from framegauge.quality.inputs.from_names import CUT_SHORT
+from framegauge.quality.inputs.survey import WRONG_LENGTH
 from framegauge.quality.provenance import PROMPTS, brief, by_value
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.quality.suite import Suite
@@ -37,7 +38,7 @@ def _coverage(model: ModelResult) -> Iterator[str]:
     ]
     if uneven:
         yield f"partial: some of the {count} videos are absent from {listed(uneven, 3)}"
-    yield from (warning for warning in model.warnings if warning.endswith(CUT_SHORT))
+    yield from (warning for warning in model.warnings if warning.endswith((CUT_SHORT, WRONG_LENGTH)))
     if model.prompts_without_video:
         yield f"{counted(len(model.prompts_without_video), 'prompt')} without a video"
 

@@ -3,9 +3,10 @@
 import inspect
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from framegauge import files
 from framegauge.engine.metric import Job, Metric, Prompt
@@ -55,7 +56,7 @@ class Choice:
 
     def __init__(self, suite: Suite, asked: Sequence[Asked], setup: Setup, where: checkpoints.Checkpoints) -> None:
         self.suite, self.setup, self._where = suite, setup, where
-        self._built: dict[type[QualityMetric], QualityMetric] = {}
+        self._built: dict[tuple[type[QualityMetric], str], QualityMetric] = {}
         self.left_out: dict[str, str] = {}
         """By score, why it cannot be measured here."""
         self.chosen = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
@@ -75,7 +76,9 @@ class Choice:
 
     def drop_what_cannot_be_had(self) -> None:
         """Before a run. An optional metric whose model does not download is left out, unless it was asked for."""
-        for metric in {one.metric for one in self.chosen if one.metric.is_optional} - self._built.keys():
+        for metric in {one.metric for one in self.chosen if one.metric.is_optional} - {
+            metric for metric, _ in self._built
+        }:
             its_own = [one for one in self.chosen if one.metric is metric]
             try:
                 for name in metric.hub_models(self.setup):
@@ -119,23 +122,32 @@ class Choice:
         names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
         return Job(video, prompt, tuple(dict.fromkeys(names)), self.suite.max_frames)
 
-    def is_here(self, chosen: Chosen) -> bool:
-        """Whether its weights need no download."""
-        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(self.setup))
-        return has_files and all(map(is_at_hand, chosen.metric.hub_models(self.setup)))
+    def is_here(self, chosen: Chosen, options: Mapping[str, Any]) -> bool:
+        """Return whether the score's weights need no download. `options` is as in `metrics`."""
+        setup = replace(self.setup, **options)
+        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(setup))
+        return has_files and all(map(is_at_hand, chosen.metric.hub_models(setup)))
 
-    def metrics(self, chosen: Sequence[Chosen]) -> dict[Chosen, QualityMetric]:
-        """The metric behind each score. Finds the weights, but loads none."""
-        lacking = [metric for metric in dict.fromkeys(found.metric for found in chosen) if metric not in self._built]
-        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.files_for(self.setup)))
+    def metrics(
+        self, chosen: Sequence[Chosen], options: Mapping[str, Any] | None = None
+    ) -> dict[Chosen, QualityMetric]:
+        """Return the metric behind each score, with its weights found but not loaded.
+
+        `options` replaces fields of the setup that could be decided only once the videos were known.
+        """
+        setup = replace(self.setup, **(options or {}))
+        variant = repr([setup.runtime, bool(setup.static_filter)])
+        classes = dict.fromkeys(found.metric for found in chosen)
+        lacking = [metric for metric in classes if (metric, variant) not in self._built]
+        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.files_for(setup)))
         found = checkpoints.resolve(self._where, wanted, self.suite.weights_advice)
         if unofficial := [weights.name for weights in found.values() if not weights.official]:
             log.warning("Unofficial weights, so these scores are not the benchmark's: %s.", listed(unofficial))
         if restricted := [file.relative_path for file in wanted if not file.commercial_use]:
             log.info("For non-commercial use only: %s.", listed(restricted))
         for metric in lacking:
-            self._built[metric] = _build(metric, replace(self.setup, found_weights=found))
-        return {one: self._built[one.metric] for one in chosen}
+            self._built[metric, variant] = _build(metric, replace(setup, found_weights=found))
+        return {one: self._built[one.metric, variant] for one in chosen}
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge import __version__, files, transaction, uncertainty
+from framegauge import __version__, files, locations, transaction, uncertainty
 from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.quality import provenance, results, suites, totals
 from framegauge.quality.curves import Curve, changes_at_stated_times, decline_onset
@@ -28,6 +28,7 @@ TABLE_FILE = "all_models_merged.json"
 THROUGHPUT_FILE = "throughput.json"
 ROWS_FILE = "per_video.csv"
 SOURCE_FILE = "video_folder.txt"
+OUTDATED_FOLDER = "outdated"
 _SCORE_SUFFIX = "_results.json"
 _VIDEO_FACTS = ("sha256", "frames", "width", "height", "fps", "file_bytes")
 
@@ -129,6 +130,8 @@ class _MergedFile(_Header):
 @dataclass
 class _ThroughputFile:
     fps: float
+    height: int | None = None
+    width: int | None = None
 
 
 # Finding
@@ -210,6 +213,14 @@ class Models:
     unreadable: list[str]
 
 
+@dataclass(frozen=True)
+class Speed:
+    """A generator's frames a second, and the height and width of the frames if it was timed by framegauge."""
+
+    fps: float
+    frame_size: tuple[int, int] | None
+
+
 def read_models(folder: Path, short: bool | None = None) -> Models:
     models = Models([], [])
     warn_of_deeper_models(folder, paths := model_folders(folder))
@@ -285,19 +296,28 @@ def read_curves(folder: Path, name: str) -> dict[str, Curve]:
     return curves
 
 
-def read_throughput(folder: Path) -> float | None:
+def read_throughput(folder: Path) -> Speed | None:
     if not (path := folder / THROUGHPUT_FILE).is_file():
         return None
-    fps = files.shaped(path, files.read_result(path), _ThroughputFile).fps
-    if not 0 < fps < np.inf:
-        raise FramegaugeError(f"{path} is damaged: its fps is {fps}.")
-    return fps
+    file = files.shaped(path, files.read_result(path), _ThroughputFile)
+    if not 0 < file.fps < np.inf:
+        raise FramegaugeError(f"{path} is damaged: its fps is {file.fps}.")
+    return Speed(file.fps, (file.height, file.width) if file.height and file.width else None)
 
 
 def read_source(folder: Path) -> Path | None:
-    """Where the model's videos were when it was scored."""
+    """Return where the model's videos were when it was scored, if this user can know that."""
+    return next(filter(None, (locations.follow(line, folder) for line in _source_lines(folder))), None)
+
+
+def was_scored_from(folder: Path, videos: Path) -> bool:
+    """Return whether the results in `folder` were made from the folder `videos`."""
+    return locations.token_for(videos) in _source_lines(folder) or read_source(folder) == videos.resolve()
+
+
+def _source_lines(folder: Path) -> list[str]:
     path = folder / SOURCE_FILE
-    return Path(files.read_text(path).removesuffix("\n")) if path.is_file() else None
+    return files.read_text(path).removesuffix("\n").split("\n") if path.is_file() else []
 
 
 def _run_settings(header: _Header) -> Json:
@@ -383,7 +403,7 @@ def _read_merged(path: Path) -> tuple[list[MetricResult], list[str]]:
 
 
 def _model(
-    folder: Path, metrics: Sequence[MetricResult], listing: Listing, fps: float | None, notes: list[str]
+    folder: Path, metrics: Sequence[MetricResult], listing: Listing, speed: Speed | None, notes: list[str]
 ) -> ModelResult:
     """Not yet rated. The reference writes no list of videos, so there they are known from the scores' files."""
     videos = {video.name: video for video in listing.videos}
@@ -405,7 +425,8 @@ def _model(
         metrics={metric.name: metric for metric in in_order},
         videos=[_video_entry(video) for video in videos.values()],
         prompts_without_video=list(listing.prompts_without_video),
-        fps=fps,
+        fps=speed.fps if speed else None,
+        timed_frame_size=speed.frame_size if speed else None,
         by_video=videos,
         warnings=tuple(listing.warnings),
         notes=notes,
@@ -454,6 +475,7 @@ class ModelWriter:
         summaries: Sequence[tuple[VideoResult, Summary | Failure]],
         share: Share | None,
         settings: Mapping[str, Any],
+        prompts_without_video: int,
     ) -> MetricResult:
         entries, failed, not_applicable = [], [], []
         for video, summary in summaries:
@@ -476,7 +498,7 @@ class ModelWriter:
             "interval": mean.interval,
             "num_videos": len(entries),
             "num_prompts": mean.prompts,
-            "num_expected": (share and share.expected) or len(summaries),
+            "num_expected": (share and share.expected) or len(summaries) + prompts_without_video,
             **({"sees_every_video": False} if share else {}),
             "num_failed": len(failed),
             "failed": failed,
@@ -502,8 +524,10 @@ class ModelWriter:
         }
         self._change.write(curves_file(name), files.encoded_json(self._header | {"curves": points}, indent=None))
 
-    def finish(self, metrics: Sequence[MetricResult], listing: Listing, source: Path, fps: float | None) -> ModelResult:
-        """`metrics` are all that the folder will hold, new and kept."""
+    def finish(
+        self, metrics: Sequence[MetricResult], listing: Listing, source: Path, speed: Speed | None, keeps_imports: bool
+    ) -> ModelResult:
+        """`metrics` are all that the folder will hold, new and kept, besides those in a reference's own files."""
         data = self._header | {
             "prompts_without_video": listing.prompts_without_video,
             "warnings": listing.warnings,
@@ -511,16 +535,44 @@ class ModelWriter:
             "videos": [_video_entry(video) for video in listing.videos],
         }
         self._change.write(VIDEOS_FILE, files.encoded_json(data))
-        self._change.write(SOURCE_FILE, files.encoded(f"{source}\n"))
-        metrics, listing, notes = _with_references(self._folder, metrics, listing)
-        model = _model(self._folder, metrics, listing, fps, notes)
+        references = filter(None, [locations.register(source), locations.relative_path(source, self._folder)])
+        self._change.write(SOURCE_FILE, files.encoded("".join(f"{reference}\n" for reference in references)))
+        notes: list[str] = []
+        if keeps_imports:
+            metrics, listing, notes = _with_references(self._folder, metrics, listing)
+        model = _model(self._folder, metrics, listing, speed, notes)
         model = totals.rated(replace(model, short=self._header["protocol"] == "short"))
         self._change.write(MERGED_FILE, files.encoded_json(merged(model)))
         return model
 
 
 def write_throughput(folder: Path, measured: Json) -> None:
-    files.write_json(folder / THROUGHPUT_FILE, measured | {"format_version": files.FORMAT_VERSION})
+    path, data = folder / THROUGHPUT_FILE, files.encoded_json(measured | {"format_version": files.FORMAT_VERSION})
+    if path.is_file() and path.read_bytes() != data:
+        _copy_to_outdated(path)
+    files.write_bytes(path, data)
+
+
+def write_merged(path: Path, data: Json) -> None:
+    """Write a merged file or a table of models. One that another tool wrote at that path is set aside first."""
+    if path.is_file() and not is_ours(path):
+        _copy_to_outdated(path)
+    files.write_json(path, data)
+
+
+def is_ours(path: Path) -> bool:
+    """Return whether framegauge wrote this JSON file, which the references' files do not say of themselves."""
+    return b'"format_version"' in path.read_bytes()
+
+
+def outdated_file(name: str, content_hash: str) -> str:
+    """Return where a file of a model's folder goes when it is set aside. The hash keeps runs from colliding."""
+    path = Path(name.replace("/", "."))
+    return f"{OUTDATED_FOLDER}/{path.stem}.{content_hash[:8]}{path.suffix}"
+
+
+def _copy_to_outdated(path: Path) -> None:
+    files.write_bytes(path.parent / outdated_file(path.name, files.sha256(path)), path.read_bytes())
 
 
 def _score_entry(score: Score, video: VideoResult, summary: Summary) -> Json:
@@ -641,7 +693,7 @@ def _standing(model: ModelResult) -> Json:
     return {
         "protocol": "short" if model.short else "long",
         "official_weights": model.official_weights,
-        "num_expected": len(model.seen),
+        "num_expected": model.expected_videos,
         "num_prompts": len(set(model.prompt_of.values())),
         "num_failed": len(model.failed),
         "missing_metrics": model.missing if model.totals else [],

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -129,8 +129,10 @@ class Setup:
     encoder: str = DEFAULT_ENCODER
     identity_model: str = "facebook/dinov2-small"
     trust_remote_code: bool = False
-    static_filter: bool = False
+    static_filter: bool | None = None
+    """None leaves it to VBench's mode: the standard suite is filtered, and a user's own videos are not."""
     imaging_mode: str = "longer"
+    checkpoints: Path | None = None
     found_weights: Mapping[PublishedFile, Weights] = field(default_factory=dict)
 
 
@@ -145,12 +147,14 @@ class QualityMetric(Metric):
     weight_files: ClassVar[Sequence[PublishedFile]] = ()
     is_optional: ClassVar[bool] = False
     """Whether its suite goes on without it where its hub models cannot be downloaded."""
+    version: ClassVar[int | str | None] = None
+    """Declare it in a metric of your own to let later runs reuse its values, and change it when they would change."""
     _source_sha256: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
         if not own_code.is_built_in(cls):
-            # Now, since the file may be edited while this code stays loaded.
-            cls.own_modules, cls._source_sha256 = own_code.identify(cls)
+            # The hash is taken now, since the file may be edited while this code stays loaded.
+            cls.own_modules, cls._source_sha256 = own_code.modules_of(cls), own_code.source_hash(cls)
 
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()
@@ -198,16 +202,16 @@ class QualityMetric(Metric):
             "samples": self.setup.samples,
         }
 
-    @cached_property
-    def _code_sha256(self) -> str:
-        return files.digest([self._source_sha256, own_code.current_values(type(self))])
-
     @property
     def signature(self) -> dict[str, Any]:
-        if self._source_sha256 is None:
+        if own_code.is_built_in(type(self)):
             return super().signature
-        # Nobody will raise `revision` in a file of their own.
-        return super().signature | {"source": self._code_sha256, "view": own_code.describe_view(self.view)}
+        return super().signature | {"source": files.digest([self._source_sha256, repr(self.version)])}
+
+    @property
+    def reuses_stored_values(self) -> bool:
+        # A custom metric can depend on any module or data file, so only its author can say that nothing has changed.
+        return own_code.is_built_in(type(self)) or None not in (self.version, self._source_sha256)
 
     @property
     def facts(self) -> dict[str, Any]:

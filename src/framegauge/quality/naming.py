@@ -108,8 +108,11 @@ def _derived_names(paths: Sequence[Path], taken: set[str], out: Path) -> dict[Pa
 
 def _was_scored_as(name: str, path: Path, out: Path) -> bool:
     """From this very folder, or from one that is gone, and may have moved here."""
-    source = folder.read_source(out / name) if len(os.fsencode(name)) <= _LONGEST_NAME else None
-    return source == path.resolve() or (source is not None and name != files.folder_name(path) and not source.exists())
+    if len(os.fsencode(name)) > _LONGEST_NAME:
+        return False
+    source = folder.read_source(out / name)
+    has_moved = source is not None and name != files.folder_name(path) and not source.exists()
+    return has_moved or folder.was_scored_from(out / name, path)
 
 
 def _require_usable(name: str, path: Path, out: Path) -> None:
@@ -129,9 +132,9 @@ def is_same_model(model: NamedFolder, hashes: set[str]) -> bool:
         before = {video.sha256 for video in folder.read_listing(model.results).videos if video.sha256}
     except FramegaugeError:
         before = set()
-    if source == model.source and before and not before & hashes and (model.results / folder.THROUGHPUT_FILE).exists():
-        log.warning("%s: every video is new, and its throughput is still the one stored for the old ones.", model.name)
-    if source == model.source or not (before or source):
+    if folder.was_scored_from(model.results, model.source):
+        return not before or bool(before & hashes)  # If every video is new, another generator may have made them.
+    if not (before or source):
         return True
     shared, fewer = len(before & hashes), min(len(before), len(hashes))
     # Beside a folder that is still there, this one must be a copy. One that moved may have been mended too.
@@ -141,7 +144,6 @@ def is_same_model(model: NamedFolder, hashes: set[str]) -> bool:
     if not model.is_named:
         raise FramegaugeError(
             f"{model.results} holds the results of {whose}. Give {model.videos} a name, as NAME=DIR: "
-            f"another-name={model.videos} keeps both models, and {model.name}={model.videos} replaces that one."
+            f"another-name={model.videos} keeps both models, and {model.name}={model.videos} sets that one aside."
         )
-    log.warning("%s held the results of %s, and %s replaces them.", model.results, whose, model.videos)
     return False

@@ -20,6 +20,9 @@ _OF_THE_REPLIES = ("answered by", "temperature")
 _OF_THE_METRIC = ("metric", "revision", "weights", "kind of weights", "source", "view", *_OF_THE_REPLIES)
 _OF_EVERY_RUN = ("protocol", "videos")
 
+# Release 0.1.0 did not record the server of a named judge.
+_NOT_ALWAYS_RECORDED = ("server",)
+
 
 @dataclass(frozen=True)
 class Provenance:
@@ -29,6 +32,10 @@ class Provenance:
     suite: str | None = None
     is_complete: bool = False
     """Whether a setting that is absent was not in force. The references record few of theirs."""
+
+    def records(self, setting: str) -> bool:
+        """Return whether the absence of this setting means that it was not in force."""
+        return self.is_complete and setting not in _NOT_ALWAYS_RECORDED
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ def differences(a: Provenance, b: Provenance) -> list[Difference]:
     for setting in {**a.settings, **b.settings}:
         first, second = a.settings.get(setting), b.settings.get(setting)
         if first != second:
-            is_known = (first is not None or a.is_complete) and (second is not None or b.is_complete)
+            is_known = all(side.settings.get(setting) is not None or side.records(setting) for side in (a, b))
             found.append(Difference(setting, first, second, is_known))
     reworded = [
         key for key, text in a.prompts.items() if b.prompts.get(key, text) != text and _reworded(text, b.prompts[key])

@@ -26,9 +26,10 @@ from framegauge.quality.folder import (
     score_names,
     table,
     warn_of_deeper_models,
+    write_merged,
 )
 from framegauge.quality.results import ModelResult
-from framegauge.uncertainty import too_few
+from framegauge.redaction import without_folders
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ def rate_folder(
         outputs |= _table_files(models, score_type, [])
 
     if out is not None and Path(out).suffix.lower() == ".json":
-        files.write_json(Path(out), outputs[Path(MERGED_FILE)])
+        write_merged(Path(out), outputs[Path(MERGED_FILE)])
     elif out is not None:
         _write(Path(out), outputs)
     else:
@@ -102,16 +103,17 @@ def refresh_table(out: Path) -> Models:
     models = read_models(out)
     for sentence in models.unreadable:
         log.warning("%s", sentence)
-    _write(out, _table_files(models.found, "rating", models.unreadable))
+    _write(
+        out, _table_files(models.found, "rating", [without_folders(sentence, out) for sentence in models.unreadable])
+    )
     return models
 
 
 def _table_files(models: Sequence[ModelResult], score_type: str, unreadable: list[str]) -> dict[Path, Any]:
-    counts = [metric.num_prompts for model in models for metric in model.metrics.values() if metric.interval]
-    data = table(models, score_type, [*unreadable, *caveats.between_models(models), *too_few(counts, "prompts")])
+    data = table(models, score_type, [*unreadable, *caveats.between_models(models)])
     return {Path(TABLE_FILE): data, Path(MERGED_FILE): data}
 
 
 def _write(folder: Path, outputs: dict[Path, Any]) -> None:
     for name, data in outputs.items():
-        files.write_json(folder / name, data)
+        write_merged(folder / name, data)

@@ -61,7 +61,7 @@ class MetricResult:
     raw: float | None
     """The mean over the videos scored; None if there are none."""
     interval: Interval | None
-    """95%, by bootstrap over prompts; None under two."""
+    """The 95% interval over prompts. It is None for one prompt, and for under ten whose values are all equal."""
     rating: int | None
     """On its suite's scale, such as HeliosBench's 1 to 10; None if the suite has none."""
     rating_range: tuple[int, int] | None
@@ -143,6 +143,13 @@ class ModelResult:
     """What a reader of these numbers must be told."""
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
     """Why each of these scores of its suite was not measured."""
+    timed_frame_size: tuple[int, int] | None = field(default=None, repr=False)
+    """The height and width of the frames whose throughput was timed."""
+
+    @property
+    def expected_videos(self) -> int:
+        """The number of videos that the model should have. Each prompt without a video counts as one."""
+        return len(self.seen) + len(self.prompts_without_video)
 
     @property
     def _first_total(self) -> TotalResult:
@@ -289,7 +296,7 @@ def conflicts(metrics: Iterable[MetricResult]) -> tuple[str, ...]:
 
 
 def coverage(model: ModelResult) -> tuple[int, int]:
-    """How many videos have every score that they are long enough for, and how many there are."""
+    """How many videos have every score that they are long enough for, and how many there should be."""
     metrics = model.metrics.values()
     if not model.by_video:  # only the means were kept
         counts = [metric.num_videos for metric in metrics]
@@ -300,7 +307,7 @@ def coverage(model: ModelResult) -> tuple[int, int]:
             whole &= {*metric.per_video, *metric.not_applicable}
         else:
             whole -= metric.failed.keys()
-    return len(whole), len(model.seen)
+    return len(whole), model.expected_videos
 
 
 def rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats:

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from framegauge import locks
-from framegauge.engine import runner
+from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.estimate import Estimate, estimate
-from framegauge.engine.metric import Job, Prompt
+from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.engine.runner import Measured
 from framegauge.engine.shards import Shard, open_store, reading, working
 from framegauge.engine.store import Store
@@ -25,6 +26,7 @@ from framegauge.quality.naming import NamedFolder
 from framegauge.quality.results import ModelResult
 from framegauge.quality.selection import Selection
 from framegauge.quality.update import ModelRun, Update
+from framegauge.redaction import without_folders
 from framegauge.video.listing import Listing, find_videos
 from framegauge.video.sources import VideoFile
 
@@ -45,13 +47,29 @@ class _Found:
 
 
 @dataclass(frozen=True)
+class _Group:
+    """Models whose videos are measured with the same options, and the metric behind each of their scores."""
+
+    runs: list[ModelRun]
+    metrics: dict[Chosen, QualityMetric]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for run in self.runs for job in run.jobs.values()]
+
+    @property
+    def by_name(self) -> dict[str, Metric]:
+        return {metric.name: metric for metric in (*self.metrics.values(), *_EXTRAS)}
+
+
+@dataclass(frozen=True)
 class FolderRun:
     choice: Choice
     short: bool
     folders: naming.Folders
     out: Path
     prompts: PromptSource
-    subfolders: bool
+    subfolders: bool | None
     fps: float | None
     cluster: Cluster | None
     progress: bool
@@ -60,15 +78,17 @@ class FolderRun:
         """Returns this run's models, and all that the output now holds."""
         self.choice.drop_what_cannot_be_had()
         runs = [self._survey(found, is_whole=True) for found in self._find()]
-        metrics = self._metrics(runs)
+        self._groups(runs)  # Missing weights are refused before anything is written.
         beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, naming.REPORT_FILE)
         with locks.exclusive(self.out, beside_models), open_store(self.out) as store:
             _forget_outdated(runs, store)
-            measured = self._measure(runs, metrics, store)
-            models = [
-                Update(run, {chosen: metrics[chosen] for chosen in run.chosen}, measured, self.short).apply()
-                for run in runs
-            ]
+            by_name = {}
+            for group in self._settled_groups(runs, store):
+                measured = runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
+                for run in group.runs:
+                    metrics = {chosen: group.metrics[chosen] for chosen in run.chosen}
+                    by_name[run.named.name] = Update(run, metrics, measured, self.short).apply()
+            models = [by_name[run.named.name] for run in runs]
             stored = Models(models, []) if runs[0].named.results == self.out else rating.refresh_table(self.out)
         for run, model in zip(runs, models, strict=True):
             _announce_findings(run.inputs, model)
@@ -78,27 +98,38 @@ class FolderRun:
         """Returns the cause of each failure, by MODEL/VIDEO."""
         self.choice.drop_what_cannot_be_had()
         shard, runs = self._shard_runs(which)
-        metrics = self._metrics(runs)
+        self._groups(runs)
+        failed: dict[str, str] = {}
         with working(shard), open_store(self.out, shard) as store:
-            measured = self._measure(runs, metrics, store)
-        return {
-            f"{run.named.name}/{video}": cause
-            for run in runs
-            for video, cause in _failures(run, metrics, measured).items()
-        }
+            for group in self._settled_groups(runs, store):
+                if unkept := [name for name, metric in group.by_name.items() if not metric.reuses_stored_values]:
+                    log.warning(
+                        "The run without `shard=` will measure %s again. To keep the shards' values, declare a "
+                        "custom metric's `version`, and name a judge with `judge_model=`.",
+                        listed(unkept),
+                    )
+                measured = runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
+                for run in group.runs:
+                    causes = _failures(run, group.metrics, measured)
+                    failed |= {f"{run.named.name}/{video}": cause for video, cause in causes.items()}
+        return failed
 
     def dry(self, which: str | None) -> dict[str, Estimate]:
         """By model, what the whole run or one shard has still to do."""
         runs = self._shard_runs(which)[1] if which else [self._survey(found, is_whole=True) for found in self._find()]
-        chosen = list(dict.fromkeys(chosen for run in runs for chosen in run.chosen))
-        here = [one for one in chosen if self.choice.is_here(one)]
-        if absent := [one.score.name for one in chosen if one not in here]:
-            log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", listed(absent))
-        self.choice.setup.runtime.announce(on_ray=self.cluster is not None)
-        metrics = {metric.name: metric for metric in (*self.choice.metrics(here).values(), *_EXTRAS)}
+        absent = {
+            one: None for run in runs for one in run.chosen if not self.choice.is_here(one, run.selection.options)
+        }
+        if absent:
+            names = listed(one.score.name for one in absent)
+            log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", names)
+        runs = [replace(run, chosen=[one for one in run.chosen if one not in absent]) for run in runs]
+        estimates: dict[str, Estimate] = {}
         with reading(self.out) as store:
-            found = estimate([list(run.jobs.values()) for run in runs], metrics, store)
-        return {run.named.name: its_own for run, its_own in zip(runs, found, strict=True)}
+            for group in self._settled_groups(runs, store):
+                counts = estimate([list(run.jobs.values()) for run in group.runs], group.by_name, store)
+                estimates |= {run.named.name: count for run, count in zip(group.runs, counts, strict=True)}
+        return {run.named.name: estimates[run.named.name] for run in runs}
 
     def _shard_runs(self, which: str) -> tuple[Shard, list[ModelRun]]:
         found = self._find()
@@ -129,14 +160,22 @@ class FolderRun:
 
     def _survey(self, found: _Found, is_whole: bool) -> ModelRun:
         last_run = memo.recall(found.named.results)
-        inputs = survey(found.named.name, found.listing, found.selection.matches, self.fps, last_run.scans)
+        inputs = survey(
+            found.named.name,
+            found.listing,
+            found.selection.matches,
+            self.fps,
+            last_run.scans,
+            self.choice.suite.max_frames,
+        )
         opened = {video.name: (video.file, video.prompt_for_metrics) for video in inputs.videos if video.file}
         is_another = is_whole and not naming.is_same_model(found.named, {file.sha256 for file, _ in opened.values()})
+        warnings = map(without_folders, self.prompts.warnings)
         _announce(inputs, found.selection)
         jobs = {name: self._job(found, name, file, prompt) for name, (file, prompt) in opened.items()}
         return ModelRun(
             named=found.named,
-            inputs=replace(inputs, warnings=[*inputs.warnings, *self.prompts.warnings]),
+            inputs=replace(inputs, warnings=[*inputs.warnings, *warnings]),
             jobs=jobs,
             chosen=found.chosen,
             left_out=found.left_out,
@@ -151,13 +190,31 @@ class FolderRun:
         texts = {metric: share.texts[name] for metric, share in shares.items() if share and name in share.texts}
         return replace(self.choice.job(file, prompt, seeing, _EXTRAS), texts=texts)
 
-    def _metrics(self, runs: Sequence[ModelRun]) -> dict[Chosen, QualityMetric]:
-        self.choice.setup.runtime.announce(on_ray=self.cluster is not None)
-        return self.choice.metrics([chosen for run in runs for chosen in run.chosen])
+    def _groups(self, runs: Sequence[ModelRun], **options: Any) -> list[_Group]:
+        by_options: dict[str, list[ModelRun]] = {}
+        for run in runs:
+            by_options.setdefault(repr(run.selection.options), []).append(run)
+        groups = []
+        for members in by_options.values():
+            chosen = [one for run in members for one in run.chosen]
+            groups.append(_Group(members, self.choice.metrics(chosen, {**members[0].selection.options, **options})))
+        return groups
 
-    def _measure(self, runs: Sequence[ModelRun], metrics: Mapping[Chosen, QualityMetric], store: Store) -> Measured:
-        jobs = [job for run in runs for job in run.jobs.values()]
-        return runner.run(jobs, [*metrics.values(), *_EXTRAS], store, self.cluster, self.progress)
+    def _settled_groups(self, runs: Sequence[ModelRun], store: Store) -> list[_Group]:
+        """Return the groups with the precision that the store or the workers decide, ready to be measured."""
+        work = (
+            (job, metric)
+            for group in self._groups(runs)
+            for name, metric in group.by_name.items()
+            for job in group.jobs
+            if name in job.metrics
+        )
+        runtime = precision.resolve_auto(self.choice.setup.runtime, work, store, self.cluster)
+        runtime.announce(on_ray=self.cluster is not None)
+        groups = self._groups(runs, runtime=runtime)
+        for metric in (metric for group in groups for metric in group.by_name.values()):
+            metric.start_run()
+        return groups
 
 
 def _forget_outdated(runs: Sequence[ModelRun], store: Store) -> None:

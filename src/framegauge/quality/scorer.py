@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,16 @@ from framegauge.engine.cluster import Cluster
 from framegauge.engine.metric import Job, Metric, Prompt, Record
 from framegauge.engine.runner import Measured
 from framegauge.engine.store import Store
-from framegauge.errors import Failure, FramegaugeError, VideoError, counted, require_count, require_range, require_type
+from framegauge.errors import (
+    METRIC_ERRORS,
+    Failure,
+    FramegaugeError,
+    VideoError,
+    counted,
+    require_count,
+    require_range,
+    require_type,
+)
 from framegauge.files import StrPath, as_path
 from framegauge.models.runtime import Runtime
 from framegauge.quality import suites
@@ -26,11 +36,16 @@ from framegauge.quality.naming import Folders
 from framegauge.quality.results import ModelResult
 from framegauge.quality.run import FolderRun
 from framegauge.quality.summaries import summarise
-from framegauge.video.arrays import FrameArrays, ValueRange, split_batch
+from framegauge.video.arrays import FrameArrays, ValueRange, frames_of, split_batch
 from framegauge.video.sources import Source, VideoFile
 from framegauge.video.views import WorkingSize
 
 log = logging.getLogger(__name__)
+
+# These arguments have a meaning only in some suites. A custom metric can read the first few from its `setup`.
+_OPTIONS_OF_CUSTOM_METRICS = ("judge", "encoder", "samples", "width", "height")
+# Frames with no stated rate are measured as if they had this one, unless a metric's choice of frames depends on it.
+_PLACEHOLDER_FPS = 24
 
 
 class Scorer:
@@ -44,14 +59,14 @@ class Scorer:
         checkpoints: A folder in the reference's layout. Without it, weights come from a cache or their makers.
         judge: The model for naturalness. Without it, OpenAI's is used if OPENAI_API_KEY is set.
         encoder: The lite suite's CLIP- or SigLIP-like model, by name or folder.
-        samples: How many frames of a video the lite suite looks at.
-        static_filter: VBench's: flickering counts only still videos.
+        samples: How many frames of a video the lite suite looks at. The default is 20.
+        static_filter: Whether VBench's flickering counts only still videos. By default, the standard suite's does.
         imaging_mode: How VBench's imaging quality resizes: "longer", "shorter", "shorter_centercrop" or "None".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         precision: "auto" is "float32", except on a GPU, where for HeliosBench and lite it is "reference". "bfloat16"
             and "float16" are for the matrix work.
         batch_size: Overrides every metric's own. It does not change scores.
-        width, height: The working size.
+        width, height: The working size of HeliosBench and the lite suite. The default is 640 by 384.
         trust_remote_code: Let the encoder run Python code from its repository.
     """
 
@@ -63,56 +78,91 @@ class Scorer:
         short: bool = False,
         checkpoints: StrPath | Checkpoints | None = None,
         judge: Judge | None = None,
-        encoder: StrPath = DEFAULT_ENCODER,
-        samples: int = 20,
-        static_filter: bool = False,
-        imaging_mode: str = Setup.imaging_mode,
+        encoder: StrPath | None = None,
+        samples: int | None = None,
+        static_filter: bool | None = None,
+        imaging_mode: str | None = None,
         device: str = "auto",
         precision: str = "auto",
         batch_size: int | None = None,
-        width: int = 640,
-        height: int = 384,
+        width: int | None = None,
+        height: int | None = None,
         trust_remote_code: bool = False,
     ) -> None:
-        require_count("The number of samples", samples, 2, limits.FRAMES)
-        require_count("The width", width, 16, limits.FRAME_SIDE)
-        require_count("The height", height, 16, limits.FRAME_SIDE)
         require_type("judge", judge, Judge | None, "a quality.Judge")
         require_type("checkpoints", checkpoints, str | os.PathLike | Checkpoints | None, "a folder")
         require_type("metrics", metrics, Iterable | type | Metric | None, "a list of names or classes")
-        self._suite, self._short = suites.named(suite, short), short
-        self._setup = Setup(
-            runtime=Runtime(str(device), self._suite.auto_precision if precision == "auto" else precision, batch_size),
-            size=WorkingSize(width, height),
-            drift=self._suite.drift,
-            samples=samples,
-            judge=judge or Judge(),
-            encoder=str(encoder),
-            trust_remote_code=trust_remote_code,
-            static_filter=bool(static_filter),
-            imaging_mode=imaging_mode,
-        )
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
+        self._suite, self._short = suites.named(suite, short), short
+        size = WorkingSize(
+            WorkingSize.width if width is None else width, WorkingSize.height if height is None else height
+        )
+        self._setup = Setup(
+            runtime=Runtime(str(device), self._suite.auto_precision if precision == "auto" else precision, batch_size),
+            size=size,
+            drift=self._suite.drift,
+            samples=Setup.samples if samples is None else samples,
+            judge=judge or Judge(),
+            encoder=DEFAULT_ENCODER if encoder is None else str(encoder),
+            trust_remote_code=trust_remote_code,
+            static_filter=None if static_filter is None else bool(static_filter),
+            imaging_mode=imaging_mode or Setup.imaging_mode,
+            checkpoints=Path(checkpoints.folder) if checkpoints.folder else None,
+        )
+        require_count("The number of samples", self._setup.samples, 2, limits.FRAMES)
+        require_count("The width", size.width, 16, limits.FRAME_SIDE)
+        require_count("The height", size.height, 16, limits.FRAME_SIDE)
         asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
         self._has_announced = False
         self._choice = Choice(self._suite, asked, self._setup, checkpoints)
+        self._refuse_unused_options(
+            {
+                "judge.url": judge and judge.url,
+                "judge.model": judge and judge.model,
+                "encoder": encoder,
+                "samples": samples,
+                "static_filter": static_filter,
+                "imaging_mode": imaging_mode,
+                "width": width,
+                "height": height,
+            }
+        )
+
+    def _refuse_unused_options(self, given: Mapping[str, object]) -> None:
+        """Refuse an option that no metric here follows, since the scores would not be what the user takes them for."""
+        has_custom = any(chosen.suite is None for chosen in self._choice.chosen)
+        followed = {*self._suite.options, *(_OPTIONS_OF_CUSTOM_METRICS if has_custom else ())}
+        for argument, value in given.items():
+            if value is not None and (option := argument.partition(".")[0]) not in followed:
+                owners = " or ".join(f'`suite="{one.name}"`' for one in suites.SUITES.values() if option in one.options)
+                raise FramegaugeError(
+                    f"The {self._suite.name} suite has no option `{argument}={'False' if value is False else ''}`. "
+                    f"Leave it out, or choose {owners}."
+                )
 
     def score(
         self,
         video: Any,
         prompt: str | Sequence[str] | None = None,
         *,
-        fps: float = 24,
+        fps: float | None = None,
         value_range: ValueRange | None = None,
+        layout: str | None = None,
     ) -> dict[str, float | None]:
-        """Raw scores and diagnostics by name, None where the video is too short. Nothing is stored; a failure raises.
+        """Score one video. Nothing is stored, and a failure raises an error.
 
-        `video` is a path, or a sequence of RGB frames: arrays, tensors or PIL images, with channels first or last.
-        They are uint8, or floats in 0..1 or in `value_range`. `fps` is the rate of those, and of a folder of images.
-        A list of prompts is the video's own in turn, each for an equal share of it.
+        Args:
+            video: A path, an array or tensor, or a sequence of RGB frames as arrays, tensors or PIL images.
+            prompt: The video's prompt. A list holds several prompts in turn, each for an equal share of the video.
+            fps: The rate of frames in memory, or of a folder of images. A score that depends on the rate needs it.
+            value_range: The lowest and highest value of float frames, such as (-1, 1) or (0, 1).
+            layout: "CTHW", "TCHW" or "THWC". It is needed only where the array's shape fits several.
+
+        Returns:
+            The raw scores and the diagnostics by name. A score is None if the video is too short for it.
         """
-        [scores] = self._score([video], [prompt], fps, value_range, in_batch=False)
+        [scores] = self._score([frames_of(video, layout)], [prompt], fps, value_range, in_batch=False)
         return scores
 
     def score_batch(
@@ -122,7 +172,7 @@ class Scorer:
         *,
         value_range: ValueRange | None = None,
         layout: str | None = None,
-        fps: float = 24,
+        fps: float | None = None,
     ) -> list[dict[str, float | None]]:
         """What `score` gives, for each video of a batch.
 
@@ -132,7 +182,7 @@ class Scorer:
             value_range: That of floats, such as (-1, 1) or (0, 1). Values a little beyond it are clamped.
             layout: "BCTHW", "BTCHW" or "BTHWC". It is needed only where the shape fits several.
         """
-        batch = split_batch(videos, layout, value_range)
+        batch = split_batch(videos, layout)
         if prompts is None:
             return self._score(batch, [None] * len(batch), fps, value_range, in_batch=True)
         is_in_order = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping | Set)
@@ -149,7 +199,8 @@ class Scorer:
         out: StrPath,
         prompts: StrPath | None = None,
         *,
-        subfolders: bool = False,
+        numbered_from: int | None = None,
+        subfolders: bool | None = None,
         fps: float | None = None,
         ray: str | None = None,
         progress: bool = False,
@@ -162,11 +213,22 @@ class Scorer:
         Args:
             folders: A model is named after its folder, unless it is given as "NAME=DIR" or in a dict by name.
             prompts: A file of them, "names" to take the videos' names for them, or "standard" for VBench's suite.
-            subfolders: Take in the videos of subfolders, even if the folder has some of its own.
+            numbered_from: The number of the first prompt's video, for a file of prompts that has no ids.
+            subfolders: Whether the videos of subfolders count, where the folder also has some of its own.
             fps: The rate of videos that are folders of numbered images.
             ray: "local", or a cluster's address.
         """
-        run = folder_run(self, folders, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=progress)
+        run = folder_run(
+            self,
+            folders,
+            out,
+            prompts,
+            numbered_from=numbered_from,
+            subfolders=subfolders,
+            fps=fps,
+            ray=ray,
+            progress=progress,
+        )
         return run.whole()[0]
 
     def score_shard(
@@ -176,17 +238,33 @@ class Scorer:
         out: StrPath,
         prompts: StrPath | None = None,
         *,
-        subfolders: bool = False,
+        numbered_from: int | None = None,
+        subfolders: bool | None = None,
         fps: float | None = None,
         ray: str | None = None,
         progress: bool = False,
     ) -> dict[str, str]:
         """Measure shard "I/N" of the videos, for a later `score_folders`. Returns why each failed, by MODEL/VIDEO."""
-        run = folder_run(self, folders, out, prompts, subfolders=subfolders, fps=fps, ray=ray, progress=progress)
+        run = folder_run(
+            self,
+            folders,
+            out,
+            prompts,
+            numbered_from=numbered_from,
+            subfolders=subfolders,
+            fps=fps,
+            ray=ray,
+            progress=progress,
+        )
         return run.one_shard(shard)
 
     def _score(
-        self, videos: Sequence[Any], given: Sequence[Any], fps: float, value_range: ValueRange | None, in_batch: bool
+        self,
+        videos: Sequence[Any],
+        given: Sequence[Any],
+        fps: float | None,
+        value_range: ValueRange | None,
+        in_batch: bool,
     ) -> list[dict[str, float | None]]:
         prompts = [_checked_prompt(prompt) for prompt in given]
         labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
@@ -203,15 +281,19 @@ class Scorer:
         jobs = [
             self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
         ]
+        untimed = [fps is None and not (_is_path(video) and Path(video).is_file()) for video in videos]
+        for job in (job for job, is_untimed in zip(jobs, untimed, strict=True) if is_untimed):
+            _require_no_rate_needed(job, metrics.values())
         rows = []
         with Store(None) as store:
             measured = runner.run(jobs, [*metrics.values(), watcher], store)
-            for label, job in zip(labels, jobs, strict=True):
+            for label, job, is_untimed in zip(labels, jobs, untimed, strict=True):
                 rows.append(self._row(label, job, metrics, measured))
                 if isinstance(record := measured.outcome(job, watcher), Record):
                     found = watch.diagnostics(watcher.summarise(record))
                     rows[-1] |= {name: found[name] for name in watch.HEADLINE if name in found}
-                    flags = [flag.message for flag in watch.flags(record)]
+                    # A flag's message gives times in seconds.
+                    flags = [f"flagged {flag.kind}" if is_untimed else flag.message for flag in watch.flags(record)]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)
         return rows
@@ -242,7 +324,8 @@ def folder_run(
     out: StrPath,
     prompts: StrPath | None,
     *,
-    subfolders: bool,
+    numbered_from: int | None,
+    subfolders: bool | None,
     fps: float | None,
     ray: str | None,
     progress: bool,
@@ -259,7 +342,7 @@ def folder_run(
         folders=folders,
         out=as_path("out", out),
         cluster=Cluster(ray, scorer._setup.runtime.device_name) if ray else None,
-        prompts=PromptSource(prompts, None if prompt is None else str(_checked_prompt(prompt))),
+        prompts=PromptSource(prompts, None if prompt is None else str(_checked_prompt(prompt)), numbered_from),
         subfolders=subfolders,
         fps=fps,
         progress=progress,
@@ -270,7 +353,19 @@ def _is_path(video: Any) -> bool:
     return isinstance(video, str | os.PathLike)
 
 
-def _open(video: Any, label: str, fps: float, value_range: ValueRange | None) -> Source:
+def _require_no_rate_needed(job: Job, metrics: Iterable[QualityMetric]) -> None:
+    """Refuse a video of unknown rate if a metric would look at other frames of it at another rate."""
+    for metric in metrics:
+        try:
+            slow, fast = (metric.plan(replace(job.video.info, fps=fps)) for fps in (4, 240))
+        except METRIC_ERRORS:
+            continue  # A plan that fails is reported when the video is measured.
+        if slow != fast:
+            raise FramegaugeError(f"{metric.name} depends on the frame rate. Give the rate of these frames as `fps=`.")
+
+
+def _open(video: Any, label: str, fps: float | None, value_range: ValueRange | None) -> Source:
+    fps = _PLACEHOLDER_FPS if fps is None else fps
     require_range("fps", fps, 0.001, 10_000)
     try:
         return VideoFile.open(Path(video), fps=float(fps)) if _is_path(video) else FrameArrays(video, fps, value_range)

@@ -31,6 +31,8 @@ class Selection:
     """How the videos were chosen. These are recorded with each of the suite's scores."""
     remarks: Sequence[str] = ()
     """For the start of a run."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `Setup` that the suite has decided for these videos, where the user left them open."""
 
     def sees(self, score: str, video: str) -> bool:
         return score not in self.shares or video in self.shares[score].videos

@@ -1,11 +1,12 @@
 """What a suite is: some metrics, and what is made of their scores."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from framegauge.models.texts import PublishedScript
 from framegauge.models.weights import PublishedFile
 from framegauge.quality.inputs.survey import PromptSource
 from framegauge.quality.metric import QualityMetric, Score, Setup
@@ -71,6 +72,10 @@ class Suite:
     name: str
     metrics: Sequence[type[QualityMetric]]
     totals: Sequence[Total] = ()
+    options: Collection[str] = ()
+    """The arguments of `Scorer` that its metrics follow, besides those of every suite. Any other is refused."""
+    scripts: Sequence[PublishedScript] = ()
+    """The published scripts that hold its prompts."""
     drift: bool = True
     max_frames: int | None = None
     short: "Suite | None" = None
@@ -121,6 +126,10 @@ class Suite:
 
     def reference_files(self, folder: Path) -> list[Path]:
         """Those of a model's folder that are in a reference's own format."""
+        return []
+
+    def imported_files(self, folder: Path) -> list[Path]:
+        """Return all that a reference has written into a model's folder. It is set aside when the videos change."""
         return []
 
     def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:

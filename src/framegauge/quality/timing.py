@@ -75,7 +75,7 @@ def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughp
     rule = throughput_rule()
     for size in set(sizes) - {(rule.height, rule.width)}:
         log.warning(
-            "The frames are %dx%d, not %dx%d, so this rate is not comparable with the paper's.",
+            "The frames are %dx%d, and the protocol's are %dx%d, so this rate will not enter the total.",
             *size,
             rule.height,
             rule.width,

@@ -24,6 +24,11 @@ def throughput_rule() -> ThroughputRule:
     return next(suite.throughput for suite in suites.SUITES.values() if suite.throughput)
 
 
+def is_timed_at_published_size(model: ModelResult) -> bool:
+    """Return whether the throughput is of frames of the protocol's size. A rate that the user gave is taken to be."""
+    return model.timed_frame_size in (None, (throughput_rule().height, throughput_rule().width))
+
+
 def rated(model: ModelResult) -> ModelResult:
     """The model with its intervals, ratings and totals. Notes that it already has come last."""
     its_suites = {suite.name: suite for suite in suites_of(model)}
@@ -36,12 +41,18 @@ def rated(model: ModelResult) -> ModelResult:
     totals = {total.name: _total(model, suite, total) for suite in its_suites.values() for total in suite.totals}
     for suite in its_suites.values():
         if suite.throughput and speed is not None:
-            totals[WITH_THROUGHPUT] = _with_throughput(totals[suite.totals[0].name], suite.throughput, speed)
+            total = totals[suite.totals[0].name]
+            if not is_timed_at_published_size(model):
+                total = replace(total, value=None, interval=None)
+            totals[WITH_THROUGHPUT] = _with_throughput(total, suite.throughput, speed)
     default = suites.named(suites.DEFAULT.name, model.short).totals[0]
     model = replace(
         model, totals=totals, missing=list(next(iter(totals.values())).missing if totals else default.needs)
     )
     notes = [*caveats.of_model(model, list(its_suites.values())), *model.notes]
+    if WITH_THROUGHPUT in totals and not is_timed_at_published_size(model):
+        rule = throughput_rule()
+        notes.append(f"no {WITH_THROUGHPUT}, since the generator was not timed at {rule.height}x{rule.width}")
     return replace(model, notes=list(dict.fromkeys(notes)))
 
 

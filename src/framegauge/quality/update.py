@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from framegauge import files, transaction
 from framegauge.engine.metric import Job, Metric, Record
 from framegauge.engine.runner import Measured
-from framegauge.errors import Failure, FramegaugeError
+from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.models.hardware import thread_pool
 from framegauge.quality import folder, memo, provenance, suites
 from framegauge.quality.choice import Chosen
@@ -105,8 +106,13 @@ class Update:
         written = []
         for metric in dict.fromkeys(self.metrics.values()):
             written += self._write_scores(writer, metric, listing)
-        kept, outdated_suites = self._keep_or_set_aside(change, written)
-        model = writer.finish([*written, *kept], listing, named.source, self._throughput(change))
+        earlier = self._earlier_scores()
+        kept, outdated_suites = self._keep_or_remove(change, earlier, written)
+        if self._has_replaced_videos:
+            for path in (path for suite in suites.SUITES.values() for path in suite.imported_files(named.results)):
+                change.remove(path.relative_to(named.results).as_posix())
+        speed = self._throughput(change)
+        model = writer.finish([*written, *kept], listing, named.source, speed, not self._has_replaced_videos)
         self._stage_marked_frames(change, model)
         change.write(folder.ROWS_FILE, folder.rows_csv(model))
         exported = self.run.selection.export(model)
@@ -116,7 +122,15 @@ class Update:
             for name in set(suite.exported_files) - exported.keys():
                 if suite.name in outdated_suites | {metric.provenance.suite for metric in written}:
                     change.remove(name)
+        is_lossless = all(_is_contained(earlier[new.name], new) for new in written if new.name in earlier)
+        self._set_aside(change, is_lossless and bool(self._before.videos))
         return model
+
+    @cached_property
+    def _has_replaced_videos(self) -> bool:
+        """Whether a video that the folder's results describe has changed, or is gone."""
+        current = {(video.name, video.file.sha256) for video in self.run.inputs.videos if video.file}
+        return any(video.sha256 and (video.name, video.sha256) not in current for video in self._before.videos)
 
     def _outcome(self, video: InputVideo, metric: Metric) -> Record | Failure:
         if video.error:
@@ -202,6 +216,7 @@ class Update:
         videos = []
         for video in listing.videos:
             known = before.get(video.name, video)
+            video = replace(video, warnings=tuple(dict.fromkeys([*known.warnings, *video.warnings])))
             videos.append(replace(video, id=known.id, prompt=known.prompt, target_frames=known.target_frames))
         return replace(
             self._before, videos=videos, warnings=list(dict.fromkeys([*self._before.warnings, *listing.warnings]))
@@ -229,33 +244,39 @@ class Update:
             writer.curves(suites.stored_name(chosen.suite, score.name), curves)
             settings = selection.settings if chosen.suite else {}
             for one in (score, score.drift) if metric.setup.drift and score.has_drift else (score,):
-                written.append(writer.score(chosen.suite, one, metric, pairs, share, settings))
+                written.append(
+                    writer.score(chosen.suite, one, metric, pairs, share, settings, len(listing.prompts_without_video))
+                )
         return written
 
-    def _keep_or_set_aside(
-        self, change: Transaction, written: Sequence[MetricResult]
+    def _earlier_scores(self) -> dict[str, MetricResult | None]:
+        """Return the scores that the folder holds now, by name. One whose file is damaged is None."""
+        scores: dict[str, MetricResult | None] = dict.fromkeys(folder.score_names(self.run.named.results))
+        for name in scores:
+            with suppress(FramegaugeError):
+                scores[name] = folder.read_score(self.run.named.results, name)
+        return scores
+
+    def _keep_or_remove(
+        self, change: Transaction, earlier: Mapping[str, MetricResult | None], written: Sequence[MetricResult]
     ) -> tuple[list[MetricResult], set[str | None]]:
-        """Scores of other runs stay only if they could have come from this one. Also gives the suites of the others."""
-        results, kept, outdated_suites = self.run.named.results, [], set()
-        for name in folder.score_names(results):
+        """Keep the scores of other runs that could have come from this one. Return them, and the others' suites."""
+        kept, outdated_suites = [], set()
+        for name, old in earlier.items():
             if name in [metric.name for metric in written]:
                 continue
-            try:
-                old = folder.read_score(results, name)
-            except FramegaugeError:
-                reason: str | None = "is damaged"
-            else:
-                reason = self._why_outdated(old, written)
-                if reason is None:
-                    kept.append(old)
-            if reason:
-                self._set_aside(change, folder.score_file(name), reason)
+            if reason := self._why_outdated(old, written) if old else "is damaged":
+                log.warning("%s %s.", self.run.named.results / folder.score_file(name), reason)
+                change.remove(folder.score_file(name))
                 change.remove(folder.curves_file(name))
                 outdated_suites.add(suites.known_scores().get(name, (None,))[0])
+            elif old:
+                kept.append(old)
         return kept, outdated_suites
 
     def _why_outdated(self, old: MetricResult, written: Sequence[MetricResult]) -> str | None:
-        if not old.provenance.is_complete and (self.short or old.per_video.keys() != self._video_names):
+        is_of_these_videos = old.per_video.keys() == self._video_names and not self._has_replaced_videos
+        if not old.provenance.is_complete and (self.short or not is_of_these_videos):
             return "is from other videos, or another protocol"
         for new in (self._provenance, *(metric.provenance for metric in written)):
             if found := provenance.conflicts(old.provenance, new):
@@ -266,21 +287,34 @@ class Update:
     def _video_names(self) -> set[str]:
         return {video.name for video in self.run.inputs.videos}
 
-    def _throughput(self, change: Transaction) -> float | None:
-        results = self.run.named.results
-        if not (results / folder.THROUGHPUT_FILE).is_file():
-            return None
-        reason = "is another model's"
+    def _throughput(self, change: Transaction) -> folder.Speed | None:
+        """Return the stored throughput, unless it is damaged or was measured for other videos' generator."""
         if not self.run.replaces_another:
-            try:
-                return folder.read_throughput(results)
-            except FramegaugeError:
-                reason = "is damaged"
-        self._set_aside(change, folder.THROUGHPUT_FILE, reason)
+            with suppress(FramegaugeError):
+                return folder.read_throughput(self.run.named.results)
+        change.remove(folder.THROUGHPUT_FILE)
         return None
 
-    def _set_aside(self, change: Transaction, name: str, reason: str) -> None:
-        path = self.run.named.results / name
-        change.write(f"outdated/{path.stem}.{files.sha256(path)[:8]}.json", path.read_bytes())
-        change.remove(name)
-        log.warning("%s %s: moved to %s.", path, reason, path.with_name("outdated"))
+    def _set_aside(self, change: Transaction, is_lossless: bool) -> None:
+        """Copy to outdated/ the result files that this change replaces or removes, unless it only adds to them."""
+        results = self.run.named.results
+        names = [
+            name
+            for name in change.changes
+            if name.endswith((".json", ".csv")) and not name.startswith("curves/") and (results / name).is_file()
+        ]
+        if is_lossless and all(change.changes[name] is not None for name in names):
+            names = [name for name in names if name == folder.MERGED_FILE and not folder.is_ours(results / name)]
+        run_hash = files.digest([files.sha256(results / name) for name in names])
+        for name in names:
+            change.write(folder.outdated_file(name, run_hash), (results / name).read_bytes())
+        if names:
+            place = results / folder.OUTDATED_FOLDER
+            log.warning(
+                "Earlier results are moved to %s, with %s in their names: %s.", place, run_hash[:8], listed(names)
+            )
+
+
+def _is_contained(old: MetricResult | None, new: MetricResult) -> bool:
+    """Return whether a new file of a score repeats every value of our own old one."""
+    return old is not None and old.provenance.is_complete and old.per_video.items() <= new.per_video.items()

@@ -1,22 +1,24 @@
-"""Fetching a suite's weights ahead of time."""
+"""Fetching a suite's weights and published texts ahead of time."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
-from framegauge.models.weights import PublishedFile
+from framegauge.models.texts import PublishedScript
+from framegauge.quality import checkpoints as weight_files
 from framegauge.quality import suites
-from framegauge.quality.checkpoints import Checkpoints, download, find
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class WeightStatus:
-    """One weights file, and what was found of it."""
+    """One file that a benchmark needs, and whether it is here."""
 
     file: str
     status: str
@@ -29,27 +31,41 @@ class WeightStatus:
 def fetch_weights(
     checkpoints: StrPath | None = None, *, download: bool = True, suite: str = suites.DEFAULT.name
 ) -> list[WeightStatus]:
-    """Download a suite's weight files, into a checkpoints folder or else Hugging Face's cache, and check each hash."""
+    """Download the weights and the published texts that a suite needs, and check each file's hash.
+
+    Args:
+        checkpoints: A folder to fill, for a machine with no connection. By default the files go into the cache.
+        download: If false, only say which files are here.
+        suite: The suite's name.
+
+    Returns:
+        The status of each file.
+    """
     statuses = []
     for file in suites.named(suite).weight_files:
-        path = find(Checkpoints(checkpoints), file)
+        path = weight_files.find(weight_files.Checkpoints(checkpoints), file)
         if path is None and download:
-            path = _fetch(file, checkpoints)
-        if path is None:
-            status = "missing"
-        else:
-            status = "official" if file.identify(path).official else "unofficial"
+            path = _fetch(partial(weight_files.download, file), file.relative_path, checkpoints)
+        status = "missing" if path is None else "official" if file.identify(path).official else "unofficial"
         statuses.append(WeightStatus(file.relative_path, status, file.licence, path, file.url))
-    return statuses
+    return statuses + [fetch_script(script, checkpoints, download) for script in suites.named(suite).scripts]
 
 
-def _fetch(file: PublishedFile, folder: StrPath | None) -> Path | None:
+def fetch_script(script: PublishedScript, checkpoints: StrPath | None, download: bool) -> WeightStatus:
+    """Download a script that holds a published text into the cache, and copy it into the folder of checkpoints."""
+    path = script.find(Path(checkpoints) if checkpoints else None)
+    if download and (path is None or checkpoints):
+        path = _fetch(lambda: path or script.download(), script.relative_path, checkpoints)
+    return WeightStatus(script.relative_path, "official" if path else "missing", script.licence, path, script.url)
+
+
+def _fetch(download: Callable[[], Path], relative_path: str, folder: StrPath | None) -> Path | None:
     try:
-        path = download(file)
+        path = download()
     except FramegaugeError as error:
         log.warning("%s", error)
         return None
-    if not folder:
+    if not folder or path == Path(folder, relative_path):
         return path
-    files.write_bytes(Path(folder, file.relative_path), path.read_bytes())
-    return Path(folder, file.relative_path)
+    files.write_bytes(Path(folder, relative_path), path.read_bytes())
+    return Path(folder, relative_path)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.earlier import METRICS_FILE
 from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.grounding.pipeline import METRICS_FILE
-from framegauge.grounding.scoring import Scores
+from framegauge.grounding.scores import Scores
 from framegauge.quality.folder import Models, model_folders, read_models
 from framegauge.quality.results import ModelResult
 

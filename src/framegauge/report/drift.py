@@ -24,6 +24,8 @@ class Band:
     low: list[float]
     high: list[float]
     videos: list[int]
+    expected: int
+    """The number of videos that the model should have for this curve."""
 
 
 def curve_titles(model: ModelResult) -> dict[str, str]:
@@ -32,7 +34,7 @@ def curve_titles(model: ModelResult) -> dict[str, str]:
     return titles | {name: name.replace("_", " ") for name in CURVES}
 
 
-def bands(model: ModelResult, curves: Mapping[str, Curve]) -> dict[str, Band]:
+def bands(model: ModelResult, name: str, curves: Mapping[str, Curve]) -> dict[str, Band]:
     """By axis. Position is in percent of each video's length. In seconds, a video counts for as long as it lasts."""
     ends = np.array([curve.seconds[-1] for curve in curves.values()])
     shares, seconds = np.linspace(0, 1, _POINTS), np.linspace(0, ends.max(), _POINTS)
@@ -42,16 +44,19 @@ def bands(model: ModelResult, curves: Mapping[str, Curve]) -> dict[str, Band]:
         by_position.append(np.interp(shares * end, coarse.seconds, coarse.values))
         by_seconds.append(np.where(seconds <= end + 1e-9, np.interp(seconds, coarse.seconds, coarse.values), np.nan))
     prompts = [model.prompt_of.get(video, video) for video in curves]
+    expected = (name in model.metrics and model.metrics[name].share_of) or model.expected_videos
     return {
-        "position": _band(100 * shares, np.array(by_position), prompts),
-        "seconds": _band(seconds, np.array(by_seconds), prompts),
+        "position": _band(100 * shares, np.array(by_position), prompts, expected),
+        "seconds": _band(seconds, np.array(by_seconds), prompts, expected),
     }
 
 
-def _band(x: Floats, values: Floats, prompts: list[str]) -> Band:
+def _band(x: Floats, values: Floats, prompts: list[str], expected: int) -> Band:
     rows = uncertainty.grouped(uncertainty.with_counts(values), prompts)
-    intervals = uncertainty.intervals(rows, uncertainty.means)
+    y = uncertainty.means(rows.sum(0))
     with_two_prompts = int(np.sum(np.count_nonzero(rows[:, len(x) :], axis=0) >= 2))
+    # Where all prompts agree there is no interval, and the band closes on the line.
+    intervals = [interval or (mean, mean) for interval, mean in zip(uncertainty.mean_intervals(rows), y, strict=True)]
     low, high = np.array(intervals[:with_two_prompts]).reshape(-1, 2).T
-    x, y, low, high = (np.round(one, 6) for one in (x, uncertainty.means(rows.sum(0)), low, high))
-    return Band(x.tolist(), y.tolist(), low.tolist(), high.tolist(), np.isfinite(values).sum(0).tolist())
+    x, y, low, high = (np.round(one, 6) for one in (x, y, low, high))
+    return Band(x.tolist(), y.tolist(), low.tolist(), high.tolist(), np.isfinite(values).sum(0).tolist(), expected)

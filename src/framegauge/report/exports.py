@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from framegauge.errors import require_choice
 from framegauge.files import csv_text
+from framegauge.redaction import without_folders
 from framegauge.report.table import Number, Table
 
 
@@ -19,7 +20,7 @@ def to_csv(table: Table) -> str:
         header += [name, f"{name}_low", f"{name}_high"] if column in ranged else [name]
     header += [f"{table.columns[column]}_videos" for column in with_count]
 
-    warnings = table.all_warnings
+    warnings = table.warnings
     lines: list[list[object]] = [[*header, "notes"]]
     for row in table.rows:
         cells: list[object] = []
@@ -114,4 +115,5 @@ class Trimming:
 
 def render(tables: Sequence[Table], format_name: str) -> str:
     """A CSV holds one table, so it gets the first."""
+    tables = [replace(table, warnings=list(map(without_folders, table.warnings))) for table in tables]
     return "\n".join(map(FORMATS[format_name], tables[:1] if format_name == "csv" else tables))

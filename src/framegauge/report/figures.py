@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.quality import caveats, folder
+from framegauge.redaction import without_folders
 from framegauge.report import drift, grounding_tables, standings
 from framegauge.report.contents import Contents, by_test, not_comparable, scored
 from framegauge.report.drift import Band
 from framegauge.report.standings import Standing
 from framegauge.report.table import ARROWS, best_of
-from framegauge.uncertainty import too_few
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +41,7 @@ _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 _MARKERS = "os^DvP*X<>h"
 _DASHES = ("-", "--", "-.", ":")
 _AXIS_LABELS = {"position": "position in the video (%)", "seconds": "time (s)"}
-_METHOD = "Bands and bars are 95% bootstrap intervals, over prompts for quality and over videos for grounding."
+_METHOD = "Bands and bars are 95% intervals, over prompts for quality and over videos for grounding."
 
 
 def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) -> None:
@@ -65,27 +65,26 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
             _write_comparison(out, stem, [one for name in columns or known for one in found if one.name == name])
         for name in (name for name in columns or titles if name in titles):
             _write_drift(contents, out, name, titles[name])
-    notes = _notes(contents, [one for found in comparisons.values() for one in found])
+    notes = _notes(contents)
     files.write_text(out / "notes.txt", "\n".join([_METHOD, *notes]) + "\n")
     if notes:
         log.warning("The figures' captions should say what is in %s.", out / "notes.txt")
 
 
-def _notes(contents: Contents, found: Sequence[Standing]) -> list[str]:
-    counts = [number.resampled for one in found for number in one.numbers.values() if number.interval]
-    notes = [*too_few(filter(None, counts), "prompts or videos"), *caveats.between_models(contents.models)]
+def _notes(contents: Contents) -> list[str]:
+    notes = caveats.between_models(contents.models)
     notes += [line for model in contents.models for line in standings.warnings_of(model)]
     for runs in by_test(contents.named_runs):
         notes += [*not_comparable(runs), *grounding_tables.differing_settings(scored(runs))]
         notes += [f"{title}: {note}" for title, scores in scored(runs).items() for note in scores.notes]
-    return notes + contents.unreadable
+    return list(map(without_folders, notes + contents.unreadable))
 
 
 def _write_drift(contents: Contents, out: Path, name: str, title: str) -> None:
     by_model = {}
     for model in contents.models:
         if curves := folder.read_curves(model.folder, name):
-            by_model[model.name] = drift.bands(model, curves)
+            by_model[model.name] = drift.bands(model, name, curves)
     styles = {model.name: number for number, model in enumerate(contents.models)}
     for axis in drift.AXES if by_model else ():
         bands = {model: found[axis] for model, found in by_model.items()}
@@ -102,8 +101,10 @@ def _write_drift(contents: Contents, out: Path, name: str, title: str) -> None:
 def _drift_figure(bands: Mapping[str, Band], styles: Mapping[str, int], title: str, axis: str) -> "Figure":
     labels = []
     for model, band in bands.items():
-        thinning = f" ({band.videos[0]} to {band.videos[-1]} videos)" if band.videos[0] != band.videos[-1] else ""
-        labels.append(textwrap.fill(model + thinning, 44))
+        first, last = band.videos[0], band.videos[-1]
+        count = f"{first} to {last}" if first != last else str(first)
+        count += f" of {band.expected}" if first < band.expected else ""
+        labels.append(textwrap.fill(model if last >= band.expected else f"{model} ({count} videos)", 44))
     across = 2 if max(map(len, labels)) <= 20 else 1
     legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // across)
     figure = _figure(2.0 + 0.15 * legend_lines)

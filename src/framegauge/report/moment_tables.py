@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from framegauge.grounding.scoring import Scores
-from framegauge.report.table import INTERVAL_NOTE, Cell, Number, Table
+from framegauge.grounding.scores import Scores
+from framegauge.report import cohorts
+from framegauge.report.table import INTERVAL_NOTE, Cell, Cohort, Number, Table
 
 _TITLES = {"retrieval": "Moment retrieval, in percent", "detection": "Detection"}
 _DIGITS = {"retrieval": 2, "detection": 4}
@@ -14,7 +15,13 @@ def headline_values(scores: Scores) -> dict[str, float]:
     data = scores.data
     if scores.kind == "detection":
         return _by_threshold(data["detection"], data["detection"]["thresholds"])
-    return data["retrieval"] | ({"mAP": data["brief"].get("MR-full-mAP")} if "brief" in data else {})
+    values = data["retrieval"] | ({"mAP": data["brief"].get("MR-full-mAP")} if "brief" in data else {})
+    return values | data["missing_as_misses"] if scores.missing else values
+
+
+def _leaves_missing_out(scores: Scores) -> bool:
+    """Return whether a file's main scores are of the answered sentences alone, as release 0.1.0 wrote them."""
+    return bool(scores.missing) and scores.data["summary"].get("num_queries") != scores.annotated
 
 
 def _by_threshold(means: Mapping[str, Any], thresholds: list[float]) -> dict[str, float]:
@@ -22,10 +29,19 @@ def _by_threshold(means: Mapping[str, Any], thresholds: list[float]) -> dict[str
     return named | {"average mAP": means["average_mAP"]}
 
 
-def _row(scores: Scores, names: list[str]) -> list[Cell]:
+def _row(scores: Scores, names: list[str], cohort: Cohort) -> list[Cell]:
     data, values = scores.data, headline_values(scores)
-    intervals, videos = data.get("intervals", {}), data["summary"]["num_videos"]
-    cells = [Number(values.get(name), intervals.get(name), _DIGITS[scores.kind], resampled=videos) for name in names]
+    intervals = {} if _leaves_missing_out(scores) else data.get("intervals", {})
+    cells = [
+        Number(
+            values.get(name),
+            intervals.get(name),
+            _DIGITS[scores.kind],
+            cohort=cohort,
+            has_failures=bool(scores.missing),
+        )
+        for name in names
+    ]
     return [*cells, "{evaluated} of {annotated}".format(**data["coverage"])]
 
 
@@ -37,16 +53,16 @@ def _table(scores: Scores, first: str, names: list[str]) -> Table:
     return table
 
 
-def _beside(scores: Scores, names: list[str]) -> list[list[Cell]]:
-    """The rows of its baselines, and of its scores with missing queries."""
+def _beside(scores: Scores, names: list[str], cohort: Cohort) -> list[list[Cell]]:
+    """Return the rows of a run's baselines."""
     data = scores.data
     beside = {f"blind: {name}": values for name, values in data["baseline"].items()}
     if scores.kind == "detection":
         beside = {name: _by_threshold(values, data["detection"]["thresholds"]) for name, values in beside.items()}
-    elif data["coverage"]["missing"]:
-        beside = {"missing as misses": data["missing_as_misses"]} | beside
+    # Release 0.1.0 took the baselines of the answered sentences alone.
+    cohort = Cohort(key="answered") if _leaves_missing_out(scores) else cohort
     return [
-        [title, *(Number(values.get(name), digits=_DIGITS[scores.kind]) for name in names), ""]
+        [title, *(Number(values.get(name), digits=_DIGITS[scores.kind], cohort=cohort) for name in names), ""]
         for title, values in beside.items()
     ]
 
@@ -54,7 +70,7 @@ def _beside(scores: Scores, names: list[str]) -> list[list[Cell]]:
 def headline(scores: Scores) -> Table:
     names = list(headline_values(scores))
     table = _table(scores, "predictions", names)
-    table.rows = [["model", *_row(scores, names)], *_beside(scores, names)]
+    table.rows = [["model", *_row(scores, names, Cohort())], *_beside(scores, names, Cohort())]
     table.notes.insert(0, scores.data["baseline_method"])
     table.warnings = scores.notes
     return table
@@ -64,8 +80,9 @@ def side_by_side(runs: Mapping[str, Scores]) -> Table:
     """A baseline that all the runs share stands once."""
     names = list(dict.fromkeys(name for scores in runs.values() for name in headline_values(scores)))
     table = _table(next(iter(runs.values())), "run", names)
-    table.rows = [[run, *_row(scores, names)] for run, scores in runs.items()]
-    beside = {run: _beside(scores, names) for run, scores in runs.items()}
+    by_run = cohorts.of_runs(runs)
+    table.rows = [[run, *_row(scores, names, by_run[run])] for run, scores in runs.items()]
+    beside = {run: _beside(scores, names, by_run[run]) for run, scores in runs.items()}
     for run, rows in beside.items():
         for row in rows:
             if not all(row in others for others in beside.values()):

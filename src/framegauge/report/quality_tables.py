@@ -1,13 +1,15 @@
 """The tables of the quality job. Each says how its models were measured differently, if they were."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from framegauge.errors import listed
+from framegauge.errors import FramegaugeError, listed
 from framegauge.quality import caveats, results, suites, totals
 from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.metric import Better, Score
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Breakdown, Mean, ModelResult
 from framegauge.quality.suite import Suite
+from framegauge.report import cohorts
 from framegauge.report.table import INTERVAL_NOTE, RANGE_NOTE, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
@@ -52,7 +54,7 @@ def models_table(models: Sequence[ModelResult], score_type: str, asked_for: Coll
     """Diagnostics stand only among raw scores, unless they are `asked_for`."""
     if not any(map(totals.has_ratings, models)):
         score_type = "raw"
-    cells = [cells_of(model, score_type) for model in models]
+    cells = list(cells_of(models, score_type).values())
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
     speeds = [name for name in ("fps", "throughput_score", WITH_THROUGHPUT) if any(name in row for row in cells)]
     wanted = HEADLINE if score_type == "raw" else [name for name in HEADLINE if name in asked_for]
@@ -80,8 +82,42 @@ def models_table(models: Sequence[ModelResult], score_type: str, asked_for: Coll
     return table
 
 
-def cells_of(model: ModelResult, score_type: str) -> dict[str, Number]:
-    _, expected = results.coverage(model)
+def cells_of(models: Sequence[ModelResult], score_type: str) -> dict[str, dict[str, Number]]:
+    """Return every number of the table of models, by the model's name and then by column."""
+    by_model = cohorts.of_models(models)
+    return {
+        model.name: {
+            column: replace(number, cohort=by_model[model.name][column], has_failures=_has_failures(model, column))
+            for column, number in _numbers_of(model, score_type).items()
+        }
+        for model in models
+    }
+
+
+def _has_failures(model: ModelResult, column: str) -> bool:
+    if column in model.metrics:
+        return bool(model.metrics[column].failed)
+    if column in HEADLINE:
+        return any(video.error for video in model.by_video.values())
+    return column in model.totals and any(metric.failed for metric in model.metrics.values() if metric.provenance.suite)
+
+
+def resolve_columns(models: Sequence[ModelResult], columns: Sequence[str]) -> list[str]:
+    """Return the columns that the user named. A name that two of the models' suites share needs its suite before it."""
+    qualified = {
+        f"{metric.provenance.suite}_{metric.score.name}": metric
+        for model in models
+        for metric in model.metrics.values()
+        if metric.provenance.suite
+    }
+    for column in columns:
+        if len(meanings := [name for name, metric in qualified.items() if metric.score.name == column]) > 1:
+            raise FramegaugeError(f"Several suites here have a score called {column}. Name {' or '.join(meanings)}.")
+    return [qualified[column].name if column in qualified else column for column in columns]
+
+
+def _numbers_of(model: ModelResult, score_type: str) -> dict[str, Number]:
+    whole, expected = results.coverage(model)
     cells = {}
     for name, metric in model.metrics.items():
         is_rating = score_type == "rating" and metric.rating is not None
@@ -89,7 +125,9 @@ def cells_of(model: ModelResult, score_type: str) -> dict[str, Number]:
             results.shown(metric, score_type), metric.share_of or expected, digits=0 if is_rating else 4
         )
     for name, total in model.totals.items():
-        cells[name] = Number(total.value, total.interval, digits=total.digits)
+        # A total is of the videos that have every score. Its count is shown only where some are lacking.
+        count = whole if total.value is not None and whole < expected else None
+        cells[name] = Number(total.value, total.interval, digits=total.digits, count=count, out_of=expected)
     if model.fps is not None:
         cells |= {"fps": Number(model.fps, digits=2), "throughput_score": Number(model.throughput_score, digits=0)}
     for name, mean in results.headline_diagnostics(model).items():
@@ -102,7 +140,7 @@ def cells_of(model: ModelResult, score_type: str) -> dict[str, Number]:
 def _number(mean: Mean | None, out_of: int, digits: int = 4, signed: bool = False) -> Number:
     if mean is None:
         return Number(None)
-    return Number(mean.value, mean.interval, digits, signed, count=mean.count, out_of=out_of, resampled=mean.prompts)
+    return Number(mean.value, mean.interval, digits, signed, count=mean.count, out_of=out_of)
 
 
 def _unofficial(models: Sequence[ModelResult]) -> dict[str, list[str]]:
@@ -131,7 +169,7 @@ def _companions(models: Sequence[ModelResult], breakdowns: Sequence[Breakdown]) 
     table = Table("Beside the scores", ["model", *columns])
     table.notes.append("Flow is in pixels a frame, and brightness and saturation run from 0 to 1.")
     for model, means in zip(models, found, strict=True):
-        cells = (_number(means.get(name), len(model.seen)) for name in columns)
+        cells = (_number(means.get(name), model.expected_videos) for name in columns)
         table.rows.append([model.name, *cells])
     return table if columns else None
 
@@ -144,10 +182,15 @@ def _by_target_length(models: Sequence[ModelResult], breakdowns: Sequence[Breakd
         "Raw scores by target length", ["model", "target_frames", *names, "videos"], better=_better(models), keys=2
     )
     table.row_notes = _unofficial(models)
+    overall = cells_of(models, "raw")
     for model, breakdown in zip(models, breakdowns, strict=True):
         for length, means in breakdown.by_target_length.items():
             count = sum(video.target_frames == length for video in model.by_video.values())
-            cells = (_number(means.get(name), count) for name in names)
+            cells = []
+            for name in names:
+                whole = overall[model.name].get(name, Number(None))
+                number = _number(means.get(name), count)
+                cells.append(replace(number, cohort=whole.cohort, has_failures=whole.has_failures))
             table.rows.append([model.name, Number(length, digits=0), *cells, Number(count, digits=0)])
     return table
 
@@ -158,7 +201,7 @@ def at_stated_times(models: Sequence[ModelResult], changes: Sequence[dict[int, d
     table = Table("Drift at stated times", ["model", "seconds", *names], unit="prompts", keys=2)
     table.notes.append("Each is the score then, less that in the first second, over the videos that last so long.")
     for time, model, means in sorted(found, key=lambda row: row[0]):
-        cells = (_number(means.get(name), len(model.seen), signed=True) for name in names)
+        cells = (_number(means.get(name), model.expected_videos, signed=True) for name in names)
         table.rows.append([model.name, Number(time, digits=0), *cells])
     return table if found else None
 

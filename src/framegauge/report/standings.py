@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from framegauge.errors import counted, listed
-from framegauge.grounding.scoring import Scores
+from framegauge.grounding.scores import Scores
 from framegauge.quality import caveats
 from framegauge.quality.diagnostics.watch import HEADLINE
 from framegauge.quality.metric import Better
 from framegauge.quality.results import ModelResult
-from framegauge.report import grounding_tables, moment_tables, quality_tables
-from framegauge.report.table import Number
+from framegauge.report import cohorts, grounding_tables, moment_tables, quality_tables
+from framegauge.report.table import Cohort, Number
 
 _MEANINGS = {
     "Macro-F1": "The F1 of each action, averaged, where a prediction must overlap its truth by a tIoU of {}",
@@ -43,7 +43,7 @@ def warnings_of(model: ModelResult) -> list[str]:
 
 
 def of_models(models: Sequence[ModelResult]) -> list[Standing]:
-    raw, rated = ({one.name: quality_tables.cells_of(one, kind) for one in models} for kind in ("raw", "rating"))
+    raw, rated = (quality_tables.cells_of(models, kind) for kind in ("raw", "rating"))
     sentences = [*caveats.between_models(models), *(line for model in models for line in warnings_of(model))]
     standings = []
     for name, score in quality_tables.described(models).items():
@@ -79,7 +79,8 @@ def _gaps_in(model: ModelResult, name: str) -> list[str]:
 
 def of_runs(runs: Mapping[str, Scores]) -> list[Standing]:
     """The runs are of one kind. Scores are named as a comparison names them."""
-    found = {run: _numbers(scores) for run, scores in runs.items()}
+    by_run, most = cohorts.of_runs(runs), max((scores.annotated for scores in runs.values()), default=0)
+    found = {run: _numbers(scores, by_run[run], most) for run, scores in runs.items()}
     blind = [{name: baselines for name, (_, baselines) in its_own.items()} for its_own in found.values()]
     are_shared = all(one == blind[0] for one in blind)
     standings = []
@@ -93,9 +94,9 @@ def of_runs(runs: Mapping[str, Scores]) -> list[Standing]:
     return standings
 
 
-def _numbers(scores: Scores) -> dict[str, tuple[Number, dict[str, Number]]]:
+def _numbers(scores: Scores, cohort: Cohort, most_items: int) -> dict[str, tuple[Number, dict[str, Number]]]:
     """By score, the run's own number and its baselines'."""
-    table, coverage = grounding_tables.headline(scores), scores.data.get("coverage", {})
+    table = grounding_tables.headline(scores)
     found = {}
     if scores.kind == "actions":
         for row in table.rows:
@@ -105,9 +106,13 @@ def _numbers(scores: Scores) -> dict[str, tuple[Number, dict[str, Number]]]:
         for column, name in enumerate(moment_tables.headline_values(scores), 1):
             cells = {str(row[0]): cell for row in table.rows if isinstance(cell := row[column], Number)}
             found[name] = cells["model"], {k: v for k, v in cells.items() if k.startswith("blind")}
-    counts = {"count": coverage.get("evaluated"), "out_of": coverage.get("annotated")}
+
+    def counted_in(number: Number, missing: int) -> Number:
+        count = scores.annotated - missing
+        return replace(number, count=count, out_of=most_items, cohort=cohort, has_failures=bool(missing))
+
     return {
-        name: (replace(own, **counts), {kind: replace(number, **counts) for kind, number in blind.items()})
+        name: (counted_in(own, len(scores.missing)), {kind: counted_in(number, 0) for kind, number in blind.items()})
         for name, (own, blind) in found.items()
     }
 

@@ -1,14 +1,24 @@
 """A table that keeps its numbers as numbers."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from framegauge.quality.metric import Better
-from framegauge.uncertainty import Interval, too_few
+from framegauge.uncertainty import Interval
 
-INTERVAL_NOTE = "[low, high] is a 95% bootstrap interval over {}."
+INTERVAL_NOTE = "[low, high] is a 95% interval over {}."
 RANGE_NOTE = "A rating has a range where its 95% interval crosses a threshold: other videos could move it."
 ARROWS: dict[Better, str] = {"higher": "↑", "lower": "↓", None: ""}
+
+
+class Cohort(NamedTuple):
+    """The numbers of one score that were measured in the same way on the same items, and so may be ranked."""
+
+    items: int = 0
+    """The number of those items."""
+    key: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,9 @@ class Number:
     count: int | None = None
     """How many videos it is a mean of."""
     out_of: int | None = None
-    resampled: int | None = None
-    """How many prompts or videos its interval is from."""
+    cohort: Cohort = field(default=Cohort(), compare=False)
+    has_failures: bool = False
+    """Whether some of its items failed or got no answer. Such a number is never marked as the best."""
 
     def _text(self, value: float) -> str:
         return f"{value:{'+' if self.signed else ''}z.{self.digits}f}"
@@ -49,16 +60,20 @@ Cell = str | Number
 
 
 def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
-    """The places of the best, as they are printed. Where all are equal, none is."""
-    values = {
-        place: float(cell.text)
-        for place, cell in enumerate(cells)
-        if isinstance(cell, Number) and cell.value is not None
-    }
+    """Return the positions of the best numbers, as they are printed.
+
+    Only the cohort with the most items is ranked. None is best where several such cohorts have rivals, or where all
+    the numbers are equal.
+    """
+    numbers = {place: cell for place, cell in enumerate(cells) if isinstance(cell, Number) and cell.value is not None}
+    sizes = Counter(number.cohort for number in numbers.values())
+    most_items = max((cohort.items for cohort in sizes), default=0)
+    ranked = [cohort for cohort, size in sizes.items() if cohort.items == most_items and size > 1]
+    values = {place: float(number.text) for place, number in numbers.items() if [number.cohort] == ranked}
     if better is None or len(set(values.values())) < 2:
         return []
     best = max(values.values()) if better == "higher" else min(values.values())
-    return [place for place, value in values.items() if value == best]
+    return [place for place, value in values.items() if value == best and not numbers[place].has_failures]
 
 
 @dataclass
@@ -110,19 +125,12 @@ class Table:
         return replace(self, rows=rows, notes=[note for note in self.notes if note not in about_intervals])
 
     @property
-    def all_warnings(self) -> list[str]:
-        numbers = [cell for row in self.rows for cell in row if isinstance(cell, Number)]
-        return self.warnings + too_few(
-            (cell.resampled for cell in numbers if cell.interval and cell.resampled), self.unit
-        )
-
-    @property
     def all_notes(self) -> list[str]:
         return self.caveats + self.notes
 
     @property
     def caveats(self) -> list[str]:
-        return self.all_warnings + [f"{name}: {'; '.join(notes)}." for name, notes in self.row_notes.items() if notes]
+        return self.warnings + [f"{name}: {'; '.join(notes)}." for name, notes in self.row_notes.items() if notes]
 
     def is_numeric(self, column: int) -> bool:
         return any(isinstance(row[column], Number) for row in self.rows)

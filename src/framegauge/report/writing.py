@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from framegauge import files
@@ -10,6 +11,7 @@ from framegauge.files import StrPath
 from framegauge.quality.naming import REPORT_FILE
 from framegauge.quality.rating import SCORE_TYPES
 from framegauge.quality.results import breakdown
+from framegauge.redaction import without_folders
 from framegauge.report import exports, grounding_tables, page, quality_tables
 from framegauge.report.contents import Contents, not_comparable, read_contents, scored
 from framegauge.report.exports import Trimming
@@ -58,6 +60,7 @@ def write_contents(
     out, trimming = Path(out) if out is not None else contents.folder / REPORT_FILE, trimming or Trimming()
     require_choice("file type", out.suffix.lower(), (".html", ".htm", *exports.EXTENSIONS))
     require_choice("score type", score_type, SCORE_TYPES)
+    trimming = replace(trimming, columns=quality_tables.resolve_columns(contents.models, trimming.columns or ()))
     if format_name := exports.EXTENSIONS.get(out.suffix.lower()):
         if previews:
             raise FramegaugeError(f"`previews=True` is for the page, and {out.name} is a table.")
@@ -97,5 +100,5 @@ def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list
         raise FramegaugeError(
             f"{contents.folder} has predictions but no scores. Run `framegauge grounding score` first."
         )
-    tables[0].warnings += contents.unreadable
+    tables[0].warnings += [without_folders(sentence, contents.folder) for sentence in contents.unreadable]
     return tables

@@ -21,7 +21,7 @@ _FAR_OUTSIDE, _MOST_FAR_OUTSIDE = 0.25, 0.01
 
 
 class FrameArrays:
-    """RGB frames with channels first or last: uint8, or floats in `value_range`, which is 0..1 exactly if not given."""
+    """RGB frames with channels first or last. They are uint8, or floats in `value_range`."""
 
     def __init__(self, frames: Sequence[Any], fps: float, value_range: ValueRange | None = None) -> None:
         require_range("fps", fps, 0.001, 10_000)
@@ -35,7 +35,7 @@ class FrameArrays:
         require_size(width, height)
         self._frames = frames
         self.info = VideoInfo(len(frames), width, height, float(fps))
-        self.sha256 = uuid.uuid4().hex  # never stored on disk, so not worth a pass over the pixels
+        self.sha256 = uuid.uuid4().hex  # It is never stored on disk, so it is not worth a pass over the pixels.
 
     def frames(self) -> Generator[Frame, None, None]:
         converter = Converter()
@@ -75,9 +75,7 @@ class FrameArrays:
             raise VideoError("a frame holds NaN or infinity")
         found = f"{pixels.min():.3g}..{pixels.max():.3g}"
         if self._range is None:
-            if pixels.min() < 0 or pixels.max() > 1:
-                raise VideoError(f"float frames must lie in 0..1, not {found}, unless you state their `value_range=`")
-            return pixels
+            raise VideoError("floats do not show their range; state it as `value_range=`, such as (-1, 1) or (0, 1)")
         low, high = self._range
         self._highest = max(self._highest, float(pixels.max()))
         scaled = (pixels.astype(np.float32) - low) / (high - low)
@@ -86,7 +84,7 @@ class FrameArrays:
         return scaled.clip(0, 1)
 
 
-def split_batch(batch: Any, layout: str | None, value_range: ValueRange | None) -> list[Any]:
+def split_batch(batch: Any, layout: str | None) -> list[Any]:
     """A batch's videos, each as a path or a sequence of frames. Nothing is copied."""
     if layout is not None:
         require_choice("layout", layout, LAYOUTS)
@@ -94,23 +92,28 @@ def split_batch(batch: Any, layout: str | None, value_range: ValueRange | None) 
         raise FramegaugeError("A batch is an array, a tensor or a list, with at least one video.")
     if getattr(batch, "ndim", 5) != 5:
         raise FramegaugeError(f"A batch has five axes, as {listed(LAYOUTS)}, not the shape {tuple(batch.shape)}.")
-    videos = [_by_frame(video, layout) if hasattr(video, "shape") else video for video in batch]
-    for video in videos:
-        sample = video[0] if isinstance(video, list | tuple) and video else video
-        if value_range is None and "float" in str(getattr(sample, "dtype", "")):
-            raise FramegaugeError("Floats do not show their range. State it as `value_range=`: (-1, 1) or (0, 1).")
-    return videos
+    return [_time_first(video, layout, LAYOUTS) if hasattr(video, "shape") else video for video in batch]
 
 
-def _by_frame(video: Any, layout: str | None) -> Any:
-    """With time first."""
+def frames_of(video: Any, layout: str | None) -> Any:
+    """Return one video as a path or a sequence of frames. `layout` names an array's axes, as in "CTHW"."""
+    layouts = [name.removeprefix("B") for name in LAYOUTS]
+    if layout is not None:
+        require_choice("layout", layout, layouts)
+    if not _is_sequence(video) or len(shape := tuple(getattr(video, "shape", ()))) != 4:
+        return video
+    # Three frames with channels last are not a video three pixels wide.
+    return _time_first(video, layout or ("THWC" if shape[3] == 3 and min(shape[1:3]) > 3 else None), layouts)
+
+
+def _time_first(video: Any, layout: str | None, layouts: Sequence[str]) -> Any:
     shape = tuple(video.shape)
-    fitting = [name for name in LAYOUTS if len(shape) == 4 and shape[name.index("C") - 1] == 3]
+    fitting = [name for name in layouts if len(shape) == 4 and shape[name.index("C") - len(name)] == 3]
     if layout is None and len(fitting) > 1:
         raise FramegaugeError(f"Videos of the shape {shape} could be {' or '.join(fitting)}. Say which with `layout=`.")
     if not fitting or (layout and layout not in fitting):
-        raise FramegaugeError(f"Videos of the shape {shape} are not RGB frames as {layout or listed(LAYOUTS)}.")
-    return video.swapaxes(0, 1) if (layout or fitting[0]) == "BCTHW" else video
+        raise FramegaugeError(f"Videos of the shape {shape} are not RGB frames as {layout or listed(layouts)}.")
+    return video.swapaxes(0, 1) if (layout or fitting[0]).endswith("CTHW") else video
 
 
 def _is_sequence(value: Any) -> bool:

@@ -1,16 +1,18 @@
-"""Decoding a file into upright frames of one size, timed from the first."""
+"""Decoding a file into the frames that a player shows, all of one size and timed from the first."""
 
-import struct
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+from av.container import InputContainer
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from framegauge.errors import VideoError
+from framegauge.video import display
 from framegauge.video.container import open_video, require_length, require_size
-from framegauge.video.frame import Chain, Converter, Frame
+from framegauge.video.frame import Converter, Frame
 
 # Colour tags by FFmpeg's numbers: the values that its scaler can follow. It raises on any other.
 _UNSPECIFIED = 2
@@ -22,32 +24,70 @@ _USABLE = {
 _RESERVED = (0, 3)
 
 
+@dataclass(frozen=True)
+class FirstFrame:
+    """What a video's first frame tells about all of them."""
+
+    width: int
+    height: int
+    is_converted: bool
+    """It is true for video that is HDR or interlaced, or whose pixels are not square."""
+    warnings: list[str]
+
+
 def decode(path: Path) -> Generator[Frame, None, None]:
+    """Yield every frame upright, in SDR, progressive and with square pixels."""
     with open_video(path) as (container, stream):
         converter = Converter()
-        step = 1 / nominal_rate(stream)
-        seconds = Fraction(0)
-        turn: Chain = ()
-        size, previous_pts = (0, 0), None
-        for index, picture in enumerate(container.decode(stream)):
-            require_length(index + 1)
-            require_size(picture.width, picture.height)
-            if picture.is_corrupt:
-                raise VideoError(f"frame {index} is damaged")
-            ignored_tags = _drop_unusable_tags(picture)
-            pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI stamps the order of decoding
+        for index, (picture, seconds) in enumerate(display.deinterlaced(_stored_pictures(container, stream))):
+            stored_size = picture.width, picture.height
             if index == 0:
-                size, turn = (picture.width, picture.height), _turn_upright(picture)
-            elif pts is None or previous_pts is None or pts <= previous_pts or not stream.time_base:
-                seconds += step  # raw streams have no stamps, and joined ones start again
-            else:
-                seconds += (pts - previous_pts) * stream.time_base
-            previous_pts = pts
-            resized = (picture.width, picture.height) != size
-            chain = (f"scale={size[0]}:{size[1]}:flags=bicubic", *turn) if resized else turn
-            frame = Frame(converter.filter(picture, chain) if chain else picture, float(seconds), converter, resized)
-            frame.ignored_tags = ignored_tags
-            yield frame
+                first_size, turn = stored_size, display.upright(picture)
+                width, height = display.size_with_square_pixels(picture, stream)
+                require_size(width, height)
+            chain = display.TO_SDR if display.is_hdr(picture) else ()
+            if stored_size != (width, height):
+                chain += (f"scale={width}:{height}:flags=bicubic",)
+            chain += turn
+            shown = converter.filter(picture, chain) if chain else picture
+            yield Frame(shown, seconds, converter, resized=stored_size != first_size)
+
+
+def first_frame(path: Path) -> FirstFrame | None:
+    """Describe the first frame without converting it, since preparing to convert HDR takes seconds."""
+    with open_video(path) as (container, stream):
+        if (picture := next(container.decode(stream), None)) is None:
+            return None
+        _require_whole(picture, 0)
+        warnings = _drop_unusable_tags(picture)
+        width, height = display.size_with_square_pixels(picture, stream)
+        is_converted = display.is_hdr(picture) or picture.interlaced_frame or width != picture.width
+        if any(step.startswith("transpose") for step in display.upright(picture)):
+            width, height = height, width
+        return FirstFrame(width, height, is_converted, warnings)
+
+
+def _stored_pictures(container: InputContainer, stream: VideoStream) -> Iterator[tuple[VideoFrame, float]]:
+    """Yield each picture as it is stored, with its time in seconds from the first."""
+    step = 1 / nominal_rate(stream)
+    seconds, previous_pts = Fraction(0), None
+    for index, picture in enumerate(container.decode(stream)):
+        _require_whole(picture, index)
+        _drop_unusable_tags(picture)
+        pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI stamps the order of decoding.
+        if pts is not None and previous_pts is not None and pts > previous_pts and stream.time_base:
+            seconds += (pts - previous_pts) * stream.time_base
+        elif index:
+            seconds += step  # Raw streams have no stamps, and joined ones start again.
+        previous_pts = pts
+        yield picture, float(seconds)
+
+
+def _require_whole(picture: VideoFrame, index: int) -> None:
+    require_length(index + 1)
+    require_size(picture.width, picture.height)
+    if picture.is_corrupt:
+        raise VideoError(f"frame {index} is damaged")
 
 
 def _drop_unusable_tags(picture: VideoFrame) -> list[str]:
@@ -59,21 +99,9 @@ def _drop_unusable_tags(picture: VideoFrame) -> list[str]:
             # Its channels are not YUV, so reading them as stored would give other colours.
             raise VideoError(f"its colour matrix (number {value}, such as YCgCo or ICtCp) cannot be converted to RGB")
         setattr(picture, tag, _UNSPECIFIED)
-        warnings.append(f"its colour tag for the {title} (number {value}) cannot be followed: read as stored")
+        warnings.append(f"its colour tag for the {title} (number {value}) is one that players ignore: read as stored")
     return warnings
 
 
 def nominal_rate(stream: VideoStream) -> Fraction:
     return Fraction(stream.guessed_rate or stream.average_rate or 25)
-
-
-def _turn_upright(picture: VideoFrame) -> Chain:
-    """The filters that apply the display matrix, mirrored ones included."""
-    matrix = picture.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return ()
-    a, b, _, c, d, *_ = struct.unpack("9i", bytes(matrix))
-    transposed = abs(b) > abs(a)
-    across, down = (c, b) if transposed else (a, d)
-    steps = {"transpose=cclock_flip": transposed, "hflip": across < 0, "vflip": down < 0}
-    return tuple(step for step, needed in steps.items() if needed)

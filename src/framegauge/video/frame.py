@@ -19,6 +19,23 @@ class View(Hashable, Protocol):
     def render(self, frame: "Frame") -> Any: ...
 
 
+def filter_graph(picture: VideoFrame, chain: Chain) -> Graph:
+    """Build a graph that passes pictures of this one's size and format through the filters."""
+    graph = Graph()
+    graph.threads = 1  # More threads would change the scaler's pixels.
+    steps = [step.partition("=") for step in (_source_filter(picture), *chain, "buffersink")]
+    graph.link_nodes(*(graph.add(name, arguments or None) for name, _, arguments in steps)).configure()
+    return graph
+
+
+def _source_filter(picture: VideoFrame) -> str:
+    # This is spelled out because PyAV's `add_buffer` drops the colour tags, and scaling then shifts the colours.
+    return (
+        f"buffer=video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1/1000"
+        f":pixel_aspect=1/1:colorspace={int(picture.colorspace)}:range={int(picture.color_range)}"
+    )
+
+
 class Converter(threading.local):
     """FFmpeg's filter graphs and scalers serve one thread each."""
 
@@ -27,17 +44,9 @@ class Converter(threading.local):
         self._reformatter = VideoReformatter()
 
     def filter(self, picture: VideoFrame, chain: Chain) -> VideoFrame:
-        # Spelled out because PyAV's `add_buffer` drops the colour tags, and scaling then shifts the colours.
-        source = (
-            f"video_size={picture.width}x{picture.height}:pix_fmt={picture.format.name}:time_base=1/1000"
-            f":pixel_aspect=1/1:colorspace={int(picture.colorspace)}:range={int(picture.color_range)}"
-        )
+        source = _source_filter(picture)
         if chain not in self._graphs or self._graphs[chain][0] != source:
-            graph = Graph()
-            graph.threads = 1  # threads change the scaler's pixels
-            steps = [step.partition("=") for step in (f"buffer={source}", *chain, "buffersink")]
-            graph.link_nodes(*(graph.add(name, arguments or None) for name, _, arguments in steps)).configure()
-            self._graphs[chain] = source, graph
+            self._graphs[chain] = source, filter_graph(picture, chain)
         graph = self._graphs[chain][1]
         graph.vpush(picture)
         return graph.vpull()
@@ -54,8 +63,6 @@ class Frame:
         self.seconds = seconds
         self.converter = converter
         self.resized = resized
-        self.ignored_tags: list[str] = []
-        """A warning for each colour tag that could not be followed."""
         self._views: dict[View, Any] = {}
 
     def view(self, view: View) -> Any:

@@ -27,7 +27,11 @@ class Listing:
 def find_videos(
     folder: Path, subfolders: bool | None = None, fps: float | None = None, fps_argument: str = "fps"
 ) -> Listing:
-    """Subfolders count if they are asked for, or if the folder has no videos of its own. With None, nobody can ask."""
+    """List a folder's videos.
+
+    Subfolders count if `subfolders` is true, or if the folder has no videos of its own. If it is None and the
+    subfolders look like the real set, as beside one grid of all the videos, the folder is refused.
+    """
     if folder.is_file() and is_video_file(folder):
         return Listing({folder.name: folder})
     own, inner, others = _sorted_out(folder)
@@ -35,9 +39,14 @@ def find_videos(
     if subfolders or not own:
         seen = {folder.resolve()}
         found = own + [video for path in inner for video in _below(path, seen, others)]
-    elif with_videos := [path.name for path in inner if _has_videos(path)]:
-        advice = "" if subfolders is None else "; `subfolders=True` takes them in"
-        warnings.append(f"the videos in {listed(with_videos, 3)} are passed over{advice}")
+    elif nested := {path.name: count for path in inner if (count := _count_videos(path))}:
+        if subfolders is None and (sum(nested.values()) > len(own) or any("seed" in name.lower() for name in nested)):
+            raise FramegaugeError(
+                f"{folder} has {counted(len(own), 'video')} of its own ({listed((path.name for path in own), 3)}), and "
+                f"{sum(nested.values()):,} in {listed(nested, 3)}. Move the ones that are not to be scored, or give "
+                "`subfolders=True` to score them all, or `subfolders=False` to leave the subfolders out."
+            )
+        warnings.append(f"the videos in {listed(nested, 3)} are passed over")
     videos = {path.relative_to(folder).as_posix(): path for path in found}
     if not videos and images.sequences(others):
         videos, others = {files.folder_name(folder): folder}, _not_frames(others)
@@ -98,11 +107,12 @@ def _below(folder: Path, seen: set[Path], others: list[Path]) -> Iterator[Path]:
         yield from _below(path, seen, others)
 
 
-def _has_videos(folder: Path) -> bool:
+def _count_videos(folder: Path) -> int:
+    """Count the video files below a folder. Numbered images do not count, as they are usually a video's frames."""
     try:
-        return next(_below(folder, {folder.parent.resolve()}, []), None) is not None
+        return sum(path.is_file() for path in _below(folder, {folder.parent.resolve()}, []))
     except FramegaugeError:
-        return False
+        return 0
 
 
 def _not_frames(paths: list[Path]) -> list[Path]:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from av.container import InputContainer
@@ -12,15 +12,18 @@ from av.video.stream import VideoStream
 
 from framegauge.errors import VideoError
 from framegauge.video.container import open_video, require_length
-from framegauge.video.decode import decode, nominal_rate
+from framegauge.video.decode import first_frame, nominal_rate
 
-_HDR_TRANSFERS = {16: "PQ", 18: "HLG"}
 _VARIABLE_RATE = "variable frame rate: times follow the stamps, but motion is measured from frame to frame"
 _REORDERED_FRAMES = 16
 _SLACK_BYTES = 32
 # An animation whose frames all last this long has lost its rate to merging, unless they last equally long.
 _HELD_SECONDS, _RATE_IF_LOST = 0.75, 10.0
 _MATROSKA_CUES_AND_TAGS = (b"\x1c\x53\xbb\x6b", b"\x12\x54\xc3\x67")
+
+# A transport stream is a run of equal packets. These are their sizes, each with the position of its sync byte.
+_TRANSPORT_PACKETS = ((188, 0), (192, 4), (204, 0))
+_SYNC_BYTE = 0x47
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,16 @@ class VideoInfo:
     """For how many frames each stored one is shown. Empty unless an animation's encoder has merged equal frames."""
     is_rate_given: bool = False
     """By the user, for a folder of images."""
+    is_converted: bool = False
+    """Whether its frames are converted from HDR, deinterlaced or given square pixels."""
 
     @property
     def reading(self) -> list[object]:
         """What decides the frames and their times, besides the content."""
         if self.is_rate_given:
             return [self.fps]
+        if self.is_converted:
+            return ["as shown"]
         return [self.holds] if self.holds else []
 
     @property
@@ -60,27 +67,18 @@ def scan(path: Path) -> VideoInfo:
         seconds, end = _packet_times(container, stream, path)
         is_animation = container.format.name == "gif"
         rates = [float(rate) for rate in (stream.average_rate, nominal_rate(stream)) if rate]
-        pixel_shape = stream.sample_aspect_ratio
-    with closing(decode(path)) as frames:
-        first = next(frames, None)
+    first = first_frame(path)
     if first is None or not seconds:
         raise VideoError("the video has no frames")
 
     if is_animation:
-        animation = from_durations(first.picture.width, first.picture.height, np.diff([*seconds, end]).tolist())
+        animation = from_durations(first.width, first.height, np.diff([*seconds, end]).tolist())
         if animation.holds:
             return animation
 
     fps, constant = _rate(seconds, rates)
-    warnings = [] if constant else [_VARIABLE_RATE]
-    if first.picture.interlaced_frame:
-        warnings.append("interlaced: its two fields are measured as one frame, with their comb edges")
-    warnings += first.ignored_tags
-    if transfer := _HDR_TRANSFERS.get(first.picture.color_trc):
-        warnings.append(f"tagged HDR ({transfer}): read as 8-bit without tone mapping, so it will look washed out")
-    if pixel_shape and abs(pixel_shape - 1) > 0.02:
-        warnings.append(f"pixels are not square ({pixel_shape}): frames are measured as stored, not as shown")
-    return VideoInfo(len(seconds), first.picture.width, first.picture.height, fps, tuple(warnings))
+    warnings = first.warnings if constant else [_VARIABLE_RATE, *first.warnings]
+    return VideoInfo(len(seconds), first.width, first.height, fps, tuple(warnings), is_converted=first.is_converted)
 
 
 def from_durations(width: int, height: int, durations: Sequence[float]) -> VideoInfo:
@@ -148,11 +146,22 @@ def _ends_inside_a_frame(format_name: str, path: Path, read_to: int) -> bool:
         if format_name == "gif":
             file.seek(max(0, size - _SLACK_BYTES))
             return not file.read().rstrip(b"\0\r\n").endswith(b";")
+        if format_name.startswith("mpegts"):
+            return _ends_inside_a_packet(file, size)
         if format_name.startswith(("matroska", "yuv4mpeg")) and size - read_to > _SLACK_BYTES:
             file.seek(read_to)
             after = file.read(2 * _SLACK_BYTES)
             return not any(element in after for element in _MATROSKA_CUES_AND_TAGS)
     return False
+
+
+def _ends_inside_a_packet(file: BinaryIO, size: int) -> bool:
+    """Return whether a transport stream's last bytes are anything but whole packets."""
+    for packet_size, sync_position in _TRANSPORT_PACKETS:
+        file.seek(size - min(size // packet_size, 8) * packet_size)
+        if set(file.read()[sync_position::packet_size]) == {_SYNC_BYTE}:
+            return False
+    return True
 
 
 def _rate(seconds: Sequence[float], nominal: list[float]) -> tuple[float, bool]:

@@ -1,12 +1,13 @@
 """Files of annotations and predictions, recognised from their content. A new format is a file, and a line here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
 from framegauge.grounding.formats import (
     activitynet,
+    boris,
     captions,
     charades,
     eatbench,
@@ -30,16 +31,15 @@ ANNOTATIONS = (
     keyed.ANNOTATIONS,
     label_studio.ANNOTATIONS,
     charades.ANNOTATIONS,
+    boris.ANNOTATIONS,
     table.ANNOTATIONS,
 )
 PREDICTIONS = (qvhighlights.PREDICTIONS, activitynet.PREDICTIONS, keyed.PREDICTIONS, eatbench.PREDICTIONS)
 
 
-def read_annotations(
-    path: StrPath, task: StrPath | None, rate_of: Callable[[str], float | None] = lambda video: None
-) -> Annotations:
-    """Without a `task`, one is made of the labels."""
-    annotations = _read(Document(Path(path), load_task(task) if task else None, rate_of), ANNOTATIONS, "annotations")
+def read_annotations(path: StrPath, task: StrPath | None, fps: float | None = None) -> Annotations:
+    """Without a file as `task`, one is made of the labels. `fps` is the rate of annotations that count frames."""
+    annotations = _read(Document(Path(path), load_task(task), fps), ANNOTATIONS, "annotations")
     if not annotations.items:
         raise FramegaugeError(f"{path} has no annotations.")
     return annotations

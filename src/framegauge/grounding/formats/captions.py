@@ -1,9 +1,12 @@
-"""ActivityNet Captions and TimeLens-Bench: for each video, spans and sentences in step."""
+"""ActivityNet Captions, TACoS and TimeLens-Bench: for each video, spans and sentences in step."""
+
+from typing import Any
 
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.formats.document import Document, Format, duration, fields_of, list_of, span, text_of
+from framegauge.grounding.formats.document import Document, Format, duration, fields_of, list_of, seconds, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
 from framegauge.grounding.items import Annotations
+from framegauge.grounding.segments import Segment, read_number
 
 _LAYOUTS = (("timestamps", "sentences"), ("spans", "queries"))
 
@@ -24,10 +27,25 @@ def _read(document: Document) -> Annotations:
         if len(spans) != len(texts):
             raise FramegaugeError(f"{place}: it has {len(spans)} {layout[0]} for {len(texts)} {layout[1]}.")
         length = duration(fields.get("duration"), "duration", place)
-        for times, text in zip(spans, texts, strict=True):
-            sentence = text_of(text, layout[1], place)
-            sentences.append(Sentence(video, video.strip(), sentence, [span(times, place)], length))
+        segments = [span(times, place) for times in spans]
+        if fps := _rate_of_frames(fields, segments, length, place):
+            segments = [Segment(start / fps, end / fps) for start, end, _ in segments]
+            length = seconds(fields["numframes"], "num_frames", place) / fps
+        for segment, text in zip(segments, texts, strict=True):
+            sentences.append(Sentence(video, video.strip(), text_of(text, layout[1], place), [segment], length))
     return queries(document, sentences)
+
+
+def _rate_of_frames(fields: dict[str, Any], segments: list[Segment], length: float | None, place: str) -> float | None:
+    """Return the rate of a video whose times are frames, as in TACoS, or None if they are seconds.
+
+    Copies of TACoS that were converted to seconds keep `fps` and `num_frames`, and add a duration that holds the spans.
+    """
+    if "fps" not in fields or "numframes" not in fields:
+        return None
+    if length and length != read_number(fields["numframes"]) and all(one.end <= length + 2 for one in segments):
+        return None
+    return duration(fields["fps"], "fps", place)
 
 
 ANNOTATIONS = Format(

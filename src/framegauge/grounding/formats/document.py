@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,7 +11,8 @@ from framegauge import files, limits
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.items import PredictionFile
 from framegauge.grounding.segments import Segment, read_number, read_segments
-from framegauge.grounding.task import Task, spelling
+from framegauge.grounding.spellings import spelling
+from framegauge.grounding.task import Task
 
 Content = TypeVar("Content")
 
@@ -21,8 +22,8 @@ class Document:
     path: Path
     task: Task | None = None
     """The user's, if they gave one."""
-    rate_of: Callable[[str], float | None] = field(default=lambda video: None)
-    """A video's frames a second, for annotations that count frames."""
+    fps: float | None = None
+    """The rate that the user gave for annotations that count frames."""
 
     @cached_property
     def text(self) -> str:
@@ -123,7 +124,7 @@ def require_few(segments: int, place: str) -> None:
 def add_predicted(file: PredictionFile, name: str, label: str, value: Any, place: str) -> None:
     require_few(len(value) if isinstance(value, list) else 0, place)
     reading = read_segments(value)
-    file.segments.setdefault(name, {}).setdefault(label, []).extend(reading.segments)
+    file.segments.setdefault(name, {}).setdefault(label, []).extend(reading.in_order)
     file.unreadable += [
         f"{place}, {label}: cannot read {item!r:.80} as a start and an end." for item in reading.unreadable
     ]

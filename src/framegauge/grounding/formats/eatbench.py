@@ -29,7 +29,7 @@ def _read_annotations(document: Document) -> Annotations:
         if name in videos:
             raise FramegaugeError(f"{place}: {name} is annotated twice. Merge its entries.")
         videos[name] = _clip(fields, f"{document.path}, {name}")
-    return labels.actions(document, videos, any_of_eatbench=True)
+    return labels.actions(document, videos, is_eatbench_layout=True)
 
 
 def _clip(fields: dict[str, Any], place: str) -> Labelled:

@@ -1,6 +1,6 @@
 """ELAN's .eaf files, each of one video."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -14,6 +14,8 @@ from framegauge.grounding.items import Annotations
 from framegauge.grounding.segments import Segment
 from framegauge.grounding.task import Task
 
+_SIDES = ("TIME_SLOT_REF1", "TIME_SLOT_REF2")
+
 
 def _files(document: Document) -> Sequence[Path]:
     found = sorted(document.path.iterdir()) if document.path.is_dir() else [document.path]
@@ -22,35 +24,46 @@ def _files(document: Document) -> Sequence[Path]:
 
 def _read(document: Document) -> Annotations:
     videos: dict[str, Labelled] = {}
-    dependent: dict[str, None] = {}
-    for path in _files(document):
-        try:
-            root = ElementTree.fromstring(files.read_bytes(path))
-        except (ElementTree.ParseError, ValueError, LookupError) as error:
-            raise FramegaugeError(f"{path} is not valid XML: {error}.") from error
+    roots = {path: _parse(path) for path in _files(document)}
+    dependent = {name: None for root in roots.values() for name in _untimed_tiers(root)}
+    for path, root in roots.items():
         with files.expecting(path, "ELAN file"):
-            name, video = _video(path, root, document.task)
+            name, video = _video(path, root, document.task, dependent)
         if name in videos:
             raise FramegaugeError(f"{path}: {name} is annotated in another file too. Keep one.")
         videos[name] = video
-        tiers = (tier for tier in root.iter("TIER") if tier.find(".//REF_ANNOTATION") is not None)
-        dependent |= dict.fromkeys(tier.get("TIER_ID", "") for tier in tiers)
     found = labels.actions(document, videos)
     if dependent:
         found.warnings.append(f"{document.path}: tiers with no times of their own are left out: {listed(dependent)}.")
     return found
 
 
-def _video(path: Path, root: ElementTree.Element, task: Task | None) -> tuple[str, Labelled]:
+def _parse(path: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(files.read_bytes(path))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise FramegaugeError(f"{path} is not valid XML: {error}.") from error
+
+
+def _untimed_tiers(root: ElementTree.Element) -> Iterator[str]:
+    """Yield the tiers that take their times from a parent, or that divide a parent's span at a time never set."""
+    unset = {slot.get("TIME_SLOT_ID") for slot in root.iter("TIME_SLOT") if slot.get("TIME_VALUE") is None}
+    for tier in root.iter("TIER"):
+        used = {one.get(side) for one in tier.iter("ALIGNABLE_ANNOTATION") for side in _SIDES}
+        if tier.find(".//REF_ANNOTATION") is not None or (tier.get("PARENT_REF") and used & unset):
+            yield tier.get("TIER_ID", "")
+
+
+def _video(path: Path, root: ElementTree.Element, task: Task | None, left_out: Collection[str]) -> tuple[str, Labelled]:
     media = (one.attrib for one in root.iter("MEDIA_DESCRIPTOR") if not one.get("MIME_TYPE", "").startswith("audio"))
     first: dict[str, str] = next(media, {})
     name = PureWindowsPath(unquote(first.get("RELATIVE_MEDIA_URL") or first.get("MEDIA_URL", ""))).name or path.stem
     slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
     video = Labelled()
-    for tier in root.iter("TIER"):
+    for tier in (tier for tier in root.iter("TIER") if tier.get("TIER_ID") not in left_out):
         for annotation in tier.iter("ALIGNABLE_ANNOTATION"):
             place = f"{path}, annotation {annotation.get('ANNOTATION_ID')}"
-            times = [slots[annotation.attrib[side]] for side in ("TIME_SLOT_REF1", "TIME_SLOT_REF2")]
+            times = [slots[annotation.attrib[side]] for side in _SIDES]
             if None in times:
                 raise FramegaugeError(f"{place}: it is not aligned with a time.")
             start, end = ((int(time or 0) + int(first.get("TIME_ORIGIN", 0))) / 1000 for time in times)

@@ -2,21 +2,21 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding.formats.document import Document, Format, add_predicted, duration, fields_of, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
-from framegauge.grounding.items import Annotations, PredictionFile, query_id, stem
+from framegauge.grounding.items import Annotations, PredictionFile
+from framegauge.grounding.names import BETWEEN, query_id, shorten, without_extension
 from framegauge.grounding.task import MOMENT
-
-_BETWEEN = ">>>"
 
 
 def _keyed(record: Any) -> dict[str, Any] | None:
     """The record itself, or in a log, what it holds under a metric's name."""
     for found in (record, *record.values()) if isinstance(record, dict) else ():
-        if isinstance(found, dict) and next(iter(found), "").count(_BETWEEN) >= 2:
+        if isinstance(found, dict) and next(iter(found), "").count(BETWEEN) >= 2:
             return found
     return None
 
@@ -27,8 +27,8 @@ def _entries(document: Document) -> Iterator[tuple[Sentence, Any]]:
             raise FramegaugeError(f"{document.path}, entry {number}: it has no key like video>>>query>>>[start, end].")
         for key, value in keyed.items():
             place = f"{document.path}, {key!r:.120}"
-            video, _, rest = key.partition(_BETWEEN)
-            query, _, times = rest.rpartition(_BETWEEN)
+            video, _, rest = key.partition(BETWEEN)
+            query, _, times = rest.rpartition(BETWEEN)
             try:
                 truth = json.loads(times)
             except (ValueError, RecursionError) as error:
@@ -36,11 +36,15 @@ def _entries(document: Document) -> Iterator[tuple[Sentence, Any]]:
             is_nested = isinstance(truth, list) and len(truth) == 1
             spans = [span(truth[0] if is_nested else truth, place)] if truth != [] else []
             length = duration(value.get("duration"), "duration", place) if isinstance(value, dict) else None
-            yield Sentence(stem(video), stem(video), text_of(query, "query", place), spans, length), value
+            name = without_extension(video)
+            yield Sentence(name.rpartition("/")[2], name, text_of(query, "query", place), spans, length), value
 
 
 def _read_annotations(document: Document) -> Annotations:
-    return queries(document, (sentence for sentence, _ in _entries(document)))
+    sentences = [sentence for sentence, _ in _entries(document)]
+    # A key may hold the whole path that its video had on another machine.
+    short_names = shorten({sentence.video for sentence in sentences})
+    return queries(document, (replace(sentence, video=short_names[sentence.video]) for sentence in sentences))
 
 
 def _read_predictions(document: Document) -> PredictionFile:

@@ -1,13 +1,14 @@
-"""Label Studio's JSON export of timeline labels. It counts frames from 1, and does not hold their rate."""
+"""Label Studio's JSON export of timeline labels, which count frames, or of timeline segments, which are in seconds."""
 
 import re
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.formats import labels
-from framegauge.grounding.formats.document import Document, Format, text_of
+from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Labelled, Mark
 from framegauge.grounding.items import Annotations
 from framegauge.grounding.segments import Segment
@@ -27,20 +28,35 @@ def _read(document: Document) -> Annotations:
                 raise FramegaugeError(f"{place}: it is annotated more than once. Keep one annotation.")
             if not done:
                 continue
-            if not (rate := document.rate_of(name)):
-                raise FramegaugeError(f"{place}: Label Studio counts frames. Give their rate as `video_fps=`.")
             video = videos[name] = Labelled()
-            for value in (one["value"] for one in done[0]["result"] if one["type"] == "timelinelabels"):
-                for frames in value["ranges"]:
-                    segment = Segment((int(frames["start"]) - 1) / rate, int(frames["end"]) / rate)
-                    video.marks += [
-                        Mark(place, text_of(one, "label", place), segment) for one in value["timelinelabels"]
-                    ]
+            for result in done[0]["result"]:
+                video.marks += _marks(result, document.fps, place)
+                if result["type"] == "labels":
+                    video.duration = duration(result.get("original_length"), "original_length", place)
     return labels.actions(document, videos)
 
 
+def _marks(result: dict[str, Any], fps: float | None, place: str) -> list[Mark]:
+    """Return the labelled stretches in one result of an annotation. Results of other types have no times."""
+    if result["type"] not in ("labels", "timelinelabels"):
+        return []
+    value = result["value"]
+    if result["type"] == "labels":
+        segments = [Segment(seconds(value["start"], "start", place), seconds(value["end"], "end", place))]
+    elif fps:
+        segments = [Segment((int(frames["start"]) - 1) / fps, int(frames["end"]) / fps) for frames in value["ranges"]]
+    else:
+        raise FramegaugeError(
+            f"{place}: Label Studio counts frames at the frameRate of its labelling config, which need not be the "
+            "video's. That is 24 by default, and 25 in its template. Give it as `video_fps=`."
+        )
+    return [
+        Mark(place, text_of(label, "label", place), segment) for segment in segments for label in value[result["type"]]
+    ]
+
+
 ANNOTATIONS = Format(
-    "Label Studio: a JSON export of timeline labels",
+    "Label Studio: a JSON export of timeline labels or segments",
     lambda document: document.has_records_with("data", "annotations"),
     _read,
 )

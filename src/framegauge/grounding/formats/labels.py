@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from framegauge import limits
 from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding import names
 from framegauge.grounding.formats.document import Document, require_few
 from framegauge.grounding.items import Annotations, Item
 from framegauge.grounding.segments import Segment, Segments, tidy
@@ -29,21 +30,38 @@ class Labelled:
     category: str | None = None
 
 
-def task_for(document: Document, videos: dict[str, Labelled], any_of_eatbench: bool = False) -> Task:
-    """The user's; or EatBench's, if the labels are; or else one made of the labels."""
+def task_for(document: Document, videos: dict[str, Labelled], is_eatbench_layout: bool = False) -> Task:
+    """Return the user's task; or EatBench's, if all the labels are its; or else one made of the labels."""
     if document.task:
         if not document.task.actions:
             raise FramegaugeError(f"{document.path} has labels, and the task's prompt is for sentences.")
         return document.task
     labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.marks))
-    known = [EATBENCH.key_for(label) for label in labels]
-    if all(known) or (any_of_eatbench and any(known)):
-        return EATBENCH
-    return from_labels(labels, str(document.path))
+    if not labels and not is_eatbench_layout:
+        raise FramegaugeError(
+            f"{document.path} has no labelled actions. If none happens, name the actions with `task=`."
+        )
+    return EATBENCH if all(map(EATBENCH.key_for, labels)) else from_labels(labels, str(document.path))
 
 
-def actions(document: Document, videos: dict[str, Labelled], any_of_eatbench: bool = False) -> Annotations:
-    annotations = Annotations("actions", task_for(document, videos, any_of_eatbench))
+def _one_entry_each(document: Document, videos: dict[str, Labelled]) -> dict[str, Labelled]:
+    """Join the entries whose names mean the same video."""
+    joined: dict[str, Labelled] = {}
+    for spelled, name in names.unify(videos, document.path).items():
+        video, entry = joined.setdefault(name, Labelled()), videos[spelled]
+        video.marks += entry.marks
+        video.duration, video.category = video.duration or entry.duration, video.category or entry.category
+    return joined
+
+
+def actions(document: Document, videos: dict[str, Labelled], is_eatbench_layout: bool = False) -> Annotations:
+    videos = _one_entry_each(document, videos)
+    annotations = Annotations("actions", task_for(document, videos, is_eatbench_layout))
+    others = [repr(action.label) for action in annotations.task.actions if not EATBENCH.key_for(action.label)]
+    if document.task is None and 0 < len(others) < len(annotations.task.actions):
+        annotations.warnings.append(
+            f"{document.path}: it has {listed(others)} beside EatBench's labels, so all count as labels of your own."
+        )
     for name, video in by_key(document, videos, annotations).items():
         truth: Segments = {}
         for key, marks in video.items():
@@ -76,8 +94,8 @@ def by_key(document: Document, videos: dict[str, Labelled], into: Annotations) -
             f"{document.path}: none of its labels ({listed(map(repr, unknown))}) is in the task ({labels}). "
             "Correct the file that `task=` names, or leave that out."
         )
-    for label, names in unknown.items():
-        where = listed(dict.fromkeys(names), 3)
+    for label, video_names in unknown.items():
+        where = listed(dict.fromkeys(video_names), 3)
         into.warnings.append(
             f"{document.path}: the label {label!r} is not one of {labels}, and is left out in {where}."
         )

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from framegauge.errors import FramegaugeError, counted, listed
+from framegauge.grounding import names
 from framegauge.grounding.formats.document import Document
-from framegauge.grounding.items import Annotations, Item, query_id
+from framegauge.grounding.items import Annotations, Item
 from framegauge.grounding.segments import Segment
 from framegauge.grounding.task import MOMENT, QUERIES
 
@@ -27,8 +28,12 @@ def queries(document: Document, sentences: Iterable[Sentence], measure: str = "r
         raise FramegaugeError(f"{document.path} has sentences, so a task's prompt needs {{query}}, and no actions.")
     annotations = Annotations(measure, document.task or QUERIES)
     defects: dict[str, list[str]] = {}
+    sentences = list(sentences)
+    videos = names.unify((sentence.video for sentence in sentences), document.path)
+    short_names = names.shorten(set(videos.values()))
     for sentence in sentences:
-        id_ = sentence.id or query_id(sentence.video, sentence.text, sentence.spans[0] if sentence.spans else ())
+        video, first_span = videos[sentence.video], sentence.spans[0] if sentence.spans else ()
+        id_ = sentence.id or names.query_id(short_names[video], sentence.text, first_span)
         if sentence.id and id_ in annotations.items:
             raise FramegaugeError(f"{document.path}, {sentence.place}: the query {id_} appears twice. Keep one.")
         found = {
@@ -39,7 +44,7 @@ def queries(document: Document, sentences: Iterable[Sentence], measure: str = "r
         for defect in filter(found.get, found):
             defects.setdefault(defect, []).append(sentence.place)
         task = annotations.task.asking(" ".join(sentence.text.split()))
-        annotations.items[id_] = Item(id_, sentence.video, task, {MOMENT: sentence.spans}, sentence.duration)
+        annotations.items[id_] = Item(id_, video, task, {MOMENT: sentence.spans}, sentence.duration)
     for defect, places in defects.items():
         annotations.warnings.append(
             f"{document.path}: {counted(len(places), 'sentence')} {defect}: {listed(places, 3)}."

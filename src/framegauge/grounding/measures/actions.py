@@ -12,42 +12,45 @@ from framegauge.grounding.measures import blind, matching, precision
 from framegauge.grounding.measures.answered import Answered, Measured
 from framegauge.grounding.measures.breakdowns import breakdowns
 from framegauge.grounding.measures.matching import Matched
-from framegauge.grounding.segments import Segments, pairs, tidy
+from framegauge.grounding.segments import UNREADABLE, Segments, pairs, tidy
 from framegauge.grounding.task import Task
 
 THRESHOLDS = (0.1, 0.3, 0.5)
 
 
 def measure(answered: Answered) -> Measured:
+    """Score every annotated video. For EatBench's labels, `per_threshold` holds the reference's own figure instead."""
     task, thresholds = answered.annotations.task, [float(one) for one in answered.thresholds or THRESHOLDS]
     levels = {f"tIoU@{threshold}": threshold for threshold in thresholds}
-    items = [replace(item, duration=item.duration or _last_end(item)) for item in answered.items]
-    everything = answered.annotations.items.values()
-    instants = {key for item in everything for key, found in item.truth.items() if any(s.is_instant for s in found)}
+    items = answered.all_items
+    instants = {key for item in items for key, found in item.truth.items() if any(s.is_instant for s in found)}
     predicted = [
-        {key: kept for key, found in answered.predicted[item.id].items() if (kept := tidy(found, key in instants))}
-        for item in items
+        {key: kept for key, found in segments.items() if (kept := tidy(found, key in instants))}
+        for segments in answered.all_predictions
+    ]
+    readable = [
+        {key: [one for one in found if one != UNREADABLE] for key, found in video.items()} for video in predicted
     ]
     matched = _match_all(items, predicted, levels, answered.tolerance)
-    unanswered = _match_all(answered.missing, [{}] * len(answered.missing), levels, answered.tolerance)
-    intervals = {name: matching.interval(matched[name], task) for name in levels}
-
-    def with_misses(name: str) -> dict[str, Any]:
-        videos = matched[name] + unanswered[name]
-        interval = matching.interval(videos, task) if answered.missing else intervals[name]
-        return matching.table(videos, task) | {"interval": interval}
-
+    tables, intervals = _tables(matched, task)
     data: dict[str, Any] = {
         "summary": {"num_videos": len(items), "thresholds": list(levels.values())},
-        "per_threshold": {name: matching.table(matched[name], task) for name in levels},
+        "per_threshold": tables,
         "intervals": intervals,
         **_baseline(items, task, levels, answered.tolerance),
-        "missing_as_misses": {name: with_misses(name) for name in levels},
+        "missing_as_misses": {name: tables[name] | {"interval": intervals[name]} for name in levels},
         "breakdowns": {name: breakdowns(items, matched[name], task) for name in levels},
         "mAP": None,
         "counts": _counts(items, predicted, task),
+        "labels": {action.key: action.label for action in task.actions},
+        "absent_labels_count": task.is_eatbench,
     }
-    has_score = [segment.score is not None for video in predicted for found in video.values() for segment in found]
+    if task.is_eatbench and (answered.missing or readable != predicted):
+        # The reference scores only the videos that were answered.
+        data["summary"]["num_videos"] = count = len(answered.items)
+        as_reference = _match_all(items[:count], readable[:count], levels, answered.tolerance)
+        data["per_threshold"], data["intervals"] = _tables(as_reference, task)
+    has_score = [segment.score is not None for video in readable for found in video.values() for segment in found]
     problems = []
     if instants:
         data["tolerance"] = answered.tolerance
@@ -56,17 +59,15 @@ def measure(answered: Answered) -> Measured:
     elif any(has_score):
         both = [(found, item.truth) for item, found in zip(items, predicted, strict=True)]
         data["mAP"] = _mean_average_precision(both, task, levels)
-        with_missing = _mean_average_precision(both + [({}, item.truth) for item in answered.missing], task, levels)
         for name in levels:
-            data["missing_as_misses"][name]["mAP"] = with_missing[name]["mAP"]
+            data["missing_as_misses"][name]["mAP"] = data["mAP"][name]["mAP"]
+    return Measured(data, _by_item(items, predicted, matched, task), _notes(data, instants, task), problems)
 
-    result = Measured(data, _by_item(items, predicted, matched, task), _notes(data, instants, task))
-    result.problems += problems
-    if guessed := [item.id for item in answered.items if item.duration is None and item.true_segments]:
-        result.problems.append(
-            f"No Video_Duration in {listed(guessed, 3)}, so the baseline takes the last action's end."
-        )
-    return result
+
+def _tables(matched: Mapping[str, list[Matched]], task: Task) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return each threshold's table, and the interval of its Macro-F1."""
+    tables = {name: matching.table(videos, task) for name, videos in matched.items()}
+    return tables, {name: matching.interval(videos, task) for name, videos in matched.items()}
 
 
 def _last_end(item: Item) -> float:
@@ -84,6 +85,8 @@ def _match_all(
 
 
 def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], tolerance: float) -> dict[str, Any]:
+    without_length = [item.id for item in items if item.duration is None]
+    items = [replace(item, duration=item.duration or _last_end(item)) for item in items]
     lengths = {name: blind.fitted_length(items, task, threshold) for name, threshold in levels.items()}
     tables = {}
     for length in set(lengths.values()):
@@ -101,6 +104,8 @@ def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], to
             "The blind baseline cuts each video into equal parts, and gives each part every label. Their length is "
             f"fitted on these same annotations: {listed(f'{one:.3g} s at {name}' for name, one in lengths.items())}."
         )
+    if without_length:
+        method += f" Where a video's length is not known ({listed(without_length, 3)}), they end with its last action."
     return {"baseline": {name: tables[name] for name in levels}, "baseline_method": method}
 
 
@@ -114,13 +119,13 @@ def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) ->
             true[key] += counts[0]
             said[key] += counts[1]
             errors[key] += abs(counts[0] - counts[1])
-    minutes = sum(item.duration or 0 for item in items) / 60
+    minutes = sum(item.duration or 0 for item in items) / 60 if all(item.duration for item in items) else None
     return {
         action.label: {
             "true": true[action.key],
             "predicted": said[action.key],
-            "true_a_minute": true[action.key] / minutes,
-            "predicted_a_minute": said[action.key] / minutes,
+            "true_a_minute": minutes and true[action.key] / minutes,
+            "predicted_a_minute": minutes and said[action.key] / minutes,
             "mean_error_a_video": errors[action.key] / len(items),
         }
         for action in task.actions
@@ -162,14 +167,14 @@ def _notes(data: dict[str, Any], instants: set[str], task: Task) -> list[str]:
             f"An instant of {listed(one.label for one in task.actions if one.key in instants)} is found, at every "
             f"threshold, by a prediction that comes within {data['tolerance']:g} s of it."
         )
-    if absent := [label for label, counts in data["counts"].items() if not counts["true"]]:
+    if task.is_eatbench and (absent := [label for label, counts in data["counts"].items() if not counts["true"]]):
         notes.append(
             f"These videos' annotations have no {listed(absent, 3)}. As in the reference, such a label counts as an F1 "
             "of 0, so Macro-F1 cannot reach 1."
         )
     beaten = [
         f"{name} ({entry['Macro_F1']:.4f} against {data['baseline'][name]['Macro_F1']:.4f})"
-        for name, entry in data["per_threshold"].items()
+        for name, entry in data["missing_as_misses"].items()
         if entry["Macro_F1"] <= data["baseline"][name]["Macro_F1"]
     ]
     if beaten:

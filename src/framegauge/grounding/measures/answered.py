@@ -21,6 +21,16 @@ class Answered:
     """None for the protocol's own."""
     tolerance: float
 
+    @property
+    def all_items(self) -> list[Item]:
+        """Every annotated item, the answered ones first."""
+        return [*self.items, *self.missing]
+
+    @property
+    def all_predictions(self) -> list[Segments]:
+        """The predictions for `all_items`. An item that got no answer has none, and so counts as missed."""
+        return [self.predicted.get(item.id, {}) for item in self.all_items]
+
 
 @dataclass
 class Measured:

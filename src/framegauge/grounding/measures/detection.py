@@ -20,8 +20,8 @@ def measure(answered: Answered) -> Measured:
     annotations = answered.annotations
     protocols = _THUMOS if str(annotations.subset).startswith("test") else _ACTIVITYNET
     thresholds = [float(one) for one in answered.thresholds or protocols]
-    items = [*answered.items, *answered.missing]
-    videos = [(answered.predicted.get(item.id, {}), item.truth) for item in items]
+    items = answered.all_items
+    videos = [(segments, item.truth) for item, segments in zip(items, answered.all_predictions, strict=True)]
     found = precision.by_key([*videos, *((outside, {}) for outside in answered.not_annotated.values())], thresholds)
     if not found:
         raise FramegaugeError("The annotations have no actions to find.")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from framegauge import uncertainty
 from framegauge.grounding.items import Item
 from framegauge.grounding.measures import precision, retrieval
 from framegauge.grounding.measures.answered import Answered, Measured
@@ -19,8 +18,8 @@ _BUCKETS = {"full": (-np.inf, np.inf), "long": (30, 150), "middle": (10, 30), "s
 
 
 def measure(answered: Answered) -> Measured:
-    result, items = retrieval.measure(answered), answered.items
-    predicted = [answered.predicted[item.id] for item in items]
+    result, items = retrieval.measure(answered), answered.all_items
+    predicted = answered.all_predictions
     buckets = {name: _bucket(items, predicted, *bounds) for name, bounds in _BUCKETS.items()}
     full = buckets["full"]
     assert full
@@ -31,10 +30,8 @@ def measure(answered: Answered) -> Measured:
 
     by_query = [_precisions(said, item.truth[MOMENT]) for item, said in zip(items, predicted, strict=True)]
     rows = retrieval.rows_of(np.mean(by_query, axis=1), [item.video for item in items])
-    result.data["intervals"]["mAP"] = uncertainty.mean_interval(rows)
-    result.data["missing_as_misses"]["mAP"] = (
-        100 * float(np.mean(by_query)) * len(items) / (len(items) + len(answered.missing))
-    )
+    result.data["intervals"]["mAP"] = retrieval.interval(rows)
+    result.data["missing_as_misses"]["mAP"] = 100 * float(np.mean(by_query))
     for item, values in zip(items, by_query, strict=True):
         result.by_item[item.id]["AP"] = float(np.mean(values))
     shares = {"whole video": (0.0, 1.0), "fitted span": result.data.get("fitted_span", ())}

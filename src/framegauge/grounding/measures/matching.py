@@ -100,10 +100,18 @@ def f1_of_video(hits: int, wrong: int) -> float:
     return 2 * hits / (2 * hits + wrong) if hits or wrong else 1.0
 
 
-def macro_f1(sums: Floats) -> Floats:
-    """From summed counts, three for each action, with any leading axes."""
+def macro_f1(sums: Floats, counts_absent_labels: bool = True) -> Floats:
+    """Return Macro-F1 from summed counts, three for each action, with any leading axes.
+
+    A label that neither occurs nor is predicted counts as 0, as in EatBench, or else is left out of the mean.
+    """
     hits, false, misses = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 3), -1, 0)
-    return np.round(np.round(2 * hits / np.maximum(2 * hits + false + misses, 1), 4).mean(-1), 4)
+    f1s = np.round(2 * hits / np.maximum(2 * hits + false + misses, 1), 4)
+    if counts_absent_labels:
+        return np.round(f1s.mean(-1), 4)
+    present = (hits + false + misses > 0).sum(-1)
+    means: Floats = np.where(present, f1s.sum(-1) / np.maximum(present, 1), 1.0)
+    return np.round(means, 4)
 
 
 def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> Interval | None:
@@ -122,7 +130,7 @@ def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | 
 
     def statistic(sums: Floats) -> Floats:
         sums[..., 1:width:3] += sums[..., width:]
-        return macro_f1(sums[..., :width])
+        return macro_f1(sums[..., :width], counts_absent_labels=task.is_eatbench)
 
     matrix = coo_array((counts.astype(float), (rows, columns)), shape=(len(videos), width + 1)).tocsr()
     return uncertainty.interval(matrix.toarray() if len(task.keys) <= FEW_ACTIONS else matrix, statistic)
@@ -155,4 +163,5 @@ def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | Non
             "GT": hits + misses,
             "Pred": hits + false,
         }
-    return {"per_class": per_class, "Macro_F1": round(sum(row["F1"] for row in per_class.values()) / len(per_class), 4)}
+    f1s = [row["F1"] for row in per_class.values() if task.is_eatbench or row["GT"] or row["Pred"]]
+    return {"per_class": per_class, "Macro_F1": round(sum(f1s) / len(f1s), 4) if f1s else 1.0}

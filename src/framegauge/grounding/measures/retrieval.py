@@ -12,19 +12,20 @@ from framegauge.grounding.measures.answered import Answered, Measured
 from framegauge.grounding.measures.precision import overlap
 from framegauge.grounding.segments import Segment, Segments, pairs
 from framegauge.grounding.task import MOMENT
-from framegauge.uncertainty import Floats
+from framegauge.uncertainty import Floats, Interval
 
 THRESHOLDS = (0.3, 0.5, 0.7)
 _FITTED_AT, _STEPS = 0.5, 100
 
 
 def measure(answered: Answered) -> Measured:
-    items, thresholds = answered.items, [float(one) for one in answered.thresholds or THRESHOLDS]
+    predicted = answered.all_predictions
+    items, thresholds = answered.all_items, [float(one) for one in answered.thresholds or THRESHOLDS]
     if withheld := [item.id for item in items if not item.true_segments]:
         raise FramegaugeError(
             f"{counted(len(withheld), 'sentence')} cannot be scored, having no span: {listed(withheld, 2)}."
         )
-    ious = first_ious(items, [answered.predicted[item.id] for item in items])
+    ious = first_ious(items, predicted)
     data: dict[str, Any] = {
         "summary": {
             "num_videos": len({item.video for item in items}),
@@ -33,7 +34,7 @@ def measure(answered: Answered) -> Measured:
         },
         "retrieval": scores(ious, thresholds),
         "intervals": _intervals(by_video(ious, [item.video for item in items], thresholds), thresholds),
-        "missing_as_misses": scores([*ious, *[0.0] * len(answered.missing)], thresholds),
+        "missing_as_misses": scores(ious, thresholds),
         "baseline": {},
         "baseline_method": (
             "There is no baseline, since the videos' lengths are not known. For Charades-STA, put Charades' own CSV "
@@ -50,17 +51,17 @@ def measure(answered: Answered) -> Measured:
             f"The baselines never see the video. The span, {first:.0%} to {last:.0%} of its length, is fitted for "
             f"R1@{_FITTED_AT} on these same annotations, which flatters it a little."
         )
-        data["other_scorers"] = _other_scorers(items, [answered.predicted[item.id] for item in items], thresholds)
+        data["other_scorers"] = _other_scorers(items, predicted, thresholds)
         best = {name: max(one[name] for one in data["baseline"].values()) for name in data["retrieval"]}
         if beaten := [f"{n} ({v:.2f} against {best[n]:.2f})" for n, v in data["retrieval"].items() if v <= best[n]]:
             result.notes.append(f"The model does not beat a baseline that never sees the video at {listed(beaten)}.")
-    for item, iou in zip(items, ious, strict=True):
+    for item, segments, iou in zip(items, predicted, ious, strict=True):
         result.by_item[item.id] = {
             "video": item.video,
             "query": item.task.query,
             "duration": item.duration,
             "truth": pairs(item.truth),
-            "prediction": pairs({MOMENT: answered.predicted[item.id].get(MOMENT, [])[:10]}),
+            "prediction": pairs({MOMENT: segments.get(MOMENT, [])[:10]}),
             "iou": iou,
         }
     return result
@@ -98,7 +99,13 @@ def by_video(ious: Sequence[float], videos: Sequence[str], thresholds: Sequence[
 
 
 def _intervals(rows: list[Floats], thresholds: Sequence[float]) -> dict[str, Any]:
-    return dict(zip(names(thresholds), map(uncertainty.mean_interval, rows), strict=True))
+    return dict(zip(names(thresholds), map(interval, rows), strict=True))
+
+
+def interval(rows: Floats) -> Interval | None:
+    """Return the 95% interval of a percentage, from the rows that `rows_of` gives."""
+    bounds = uncertainty.mean_interval(rows)
+    return bounds and (max(bounds[0], 0.0), min(bounds[1], 100.0))
 
 
 def blind_spans(items: Sequence[Item], first: float, last: float) -> list[Segments]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from framegauge import redaction
 from framegauge.engine.shards import open_store
 from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.grounding import backends, windows
@@ -22,7 +23,7 @@ def predict(work: Work) -> Answers:
     items = [item for item in work.items if work.windows_of(item)]
     if not items and not work.shard:
         raise FramegaugeError("No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`.")
-    model = {"model": str(work.model.checkpoint), "timestamps": backends.timestamps(work.model)}
+    model = {"model": redaction.model_name(work.model.name), "timestamps": backends.timestamps(work.model)}
     answers = Answers(settings=work.selection.settings | work.chat.signature | model, warnings=work.selection.warnings)
     for name in _changed(work):
         answers.fail(work.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
@@ -63,7 +64,7 @@ def _changed(work: Work) -> list[str]:
 def _read(item: Item, entries: Sequence[Entry], replies: Sequence[Reply], answers: Answers) -> None:
     found, texts, remarks = [], [], set()
     for entry, reply in zip(entries, replies, strict=True):
-        parsed = parse_reply(reply.text, item.task, entry.duration, cut_off=reply.finish_reason == "length")
+        parsed = parse_reply(reply.text, item.task, entry.duration)
         found.append((entry.start, parsed.segments))
         lost = ", unparsed" if UNPARSED in parsed.remarks else ""
         texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s{lost}] {reply.text}")
@@ -78,8 +79,4 @@ def _read(item: Item, entries: Sequence[Entry], replies: Sequence[Reply], answer
 
 def _warn_of_unparsed(answers: Answers, noun: str) -> None:
     if unparsed := [name for name, reply in answers.replies.items() if UNPARSED in reply.remarks]:
-        cut = sum(answers.replies[name].finish_reason == "length" for name in unparsed)
-        hint = f" {cut} of them ran into `max_tokens=`." if cut else ""
-        log.warning(
-            "Unreadable replies for %s count as empty: %s.%s", counted(len(unparsed), noun), listed(unparsed, 3), hint
-        )
+        log.warning("Unreadable replies for %s count as empty: %s.", counted(len(unparsed), noun), listed(unparsed, 3))

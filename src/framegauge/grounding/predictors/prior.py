@@ -10,7 +10,7 @@ from framegauge.grounding.measures import blind
 from framegauge.grounding.predictors.work import Answers, Work
 from framegauge.grounding.segments import Segment
 from framegauge.grounding.task import MOMENT
-from framegauge.grounding.videos import warn_of_mismatches
+from framegauge.grounding.videos import check_fit
 from framegauge.video.sources import open_all
 
 _FITTED_AT = 0.5
@@ -28,7 +28,7 @@ def predict(work: Work) -> Answers:
         else:
             answers.videos[name] = VideoFacts(video.info.duration, video.info.fps)
     durations = {name: facts.duration for name, facts in answers.videos.items()}
-    warn_of_mismatches(work.by_video, durations)
+    check_fit(work.by_video, durations)
 
     # The annotated length comes first, and all items are fitted on, so that this is the baseline that `score` shows.
     everything = work.annotations.items.values() if work.annotations else ()

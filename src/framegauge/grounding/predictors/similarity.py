@@ -4,10 +4,13 @@ Cosines are not comparable between texts, so this cannot tell that something is 
 """
 
 from dataclasses import fields, replace
+from pathlib import Path
 
 import numpy as np
 
+from framegauge import locations
 from framegauge.engine.shards import open_store
+from framegauge.files import StrPath
 from framegauge.grounding.details import VideoFacts
 from framegauge.grounding.predictors.work import Answers, Work
 from framegauge.grounding.segments import Segment, Segments
@@ -15,7 +18,7 @@ from framegauge.grounding.selectors import safr
 from framegauge.grounding.settings import Sampling
 from framegauge.grounding.similarity import Curves, Similarity
 from framegauge.grounding.task import Task
-from framegauge.grounding.videos import open_videos, warn_of_mismatches, warnings_of
+from framegauge.grounding.videos import check_fit, open_videos, warnings_of
 
 _SMOOTH_SECONDS = 0.25
 _SHORTEST_SECONDS = 0.2
@@ -24,17 +27,18 @@ _MOST_SPANS = 10
 
 def predict(work: Work) -> Answers:
     videos, failures = open_videos(work.paths(work.by_video), work.video_fps, needs_one=work.shard is None)
-    warn_of_mismatches(work.by_video, {name: video.info.duration for name, video in videos.items()})
-    name = work.encoder.name or next((first.encoder for first, *_ in work.windows.values()), None)
+    check_fit(work.by_video, {name: video.info.duration for name, video in videos.items()})
+    name = work.encoder.name or _encoder_of_frames(work)
     # The sampling decides the candidates' rate, and so which stored curves serve.
     recorded = {one.name: work.selection.settings.get(one.name) for one in fields(Sampling)}
     sampling = Sampling(**{key: value for key, value in recorded.items() if value is not None})
     similarity = Similarity(replace(work.encoder, name=name), work.task, sampling)
-    answers = Answers(settings=work.selection.settings | similarity.facts, warnings=warnings_of(videos))
+    answers = Answers(warnings=warnings_of(videos))
     # A selector has usually stored these very curves, one folder above its manifest.
     of_frames = work.manifest.absolute().parent.parent if work.manifest else None
     with open_store(work.out, work.shard, also=of_frames) as store:
         failures |= similarity.ensure(videos, work.by_video, store, work.ray, work.progress)
+        answers.settings = work.selection.settings | similarity.facts
         for name, video in videos.items():
             if name not in failures:
                 curves = similarity.curves(video, work.by_video[name], store)
@@ -44,6 +48,12 @@ def predict(work: Work) -> Answers:
     for name, failure in failures.items():
         answers.fail(work.by_video[name], failure)
     return answers
+
+
+def _encoder_of_frames(work: Work) -> StrPath | None:
+    """Return the encoder that chose the manifest's frames, by its folder or its name."""
+    folder = work.selection.encoder_folder and locations.follow(work.selection.encoder_folder, Path())
+    return folder or next((first.encoder for first, *_ in work.windows.values()), None)
 
 
 def from_curves(curves: Curves, task: Task) -> Segments:

@@ -6,12 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from framegauge import locations
 from framegauge.engine.shards import Shard
 from framegauge.errors import Failure, FramegaugeError
 from framegauge.grounding.backends import Chat
 from framegauge.grounding.details import RawReply, VideoFacts
-from framegauge.grounding.items import Annotations, Item, Names, by_video
+from framegauge.grounding.items import Annotations, Item, by_video
 from framegauge.grounding.manifest import Entry, SelectionFile
+from framegauge.grounding.names import Names
 from framegauge.grounding.segments import Segments
 from framegauge.grounding.settings import Encoder, Model
 from framegauge.grounding.task import Task
@@ -56,6 +58,8 @@ class Work:
             return locate(self.video_dir, names, self.video_fps)
         if not self.windows:
             raise FramegaugeError(NO_VIDEOS)
+        if (location := self.selection.video_folder) and (folder := locations.follow(location, Path())):
+            return locate(folder, names, self.video_fps)
         listed = {name: self.windows_of(self.by_video[name][0]) for name in names}
         return {name: windows[0].video_path for name, windows in listed.items() if windows}
 

@@ -21,10 +21,15 @@ class Parsed:
     """What was repaired, odd or unreadable; docs/grounding.md lists the kinds."""
 
 
-def parse_reply(text: str, task: Task, duration: float = math.inf, cut_off: bool = False) -> Parsed:
-    """`cut_off` says that the model ran out of tokens, so that what is outside tags may be only a draft."""
+def has_whole_answer(text: str) -> bool:
+    """Return whether a reply holds an answer that its tag closes."""
+    return blocks.answer_block(text[: limits.REPLY_CHARACTERS], set()).is_closed
+
+
+def parse_reply(text: str, task: Task, duration: float = math.inf) -> Parsed:
+    """Read a reply to a task about a video of this duration in seconds."""
     remarks: set[str] = set()
-    found = _read(text, task, cut_off, remarks) if len(text) <= limits.REPLY_CHARACTERS else None
+    found = _read(text, task, remarks) if len(text) <= limits.REPLY_CHARACTERS else None
     if found is None or sum(map(len, found.values())) > limits.SEGMENTS_PER_VIDEO:
         return Parsed({key: [] for key in task.keys}, [UNPARSED])
     if task.query is None:
@@ -41,13 +46,11 @@ def parse_reply(text: str, task: Task, duration: float = math.inf, cut_off: bool
     return Parsed({key: found.get(key, []) for key in task.keys}, sorted(remarks))
 
 
-def _read(text: str, task: Task, cut_off: bool, remarks: set[str]) -> Segments | None:
+def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:
     block = blocks.answer_block(text, remarks)
     try:
         values = blocks.values_in(block.text, remarks)
     except blocks.CutOffError:
-        return None
-    if cut_off and not block.is_closed and ("no_tags" in remarks or not values or "text_around" in remarks):
         return None
     if not block.is_closed and prose.is_dangling(block.text):
         return None

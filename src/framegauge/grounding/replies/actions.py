@@ -7,12 +7,17 @@ from typing import Any
 from framegauge.grounding.replies import prose
 from framegauge.grounding.replies.blocks import Value
 from framegauge.grounding.segments import A_SHARE, Segments, read_segments, span_in
-from framegauge.grounding.task import Task, spelling
+from framegauge.grounding.spellings import spelling
+from framegauge.grounding.task import Task
 
 _LABEL_FIELDS = ("label", "action", "name", "key", "event", "class", "type", "category", "behavior", "activity")
 _SEGMENTS_FIELDS = ("segments", "times", "timestamps", "intervals", "spans", "time")
 _HEADING = re.compile(r"[\W0-9]{0,20}[^\W0-9][\w ]{0,60}\W{0,3}:(?![0-9]{2})")
 _NOTHING = re.compile(r"\b(none|no|not|never|n/a)\b")
+
+# A sign or a point may be part of a label, so only these marks end a word.
+_WORD = re.compile(r"""[^\s,:;=*"`|\[\]{}<>\u2013\u2014\u2192]+""")
+_AROUND_A_NAME = "-#()'!?\u2022 "
 
 
 def from_values(values: Sequence[Value], task: Task, remarks: set[str]) -> Segments | None:
@@ -79,6 +84,9 @@ class _Reader:
                 is_wrapped = isinstance(value, dict) and not span_in(value) and _listed(value) is not None
                 self._add(key, name, _listed(value) if is_wrapped else value)
                 continue
+            if isinstance(value, str) and read_segments(name).segments and (key := self._task.key_for(value)):
+                self._add(key, value, name)  # The times are the keys, as in {"00:12 - 00:27": "bite"}.
+                continue
             inner = _Reader(self._task)
             if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(one, dict) for one in value)):
                 inner.read(value)
@@ -128,12 +136,13 @@ def _clauses(text: str, task: Task) -> Iterator[str]:
 
 
 def _named(line: str, task: Task) -> list[str]:
-    """The keys that a line's words spell, the longest reading first."""
-    words, found, position = re.findall(r"[^\W_]+", line[:500]), [], 0
+    """Return the keys of the actions that a line names, taking the longest reading at each word."""
+    words, keys, position = _WORD.findall(line[:500]), [], 0
     while position < len(words):
-        runs = (words[position : position + count] for count in range(8, 0, -1))
-        run = next((run for run in runs if task.key_for("".join(run))), None)
-        position += len(run) if run else 1
-        if run and (key := task.key_for("".join(run))):
-            found.append(key)
-    return list(dict.fromkeys(found))
+        for count in range(8, 0, -1):
+            phrase = " ".join(words[position : position + count])
+            if key := task.key_for(phrase) or task.key_for(phrase.strip(_AROUND_A_NAME)):
+                keys.append(key)
+                break
+        position += count
+    return list(dict.fromkeys(keys))

@@ -5,6 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from framegauge.grounding.spellings import with_ascii_punctuation
+from framegauge.models.chat.reasoning import with_think_tags
+
 _DEEPEST = 20
 # A bracket opens a value only if one can follow, so that prose may say "[sic" or "[0, 1)".
 _OPENING = re.compile(r"""\{|\[(?=\s*(?:[\[\]{"']|\Z|\([0-9]|-?[0-9][^\[\]()]{0,200}(?:\]|\Z)))""")
@@ -35,7 +38,7 @@ def answer_block(text: str, remarks: set[str]) -> Block:
     """The last answer block outside the reasoning, or all that is outside it."""
     outside: list[str] = []
     thinking = False
-    for part in re.split(r"(?i)(</?think>)", text):
+    for part in re.split(r"(?i)(</?think>)", with_think_tags(text)):
         if part.lower() == "</think>" and not thinking:
             outside.clear()  # the chat template opened the reasoning
         elif part.lower() in ("<think>", "</think>"):
@@ -51,6 +54,8 @@ def answer_block(text: str, remarks: set[str]) -> Block:
     earlier = (re.split(r"(?i)</answer>", block)[0] for block in before[1:])
     if any(re.search("[0-9]", block) and block.strip() != answer.strip() for block in earlier):
         remarks.add("earlier_answer")
+    # Inside straight quotes, curly ones and full-width marks are part of a string.
+    answer = re.sub(r'("[^"\n]{0,2000}")|[^"]+', lambda part: part[1] or with_ascii_punctuation(part[0]), answer)
     return Block(re.sub(r"\\boxed\{([^{}]*)\}", r"\1", answer), is_closed=bool(after), after=" ".join(after))
 
 

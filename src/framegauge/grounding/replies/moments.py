@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from framegauge.grounding.items import plain_query
+from framegauge.grounding.names import plain_query
 from framegauge.grounding.replies import prose
 from framegauge.grounding.replies.blocks import Value, without
 from framegauge.grounding.segments import A_SHARE, Segment, read_segments, span_in
@@ -42,7 +42,10 @@ def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> l
 
 def _in_value(data: Any, remarks: set[str]) -> list[Segment]:
     if isinstance(data, dict) and not span_in(data):
-        return [span for value in data.values() for span in _in_value(value, remarks)]
+        # The times may be the keys, as in {"00:12 - 00:27": "she sands the plank"}.
+        return [
+            span for key, value in data.items() for span in _in_value(value, remarks) or read_segments(key).segments
+        ]
     reading = read_segments(data, A_SHARE)
     inner = [_in_value(item, remarks) for item in reading.unreadable if isinstance(item, dict) and not span_in(item)]
     if reading.segments:

@@ -58,9 +58,6 @@ class LocalChat(Lazy, ABC):
     @abstractmethod
     def ask(self, requests: Sequence[Request]) -> list[Reply]: ...
 
-    def allow_longer(self, cut_off: Reply) -> bool:
-        return False
-
     @cached_property
     def processor(self) -> Any:
         from transformers import AutoProcessor
@@ -117,7 +114,8 @@ class TransformersChat(LocalChat):
                 output = self.model.generate(**inputs, do_sample=False, max_new_tokens=self.max_tokens)
             new = output[0, inputs["input_ids"].shape[1] :]
             text = self.processor.tokenizer.decode(new, skip_special_tokens=True)
-            replies.append(Reply(text, "length" if len(new) >= self.max_tokens else "stop"))
+            has_ended = int(new[-1]) in np.ravel(self.model.generation_config.eos_token_id)
+            replies.append(Reply(text, "stop" if has_ended or len(new) < self.max_tokens else "length"))
         return replies
 
 

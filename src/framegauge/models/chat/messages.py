@@ -1,9 +1,9 @@
 """The one interface to vision-language models, shared by the quality judge and by grounding."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
@@ -52,9 +52,10 @@ class Request:
     def nbytes(self) -> int:
         return sum(map(len, self.images))
 
-    def key(self, model: "ChatModel") -> str:
+    def key(self, signature: Mapping[str, Any]) -> str:
+        """Return the key under which the replies of the model with this signature are stored."""
         frames = [hashlib.sha256(image).hexdigest() for image in self.images]
-        return files.digest([model.signature, frames, self.text, self.timing and self.timing.metadata()])
+        return files.digest([signature, frames, self.text, self.timing and self.timing.metadata()])
 
 
 @dataclass(frozen=True)
@@ -69,24 +70,24 @@ class Reply:
     """Where that was raised above the model's own, since the reply needed more."""
     is_at_own_temperature: bool = False
     """Whether it refused a temperature of 0."""
+    is_from_reasoning: bool = False
+    """Whether the server gave no content, so that the text is what it put in its reasoning field."""
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the reply reached its limit of tokens."""
+        return self.finish_reason == "length"
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether a content filter ended the reply."""
+        return self.finish_reason == "content_filter"
+
+    def tokens(self, kind: str) -> int:
+        """Return the server's count of "prompt" or "completion" tokens, or 0 if it gave none."""
+        count = (self.usage or {}).get(f"{kind}_tokens")
+        return count if isinstance(count, int) else 0
 
     @property
     def is_an_error(self) -> bool:
         return self.finish_reason in ("error", "abort")
-
-
-class ChatModel(Protocol):
-    @property
-    def signature(self) -> dict[str, Any]:
-        """What changes the replies, and no connection settings."""
-
-    @property
-    def batch_size(self) -> int: ...
-
-    def load(self) -> None: ...
-
-    def allow_longer(self, cut_off: Reply) -> bool:
-        """Let later replies be longer than this one. False if they cannot be."""
-
-    def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        """Greedy replies, one for each request."""

@@ -1,7 +1,7 @@
 """What a folder's names say when there is no file of prompts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from framegauge.errors import counted, listed
 from framegauge.quality.inputs import names
@@ -21,22 +21,31 @@ def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = Fa
     plain = _by_plain_names(videos)
     keys, seeded = _without_seeds(videos, is_sure)
     if not is_sure and not (_is_most(len(keys), len(videos)) and _are_seeds(seeded)):
-        repeated = [key for key, count in Counter(name.key for name in seeded).items() if count > 1]
-        doubt = (
-            f'the videos of {listed(repeated, 2)} count as so many prompts; if they are seeds, use `prompts="names"`'
-        )
-        return Matches(plain, [], [doubt] if len(repeated) > 1 else [])
+        # Names like cat-1, cat-2, dog-1 and dog-2 may be seeds. Taking them so keeps an interval from being too narrow.
+        repeated = {key for key, count in Counter(name.key for name in seeded).items() if count > 1}
+        as_seeds = {name: Match(names.as_id(key)) for name, key in keys.items() if key in repeated}
+        return Matches(plain | as_seeds if len(repeated) > 1 else plain)
     texts = [key for key in keys.values() if not key.isdecimal()]
     # Not every script puts spaces between words.
     sentences = sum(" " in text or not text.isascii() for text in texts)
+    without_prompts = plain | {name: Match(names.as_id(key)) for name, key in keys.items()}
     if not (take_prompts and len(texts) == len(keys) and (is_sure or 2 * sentences > len(texts))):
-        return Matches(plain | {name: Match(names.as_id(key)) for name, key in keys.items()})
+        return Matches(without_prompts)
+    if (cut := cut_short(videos)) and not is_sure:
+        advice = 'give the prompts as `prompts=`, or `prompts="names"` to take the names as they are'
+        return Matches(without_prompts, [], [f"names like {cut[0]} may hold only the start of a prompt; {advice}"])
     warnings = []
-    if cut := [name for name, key in keys.items() if _may_be_cut(name, key)]:
+    if cut:
         warnings.append(f"{counted(len(cut), 'prompt')} {CUT_SHORT}")
     if strays := [name for name in videos if name not in keys]:
         warnings.append(f"{counted(len(strays), 'video')} without a prompt: {listed(strays)}")
     return Matches(plain | {name: Match(key, Prompt(key, (key,)), _RULE) for name, key in keys.items()}, [], warnings)
+
+
+def cut_short(videos: Iterable[str]) -> list[str]:
+    """Return the names that hold a prompt of just the length at which their generator cuts it."""
+    keys, _ = _without_seeds(list(videos), is_sure=False)
+    return [name for name, key in keys.items() if _may_be_cut(name, key)]
 
 
 def _by_plain_names(videos: Sequence[str]) -> dict[str, Match]:

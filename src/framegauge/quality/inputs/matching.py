@@ -14,9 +14,13 @@ from framegauge.quality.inputs.prompts import Prompt, Prompts
 
 _BY_FILE = "the file names that the prompts list"
 _BY_ID = "the id in their names"
-_BY_POSITION = "the number in their names, counting prompts from 0"
+_BY_POSITION = "the number in their names, which is the prompt's position"
 _BY_TEXT = "the start of the prompt in their names"
 _AS_A_MAP = "give the prompts as a JSON object from file names to prompts"
+
+_COUNT_FROM_ZERO = (
+    "Give the prompts as a text file with one on each line, which counts from 0, or lower the ids by one."
+)
 _TELLING_LETTERS, _LONGEST_NAME = 8, 255
 
 
@@ -65,7 +69,9 @@ class Matcher:
             # The rows name these very files, so their positions mean nothing.
             found |= {name: Match(names.stem(name)) for name, match in found.items() if match.rule == _BY_POSITION}
         self._check_subfolders(found)
-        warnings = self._check_numbers(folder, found)
+        self._check_seed_order(found)
+        self._check_numbers(folder, found)
+        warnings = []
         used = {match.prompt.parts for match in found.values() if match.prompt}
         if needs_one and not used:
             raise FramegaugeError(
@@ -195,8 +201,26 @@ class Matcher:
                 "seed_0, seed_1 and so on, or give the prompts as a JSON object from such paths to prompts."
             )
 
-    def _check_numbers(self, folder: Path, found: dict[str, Match]) -> list[str]:
-        """Refuse numbers that may count otherwise than the prompts do, and return lesser doubts as warnings."""
+    def _check_seed_order(self, found: dict[str, Match]) -> None:
+        """Refuse names like 42_0 to 42_49, whose second number fits the prompts better than their first."""
+        pairs = {
+            name: numbers
+            for name, match in found.items()
+            if match.rule in (_BY_ID, _BY_POSITION) and isinstance(match.id, int) and (numbers := _two_numbers(name))
+        }
+        firsts, seconds = ({pair[place] for pair in pairs.values()} for place in (0, 1))
+        if len(seconds & self.prompts.by_id.keys()) > len(firsts):
+            raise FramegaugeError(
+                f"{next(iter(pairs))} is ambiguous: its second number could be the prompt's, and its first the seed. "
+                f"Name the videos as in 3_seed42.mp4, where 3 is the prompt's, or {_AS_A_MAP}."
+            )
+
+    def _is_confirmed_by_words(self, name: str, match: Match) -> bool:
+        words = _spelled(names.stem(name).partition("_")[2])
+        return match.prompt is not None and _shared(words, _spelled(match.prompt.parts[0])) >= _TELLING_LETTERS
+
+    def _check_numbers(self, folder: Path, found: dict[str, Match]) -> None:
+        """Refuse numbers that may count otherwise than the prompts do."""
         path, in_order = self.prompts.path, [id_ for id_ in self.prompts.ids if isinstance(id_, int)]
         ids, rules = set(in_order), {match.rule for match in found.values()}
         numbered = {
@@ -206,17 +230,18 @@ class Matcher:
         }
         numbers = set(numbered.values())
         if not numbers or not ids or rules - {None} == {_BY_FILE}:
-            return []
+            return
         low, high = min(ids), max(ids)
         counts = f"The videos in {folder} are numbered {min(numbers)} to {max(numbers)}, and the prompts of {path}"
 
         # Some generators count blank lines, and some do not. A number past the count of prompts tells which.
-        blank = min(set(range(len(ids) + 1)) - ids)
-        has_counted_blanks = numbers <= ids and max(numbers) >= len(ids)
+        first = self.prompts.numbered_from or 0
+        blank = min(set(range(first, first + len(ids) + 1)) - ids)
+        has_counted_blanks = numbers <= ids and max(numbers) >= first + len(ids)
         if self.prompts.is_numbered and blank < high and blank <= max(numbers) and not has_counted_blanks:
             raise FramegaugeError(
-                f"{counts} have a blank at line {blank + 1}, which only some generators count. If yours passes over "
-                "blank lines, delete them. If not, give the prompts as a CSV with the columns id and prompt."
+                f"{counts} have a blank at line {blank - first + 1}, which only some generators count. If yours "
+                "skips blank lines, delete them. If not, give the prompts as a CSV with the columns id and prompt."
             )
 
         def shifted_fits(shift: int) -> bool:
@@ -225,8 +250,8 @@ class Matcher:
         counts_lines = any((seeded := Seeded.parse(name)) and seeded.counts_lines for name in numbered)
         if (low - 1 in numbers and shifted_fits(1)) or (counts_lines and low > 0 and high not in numbers):
             raise FramegaugeError(
-                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
-                "a text file with one on each line, which counts from 0, or lower the ids by one."
+                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. "
+                + (f"Give `numbered_from={low - 1}`." if self.prompts.is_numbered else _COUNT_FROM_ZERO)
             )
         if counts_lines and in_order != sorted(in_order):
             raise FramegaugeError(
@@ -235,20 +260,30 @@ class Matcher:
             )
         if high + 1 in numbers and shifted_fits(-1):
             raise FramegaugeError(
-                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. Give the prompts as "
-                f"a CSV with the columns id and prompt, whose ids start at {low + 1}."
+                f"{counts} {low} to {high}: off by one, so each would get its neighbour's prompt. "
+                + (f"Give `numbered_from={low + 1}`." if self.prompts.is_numbered else "Raise the ids by one.")
             )
-        if self.prompts.is_numbered and 0 not in numbers and not counts_lines:
-            return [
-                f"no video is number 0, and {path.name} is counted from 0: if yours count from 1, give a CSV of ids"
-            ]
-        return []
+        is_start_known = 0 in numbers or counts_lines or self.prompts.numbered_from is not None
+        is_confirmed = any(self._is_confirmed_by_words(name, found[name]) for name in numbered)
+        if self.prompts.is_numbered and numbers & ids and not is_start_known and not is_confirmed:
+            raise FramegaugeError(
+                f"{counts} have no ids. No video is number 0, so the first prompt's could be 0 or 1. Say which with "
+                "`numbered_from=0` or `numbered_from=1`."
+            )
 
 
 def _id_in(name: str) -> Id:
     id_ = VideoName.parse(name).id
     seeded = Seeded.parse(name)
     return names.as_id(seeded.key) if seeded and not isinstance(id_, int) else id_
+
+
+def _two_numbers(name: str) -> tuple[int, int] | None:
+    """Return the two numbers that a name starts with, unless its form says that the second is a seed or a length."""
+    numbers, seeded = re.match(r"([0-9]{1,18})[_-]([0-9]{1,18})(?![0-9])", names.stem(name)), Seeded.parse(name)
+    if not numbers or VideoName.parse(name).target_frames or (seeded and seeded.counts_lines):
+        return None
+    return int(numbers[1]), int(numbers[2])
 
 
 def _keys(form: str, start: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import files, limits
-from framegauge.errors import FramegaugeError, listed
+from framegauge.errors import FramegaugeError, listed, require_count
 from framegauge.quality.inputs import csv_rows
 from framegauge.quality.inputs.names import Id, as_id, composed, stem
 
@@ -48,7 +48,9 @@ class Prompts:
     """By a video's name or path, as the file gives it."""
     warnings: list[str] = field(default_factory=list)
     is_numbered: bool = False
-    """Whether the file has no ids, so that a prompt's id is its position, from 0."""
+    """Whether the file has no ids, so that a prompt's id is its position."""
+    numbered_from: int | None = None
+    """The first prompt's id in such a file, if the user gave it. The default is 0."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,10 @@ class _Row:
     target_frames: int | None = None
 
 
-def read_prompts(path: Path) -> Prompts:
-    prompts, suffix = Prompts(path), path.suffix.lower()
+def read_prompts(path: Path, numbered_from: int | None = None) -> Prompts:
+    if numbered_from is not None:
+        require_count("`numbered_from=`", numbered_from, 0, 10**9)
+    prompts, suffix = Prompts(path, numbered_from=numbered_from), path.suffix.lower()
     # JSON may be UTF-16, which its own reader recognises.
     text = "" if suffix == ".json" and b"\0" in files.read_bytes(path)[:4] else files.read_text(path)
     if "\0" in text:
@@ -83,6 +87,8 @@ def read_prompts(path: Path) -> Prompts:
     else:
         rows = _from_lines(prompts, text)
     _gather(prompts, list(rows))
+    if numbered_from is not None and not prompts.is_numbered:
+        raise FramegaugeError(f"{path} gives each prompt its id, so leave `numbered_from=` out.")
     if not prompts.by_id:
         raise FramegaugeError(f"{path} has no prompts.")
     return prompts
@@ -113,7 +119,8 @@ def _from_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
         )
     if first and all(re.match(r"[0-9]+\t", line) for line in lines if line):
         raise FramegaugeError(f"{prompts.path} is a table with no header. Name its columns id and prompt.")
-    return (_Row(f"line {number + 1}", line, id=number) for number, line in enumerate(lines) if line)
+    first_id = prompts.numbered_from or 0
+    return (_Row(f"line {number + 1}", line, id=first_id + number) for number, line in enumerate(lines) if line)
 
 
 def _is_json_lines(text: str) -> bool:
@@ -151,7 +158,7 @@ def _from_items(prompts: Prompts, items: list[tuple[int, str, Any]]) -> Iterator
     prompts.is_numbered = all(row.id is None for row in rows)
     for (number, _, _), row in zip(items, rows, strict=True):
         # A training set's rows name its own clips, and videos made from it are numbered all the same.
-        yield replace(row, id=number) if prompts.is_numbered else row
+        yield replace(row, id=(prompts.numbered_from or 0) + number) if prompts.is_numbered else row
 
 
 def _row(prompts: Prompts, where: str, item: Any) -> _Row:

@@ -89,7 +89,7 @@ def _tested(values: Floats, names: list[str]) -> dict[str, Paired]:
     found: dict[str, Paired] = {}
     for columns in together.values():
         a, b = values[:, np.isfinite(values[0, :, columns[0]])][..., columns]
-        tests = uncertainty.paired_scores(a / len(a), b / len(b), lambda sums: sums)
+        tests = uncertainty.paired_means(a, b)
         found.update(zip((names[column] for column in columns), tests, strict=True))
     return found
 

@@ -1,17 +1,19 @@
 """Two grounding runs, paired on their videos."""
 
+from functools import partial
+
 import numpy as np
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.measures import matching, retrieval
-from framegauge.grounding.scoring import Scores
-from framegauge.grounding.task import spelling
+from framegauge.grounding.scores import Scores
+from framegauge.grounding.spellings import normalize_label
 from framegauge.quality import provenance
 from framegauge.quality.provenance import Provenance
 from framegauge.report.comparison.result import Comparison, largest, settings
-from framegauge.report.grounding_tables import settings_of
+from framegauge.report.grounding_tables import differences_between
 from framegauge.report.moment_tables import headline_values
 from framegauge.uncertainty import Paired
 
@@ -25,7 +27,8 @@ def compare_runs(result: Comparison, a: StoredRun, b: StoredRun) -> Comparison:
     if not (names := [name for name in a.videos if name in b.videos]):
         raise FramegaugeError("The runs are not comparable: they have no video in common.")
     result.shared = len(names)
-    result.settings = settings(provenance.differences(_of_grounding(a.scores), _of_grounding(b.scores)))
+    coverage = provenance.differences(_coverage(a.scores), _coverage(b.scores))
+    result.settings = settings([*differences_between(a.scores, b.scores), *coverage])
     result.obstacles = a.obstacles(b)
     result.notes = [f"{side}: {note}" for side, scores in (("A", a.scores), ("B", b.scores)) for note in scores.notes]
     by_kind = {"actions": _pair_actions, "retrieval": _pair_queries, "detection": _pair_detections}
@@ -39,23 +42,25 @@ def _pair_actions(result: Comparison, a: Scores, b: Scores, names: list[str]) ->
     if not (thresholds := [name for name in a.data["per_threshold"] if name in b.data["per_threshold"]]):
         raise FramegaugeError("The runs are not comparable: they have no threshold in common.")
     labels, others = (list(run.data["per_threshold"][thresholds[0]]["per_class"]) for run in (a, b))
-    if set(map(spelling, labels)) != set(map(spelling, others)):
+    if set(map(normalize_label, labels)) != set(map(normalize_label, others)):
         raise FramegaugeError(
             f"The runs are not comparable: one scores {listed(labels)}, and the other {listed(others)}."
         )
     # Where there are many labels, a video lists only its own.
-    keys = dict.fromkeys(spelling(key) for run in (a, b) for name in names for key in run.videos[name]["truth"])
+    keys = dict.fromkeys(normalize_label(key) for run in (a, b) for name in names for key in run.videos[name]["truth"])
     places = {key: number for number, key in enumerate(keys)}
     if len(places) > len(labels):
         raise FramegaugeError("The runs are not comparable: their tasks give the labels different keys.")
+    counts_absent_labels = any(run.data.get("absent_labels_count", True) for run in (a, b))
+    macro_f1 = partial(matching.macro_f1, counts_absent_labels=counts_absent_labels)
     for threshold in thresholds:
         counts = np.zeros((2, len(names), len(labels), 3))
         for side, run in zip(counts, (a, b), strict=True):
             for row, video in zip(side, (run.videos[name] for name in names), strict=True):
                 for key, found in zip(video["truth"], video["counts"][threshold], strict=False):
-                    row[places[spelling(key)]] = found
+                    row[places[normalize_label(key)]] = found
         first, second = counts.reshape(2, len(names), -1)
-        result.differences[f"Macro-F1 {threshold}"] = uncertainty.paired(first, second, matching.macro_f1)
+        result.differences[f"Macro-F1 {threshold}"] = uncertainty.paired(first, second, macro_f1)
         by_video = [
             [matching.f1_of_video(hits, sum(wrong)) for hits, *wrong in side] for side in counts.sum(2).tolist()
         ]
@@ -86,7 +91,7 @@ def _pair_detections(result: Comparison, a: Scores, b: Scores, names: list[str])
     result.notes.append("Detection's mAP ranks all videos' predictions together, so it gets no paired test.")
 
 
-def _of_grounding(scores: Scores) -> Provenance:
+def _coverage(scores: Scores) -> Provenance:
     unit = "queries" if scores.kind == "retrieval" else "videos"
     coverage = "{evaluated} of {annotated} {unit}".format(**scores.data["coverage"], unit=unit)
-    return Provenance({**settings_of(scores).settings, "coverage": coverage})
+    return Provenance({"coverage": coverage})

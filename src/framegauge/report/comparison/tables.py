@@ -1,10 +1,11 @@
 """The tables of a comparison."""
 
+from pathlib import Path
+
 from framegauge.errors import counted
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.verdicts import LEVEL
 from framegauge.report.table import Number, Table
-from framegauge.uncertainty import ENOUGH_ROWS
 
 
 def tables(result: Comparison) -> list[Table]:
@@ -19,13 +20,10 @@ def tables(result: Comparison) -> list[Table]:
         scores.rows.append([name, Number(found.a), Number(found.b), difference, *p_values, verdict.words])
     obstacles = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
     scores.warnings = obstacles + result.notes
-    if result.shared < ENOUGH_ROWS:
-        scores.warnings.append(
-            f"With under {ENOUGH_ROWS} {result.unit}s the intervals are too narrow: go by the verdict."
-        )
+    name_a, name_b = _short_names(result.a, result.b)
     scores.notes = [
-        f"A is {result.a}; B is {result.b}.",
-        "Intervals are 95%, by paired bootstrap.",
+        f"A is {name_a}; B is {name_b}.",
+        "Intervals are 95%, and paired.",
         f"p is two-sided, by paired permutation. A verdict needs it under {LEVEL} after Holm's correction.",
     ]
     settings = Table(
@@ -35,3 +33,10 @@ def tables(result: Comparison) -> list[Table]:
     for name, largest in result.largest.items():
         videos.rows += [[name, video, Number(a), Number(b), Number(b - a, signed=True)] for video, a, b in largest]
     return [scores] + [table for table in (settings, videos) if table.rows]
+
+
+def _short_names(a: str, b: str) -> tuple[str, str]:
+    """Return as few of the last parts of two paths as tell them apart, since a table may be shared."""
+    first, second = Path(a).parts, Path(b).parts
+    count = next((count for count in range(1, len(first) + 1) if first[-count:] != second[-count:]), 1)
+    return str(Path(*first[-count:])), str(Path(*second[-count:]))

@@ -8,9 +8,9 @@ from importlib import resources
 from pathlib import Path
 
 from framegauge import __version__, files
-from framegauge.errors import with_flags
 from framegauge.report.contents import Contents
 from framegauge.report.page import grounding, quality
+from framegauge.report.page.answer import for_the_page
 from framegauge.report.page.data import Page
 
 _SCRIPTS = ("dom", "table", "answer", "list", "frames", "chart", "player", "quality", "timeline", "grounding", "main")
@@ -21,10 +21,10 @@ def html(contents: Contents, out: Path, previews: bool, said: Sequence[str]) -> 
 
     title = files.folder_name(contents.folder)
     page = Page(
-        warnings=list(map(with_flags, contents.unreadable)),
+        warnings=[for_the_page(message, contents.folder) for message in contents.unreadable],
         quality=quality.build(contents, out, previews) if contents.models else None,
         grounding=grounding.build(contents.named_runs, out),
-        said=list(map(with_flags, said)),
+        said=[for_the_page(message, contents.folder) for message in said],
     )
     web = resources.files("framegauge.report") / "web"
     script = "\n".join(['"use strict";', *((web / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)])

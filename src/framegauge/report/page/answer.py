@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
 from framegauge.quality.curves import spread
+from framegauge.redaction import without_folders
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
@@ -23,6 +25,11 @@ _METHOD = (
 Compare = Callable[[str, str], Comparison]
 
 
+def for_the_page(message: str, own_folder: Path | None = None) -> str:
+    """Return a message as the page shows it, with the command's flags and without the user's folders."""
+    return with_flags(without_folders(message, own_folder))
+
+
 def grid(table: Table) -> Grid:
     best = table.best()
     columns = range(len(table.columns))
@@ -35,7 +42,7 @@ def grid(table: Table) -> Grid:
             [_cell(row[column], (number, column) in best) for column in columns]
             for number, row in enumerate(table.rows)
         ],
-        warnings=list(map(with_flags, table.caveats)),
+        warnings=list(map(for_the_page, table.caveats)),
         notes=table.notes,
     )
 
@@ -68,9 +75,7 @@ def answer(
         notes.append(_METHOD.format(unit) + (", and then for the number of rivals." if len(names) > 2 else "."))
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
-    counts = [number.resampled for one in standings for number in one.numbers.values() if number.interval]
-    warnings = warnings + uncertainty.too_few(filter(None, counts), f"{unit}s")
-    return Answer(list(names), list(map(_card, standings)), versus, list(map(with_flags, warnings)), notes)
+    return Answer(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)
 
 
 def _card(standing: Standing) -> Card:
@@ -82,7 +87,7 @@ def _card(standing: Standing) -> Card:
         better=standing.better,
         cells=[_cell(one, place in best, standing.ratings.get(name)) for place, (name, one) in enumerate(numbers)],
         baselines=[(name, _cell(one, place in best)) for place, (name, one) in enumerate(baselines, len(numbers))],
-        warnings=list(map(with_flags, standing.warnings)),
+        warnings=list(map(for_the_page, standing.warnings)),
     )
 
 

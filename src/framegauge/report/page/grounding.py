@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from framegauge.errors import FramegaugeError, by_cause, counted
+from framegauge.errors import FramegaugeError, by_cause
 from framegauge.grounding.folder import StoredRun
 from framegauge.grounding.measures.matching import ERROR_KINDS
-from framegauge.grounding.scoring import Scores
+from framegauge.grounding.scores import Scores
 from framegauge.report import grounding_tables, standings
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.runs import compare_runs
@@ -21,7 +21,17 @@ _NOTES = {
     "retrieval": "R1 and mIoU judge only the first span. Up to nine later guesses are shown.",
     "detection": "Only a video's 20 surest predictions are shown and marked, or as many as it has truths.",
 }
-_SETTINGS = ("backend", "model", "mode", "max_frames", "window", "encoder", "timestamps")
+_SETTINGS = (
+    "backend",
+    "model",
+    "mode",
+    "max_frames",
+    "most_frames",
+    "window",
+    "automatic_window",
+    "encoder",
+    "timestamps",
+)
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -79,8 +89,6 @@ def _answer(runs: Runs) -> Answer:
             else run.warnings + run.details.warnings
         )
         found += [f"Failed: {line}." for line in by_cause((run.latest_failures or run.details.failed).items())]
-        if cut := sum(reply.finish_reason == "length" for reply in run.details.replies.values()):
-            found.append(f"The limit of tokens cut off the replies for {counted(cut, 'item')}. Raise --max-tokens.")
         warnings += [f"{title}: {line}" if len(runs) > 1 else line for line in found]
 
     def compare(a: str, b: str) -> Comparison:

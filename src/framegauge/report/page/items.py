@@ -27,7 +27,7 @@ _LETTERS = {
     OTHER_WINDOW: "o",
 }
 KINDS = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
-_CUT_OFF = "The reply was cut off at its limit of tokens. Raise --max-tokens."
+_CUT_OFF = "The reply was cut off at its limit of tokens."
 
 
 def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str, Item], list[Entry]]:
@@ -35,10 +35,13 @@ def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str,
     items: dict[str, Item] = {}
     strips: dict[tuple[Path, ...], tuple[int, Entry]] = {}
     for place, (title, run) in enumerate(runs.items()):
-        attempts = _unanswered(run)
+        unanswered = _unanswered(run)
+        attempts = dict(unanswered)
         for name in run.videos:
             entry = sent.entry(title, name)
             attempts[name] = _attempt(run, name, thresholds, entry)
+            if name in unanswered:
+                attempts[name] = replace(attempts[name], tags=unanswered[name].tags, warnings=unanswered[name].warnings)
             if entry:
                 number, _ = strips.setdefault(tuple(entry.frame_paths), (len(strips), entry))
                 attempts[name] = replace(attempts[name], strip=number, likeness=sent.likeness(title, name))
@@ -62,8 +65,11 @@ def _unanswered(run: StoredRun) -> dict[str, Attempt]:
 def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Entry | None) -> Attempt:
     video: dict[str, Any] = run.videos[name]
     truth, prediction = video.get("truth", {}), video["prediction"]
+    labels = run.scores.data.get("labels", {}) if run.scores else {}
     lanes = [
-        Lane("" if key == MOMENT else key.replace("_", " "), truth.get(key, []), prediction.get(key, []))
+        Lane(
+            "" if key == MOMENT else labels.get(key, key.replace("_", " ")), truth.get(key, []), prediction.get(key, [])
+        )
         for key in {**truth, **prediction}
     ]
     ends = [end for lane in lanes for _, end in (*lane.truths, *lane.predictions)]

@@ -61,7 +61,7 @@ def _make(model: ModelResult, titles: Mapping[str, str], crowd: int, key: str) -
             log.warning("%s", unreadable[-1])
             continue
         if curves:
-            bands[title] = drift.bands(model, curves)
+            bands[title] = drift.bands(model, name, curves)
         for video_name in curves.keys() & own.keys():
             own[video_name][title] = curves[video_name]
     declines, videos = model.declines, []

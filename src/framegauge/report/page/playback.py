@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
-from framegauge import files
+from framegauge import locations
 from framegauge.errors import FramegaugeError
 from framegauge.models.hardware import thread_pool
 from framegauge.quality.results import VideoResult
@@ -22,24 +22,38 @@ PREVIEW_SECONDS = 1800
 _PREVIEW_VIEW, _PREVIEW_CRF = Thumbnail(320), 30
 _PLAYABLE = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv")
 
+_LINKS_FOLDER = ".linked"
+
 Located = tuple[VideoResult, Path | None]
 """A video, and the folder that it was scored in."""
 
 
-def url_from(page: Path, path: Path) -> str:
-    relative = Path(files.relative_if_possible(path.resolve(), page.resolve().parent))
-    return relative.as_uri() if relative.is_absolute() else "./" + quote(os.fsencode(relative.as_posix()))
+def url_from(page: Path, folder: Path) -> str | None:
+    """Return the URL by which the page reaches a folder, or None if it cannot without naming the user's folders.
+
+    Where a relative path would name those, the page goes through a symbolic link that lies beside it.
+    """
+    if way := locations.relative_path(folder, page.parent):
+        return "./" + quote(os.fsencode(way))
+    link = page.parent / _LINKS_FOLDER / locations.token_for(folder)[-16:]
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()), target_is_directory=True)
+    except (OSError, ValueError):
+        return None
+    return f"./{_LINKS_FOLDER}/{link.name}"
 
 
 def links(videos: Sequence[Located], page: Path) -> list[str | None]:
     """None for a video that is gone, has been replaced, or is of a kind that browsers do not play."""
-    folders: dict[Path, str] = {}
+    folders: dict[Path, str | None] = {}
     found: list[str | None] = []
     for video, folder in videos:
         if folder and video.name.lower().endswith(_PLAYABLE) and _is_as_scored(video, folder / video.name):
             if folder not in folders:
                 folders[folder] = url_from(page, folder)
-            found.append(f"{folders[folder]}/{quote(os.fsencode(video.name))}")
+            found.append(folders[folder] and f"{folders[folder]}/{quote(os.fsencode(video.name))}")
         else:
             found.append(None)
     return found

@@ -1,7 +1,9 @@
 """The frames that grounding runs chose, and the curves that they were chosen by, within one page's size."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from framegauge.grounding.manifest import Entry
 from framegauge.models.hardware import thread_pool
@@ -44,12 +46,17 @@ class Sent:
                 held.add(number)
                 frames_left -= len(entries[number].frame_paths)
 
+        # Each video's frames have a folder in that of their manifest.
+        manifests = {entry.frame_paths[0].parent.parent for entry in entries}
+        urls = {folder: playback.url_from(page, folder) for folder in manifests}
+
         def strip(number: int) -> Strip:
             paths, seconds = entries[number].frame_paths, entries[number].seconds
             sheet = pictures.of_frames(paths, self._pixels) if number in held else None
-            if len({path.parent for path in paths}) > 1:
+            url = urls[paths[0].parent.parent]
+            if url is None or len({path.parent for path in paths}) > 1:
                 return Strip(seconds, sheet)
-            folder = playback.url_from(page, paths[0].parent)
+            folder = f"{url}/{quote(os.fsencode(paths[0].parent.name))}"
             return Strip(seconds, sheet, folder=folder, files=[path.name for path in paths])
 
         with thread_pool() as pool:

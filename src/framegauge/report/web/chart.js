@@ -57,7 +57,10 @@ function meanCurves(curves, names) {
       const lines = Object.entries(byModel).map(([model, bands]) => ({ model, ...bands[along.value] }));
       const end = largest(lines.map((line) => line.x.at(-1)));
       const range = lines.flatMap((line) => [...line.y, ...line.low, ...line.high]);
-      return el("div.timed", {}, plot({ title, lines, end, range, ticks: 4 }), axis(end, along.value === "seconds" ? "s" : "%"));
+      const partial = lines.filter((line) => line.videos[0] < line.expected);
+      const counts = partial.map((line) => `${names[line.model]}: ${line.videos[0]} of ${line.expected} videos`);
+      const caption = counts.length ? `${title} (${counts.join("; ")})` : title;
+      return el("div.timed", {}, plot({ title: caption, lines, end, range, ticks: 4 }), axis(end, along.value === "seconds" ? "s" : "%"));
     }));
   }
   draw();

@@ -9,7 +9,7 @@ from framegauge.quality.suite import Published, Scale, Suite, ThroughputRule, To
 from framegauge.quality.suites.helios import paper, ratings
 from framegauge.quality.suites.helios.aesthetic import Aesthetic
 from framegauge.quality.suites.helios.amplitude import MotionAmplitude
-from framegauge.quality.suites.helios.naturalness import Naturalness
+from framegauge.quality.suites.helios.naturalness import RUBRIC_SCRIPT, Naturalness
 from framegauge.quality.suites.helios.semantic import Semantic
 from framegauge.quality.suites.helios.smoothness import MotionSmoothness
 
@@ -41,6 +41,8 @@ def _protocol(short: bool) -> Suite:
     return _Helios(
         name="helios",
         metrics=(Aesthetic, MotionAmplitude, MotionSmoothness, Semantic, Naturalness),
+        options=("judge", "width", "height"),
+        scripts=(RUBRIC_SCRIPT,),
         drift=not short,
         max_frames=_SHORT_FRAMES if short else None,
         short=None if short else _protocol(short=True),

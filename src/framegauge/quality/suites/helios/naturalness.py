@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from framegauge import files, limits
+from framegauge import files, limits, redaction
 from framegauge.engine.asking import AskingMetric
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.errors import FramegaugeError
+from framegauge.models import texts
+from framegauge.models.chat import reasoning
 from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply, Request
 from framegauge.quality.curves import windows
 from framegauge.quality.judge import missing_judge, open_judge
@@ -23,12 +25,20 @@ from framegauge.video.views import LongSideRgb, Mapped, to_jpeg
 
 PUBLISHED_JUDGE = "gpt-5.2-2025-12-11"
 PUBLISHED_RUBRIC = "d4f41b8ff87f5d0cceab3bd46d5df0f8159355ef57e82ca5d3bffe9561aec7c7"
+
+RUBRIC_SCRIPT = texts.PublishedScript(
+    repository="PKU-YuanGroup/Helios",
+    commit="2276f8fec633d86e4c52a0a88a17fc981298c959",
+    path="eval/4_get_naturalness.py",
+    sha256="e371925de8f5919aa9c54f508d8a2b0923b1073335937359fe95d1fc8a7bb2d2",
+    licence="Apache-2.0 (Helios)",
+)
 _PLACEHOLDER = "##NUM_FRAMES##"
 _LONG_SIDE = 512
 # At first. It is part of the key that replies are stored under, and is raised for a judge that reasons.
 _MAX_TOKENS = 512
 
-RUBRIC = f"""\
+BUILTIN_RUBRIC = f"""\
 Above are up to {_PLACEHOLDER} stills from one video. Decide how likely it is that a camera filmed this footage, \
 as opposed to a model generating it.
 
@@ -56,13 +66,25 @@ _ANSWER = re.compile(
 
 
 def read_answer(text: str) -> float | None:
-    """The number, if the reply's first line gives one and nothing else. A digit inside a refusal is no score."""
-    lines = text.rpartition("</think>")[2].strip().splitlines()
+    """Return the number from 1 to 5 that stands alone on a reply's first line. A digit inside a refusal is no score."""
+    lines = reasoning.with_think_tags(text).rpartition(reasoning.CLOSING)[2].strip().splitlines()
     first = re.sub(r"[*_`\"'#]", "", lines[0][:200]) if lines else ""
     match = _ANSWER.fullmatch(" ".join(first.lower().split()))
     # Two numbers on lines of their own are a list, or a second thought.
     ambiguous = any(re.match(r"\W*(or )?\d", line) for line in lines[1:])
-    return float(match[1]) if match and not ambiguous else None
+    return float(match[1]) if match and not ambiguous and 1 <= float(match[1]) <= 5 else None
+
+
+def _read_rubric(setup: Setup) -> str:
+    given = setup.judge.rubric_file
+    if not given:
+        return texts.string_constant("PROMPT_VIDEO_DETECTION", RUBRIC_SCRIPT.parse("judge_prompt", setup.checkpoints))
+    if files.is_keyword(given, texts.BUILTIN):
+        return BUILTIN_RUBRIC
+    rubric = files.read_text(Path(given)).strip()
+    if not 0 < len(rubric) <= limits.PROMPT_CHARACTERS:
+        raise FramegaugeError(f"{given} must hold 1 to {limits.PROMPT_CHARACTERS:,} characters.")
+    return rubric
 
 
 class Naturalness(AskingMetric, QualityMetric):
@@ -76,15 +98,17 @@ class Naturalness(AskingMetric, QualityMetric):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         judge = setup.judge
-        chat = open_judge(judge, _MAX_TOKENS)
-        self.chat, self.concurrency = chat, judge.concurrency
+        self.chat, self.concurrency = open_judge(judge, PUBLISHED_JUDGE, _MAX_TOKENS), judge.concurrency
         self.max_requests = judge.max_requests
-        self._server, self._model, self._frames = chat.server, judge.model, judge.frames
-        rubric = files.read_text(Path(judge.rubric_file)).strip() if judge.rubric_file else RUBRIC
-        if not 0 < len(rubric) <= limits.PROMPT_CHARACTERS:
-            raise FramegaugeError(f"{judge.rubric_file} must hold 1 to {limits.PROMPT_CHARACTERS:,} characters.")
+        self._model, self._frames = redaction.model_name(self.chat.model), judge.frames
+        rubric = _read_rubric(setup)
         self._rubric_sha256 = hashlib.sha256(rubric.encode()).hexdigest()
         self._text = rubric.replace(_PLACEHOLDER, str(judge.frames))
+        self._server = self.chat.server
+
+    def start_run(self) -> None:
+        self.chat = self.chat.identified("judge_model")
+        self._server = self.chat.server
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -93,7 +117,8 @@ class Naturalness(AskingMetric, QualityMetric):
             "rubric": self._rubric_sha256,
             "frames": self._frames,
             "drift": self.setup.drift,
-        } | self._server
+            "server": self._server,
+        }
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -120,7 +145,7 @@ class Naturalness(AskingMetric, QualityMetric):
         return round(1.2 * patches * frames + len(self._text) / 4)
 
     def is_usable(self, reply: Reply) -> bool:
-        return read_answer(reply.text) is not None
+        return read_answer(reply.text) is not None and not (reply.is_cut_off and reply.is_from_reasoning)
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         whole, *ends = record.columns["reply"].tolist()
@@ -134,4 +159,4 @@ class Naturalness(AskingMetric, QualityMetric):
 
 def _score(reply: str) -> float | None:
     answer = read_answer(reply)
-    return None if answer is None else (min(max(answer, 1), 5) - 1) / 4
+    return None if answer is None else (answer - 1) / 4

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from framegauge import files
 from framegauge.models.runtime import REFERENCE
+from framegauge.quality.inputs.survey import WRONG_LENGTH
 from framegauge.quality.provenance import Provenance, differences
 from framegauge.quality.results import UNOFFICIAL, ModelResult
 from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE, PUBLISHED_RUBRIC
@@ -117,6 +118,7 @@ def obstacles(model: ModelResult) -> list[str]:
         found.append(f"{len(prompts)} prompts, not the benchmark's {_PROMPT_COUNT}")
     elif not all(isinstance(id_, int) for id_, _ in prompts) or files.digest(sorted(prompts)) != _PROMPTS_SHA256:
         found.append("not the benchmark's prompts")
+    found += [warning for warning in model.warnings if warning.endswith(WRONG_LENGTH)]
     if model.total is None:
         found.append("no total")
     elif any(metric.failed or metric.num_videos < len(videos) for metric in scores):

@@ -9,5 +9,10 @@ from framegauge.quality.suites.lite.identity import Identity
 from framegauge.quality.suites.lite.movement import Movement
 
 _LICENCES = {DEFAULT_ENCODER: "Apache-2.0", Setup.identity_model: "Apache-2.0"}
-_WHOLE = Suite("lite", metrics=(Appearance, Identity, Movement), licences=_LICENCES)
+_WHOLE = Suite(
+    "lite",
+    metrics=(Appearance, Identity, Movement),
+    options=("encoder", "samples", "width", "height"),
+    licences=_LICENCES,
+)
 LITE = replace(_WHOLE, short=replace(_WHOLE, drift=False, max_frames=81))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from framegauge import redaction
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Record
 from framegauge.errors import Failure
@@ -52,7 +53,7 @@ class Appearance(EmbeddingMetric, QualityMetric):
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"encoder": self.weights[0].name}
+        return {"encoder": redaction.model_name(self.weights[0].name)}
 
     @cached_property
     def _towards_good(self) -> Floats:

@@ -26,6 +26,12 @@ class _VBench(Suite):
     def reference_files(self, folder: Path) -> list[Path]:
         return reading.result_files(folder)
 
+    def imported_files(self, folder: Path) -> list[Path]:
+        results = reading.result_files(folder)
+        beside = [path.with_name(path.name.replace("eval_results", "full_info")) for path in results]
+        paths = {*results, *beside, *folder.glob(f"{writing.SUITE}/*.json")}
+        return sorted(path for path in paths - {folder / name for name in self.exported_files} if path.is_file())
+
     def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
         return reading.read(folder, self.scores, own, videos)
 
@@ -43,6 +49,7 @@ VBENCH = _VBench(
         PromptMatch,
         AppearanceStyle,
     ),
+    options=("static_filter", "imaging_mode"),
     imported_scores=totals.IMPORTED,
     totals=totals.TOTALS,
     needs_a_share={"appearance_style": "needs the styles of VBench's standard suite"},

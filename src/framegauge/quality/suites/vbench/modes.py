@@ -3,12 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import Failure, FramegaugeError, counted, listed
-from framegauge.quality.inputs import names
+from framegauge.quality.inputs import from_names, names
 from framegauge.quality.inputs.matching import Match, Matches
 from framegauge.quality.inputs.prompts import Prompt
 from framegauge.quality.inputs.survey import FROM_NAMES, PromptSource
@@ -30,7 +30,6 @@ _COMPUTED = [name for name in PROMPTS if name not in [score.name for score in IM
 
 @dataclass(frozen=True)
 class _Selection(Selection):
-    paths: Mapping[str, Path] = field(default_factory=dict)
     entries: Sequence[Entry] | None = None
     """None for the user's own videos."""
     is_filtered: bool = False
@@ -53,22 +52,25 @@ class _Selection(Selection):
         return Share(kept, share.expected if share else len(summaries))
 
     def export(self, model: ModelResult) -> dict[str, bytes]:
-        return writing.export(model, self.paths, self.entries)
+        return writing.export(model, self.entries)
 
 
-def select(folder: Path, listing: Listing, prompts: PromptSource, is_filtered: bool) -> Selection:
-    if entries := _entries(listing, prompts):
+def select(folder: Path, listing: Listing, prompts: PromptSource, static_filter: bool | None) -> Selection:
+    """Decide a folder's mode. Unless `static_filter` says otherwise, only the standard suite is filtered."""
+    entries = _entries(listing, prompts)
+    is_filtered = bool(entries) if static_filter is None else static_filter
+    if entries:
         selection = _standard(folder, listing, entries, is_filtered, prompts.needs_one)
     else:
         selection = _own(folder, listing, prompts)
-    return replace(selection, paths=listing.videos, is_filtered=is_filtered)
+    return replace(selection, is_filtered=is_filtered, options={"static_filter": is_filtered})
 
 
 def _entries(listing: Listing, prompts: PromptSource) -> list[Entry] | None:
     """The suite's, if it was asked for, or if nothing was and most videos are named after its prompts."""
-    if prompts.is_word(STANDARD):
+    if files.is_keyword(prompts.given, STANDARD):
         return _published_entries()
-    if prompts.text is not None or prompts.is_word(FROM_NAMES):
+    if prompts.text is not None or files.is_keyword(prompts.given, FROM_NAMES):
         return None
     if prompts.given is not None:
         return prompt_suite.read_entries(Path(prompts.given))
@@ -93,14 +95,12 @@ def _published_entries() -> list[Entry]:
             f"{error} For the standard suite, save {PROMPT_SUITE.url} and give it as `prompts=`. "
             'For videos of your own, give `prompts="names"`.'
         ) from error
-    if files.sha256(path) != PROMPT_SUITE.sha256:
-        raise FramegaugeError(f"{path} is not the published file. Delete it, or give it as `prompts=`.")
     return prompt_suite.read_entries(path) or []
 
 
 def _own(folder: Path, listing: Listing, prompts: PromptSource) -> _Selection:
     sentences = sum(" " in names.stem(video) for video in listing.videos)
-    if prompts.given is None and 2 * sentences > len(listing.videos):
+    if prompts.given is None and 2 * sentences > len(listing.videos) and not from_names.cut_short(listing.videos):
         prompts = replace(prompts, given=FROM_NAMES)
     remark = "VBench on videos of your own, where every dimension sees every video"
     return _Selection(prompts.match(folder, listing.videos), settings={MODE: OWN}, remarks=[remark])

@@ -35,7 +35,13 @@ def result_files(folder: Path) -> list[Path]:
         return []
     places = [folder, *(inner for inner in sorted(folder.glob("*/")) if inner.name in (SUITE, *PROMPTS))]
     found = [path for place in places for path in sorted(place.glob("*eval_results*.json"))]
-    return [path for path in found if path.is_file() and not path.name.startswith(".")]
+    return [path for path in found if path.is_file() and not path.name.startswith(".") and not _is_our_score(path)]
+
+
+def _is_our_score(path: Path) -> bool:
+    """Tell the file of a custom metric with a name like clip_eval from the reference's, by the curves beside it."""
+    name = path.name.removesuffix("_results.json").removeprefix("drifting_")
+    return (path.parent / "curves" / f"{name}.json").exists()
 
 
 def read(
@@ -103,7 +109,7 @@ class _Videos:
 
     def __init__(self, own: Sequence[VideoResult], paths: Sequence[str]) -> None:
         by_name = {names.composed(video.name): video for video in own}
-        uses = Counter(self._ends(path)[-1] for path in set(paths))
+        uses = Counter(end for path in set(paths) for end in self._ends(path))
         self.added: list[VideoResult] = []
         self.by_path: dict[str, VideoResult] = {}
         for path in dict.fromkeys(paths):
@@ -111,7 +117,7 @@ class _Videos:
             video = next((by_name[end] for end in ends if end in by_name), None)
             if video is None:
                 prompt = named[0] if (named := prompt_and_seed(ends[-1])) else None
-                name = ends[-1] if uses[ends[-1]] == 1 else path
+                name = next((end for end in reversed(ends) if uses[end] == 1), ends[0])
                 self.added.append(video := VideoResult(name, prompt or names.VideoName.parse(name).id, prompt))
             self.by_path[path] = video
 

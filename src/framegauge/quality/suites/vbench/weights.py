@@ -1,25 +1,47 @@
 """VBench's weight files, at their paths in the reference's cache, and its file of prompts."""
 
+import gzip
+import zipfile
+import zlib
 from dataclasses import asdict
 from os import environ
 from pathlib import Path
 from typing import Any
 
+from framegauge import files
+from framegauge.errors import FramegaugeError
 from framegauge.models import published
-from framegauge.models.downloads import cache_home
 from framegauge.models.weights import PublishedFile
 
 
 class _File(PublishedFile):
     def cached(self) -> Path | None:
-        """The reference keeps its weights in three places."""
+        """Return a whole copy from one of the three places where the reference keeps weights, or else our own."""
         name = Path(self.relative_path).name
         places = (
             Path(environ.get("VBENCH_CACHE_DIR") or "~/.cache/vbench", self.relative_path),
             Path("~/.cache/clip", name),
-            Path(environ.get("TORCH_HOME") or cache_home() / "torch", "hub/checkpoints", name),
+            Path(environ.get("TORCH_HOME") or files.cache_home() / "torch", "hub/checkpoints", name),
         )
-        return next((path for path in map(Path.expanduser, places) if path.is_file()), None) or super().cached()
+        copies = (path for path in map(Path.expanduser, places) if path.is_file())
+        return next((path for path in copies if self.identify(path).official or _opens(path)), None) or super().cached()
+
+
+def _opens(path: Path) -> bool:
+    """Return whether a file holds weights or a vocabulary to its end, unlike what an interrupted download leaves."""
+    if path.suffix == ".json":
+        return False  # The file of prompts counts only with its published hash.
+    if zipfile.is_zipfile(path):
+        return True
+    try:
+        if path.suffix == ".gz":
+            return bool(gzip.decompress(path.read_bytes()))
+        from framegauge.models.networks import checkpoint
+
+        with checkpoint.loading(path):
+            return checkpoint.read(path) is not None
+    except (FramegaugeError, OSError, EOFError, zlib.error):
+        return False
 
 
 def _shared(file: PublishedFile, **changes: Any) -> _File:

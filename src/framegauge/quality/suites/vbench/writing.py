@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from framegauge import files
@@ -15,12 +14,13 @@ INFO_FILE = f"{SUITE}/framegauge_full_info.json"
 FILTER_FILE = "filtered_static_video.json"
 
 
-def export(model: ModelResult, paths: Mapping[str, Path], entries: Sequence[Entry] | None) -> dict[str, bytes]:
+def export(model: ModelResult, entries: Sequence[Entry] | None) -> dict[str, bytes]:
     found = model.of_suite(SUITE)
     own = {name: found[name] for name in PROMPTS if name in found and found[name].provenance.is_complete}
     if not own:
         return {}
-    where = {video: path.as_posix() for video, path in paths.items()}
+    # These files get uploaded, so a video's path starts at the model's name.
+    where = {video.name: f"{model.name}/{video.name}" for video in model.by_video.values()}
     results = {
         name: [metric.raw, [{"video_path": where[video]} | entry for video, entry in _entries(metric).items()]]
         for name, metric in own.items()

@@ -1,0 +1,31 @@
+"""Deciding what the precision "auto" means for a run whose work is not all done on this machine."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from framegauge.engine.cluster import Cluster
+from framegauge.engine.metric import Job, Metric
+from framegauge.engine.store import Store
+from framegauge.models.runtime import REFERENCE, Runtime
+
+
+def resolve_auto(
+    runtime: Runtime, work: Iterable[tuple[Job, Metric]], store: Store, cluster: Cluster | None
+) -> Runtime:
+    """Return the runtime with the precision of the work that is already stored, or else with that of Ray's workers.
+
+    The precision is part of each stored value's key. So the last step of a job array, or the head of a cluster, would
+    measure everything again if it decided by its own hardware.
+    """
+    if runtime.asked_precision != "auto":
+        return runtime
+    stored = Counter({runtime.precision: 0})
+    for job, metric in work:
+        if "precision" in (signature := metric.signature):
+            for precision in ("float32", REFERENCE):
+                stored[precision] += job.key(metric, signature | {"precision": precision}) in store
+    precision = max(stored, key=stored.__getitem__)
+    if cluster and not stored[precision]:
+        precision = REFERENCE if cluster.has_gpus() else "float32"
+    return runtime if precision == runtime.precision else replace(runtime, asked_precision=precision)

@@ -1,0 +1,39 @@
+"""What a grounding run asks about: its annotations, if it has any, and its task."""
+
+from dataclasses import dataclass, replace
+
+from framegauge.files import StrPath
+from framegauge.grounding import published
+from framegauge.grounding.formats import read_annotations
+from framegauge.grounding.items import Annotations
+from framegauge.grounding.task import EATBENCH, Task, load_actions, load_task
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The annotations and the task of a run."""
+
+    annotations: Annotations | None
+    task: Task
+    is_task_from_annotations: bool
+    is_published_wording: bool = False
+
+
+def read_inputs(
+    annotations: StrPath | None, task: StrPath | None, video_fps: float | None, needs_words: bool
+) -> Inputs:
+    """Read the annotations and the task.
+
+    Unless `task` is given, EatBench's labels get EatBench's own wording. That is downloaded only if the run
+    `needs_words`, which one that shows no text to any model does not.
+    """
+    annotated = read_annotations(annotations, task, video_fps) if annotations else None
+    actions = annotated.task if annotated else load_actions(task)
+    if actions is not EATBENCH or task or not needs_words:
+        is_from_annotations = not actions.actions or (actions is not EATBENCH and load_task(task) is None)
+        return Inputs(annotated, actions, is_from_annotations)
+    actions = published.eatbench_task()
+    if annotated:
+        items = {name: replace(item, task=actions) for name, item in annotated.items.items()}
+        annotated = replace(annotated, task=actions, items=items)
+    return Inputs(annotated, actions, is_task_from_annotations=False, is_published_wording=True)

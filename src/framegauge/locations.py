@@ -1,0 +1,57 @@
+"""Letting a result file point to a file or folder elsewhere, without revealing the user's folders."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+
+_TOKEN = re.compile(r"location:[0-9a-f]{32}")
+
+
+def relative_path(path: Path, start: Path, own_parts: int = 1) -> str | None:
+    """Return the way from the folder `start` to `path`, or None if that would reveal a folder.
+
+    The way may lead down inside `start`. If it leaves `start`, it may name only the last `own_parts` of `path`.
+    """
+    try:
+        way = Path(os.path.relpath(path.resolve(), start.resolve()))
+    except ValueError:  # The two are on different Windows drives.
+        return None
+    names = [part for part in way.parts if part != ".."]
+    is_revealing = len(names) < len(way.parts) and (len(names) > own_parts or Path.home().name in names[:-1])
+    return None if is_revealing else way.as_posix()
+
+
+def reference_to(path: Path, start: Path, own_parts: int = 1) -> str:
+    """Return the text by which a file in the folder `start` can find `path` again: a relative path, or else a token."""
+    return relative_path(path, start, own_parts) or register(path)
+
+
+def token_for(path: Path) -> str:
+    """Return a text that stands for this path and does not reveal it."""
+    return f"location:{files.digest(os.fsencode(path.resolve()).hex())[:32]}"
+
+
+def register(path: Path) -> str:
+    """Keep the path in the user's cache, and return the token by which `follow` finds it there."""
+    token = token_for(path)
+    with suppress(FramegaugeError):
+        if not _token_file(token).is_file():
+            files.write_bytes(_token_file(token), os.fsencode(path.resolve()))
+    return token
+
+
+def follow(reference: str, start: Path) -> Path | None:
+    """Return the path that `reference_to` described, or None if only another user's cache knows it."""
+    if not _TOKEN.fullmatch(reference):
+        return (start / reference).resolve()
+    with suppress(FramegaugeError):
+        return Path(os.fsdecode(files.read_bytes(_token_file(reference))))
+    return None
+
+
+def _token_file(token: str) -> Path:
+    return files.cache_folder() / "locations" / token.partition(":")[2]

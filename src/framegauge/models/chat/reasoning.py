@@ -1,0 +1,22 @@
+"""The marks with which models set their reasoning apart from their answer."""
+
+import re
+
+OPENING, CLOSING = "<think>", "</think>"
+
+_TAGS = "think|thinking|thought|thoughts|reasoning|reason|analysis|scratchpad|seed:think"
+_OPENINGS = re.compile(
+    rf"<(?:{_TAGS})>|\u25c1think\u25b7|\[think\]|<\|(?:begin_of_thought|start_thinking|think)\|>"
+    r"|<\|channel\|>analysis|<\|channel>thought",
+    re.IGNORECASE,
+)
+_CLOSINGS = re.compile(
+    rf"</(?:{_TAGS})>|\u25c1/think\u25b7|\[/think\]|<\|(?:end_of_thought|end_thinking|/think)\|>"
+    r"|<\|channel\|>final(?:<\|message\|>)?|<channel\|>",
+    re.IGNORECASE,
+)
+
+
+def with_think_tags(reply: str) -> str:
+    """Replace the reasoning marks of every model family by <think> and </think>."""
+    return _CLOSINGS.sub(CLOSING, _OPENINGS.sub(OPENING, reply))

@@ -1,0 +1,57 @@
+import json
+
+import pytest
+
+from framegauge import grounding
+
+from support.commands import SMALL, cli, save
+from support.videos import moving, write
+
+
+@pytest.fixture
+def judge(model, out):
+    """Scores the naturalness of the test's model at a server."""
+
+    def run(server, *flags, code=0, url=None):
+        command = "quality", "score", model, "--out", out, "--metrics", "naturalness", *SMALL
+        return cli(*command, "--judge-url", url or server.url, *flags, code=code)
+
+    return run
+
+
+@pytest.fixture
+def measure(out):
+    """Scores the motion amplitude of some folders, which needs no weights."""
+    return lambda *args, code=0: cli(
+        "quality", "score", *args, "--out", out, "--metrics", "motion_amplitude", *SMALL, code=code
+    )
+
+
+@pytest.fixture
+def truth(tmp_path):
+    """Annotations of one pour in the one video of the folder clips."""
+    write(tmp_path / "clips/tap.mp4", moving(20))
+    (path := tmp_path / "truth.csv").write_text("video,label,start,end\ntap.mp4,pour,0.2,0.7\n")
+    return path
+
+
+@pytest.fixture
+def ground(truth, out):
+    """Asks a server when the pour happens."""
+
+    def run(server, *flags, code=0, url=None):
+        command = "grounding", "run", truth.with_name("clips"), "--annotations", truth, "--out", out
+        return cli(*command, "--mode", "uniform", "--url", url or server.url, *flags, code=code)
+
+    return run
+
+
+@pytest.fixture
+def score(tmp_path):
+    """Scores predictions against annotations. Both are given as the file's text, or as its JSON value."""
+
+    def run(annotations, predictions, name="truth.csv", **options):
+        (tmp_path / name).write_text(annotations if isinstance(annotations, str) else json.dumps(annotations), "utf-8")
+        return grounding.score(tmp_path / name, save(tmp_path / "found.json", predictions), **options)
+
+    return run
