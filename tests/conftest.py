@@ -194,3 +194,9 @@ def measured(monkeypatch):
 
     monkeypatch.setattr(Feed, "__init__", watching)
     return seen
+
+
+@pytest.fixture
+def fixed_hashes(monkeypatch):
+    """The tests' weights are random, and their bytes depend on the libraries that save them."""
+    monkeypatch.setattr("framegauge.models.weights._content_hash", lambda path: path.name if path.is_file() else "hub")

@@ -76,12 +76,6 @@ def keys_of_requests(tiny_qwen):
     return {name: [request.key(signature) for request in (images, video)] for name, signature in signatures.items()}
 
 
-@pytest.fixture
-def fixed_hashes(monkeypatch):
-    """The tests' weights are random, and their bytes depend on the libraries that save them."""
-    monkeypatch.setattr("framegauge.models.weights._content_hash", lambda path: path.name if path.is_file() else "hub")
-
-
 def test_signatures_and_store_keys(tmp_path, checkpoints, tiny_clip, tiny_qwen, server, fixed_hashes, monkeypatch):
     monkeypatch.setattr(OpenAiChat, "_listed_models", lambda chat: [])
     released = load(DATA / "releases/ef049da.keys.json")

@@ -1,0 +1,109 @@
+"""A small study that uses every suite and every kind of grounding run, through the documented commands alone."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from support.commands import SMALL, cli, load, save
+
+CONTRAST = Path(__file__).parents[1] / "data/7f8eb26/contrast.py"
+# These differ between releases, between the ports of two loopback servers, or between JPEG encoders.
+VARYING_KEYS = ("framegauge", "server", "signature", "video_folder", "encoder_folder", "origins")
+
+
+def score_quality(videos, vbench_checkpoints, checkpoints, encoder, server):
+    """Score the models a and b in `videos` with each suite, into the working folder."""
+    names = sorted(path.name for path in (videos / "a").iterdir())
+    rows = "".join(f"{number},Texture {number}.,{4 + number % 2}\n" for number in range(1, len(names) + 1))
+    Path("prompts.csv").write_text("id,prompt,duration\n" + rows)
+    command = "quality", "score", videos / "a", videos / "b", "--prompts", "prompts.csv", "--device", "cpu", *SMALL
+    judge = "--judge-url", server.url, "--judge-model", "judge", "--judge-prompt", "builtin"
+    cli(*command, "--out", "helios", "--checkpoints", checkpoints, *judge)
+    cli(*command, "--out", "lite", "--suite", "lite", "--encoder", encoder, "--metrics", f"lite,{CONTRAST}:Contrast")
+
+    style = {"appearance_style": {"appearance_style": "pixel art"}}
+    entries = [
+        {"prompt_en": "a wall", "dimension": ["temporal_flickering", "imaging_quality", "overall_consistency"]},
+        {"prompt_en": "a yard", "dimension": ["appearance_style", "background_consistency"], "auxiliary_info": style},
+    ]
+    for model in "ab":
+        (folder := Path("suite", model)).mkdir(parents=True)
+        for entry, name in zip(entries, names, strict=False):
+            shutil.copy(videos / model / name, folder / f"{entry['prompt_en']}-0.mp4")
+    dimensions = ",".join(dimension for entry in entries for dimension in entry["dimension"])
+    options = "--suite", "vbench", "--metrics", dimensions, "--checkpoints", vbench_checkpoints, "--device", "cpu"
+    cli(
+        "quality",
+        "score",
+        "suite/a",
+        "suite/b",
+        "--out",
+        "vbench",
+        "--prompts",
+        save(Path("s.json"), entries),
+        *options,
+    )
+
+
+def run_grounding(clips, server):
+    """Run two models on actions, windows, retrieval and detection. Each clip must last four seconds."""
+    names = sorted(path.name for path in clips.iterdir())
+    spans = {name: [number % 3 / 2, 1.5 + number % 4 / 2] for number, name in enumerate(names)}
+    rows = "".join(f"{name},slide,{start},{end}\n{name},stop,3,4\n" for name, (start, end) in spans.items())
+    Path("actions.csv").write_text("video,label,start,end\n" + rows)
+    Path("retrieval.csv").write_text("video,query,start,end\n" + rows)
+    database = {
+        name: {"subset": "validation", "duration": 4, "annotations": [{"label": "slide", "segment": span}]}
+        for name, span in spans.items()
+    }
+    save(Path("detection.json"), {"database": database})
+    flags = {
+        "actions": ("actions.csv",),
+        "windows": ("actions.csv", "--window", 3),
+        "retrieval": ("retrieval.csv",),
+        "detection": ("detection.json",),
+    }
+    for kind, its_flags in flags.items():
+        server.answer = lambda body, kind=kind: _answer(body, is_sentence=kind == "retrieval")
+        for model, frames in (("a", 2), ("b", 3)):
+            options = "--mode", "uniform", "--max-frames", frames, "--url", server.url, "--model", model
+            cli("grounding", "run", clips, "--out", f"{kind}/{model}", *options, "--annotations", *its_flags)
+
+
+def _answer(body, is_sentence):
+    """Answer with a span that moves from one request to the next, whatever the JPEG encoder does."""
+    prompt = body["messages"][0]["content"][-1]["text"]
+    start = hashlib.sha256(prompt.encode()).digest()[0] % 4 / 4
+    span = [start, start + 1.5]
+    return f"<answer>{json.dumps([span] if is_sentence else {'slide': [span]})}</answer>"
+
+
+def result_files(folder):
+    """Return the contents of the JSON result files under a folder, without the keys that may vary."""
+    paths = (path for path in sorted(folder.rglob("*.json")) if path.parent.name != "curves")
+    return {path.relative_to(folder).as_posix(): _without_varying_keys(load(path)) for path in paths}
+
+
+def _without_varying_keys(value):
+    if isinstance(value, dict):
+        return {key: _without_varying_keys(inner) for key, inner in value.items() if key not in VARYING_KEYS}
+    return [_without_varying_keys(inner) for inner in value] if isinstance(value, list) else value
+
+
+def store_keys(folder):
+    """Return the metric behind each key of a results folder's store."""
+    with closing(sqlite3.connect(folder / "framegauge.sqlite")) as store:
+        rows = store.execute("SELECT key, signature FROM records ORDER BY key")
+        return {key: json.loads(signature)["metric"] for key, signature in rows}
+
+
+def outputs(folder):
+    """Return what is recorded of one part of the study: the first model's files, and the keys of the store."""
+    recorded = {"files": result_files(folder / "a")}
+    if (folder / "framegauge.sqlite").exists():
+        # A judge's key holds its server's port.
+        recorded["keys"] = {key: metric for key, metric in store_keys(folder).items() if metric != "naturalness"}
+    return recorded

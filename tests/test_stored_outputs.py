@@ -1,0 +1,48 @@
+"""Every suite and every kind of grounding run still writes the files and store keys that are recorded for it.
+
+The record is never regenerated to make a test pass. A deliberate change edits it, and goes into the changelog.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from framegauge.models.networks import seeded
+from framegauge.quality.suites.vbench import VBENCH
+
+from support import study
+from support.commands import load
+
+DATA = Path(__file__).parent / "data/study"
+
+
+def flattened(value, path=""):
+    """Return every number, text and null in some JSON, by its path."""
+    if isinstance(value, dict | list) and value:
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {name: leaf for key, inner in items for name, leaf in flattened(inner, f"{path}/{key}").items()}
+    return {path: value if not isinstance(value, dict | list) else "empty"}
+
+
+def assert_as_recorded(name):
+    # An interval from two videos magnifies the networks' rounding, which differs between processors.
+    assert flattened(study.outputs(Path(name))) == pytest.approx(flattened(load(DATA / f"{name}.json")), abs=1e-3)
+
+
+@pytest.fixture(autouse=True)
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_quality(tmp_path, checkpoints, tiny_clip, server, fixed_hashes):
+    server.script("4")
+    vbench_checkpoints = seeded.write_checkpoints(tmp_path / "vbench-weights", VBENCH.weight_files)
+    study.score_quality(DATA, vbench_checkpoints, checkpoints, tiny_clip, server)
+    for name in ("helios", "lite", "vbench"):
+        assert_as_recorded(name)
+
+
+def test_grounding(server):
+    study.run_grounding(DATA / "a", server)
+    for name in ("actions", "windows", "retrieval", "detection"):
+        assert_as_recorded(name)
