@@ -16,9 +16,9 @@ import atheris
 
 with atheris.instrument_imports(include=["framegauge"]):
     from framegauge import FramegaugeError, checks, grounding, quality
-    from framegauge.grounding.manifest import read_manifest
-    from framegauge.grounding.replies import parse_reply
-    from framegauge.grounding.task import EATBENCH, QUERIES, load_task
+    from framegauge.grounding.data.task import EATBENCH, QUERIES, load_task
+    from framegauge.grounding.parsing import parse_reply
+    from framegauge.grounding.storage.manifest import read_manifest
     from framegauge.quality.inputs.matching import Matcher
     from framegauge.quality.inputs.prompts import read_prompts
     from framegauge.quality.suites.helios.naturalness import read_answer

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from stages import run
 
-from framegauge.quality.inputs.survey import PromptSource
+from framegauge.quality.inputs.scan import PromptSource
 
 NAMES = {
     "by number": lambda number, text: f"{number}-0_ema.mp4",

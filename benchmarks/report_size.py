@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 
 from framegauge import files, grounding
 from framegauge.demo.clips import pan
-from framegauge.quality import folder as layout
+from framegauge.quality.storage import folder as layout
 from framegauge.quality.suites.helios import HELIOS, ratings
 from framegauge.video.views import to_jpeg
 

@@ -17,8 +17,8 @@ import transformers
 
 from framegauge.engine.store import Store
 from framegauge.grounding import Encoder, Sampling
-from framegauge.grounding.similarity import Similarity
-from framegauge.grounding.task import EATBENCH
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.frames.similarity import Similarity
 from framegauge.video.listing import find_videos
 from framegauge.video.sources import VideoFile
 

@@ -14,16 +14,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from framegauge.engine.asking import AskingMetric
+from framegauge.engine.chat_metric import AskingMetric
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job
 from framegauge.errors import Failure
 from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
 from framegauge.quality import Checkpoints, suites
-from framegauge.quality.choice import Choice
-from framegauge.quality.diagnostics.watch import Watch
+from framegauge.quality.diagnostics.findings import Watch
 from framegauge.quality.metric import Setup
+from framegauge.quality.pipeline.metric_set import Choice
 from framegauge.video.listing import find_videos
 from framegauge.video.sources import VideoFile
 

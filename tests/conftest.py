@@ -184,7 +184,7 @@ def out(tmp_path):
 @pytest.fixture
 def measured(monkeypatch):
     """The file name and metrics of each video that the engine decodes."""
-    from framegauge.engine.feed import Feed
+    from framegauge.engine.prefetch import Feed
 
     seen, original = [], Feed.__init__
 

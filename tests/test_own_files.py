@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 
 from framegauge import FramegaugeError, grounding, locks, quality
-from framegauge.quality.folder import merged
+from framegauge.quality.storage.folder import merged
 from framegauge.report import write_report
 from framegauge.report.contents import read_contents
 from framegauge.report.page import quality as quality_page

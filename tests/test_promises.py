@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from framegauge import checks, grounding, quality, report
-from framegauge.grounding.backends import open_chat
+from framegauge.grounding.inference.backends import open_chat
 from framegauge.models.chat.messages import Request, Timing
 from framegauge.models.chat.server import OpenAiChat
 

@@ -9,16 +9,16 @@ from framegauge.engine.metric import Job
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.files import StrPath, folder_name
+from framegauge.grounding.data.items import mismatches
+from framegauge.grounding.data.names import Names
+from framegauge.grounding.data.videos import locate
 from framegauge.grounding.formats import read_annotations
-from framegauge.grounding.items import mismatches
-from framegauge.grounding.names import Names
-from framegauge.grounding.videos import locate
 from framegauge.models.weights import cached_model
 from framegauge.quality import suites
-from framegauge.quality.checkpoints import Checkpoints, find
-from framegauge.quality.diagnostics import watch
-from framegauge.quality.inputs.survey import InputVideo, PromptSource, survey
-from framegauge.quality.judge import Judge, missing_judge
+from framegauge.quality.common.checkpoints import Checkpoints, find
+from framegauge.quality.common.judge import Judge, missing_judge
+from framegauge.quality.diagnostics import findings
+from framegauge.quality.inputs.scan import InputVideo, PromptSource, survey
 from framegauge.quality.metric import NO_PROMPT, Setup
 from framegauge.quality.suite import Suite
 from framegauge.video.listing import Listing, find_videos
@@ -42,7 +42,7 @@ class VideoCheck:
     id: int | str | None = None
     prompt: str | None = None
     """The one that it was paired with."""
-    flags: tuple[watch.Flag, ...] = ()
+    flags: tuple[findings.Flag, ...] = ()
     """Each also has its message among the warnings."""
 
 
@@ -133,7 +133,7 @@ def _scanned(path: Path, video: InputVideo) -> VideoCheck:
 
 
 def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
-    watcher = watch.Watch()
+    watcher = findings.Watch()
     jobs = {number: Job(video.file, None, (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
     results = [_scanned(*pair) for pair in found]
     with Store(None) as store:
@@ -144,7 +144,7 @@ def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[Video
                 results[number] = replace(results[number], frames=None, error=record.cause)
                 continue
             info = job.video.info.as_decoded(record.seconds.tolist())
-            flags = tuple(watch.flags(record))
+            flags = tuple(findings.flags(record))
             warnings = *results[number].warnings, *record.warnings, *(flag.message for flag in flags)
             results[number] = replace(
                 results[number],

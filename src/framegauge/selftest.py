@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from framegauge.engine import runner
-from framegauge.engine.asking import AskingMetric
+from framegauge.engine.chat_metric import AskingMetric
 from framegauge.engine.metric import Job, Record
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, describe
@@ -20,9 +20,9 @@ from framegauge.models.networks import seeded
 from framegauge.models.runtime import Runtime, wait_for_gpus
 from framegauge.models.weights import is_at_hand
 from framegauge.quality import suites
-from framegauge.quality.checkpoints import Checkpoints, find, resolve
+from framegauge.quality.common.checkpoints import Checkpoints, find, resolve
 from framegauge.quality.metric import QualityMetric, Setup
-from framegauge.quality.summaries import summarise
+from framegauge.quality.plugins.validation import summarise
 from framegauge.video.arrays import FrameArrays
 
 # The fewest that every metric can score; and enough to fill a GPU's batches, for its speed and memory.

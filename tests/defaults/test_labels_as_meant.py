@@ -3,8 +3,8 @@
 import pytest
 
 from framegauge import FramegaugeError, grounding
-from framegauge.grounding.replies import parse_reply
-from framegauge.grounding.task import from_labels
+from framegauge.grounding.data.task import from_labels
+from framegauge.grounding.parsing import parse_reply
 from framegauge.report import write_report
 
 from support.commands import cli, save

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from framegauge import files, quality
-from framegauge.grounding import published
+from framegauge.grounding.data import published_texts
 from framegauge.models import downloads
 from framegauge.quality.suites.helios import HELIOS, naturalness
 
@@ -35,7 +35,7 @@ def downloaded(no_published_texts, monkeypatch):
         return replace(script, sha256=hashlib.sha256(SCRIPTS[Path(script.path).name].encode()).hexdigest())
 
     monkeypatch.setattr(downloads, "urlopen", urlopen)
-    monkeypatch.setattr(published, "SCRIPTS", tuple(map(stand_in, published.SCRIPTS)))
+    monkeypatch.setattr(published_texts, "SCRIPTS", tuple(map(stand_in, published_texts.SCRIPTS)))
     monkeypatch.setattr(naturalness, "RUBRIC_SCRIPT", stand_in(naturalness.RUBRIC_SCRIPT))
     monkeypatch.setitem(vars(HELIOS), "scripts", (naturalness.RUBRIC_SCRIPT,))
     return addresses
@@ -60,14 +60,14 @@ def test_eatbench_is_asked_in_its_published_words(downloaded, model, out, server
 
 
 def test_safr_gets_the_published_texts(downloaded):
-    texts = [action.safr_text for action in published.eatbench_task().actions]
+    texts = [action.safr_text for action in published_texts.eatbench_task().actions]
     assert texts == ["a stand-in hand", "a stand-in fork", "a stand-in mouth"]
 
 
 def test_a_cut_off_copy_is_downloaded_again(downloaded):
-    script = published.SCRIPTS[0]
+    script = published_texts.SCRIPTS[0]
     files.write_text(files.cache_folder() / script.relative_path, "FINE_DEFS = (")
-    published.eatbench_task()
+    published_texts.eatbench_task()
     assert script.url in downloaded
 
 

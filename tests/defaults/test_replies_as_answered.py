@@ -3,8 +3,8 @@
 import pytest
 
 from framegauge import FramegaugeError, grounding
-from framegauge.grounding.replies import parse_reply
-from framegauge.grounding.task import QUERIES, from_labels
+from framegauge.grounding.data.task import QUERIES, from_labels
+from framegauge.grounding.parsing import parse_reply
 from framegauge.models.chat.local import TransformersChat
 from framegauge.models.chat.messages import Reply
 from framegauge.quality.suites.helios.naturalness import read_answer

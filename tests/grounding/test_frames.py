@@ -11,9 +11,9 @@ from PIL import Image
 from framegauge import grounding
 from framegauge.demo.clips import pan
 from framegauge.engine.store import Store
-from framegauge.grounding.selectors import safr
-from framegauge.grounding.similarity import Similarity
-from framegauge.grounding.task import EATBENCH
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.frames.selectors import safr
+from framegauge.grounding.frames.similarity import Similarity
 from framegauge.models.networks.dual_encoder import DualEncoder
 from framegauge.redaction import model_name
 from framegauge.video.sources import VideoFile

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from framegauge import grounding
-from framegauge.grounding.selectors import safr
+from framegauge.grounding.frames.selectors import safr
 
 from support.commands import cli, load, save
 

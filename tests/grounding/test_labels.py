@@ -3,9 +3,9 @@
 import pytest
 
 from framegauge import FramegaugeError, grounding
+from framegauge.grounding.data.segments import pairs
+from framegauge.grounding.evaluation import baselines, matching
 from framegauge.grounding.formats import read_annotations
-from framegauge.grounding.measures import blind, matching
-from framegauge.grounding.segments import pairs
 from framegauge.report import compare
 
 from support.commands import save
@@ -92,7 +92,7 @@ def test_many_labels_are_scored_as_few_are_and_the_baseline_is_the_prior(tmp_pat
     assert sparse["baseline"]["tIoU@0.5"] == sparse["per_threshold"]["tIoU@0.5"] | {
         "interval": sparse["intervals"]["tIoU@0.5"]
     }
-    assert sparse["baseline"]["tIoU@0.5"]["per_class"]["l0"]["Pred"] > 40 * blind.EATBENCH_PARTS
+    assert sparse["baseline"]["tIoU@0.5"]["per_class"]["l0"]["Pred"] > 40 * baselines.EATBENCH_PARTS
     some = save(tmp_path / "some.json", {f"{n}": {f"l{n % 25}": [[n % 7, 9]]} for n in range(40)})
     sparse = grounding.score(annotations, some, out / "sparse.json").data
     monkeypatch.setattr(matching, "FEW_ACTIONS", 100)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from framegauge import grounding
 from framegauge.demo.clips import pan
-from framegauge.grounding import windows
-from framegauge.grounding.segments import Segment
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.frames import windows
 from framegauge.report import compare
 from framegauge.video.scan import VideoInfo
 

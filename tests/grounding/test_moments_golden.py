@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from framegauge import grounding
-from framegauge.grounding.replies import THEIR_PARSERS, parse_reply
-from framegauge.grounding.segments import pairs
-from framegauge.grounding.selectors import aks, bolt
-from framegauge.grounding.task import MOMENT, QUERIES, load_task
+from framegauge.grounding.data.segments import pairs
+from framegauge.grounding.data.task import MOMENT, QUERIES, load_task
+from framegauge.grounding.frames.selectors import aks, bolt
+from framegauge.grounding.parsing import THEIR_PARSERS, parse_reply
 from framegauge.report import write_report
 
 from support.commands import cli, load

@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from framegauge import grounding
-from framegauge.grounding import backends
-from framegauge.grounding.manifest import read_manifest
-from framegauge.grounding.request import build_request, fitted_size
-from framegauge.grounding.task import EATBENCH
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.inference import backends
+from framegauge.grounding.inference.request import build_request, fitted_size
+from framegauge.grounding.storage.manifest import read_manifest
 from framegauge.models.chat.local import TransformersChat
 
 from support.commands import cli, load, save

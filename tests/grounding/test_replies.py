@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framegauge.grounding.replies import has_whole_answer, parse_reply
-from framegauge.grounding.segments import pairs
-from framegauge.grounding.task import EATBENCH, MOMENT, QUERIES, from_labels
+from framegauge.grounding.data.segments import pairs
+from framegauge.grounding.data.task import EATBENCH, MOMENT, QUERIES, from_labels
+from framegauge.grounding.parsing import has_whole_answer, parse_reply
 
 OBJECT = '{"food_in_mouth": [[3.2, 5]]}'
 EMPTY = {key: [] for key in EATBENCH.keys}

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from framegauge import FramegaugeError, grounding
-from framegauge.grounding.measures import matching
-from framegauge.grounding.segments import Segment
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.evaluation import matching
 
 from support.commands import cli, load, save
 from support.results import clip

@@ -1,7 +1,7 @@
 import pytest
 
 from framegauge import FramegaugeError
-from framegauge.grounding.task import EATBENCH, Action, load_task
+from framegauge.grounding.data.task import EATBENCH, Action, load_task
 
 TOML = '''\
 prompt = """

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from framegauge import grounding
-from framegauge.engine import asking
+from framegauge.engine import chat_metric
 from framegauge.engine.cluster import BrokenWorkerError
-from framegauge.grounding import backends
+from framegauge.grounding.inference import backends
 
 ANSWER = '<answer>{"food_in_mouth": [[0.2, 0.9]]}</answer>'
 
@@ -102,7 +102,7 @@ def test_a_worker_whose_engine_died_asks_to_be_replaced():
         raise EngineDeadError("EngineCore encountered an issue")
 
     with pytest.raises(BrokenWorkerError):
-        asking._ChatWork(SimpleNamespace(ask=ask))([("a.mp4", None)])
+        chat_metric._ChatWork(SimpleNamespace(ask=ask))([("a.mp4", None)])
 
 
 def test_a_script_without_a_main_guard_is_told_so(out, tmp_path):

@@ -10,10 +10,10 @@ from contextlib import suppress
 import pytest
 
 from framegauge import grounding
-from framegauge.grounding import backends
-from framegauge.grounding.manifest import read_manifest
-from framegauge.grounding.request import build_request
-from framegauge.grounding.task import EATBENCH
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.inference import backends
+from framegauge.grounding.inference.request import build_request
+from framegauge.grounding.storage.manifest import read_manifest
 from framegauge.models.chat.local import has_vllm
 
 from support.commands import wait_until

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from framegauge import FramegaugeError, quality
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.diagnostics.findings import HEADLINE
 
 from support.commands import SMALL, cli
 from support.videos import moving

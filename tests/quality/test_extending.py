@@ -9,7 +9,7 @@ import pytest
 
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.selection import Selection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare

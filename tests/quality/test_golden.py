@@ -8,8 +8,8 @@ import torch
 
 from framegauge import quality
 from framegauge.models import published as checkpoints
-from framegauge.quality.curves import windows
-from framegauge.quality.sampling import clip_frames
+from framegauge.quality.common.curves import windows
+from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.suites.helios import frames as sampling
 from framegauge.quality.suites.helios import paper, ratings
 

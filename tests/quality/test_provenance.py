@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from framegauge import files, quality
-from framegauge.quality.provenance import Provenance, differences
+from framegauge.results.provenance import Provenance, differences
 
 from support.commands import SMALL, cli, json_files, load, save
 from support.results import reference_folder

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framegauge.quality.curves import spread, windows
-from framegauge.quality.sampling import clip_frames, triples
+from framegauge.quality.common.curves import spread, windows
+from framegauge.quality.common.sampling import clip_frames, triples
 from framegauge.quality.suites.helios import frames as sampling
 
 lengths = st.integers(1, 5000)

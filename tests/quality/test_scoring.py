@@ -11,7 +11,7 @@ from framegauge import FramegaugeError, quality
 from framegauge.models.networks import checkpoint
 from framegauge.models.published import ALL, AMT, CLIP, HEAD
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.diagnostics.findings import HEADLINE
 
 from support import networks
 from support.commands import SMALL, cli, json_files, load

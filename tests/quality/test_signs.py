@@ -5,7 +5,7 @@ import pytest
 
 from framegauge import quality
 from framegauge.demo.clips import pan
-from framegauge.quality.curves import Curve, decline_onset
+from framegauge.quality.common.curves import Curve, decline_onset
 
 from support.commands import cli, load
 from support.videos import moving, write

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from framegauge import FramegaugeError, quality
-from framegauge.quality import timing
+from framegauge.quality.pipeline import timing
 
 from support.commands import cli, load
 from support.results import reference_folder

@@ -13,7 +13,7 @@ from framegauge.models.networks.clip_b32 import ClipImages, ClipTexts
 from framegauge.models.networks.dino import Dino
 from framegauge.models.networks.musiq import Musiq
 from framegauge.models.networks.raft import Raft
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.inputs import from_names
 from framegauge.quality.suites.vbench import motion, prompt_suite, texts, weights
 from framegauge.video.sources import VideoFile

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from framegauge import grounding
-from framegauge.grounding.measures.marks import MARKERS
-from framegauge.grounding.segments import Segment
-from framegauge.grounding.task import MOMENT
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation.marks import MARKERS
 from framegauge.report import write_report
 from framegauge.report.page import pictures
 

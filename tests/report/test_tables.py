@@ -8,7 +8,7 @@ from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.suites.helios import paper
 from framegauge.report import quality_tables, write_report
 from framegauge.report.exports import to_csv, to_latex, to_markdown
-from framegauge.report.table import Number, Table
+from framegauge.results.table import Number, Table
 
 from support.commands import cli, save
 from support.results import reference_folder

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from framegauge import uncertainty
-from framegauge.grounding.measures.matching import macro_f1
+from framegauge.grounding.evaluation.matching import macro_f1
 from framegauge.quality.suites.helios import ratings
 
 from support.results import GOOD

@@ -3,7 +3,7 @@
 import json
 import re
 
-from framegauge.quality.folder import average_key, score_file, video_key
+from framegauge.quality.storage.folder import average_key, score_file, video_key
 from framegauge.quality.suites.helios import HELIOS
 
 from support.commands import save

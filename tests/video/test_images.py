@@ -10,7 +10,7 @@ from framegauge import grounding, quality
 from framegauge.checks import check
 from framegauge.demo.clips import pan
 from framegauge.quality.diagnostics import repetition
-from framegauge.quality.diagnostics.watch import Watch
+from framegauge.quality.diagnostics.findings import Watch
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from framegauge.errors import require_choice, with_flags
 from framegauge.report import exports
-from framegauge.report.table import Number, Table
+from framegauge.results.table import Number, Table
 
 _WIDEST_TEXT = 48
 FORMATS = ("table", *exports.FORMATS)

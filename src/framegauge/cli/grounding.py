@@ -12,11 +12,11 @@ from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, Command, finish, finish_shard, group
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation.scoring import TIOU_THRESHOLDS, TOLERANCE
 from framegauge.grounding.formats import holds_its_truth
-from framegauge.grounding.replies import OURS
-from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE
+from framegauge.grounding.parsing import OURS
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, SAFR_ENCODER
-from framegauge.grounding.task import MOMENT
 from framegauge.report import grounding_tables
 from framegauge.report.contents import read_contents
 from framegauge.report.writing import write_contents

@@ -18,15 +18,16 @@ from framegauge.cli.vbench_flags import ScoreCommand
 from framegauge.engine.estimate import Estimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
-from framegauge.quality import rating, results, suites
-from framegauge.quality.folder import is_model_folder, model_folders, read_model
+from framegauge.quality import results, suites
 from framegauge.quality.metric import DEFAULT_ENCODER
-from framegauge.quality.naming import OUT_ITSELF, REPORT_FILE, Folders
+from framegauge.quality.pipeline import reaggregate
+from framegauge.quality.pipeline.model_dirs import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run
+from framegauge.quality.storage.folder import is_model_folder, model_folders, read_model
 from framegauge.report import quality_tables, write_report
 from framegauge.report.contents import read_contents
-from framegauge.report.table import Number, Table
 from framegauge.report.writing import write_contents
+from framegauge.results.table import Number, Table
 
 app = group("Score generated videos (HeliosBench, VBench, or the lite suite).")
 
@@ -241,7 +242,7 @@ def rate(
     elif short or is_one_model:
         by_short = True
     only_gathers = input_dir is not None and by_short is None
-    models = rating.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
+    models = reaggregate.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
     trimming = options.trimming(columns, intervals)

@@ -13,16 +13,16 @@ from framegauge import checks, files, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
-from framegauge.grounding import published
-from framegauge.grounding.task import MOMENT
+from framegauge.grounding.data import published_texts
+from framegauge.grounding.data.task import MOMENT
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.metric import Setup
-from framegauge.quality.weights import fetch_script
+from framegauge.quality.pipeline.weights import fetch_script
 from framegauge.report import comparison, grounding_tables, quality_tables, writing
 from framegauge.report.comparison import tables as comparison_tables
 from framegauge.report.contents import read_contents
-from framegauge.report.table import Cell, Number, Table
+from framegauge.results.table import Cell, Number, Table
 
 
 def demo(
@@ -172,7 +172,7 @@ def weights(
         console.say(f"{name} ({chosen.licences.get(name, 'see its model card')}): {hub_model(name).path}")
     statuses = quality.fetch_weights(checkpoints, download=download, suite=suite)
     if chosen is suites.DEFAULT:  # Grounding has no suite, so its texts come with the default one.
-        statuses += [fetch_script(script, checkpoints, download) for script in published.SCRIPTS]
+        statuses += [fetch_script(script, checkpoints, download) for script in published_texts.SCRIPTS]
     if not statuses:
         return
     table = Table(f"The {suite} suite's weights", ["file", "hash", "licence"])
@@ -186,7 +186,7 @@ def weights(
         for status in missing:
             console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
         console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
-        if any(status.url == script.url for status in missing for script in published.SCRIPTS):
+        if any(status.url == script.url for status in missing for script in published_texts.SCRIPTS):
             console.warn(f"For grounding, copy its folder texts into {files.cache_folder()}.")
         raise typer.Exit(SOME_FAILED)
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from framegauge.engine import runner
-from framegauge.engine.asking import AskingMetric
+from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_pool import stored_reply
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job, Metric, Record
-from framegauge.engine.pool import stored_reply
 from framegauge.engine.store import Store
 
 

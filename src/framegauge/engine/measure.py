@@ -8,9 +8,9 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from framegauge.engine.feed import Feed
-from framegauge.engine.lane import Lane
+from framegauge.engine.batching import Lane
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.engine.prefetch import Feed
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 from framegauge.models.hardware import cores, return_freed_memory
 

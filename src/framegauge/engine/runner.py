@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from framegauge.engine.asking import AskingMetric
+from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_pool import Answer, ChatPool
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
-from framegauge.engine.pool import Answer, ChatPool
 from framegauge.engine.progress import progress
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, StorageError

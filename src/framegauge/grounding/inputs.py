@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from framegauge.files import StrPath
-from framegauge.grounding import published
+from framegauge.grounding.data import published_texts
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.task import EATBENCH, Task, load_actions, load_task
 from framegauge.grounding.formats import read_annotations
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.task import EATBENCH, Task, load_actions, load_task
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def read_inputs(
     if actions is not EATBENCH or task or not needs_words:
         is_from_annotations = not actions.actions or (actions is not EATBENCH and load_task(task) is None)
         return Inputs(annotated, actions, is_from_annotations)
-    actions = published.eatbench_task()
+    actions = published_texts.eatbench_task()
     if annotated:
         items = {name: replace(item, task=actions) for name, item in annotated.items.items()}
         annotated = replace(annotated, task=actions, items=items)

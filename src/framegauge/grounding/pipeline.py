@@ -7,12 +7,12 @@ from pathlib import Path
 from framegauge import locks
 from framegauge.engine.shards import working
 from framegauge.files import StrPath
-from framegauge.grounding.earlier import METRICS_FILE, PREDICTIONS_FILE
-from framegauge.grounding.frames import Selection
-from framegauge.grounding.prediction import Predictions, Stage
-from framegauge.grounding.scores import Scores
-from framegauge.grounding.scoring import TIOU_THRESHOLDS, TOLERANCE, require_settings, score
+from framegauge.grounding.data.scores import Scores
+from framegauge.grounding.evaluation.scoring import TIOU_THRESHOLDS, TOLERANCE, require_settings, score
+from framegauge.grounding.frames.selection import Selection
+from framegauge.grounding.inference.prediction import Predictions, Stage
 from framegauge.grounding.settings import Encoder, Model, Sampling
+from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from framegauge import limits
 from framegauge.errors import require_choice, require_range
 from framegauge.files import StrPath
-from framegauge.grounding.selectors import SELECTORS, UNIFORM
+from framegauge.grounding.frames.selectors import SELECTORS, UNIFORM
 from framegauge.models.runtime import Runtime
 
 SAFR_ENCODER = "openai/clip-vit-base-patch32"

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,17 +14,16 @@ from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record
 from framegauge.errors import Failure, FramegaugeError, require_choice
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, Weights, hub_model
-from framegauge.quality import own_code
-from framegauge.quality.curves import Curve, windows
-from framegauge.quality.judge import Judge
+from framegauge.quality.common.curves import Curve, windows
+from framegauge.quality.common.judge import Judge
+from framegauge.quality.plugins import source_code
+from framegauge.results.table import Better
 from framegauge.video.frame import View
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Pixels, SourceRgb, WorkingSize
 
 NO_PROMPT = "no prompt matches its name"
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
-
-Better = Literal["higher", "lower"] | None
 
 
 @dataclass(frozen=True)
@@ -152,9 +151,9 @@ class QualityMetric(Metric):
     _source_sha256: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
-        if not own_code.is_built_in(cls):
+        if not source_code.is_built_in(cls):
             # The hash is taken now, since the file may be edited while this code stays loaded.
-            cls.own_modules, cls._source_sha256 = own_code.modules_of(cls), own_code.source_hash(cls)
+            cls.own_modules, cls._source_sha256 = source_code.modules_of(cls), source_code.source_hash(cls)
 
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()
@@ -204,14 +203,14 @@ class QualityMetric(Metric):
 
     @property
     def signature(self) -> dict[str, Any]:
-        if own_code.is_built_in(type(self)):
+        if source_code.is_built_in(type(self)):
             return super().signature
         return super().signature | {"source": files.digest([self._source_sha256, repr(self.version)])}
 
     @property
     def reuses_stored_values(self) -> bool:
         # A custom metric can depend on any module or data file, so only its author can say that nothing has changed.
-        return own_code.is_built_in(type(self)) or None not in (self.version, self._source_sha256)
+        return source_code.is_built_in(type(self)) or None not in (self.version, self._source_sha256)
 
     @property
     def facts(self) -> dict[str, Any]:

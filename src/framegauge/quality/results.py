@@ -11,10 +11,10 @@ import numpy as np
 
 from framegauge import uncertainty
 from framegauge.errors import counted, listed
-from framegauge.quality import provenance
-from framegauge.quality.diagnostics.watch import HEADLINE, Flag
+from framegauge.quality.diagnostics.findings import HEADLINE, Flag
 from framegauge.quality.metric import Score
-from framegauge.quality.provenance import Difference, Provenance
+from framegauge.results import provenance
+from framegauge.results.provenance import Difference, Provenance
 from framegauge.uncertainty import Floats, Interval
 
 UNOFFICIAL = "unofficial weights"

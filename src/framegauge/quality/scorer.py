@@ -26,16 +26,16 @@ from framegauge.errors import (
 from framegauge.files import StrPath, as_path
 from framegauge.models.runtime import Runtime
 from framegauge.quality import suites
-from framegauge.quality.checkpoints import Checkpoints
-from framegauge.quality.choice import Asked, Choice, Chosen
-from framegauge.quality.diagnostics import watch
-from framegauge.quality.inputs.survey import PromptSource
-from framegauge.quality.judge import Judge
+from framegauge.quality.common.checkpoints import Checkpoints
+from framegauge.quality.common.judge import Judge
+from framegauge.quality.diagnostics import findings
+from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import DEFAULT_ENCODER, QualityMetric, Setup
-from framegauge.quality.naming import Folders
+from framegauge.quality.pipeline.folder_run import FolderRun
+from framegauge.quality.pipeline.metric_set import Asked, Choice, Chosen
+from framegauge.quality.pipeline.model_dirs import Folders
+from framegauge.quality.plugins.validation import summarise
 from framegauge.quality.results import ModelResult
-from framegauge.quality.run import FolderRun
-from framegauge.quality.summaries import summarise
 from framegauge.video.arrays import FrameArrays, ValueRange, frames_of, split_batch
 from framegauge.video.sources import Source, VideoFile
 from framegauge.video.views import WorkingSize
@@ -277,7 +277,7 @@ class Scorer:
         if not self._has_announced:
             self._setup.runtime.announce()
             self._has_announced = True
-        metrics, watcher = self._choice.metrics(chosen), watch.Watch()
+        metrics, watcher = self._choice.metrics(chosen), findings.Watch()
         jobs = [
             self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
         ]
@@ -290,10 +290,10 @@ class Scorer:
             for label, job, is_untimed in zip(labels, jobs, untimed, strict=True):
                 rows.append(self._row(label, job, metrics, measured))
                 if isinstance(record := measured.outcome(job, watcher), Record):
-                    found = watch.diagnostics(watcher.summarise(record))
-                    rows[-1] |= {name: found[name] for name in watch.HEADLINE if name in found}
+                    found = findings.diagnostics(watcher.summarise(record))
+                    rows[-1] |= {name: found[name] for name in findings.HEADLINE if name in found}
                     # A flag's message gives times in seconds.
-                    flags = [f"flagged {flag.kind}" if is_untimed else flag.message for flag in watch.flags(record)]
+                    flags = [f"flagged {flag.kind}" if is_untimed else flag.message for flag in findings.flags(record)]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)
         return rows

@@ -8,7 +8,7 @@ from typing import Any
 
 from framegauge.models.texts import PublishedScript
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.inputs.survey import PromptSource
+from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
 from framegauge.quality.selection import Selection

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 
-from framegauge.grounding.scores import Scores
-from framegauge.quality import results, totals
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.grounding.data.scores import Scores
+from framegauge.quality import aggregate, results
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.results import WITH_THROUGHPUT, ModelResult
-from framegauge.report.table import Cohort
+from framegauge.results.table import Cohort
 
 
 def of_models(models: Sequence[ModelResult]) -> dict[str, dict[str, Cohort]]:
@@ -37,7 +37,7 @@ def of_models(models: Sequence[ModelResult]) -> dict[str, dict[str, Cohort]]:
             parts = [own.get(needed, Cohort()) for needed in total.needs]
             own[name] = Cohort(sum(part.items for part in parts), tuple(parts))
         own["fps"] = own["throughput_score"] = Cohort(
-            key=totals.is_timed_at_published_size(model) or model.timed_frame_size
+            key=aggregate.is_timed_at_published_size(model) or model.timed_frame_size
         )
         if WITH_THROUGHPUT in model.totals:
             own[WITH_THROUGHPUT] = own[next(iter(model.totals))]

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.earlier import METRICS_FILE
-from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.grounding.scores import Scores
-from framegauge.quality.folder import Models, model_folders, read_models
+from framegauge.grounding.data.scores import Scores
+from framegauge.grounding.storage.archive import METRICS_FILE
+from framegauge.grounding.storage.stored_runs import StoredRun, find_runs
 from framegauge.quality.results import ModelResult
+from framegauge.quality.storage.folder import Models, model_folders, read_models
 
 Runs = dict[str, StoredRun]
 """By title."""

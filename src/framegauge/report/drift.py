@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from framegauge import uncertainty
-from framegauge.quality.curves import Curve
-from framegauge.quality.diagnostics.watch import CURVES
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.diagnostics.findings import CURVES
 from framegauge.quality.results import ModelResult
 from framegauge.uncertainty import Floats
 

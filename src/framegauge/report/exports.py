@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from framegauge.errors import require_choice
 from framegauge.files import csv_text
 from framegauge.redaction import without_folders
-from framegauge.report.table import Number, Table
+from framegauge.results.table import Number, Table
 
 
 def to_csv(table: Table) -> str:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
-from framegauge.quality import caveats, folder
+from framegauge.quality import notes as caveats
+from framegauge.quality.storage import folder
 from framegauge.redaction import without_folders
 from framegauge.report import drift, grounding_tables, standings
 from framegauge.report.contents import Contents, by_test, not_comparable, scored
 from framegauge.report.drift import Band
 from framegauge.report.standings import Standing
-from framegauge.report.table import ARROWS, best_of
+from framegauge.results.table import ARROWS, best_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,12 +4,12 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from framegauge.grounding.measures.blind import THREE_PARTS
-from framegauge.grounding.scores import Scores, threshold_of
-from framegauge.grounding.task import EATBENCH
-from framegauge.quality.provenance import Difference, Provenance, brief, by_value, differences
+from framegauge.grounding.data.scores import Scores, threshold_of
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.evaluation.baselines import THREE_PARTS
 from framegauge.report import cohorts, moment_tables
-from framegauge.report.table import INTERVAL_NOTE, Number, Table
+from framegauge.results.provenance import Difference, Provenance, brief, by_value, differences
+from framegauge.results.table import INTERVAL_NOTE, Number, Table
 from framegauge.uncertainty import ENOUGH_ROWS
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from framegauge.grounding.scores import Scores
+from framegauge.grounding.data.scores import Scores
 from framegauge.report import cohorts
-from framegauge.report.table import INTERVAL_NOTE, Cell, Cohort, Number, Table
+from framegauge.results.table import INTERVAL_NOTE, Cell, Cohort, Number, Table
 
 _TITLES = {"retrieval": "Moment retrieval, in percent", "detection": "Detection"}
 _DIGITS = {"retrieval": 2, "detection": 4}

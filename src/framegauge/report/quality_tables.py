@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from framegauge.errors import FramegaugeError, listed
-from framegauge.quality import caveats, results, suites, totals
-from framegauge.quality.diagnostics.watch import HEADLINE
-from framegauge.quality.metric import Better, Score
+from framegauge.quality import aggregate, notes, results, suites
+from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.metric import Score
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, Breakdown, Mean, ModelResult
 from framegauge.quality.suite import Suite
 from framegauge.report import cohorts
-from framegauge.report.table import INTERVAL_NOTE, RANGE_NOTE, Cell, Number, Table
+from framegauge.results.table import INTERVAL_NOTE, RANGE_NOTE, Better, Cell, Number, Table
 
 _TITLES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
 _DIAGNOSTICS_NOTE = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
@@ -44,7 +44,7 @@ def _better(models: Sequence[ModelResult], score_type: str = "raw") -> dict[str,
 def overview(models: Sequence[ModelResult]) -> list[Table]:
     """Raw scores, then ratings if there are any. Each model's notes stand once, under the last table."""
     tables = [models_table(models, "raw")]
-    if any(map(totals.has_ratings, models)):
+    if any(map(aggregate.has_ratings, models)):
         tables[0].row_notes = _unofficial(models)
         tables.append(models_table(models, "rating"))
     return tables
@@ -52,7 +52,7 @@ def overview(models: Sequence[ModelResult]) -> list[Table]:
 
 def models_table(models: Sequence[ModelResult], score_type: str, asked_for: Collection[str] = ()) -> Table:
     """Diagnostics stand only among raw scores, unless they are `asked_for`."""
-    if not any(map(totals.has_ratings, models)):
+    if not any(map(aggregate.has_ratings, models)):
         score_type = "raw"
     cells = list(cells_of(models, score_type).values())
     sums = dict.fromkeys(name for model in models for name in model.totals if name != WITH_THROUGHPUT)
@@ -63,7 +63,7 @@ def models_table(models: Sequence[ModelResult], score_type: str, asked_for: Coll
     table = Table(
         _TITLES[score_type], ["model", *columns, "videos"], unit="prompts", better=_better(models, score_type)
     )
-    table.warnings = caveats.between_models(models)
+    table.warnings = notes.between_models(models)
     for model, row in zip(models, cells, strict=True):
         whole, expected = results.coverage(model)
         table.rows.append([model.name, *(row.get(name, Number(None)) for name in columns), f"{whole} of {expected}"])
@@ -159,7 +159,7 @@ def details(models: Sequence[ModelResult], breakdowns: Iterable[Breakdown]) -> l
         if table
     ]
     for table in tables:
-        table.warnings, table.unit = caveats.between_models(models), "prompts"
+        table.warnings, table.unit = notes.between_models(models), "prompts"
     return tables
 
 
@@ -208,14 +208,14 @@ def at_stated_times(models: Sequence[ModelResult], changes: Sequence[dict[int, d
 
 def paper_obstacles(model: ModelResult) -> list[str]:
     """Why it cannot stand beside the published rows of its suites."""
-    return [why for suite in totals.suites_of(model) if suite.published for why in suite.published.obstacles(model)]
+    return [why for suite in aggregate.suites_of(model) if suite.published for why in suite.published.obstacles(model)]
 
 
 def beside_paper(models: Sequence[ModelResult]) -> list[Table]:
     """For each suite and protocol, the comparable models among the published ones."""
     comparable: dict[Suite, list[ModelResult]] = {}
     for model in sorted(models, key=lambda model: model.short):
-        for suite in totals.suites_of(model):
+        for suite in aggregate.suites_of(model):
             if suite.published and not suite.published.obstacles(model):
                 comparable.setdefault(suite, []).append(model)
     return [_beside_paper(suite, its_models) for suite, its_models in comparable.items()]
@@ -231,7 +231,7 @@ def _beside_paper(suite: Suite, models: Sequence[ModelResult]) -> Table:
         rows.append((model.totals[total.name].value or 0.0, model.name, ratings, "this run"))
     rows += [(value, name, ratings, "paper") for name, (value, ratings) in suite.published.rows.items()]
     title = f"Beside the paper ({'short' if models[0].short else 'long'} protocol)"
-    table = Table(title, ["model", *total.needs, total.name, "source"], warnings=caveats.between_models(models))
+    table = Table(title, ["model", *total.needs, total.name, "source"], warnings=notes.between_models(models))
     table.better = dict.fromkeys(table.columns[1:-1], "higher")
     for value, name, rated, source in sorted(rows, key=lambda row: -row[0]):
         cells: list[Cell] = [Number(rating, digits=0 if suite.scale else 4) for rating in rated]

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from framegauge.errors import counted, listed
-from framegauge.grounding.scores import Scores
-from framegauge.quality import caveats
-from framegauge.quality.diagnostics.watch import HEADLINE
-from framegauge.quality.metric import Better
+from framegauge.grounding.data.scores import Scores
+from framegauge.quality import notes
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.results import ModelResult
 from framegauge.report import cohorts, grounding_tables, moment_tables, quality_tables
-from framegauge.report.table import Cohort, Number
+from framegauge.results.table import Better, Cohort, Number
 
 _MEANINGS = {
     "Macro-F1": "The F1 of each action, averaged, where a prediction must overlap its truth by a tIoU of {}",
@@ -44,7 +43,7 @@ def warnings_of(model: ModelResult) -> list[str]:
 
 def of_models(models: Sequence[ModelResult]) -> list[Standing]:
     raw, rated = (quality_tables.cells_of(models, kind) for kind in ("raw", "rating"))
-    sentences = [*caveats.between_models(models), *(line for model in models for line in warnings_of(model))]
+    sentences = [*notes.between_models(models), *(line for model in models for line in warnings_of(model))]
     standings = []
     for name, score in quality_tables.described(models).items():
         if not any(name in cells for cells in raw.values()):

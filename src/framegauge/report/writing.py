@@ -8,15 +8,15 @@ from pathlib import Path
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.files import StrPath
-from framegauge.quality.naming import REPORT_FILE
-from framegauge.quality.rating import SCORE_TYPES
+from framegauge.quality.pipeline.model_dirs import REPORT_FILE
+from framegauge.quality.pipeline.reaggregate import SCORE_TYPES
 from framegauge.quality.results import breakdown
 from framegauge.redaction import without_folders
 from framegauge.report import exports, grounding_tables, page, quality_tables
 from framegauge.report.contents import Contents, not_comparable, read_contents, scored
 from framegauge.report.exports import Trimming
 from framegauge.report.figures import write_figures
-from framegauge.report.table import Table
+from framegauge.results.table import Table
 
 log = logging.getLogger(__name__)
 

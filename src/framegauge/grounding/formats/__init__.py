@@ -5,6 +5,8 @@ from pathlib import Path
 
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
+from framegauge.grounding.data.items import Annotations, PredictionFile
+from framegauge.grounding.data.task import load_task
 from framegauge.grounding.formats import (
     activitynet,
     boris,
@@ -12,14 +14,12 @@ from framegauge.grounding.formats import (
     charades,
     eatbench,
     elan,
-    keyed,
     label_studio,
     qvhighlights,
-    table,
+    spreadsheet,
+    timelens,
 )
 from framegauge.grounding.formats.document import Content, Document, Format
-from framegauge.grounding.items import Annotations, PredictionFile
-from framegauge.grounding.task import load_task
 
 # The first that recognises a file reads it.
 ANNOTATIONS = (
@@ -28,13 +28,13 @@ ANNOTATIONS = (
     qvhighlights.ANNOTATIONS,
     activitynet.ANNOTATIONS,
     captions.ANNOTATIONS,
-    keyed.ANNOTATIONS,
+    timelens.ANNOTATIONS,
     label_studio.ANNOTATIONS,
     charades.ANNOTATIONS,
     boris.ANNOTATIONS,
-    table.ANNOTATIONS,
+    spreadsheet.ANNOTATIONS,
 )
-PREDICTIONS = (qvhighlights.PREDICTIONS, activitynet.PREDICTIONS, keyed.PREDICTIONS, eatbench.PREDICTIONS)
+PREDICTIONS = (qvhighlights.PREDICTIONS, activitynet.PREDICTIONS, timelens.PREDICTIONS, eatbench.PREDICTIONS)
 
 
 def read_annotations(path: StrPath, task: StrPath | None, fps: float | None = None) -> Annotations:
@@ -50,7 +50,7 @@ def read_predictions(path: StrPath) -> PredictionFile:
 
 
 def holds_its_truth(predictions: StrPath) -> bool:
-    return bool(keyed.ANNOTATIONS.recognises(Document(Path(predictions))))
+    return bool(timelens.ANNOTATIONS.recognises(Document(Path(predictions))))
 
 
 def _read(document: Document, formats: Sequence[Format[Content]], what: str) -> Content:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from framegauge.errors import FramegaugeError, counted, listed
+from framegauge.grounding.data.items import Annotations, PredictionFile
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import (
     Document,
@@ -15,7 +16,6 @@ from framegauge.grounding.formats.document import (
     text_of,
 )
 from framegauge.grounding.formats.labels import Labelled, Mark
-from framegauge.grounding.items import Annotations, PredictionFile
 
 # ActivityNet withholds the truth of its test videos, and THUMOS14 is scored on its own.
 _SCORED_SUBSETS = ("test", "testing", "validation", "val")

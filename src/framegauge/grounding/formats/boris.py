@@ -4,12 +4,12 @@ import re
 from pathlib import PureWindowsPath
 
 from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Labelled, Mark
 from framegauge.grounding.formats.sheet import Header, Row
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.segments import Segment
 
 # Only BORIS's own headings count, since the export also has a column for each of the study's variables.
 _COLUMNS = {

@@ -3,10 +3,10 @@
 from typing import Any
 
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.segments import Segment, read_number
 from framegauge.grounding.formats.document import Document, Format, duration, fields_of, list_of, seconds, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.segments import Segment, read_number
 
 _LAYOUTS = (("timestamps", "sentences"), ("spans", "queries"))
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.segments import read_number
 from framegauge.grounding.formats.document import Document, Format, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.segments import read_number
 
 _LINE = re.compile(r"\s*(\S+)\s+(\S+)\s+([^\s#]+)\s*##(.*)")
 

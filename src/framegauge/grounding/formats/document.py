@@ -9,10 +9,10 @@ from typing import Any, Generic, TypeVar
 
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.items import PredictionFile
-from framegauge.grounding.segments import Segment, read_number, read_segments
-from framegauge.grounding.spellings import spelling
-from framegauge.grounding.task import Task
+from framegauge.grounding.data.items import PredictionFile
+from framegauge.grounding.data.normalization import spelling
+from framegauge.grounding.data.segments import Segment, read_number, read_segments
+from framegauge.grounding.data.task import Task
 
 Content = TypeVar("Content")
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations, PredictionFile
+from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import (
     Document,
@@ -16,8 +18,6 @@ from framegauge.grounding.formats.document import (
     text_of,
 )
 from framegauge.grounding.formats.labels import Labelled, Mark
-from framegauge.grounding.items import Annotations, PredictionFile
-from framegauge.grounding.segments import Segment
 
 
 def _read_annotations(document: Document) -> Annotations:

@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import Task
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import Document, Format
 from framegauge.grounding.formats.labels import Labelled, Mark
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.segments import Segment
-from framegauge.grounding.task import Task
 
 _SIDES = ("TIME_SLOT_REF1", "TIME_SLOT_REF2")
 

@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations
+from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Labelled, Mark
-from framegauge.grounding.items import Annotations
-from framegauge.grounding.segments import Segment
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)([0-9]+/)[0-9a-f]{8}-")
 

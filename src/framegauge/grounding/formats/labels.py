@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from framegauge import limits
 from framegauge.errors import FramegaugeError, listed
-from framegauge.grounding import names
+from framegauge.grounding.data import names
+from framegauge.grounding.data.items import Annotations, Item
+from framegauge.grounding.data.segments import Segment, Segments, tidy
+from framegauge.grounding.data.task import EATBENCH, Task, from_labels
 from framegauge.grounding.formats.document import Document, require_few
-from framegauge.grounding.items import Annotations, Item
-from framegauge.grounding.segments import Segment, Segments, tidy
-from framegauge.grounding.task import EATBENCH, Task, from_labels
 
 # Annotated times are rounded, and three of EatBench's own actions begin a few frames before their clip.
 _START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05

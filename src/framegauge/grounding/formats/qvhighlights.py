@@ -1,6 +1,8 @@
 """QVHighlights' annotations and submissions: a JSON object for each query."""
 
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations, PredictionFile
+from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.formats.document import (
     Document,
     Format,
@@ -12,8 +14,6 @@ from framegauge.grounding.formats.document import (
     text_of,
 )
 from framegauge.grounding.formats.sentences import Sentence, queries
-from framegauge.grounding.items import Annotations, PredictionFile
-from framegauge.grounding.task import MOMENT
 
 
 def _read_annotations(document: Document) -> Annotations:

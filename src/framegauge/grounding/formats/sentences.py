@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from framegauge.errors import FramegaugeError, counted, listed
-from framegauge.grounding import names
+from framegauge.grounding.data import names
+from framegauge.grounding.data.items import Annotations, Item
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import MOMENT, QUERIES
 from framegauge.grounding.formats.document import Document
-from framegauge.grounding.items import Annotations, Item
-from framegauge.grounding.segments import Segment
-from framegauge.grounding.task import MOMENT, QUERIES
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.normalization import spelling
 from framegauge.grounding.formats.document import Document
-from framegauge.grounding.spellings import spelling
 
 _LINES_BEFORE_A_HEADER = 20
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from framegauge.quality.curves import windows
+from framegauge.quality.common.curves import windows
 from framegauge.quality.diagnostics.repetition import Miniatures
 from framegauge.uncertainty import Floats
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Metric, Plan
 from framegauge.errors import VideoError
-from framegauge.quality.curves import spread
+from framegauge.quality.common.curves import spread
 from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import Source
 from framegauge.video.views import Thumbnail, to_jpeg

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from framegauge.quality.curves import spread
+from framegauge.quality.common.curves import spread
 from framegauge.uncertainty import Floats
 
 Miniatures = NDArray[np.uint8]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
-from framegauge.grounding import earlier
-from framegauge.grounding.folder import StoredRun, find_runs
-from framegauge.quality import folder
+from framegauge.grounding.storage import archive
+from framegauge.grounding.storage.stored_runs import StoredRun, find_runs
 from framegauge.quality.results import ModelResult
+from framegauge.quality.storage import folder
 from framegauge.report.comparison.models import ByPrompt, compare_models
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.runs import compare_runs
@@ -33,7 +33,7 @@ def _load(path: Path) -> ModelResult | StoredRun:
         if stored.unreadable:
             raise FramegaugeError(stored.unreadable[0])
         runs = [run for run in stored.found if run.scores]
-        runs = [run for run in runs if not run.path.parent.name.startswith(earlier.PREFIX)] or runs
+        runs = [run for run in runs if not run.path.parent.name.startswith(archive.PREFIX)] or runs
     found = folders + [run.path for run in runs]
     if len(found) != 1:
         raise FramegaugeError(

@@ -7,10 +7,10 @@ import numpy as np
 from framegauge import files, uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.quality import results
-from framegauge.quality.diagnostics.watch import HEADLINE
-from framegauge.quality.provenance import PROMPTS, Difference
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.results import ModelResult
 from framegauge.report.comparison.result import Comparison, largest, settings
+from framegauge.results.provenance import PROMPTS, Difference
 from framegauge.uncertainty import Floats, Paired
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from framegauge.quality.metric import Better
-from framegauge.quality.provenance import Difference, brief
-from framegauge.report.comparison.verdicts import Verdict, judge
+from framegauge.results.provenance import Difference, brief
+from framegauge.results.table import Better
+from framegauge.results.verdicts import Verdict, judge
 from framegauge.uncertainty import Floats, Paired
 
 _SHOWN_VIDEOS = 3

@@ -6,15 +6,15 @@ import numpy as np
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
-from framegauge.grounding.folder import StoredRun
-from framegauge.grounding.measures import matching, retrieval
-from framegauge.grounding.scores import Scores
-from framegauge.grounding.spellings import normalize_label
-from framegauge.quality import provenance
-from framegauge.quality.provenance import Provenance
+from framegauge.grounding.data.normalization import normalize_label
+from framegauge.grounding.data.scores import Scores
+from framegauge.grounding.evaluation import matching, retrieval
+from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report.comparison.result import Comparison, largest, settings
 from framegauge.report.grounding_tables import differences_between
 from framegauge.report.moment_tables import headline_values
+from framegauge.results import provenance
+from framegauge.results.provenance import Provenance
 from framegauge.uncertainty import Paired
 
 

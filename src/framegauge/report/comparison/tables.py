@@ -4,8 +4,8 @@ from pathlib import Path
 
 from framegauge.errors import counted
 from framegauge.report.comparison.result import Comparison
-from framegauge.report.comparison.verdicts import LEVEL
-from framegauge.report.table import Number, Table
+from framegauge.results.table import Number, Table
+from framegauge.results.verdicts import LEVEL
 
 
 def tables(result: Comparison) -> list[Table]:

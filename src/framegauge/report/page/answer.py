@@ -7,13 +7,13 @@ from pathlib import Path
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
-from framegauge.quality.curves import spread
+from framegauge.quality.common.curves import spread
 from framegauge.redaction import without_folders
 from framegauge.report.comparison.result import Comparison
-from framegauge.report.comparison.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
 from framegauge.report.standings import Standing
-from framegauge.report.table import Number, Table, best_of
+from framegauge.results.table import Number, Table, best_of
+from framegauge.results.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 
 # Every pair is tested ahead, which would take minutes for a long training run's checkpoints.
 _MOST_CHOICES = 12

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from framegauge.quality.metric import Better
 from framegauge.report.drift import Band
+from framegauge.results.table import Better
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from framegauge.errors import FramegaugeError, by_cause
-from framegauge.grounding.folder import StoredRun
-from framegauge.grounding.measures.matching import ERROR_KINDS
-from framegauge.grounding.scores import Scores
+from framegauge.grounding.data.scores import Scores
+from framegauge.grounding.evaluation.matching import ERROR_KINDS
+from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report import grounding_tables, standings
 from framegauge.report.comparison.result import Comparison
 from framegauge.report.comparison.runs import compare_runs

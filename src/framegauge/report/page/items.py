@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from framegauge.grounding.folder import StoredRun
-from framegauge.grounding.manifest import Entry
-from framegauge.grounding.measures.marks import LATER_GUESS, MARKERS, MISSED, OTHER_WINDOW
-from framegauge.grounding.measures.matching import FOUND
-from framegauge.grounding.replies import UNPARSED
-from framegauge.grounding.scoring import TOLERANCE
-from framegauge.grounding.segments import Segment
-from framegauge.grounding.task import MOMENT
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation.marks import LATER_GUESS, MARKERS, MISSED, OTHER_WINDOW
+from framegauge.grounding.evaluation.matching import FOUND
+from framegauge.grounding.evaluation.scoring import TOLERANCE
+from framegauge.grounding.parsing import UNPARSED
+from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report.contents import Runs
 from framegauge.report.page.data import Attempt, Item, Lane
 from framegauge.report.page.sent import Sent

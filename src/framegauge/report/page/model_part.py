@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
-from framegauge.quality import folder
-from framegauge.quality.curves import Curve
+from framegauge.quality.common.curves import Curve
 from framegauge.quality.results import Breakdown, ModelResult, breakdown
+from framegauge.quality.storage import folder
 from framegauge.report import drift
 from framegauge.report.drift import Band
 from framegauge.report.page.data import Video

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from framegauge.errors import by_cause, counted
-from framegauge.quality import caveats, folder
+from framegauge.quality import notes
 from framegauge.quality.results import ModelResult
+from framegauge.quality.storage import folder
 from framegauge.report import quality_tables, standings
 from framegauge.report.comparison.models import ByPrompt, compare_models
 from framegauge.report.comparison.result import Comparison
@@ -21,7 +22,7 @@ from framegauge.report.page import playback
 from framegauge.report.page.answer import answer, grid
 from framegauge.report.page.data import Answer, Entry, Prompt, Quality
 from framegauge.report.page.model_part import ModelPart, model_part
-from framegauge.report.table import Table
+from framegauge.results.table import Table
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ def build(contents: Contents, out: Path, previews: bool) -> Quality:
 def _answer(models: Sequence[ModelResult], unreadable: list[str]) -> Answer:
     by_name = {model.name: model for model in models}
     side = cache(lambda name: ByPrompt(by_name[name]))
-    warnings = [*unreadable, *caveats.between_models(models)]
+    warnings = [*unreadable, *notes.between_models(models)]
     for model in models:
         warnings += standings.warnings_of(model)
         of_videos = by_cause((video.name, text) for video in model.by_video.values() for text in video.warnings)

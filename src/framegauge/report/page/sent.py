@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from framegauge.grounding.manifest import Entry
+from framegauge.grounding.storage.manifest import Entry
 from framegauge.models.hardware import thread_pool
 from framegauge.report.contents import Runs
 from framegauge.report.page import pictures, playback

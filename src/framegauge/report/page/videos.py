@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from framegauge.errors import counted, listed
-from framegauge.quality import folder
-from framegauge.quality.curves import Curve
+from framegauge.quality.common.curves import Curve
 from framegauge.quality.diagnostics.filmstrip import strip_indices
-from framegauge.quality.diagnostics.watch import HEADLINE
+from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.results import ModelResult, VideoResult
+from framegauge.quality.storage import folder
 from framegauge.report.page import pictures
 from framegauge.report.page.data import Line, Strip, Video
 

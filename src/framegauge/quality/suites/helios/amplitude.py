@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.curves import Curve
-from framegauge.quality.flow_metric import FlowMetric
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.common.flow_metric import FlowMetric
 from framegauge.quality.metric import Score, Summary
 from framegauge.video.scan import VideoInfo
 

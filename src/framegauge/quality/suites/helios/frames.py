@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from framegauge.quality.curves import WINDOW_SHARE
-from framegauge.quality.sampling import CLIP_FRAMES, Indices
+from framegauge.quality.common.curves import WINDOW_SHARE
+from framegauge.quality.common.sampling import CLIP_FRAMES, Indices
 
 
 def semantic_windows(frames: int) -> list[Indices]:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from framegauge import files, limits, redaction
-from framegauge.engine.asking import AskingMetric
+from framegauge.engine.chat_metric import AskingMetric
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.errors import FramegaugeError
 from framegauge.models import texts
 from framegauge.models.chat import reasoning
 from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply, Request
-from framegauge.quality.curves import windows
-from framegauge.quality.judge import missing_judge, open_judge
+from framegauge.quality.common.curves import windows
+from framegauge.quality.common.judge import missing_judge, open_judge
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.quality.suites.helios.frames import strided
 from framegauge.video.scan import VideoInfo

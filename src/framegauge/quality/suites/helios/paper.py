@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from framegauge import files
 from framegauge.models.runtime import REFERENCE
-from framegauge.quality.inputs.survey import WRONG_LENGTH
-from framegauge.quality.provenance import Provenance, differences
+from framegauge.quality.inputs.scan import WRONG_LENGTH
 from framegauge.quality.results import UNOFFICIAL, ModelResult
 from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE, PUBLISHED_RUBRIC
+from framegauge.results.provenance import Provenance, differences
 
 SOURCE = "Helios, arXiv 2603.04379"
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.models.published import VICLIP, VOCABULARY
+from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.metric import QualityMetric, Score, Summary
-from framegauge.quality.sampling import clip_frames
 from framegauge.quality.suites.helios import frames
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingYuv

@@ -7,9 +7,9 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.models.published import AMT
-from framegauge.quality.curves import Curve, windows
+from framegauge.quality.common.curves import Curve, windows
+from framegauge.quality.common.sampling import triples
 from framegauge.quality.metric import QualityMetric, Score, Summary
-from framegauge.quality.sampling import triples
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import WorkingRgb
 

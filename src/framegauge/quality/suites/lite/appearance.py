@@ -10,7 +10,7 @@ from framegauge import redaction
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Record
 from framegauge.errors import Failure
-from framegauge.quality.curves import spread, windows
+from framegauge.quality.common.curves import spread, windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.uncertainty import Floats
 from framegauge.video.scan import VideoInfo

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.quality.curves import Curve, spread, windows
+from framegauge.quality.common.curves import Curve, spread, windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Mapped, Pixels, SourceRgb

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.curves import spread
-from framegauge.quality.flow_metric import FlowMetric
+from framegauge.quality.common.curves import spread
+from framegauge.quality.common.flow_metric import FlowMetric
 from framegauge.quality.metric import Score, Summary
 from framegauge.video.scan import VideoInfo
 

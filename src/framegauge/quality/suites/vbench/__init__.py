@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from framegauge.quality.inputs.survey import PromptSource
+from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import Setup
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
 from framegauge.quality.selection import Selection

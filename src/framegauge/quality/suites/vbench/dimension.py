@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from framegauge import limits
 from framegauge.engine.metric import Plan, Record
 from framegauge.errors import VideoError
-from framegauge.quality.curves import Curve
+from framegauge.quality.common.curves import Curve
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.scan import VideoInfo
 

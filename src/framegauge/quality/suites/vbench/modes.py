@@ -11,7 +11,7 @@ from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.quality.inputs import from_names, names
 from framegauge.quality.inputs.matching import Match, Matches
 from framegauge.quality.inputs.prompts import Prompt
-from framegauge.quality.inputs.survey import FROM_NAMES, PromptSource
+from framegauge.quality.inputs.scan import FROM_NAMES, PromptSource
 from framegauge.quality.metric import Summary
 from framegauge.quality.results import ModelResult
 from framegauge.quality.selection import Selection, Share

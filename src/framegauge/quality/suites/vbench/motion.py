@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.curves import Curve
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.common.sampling import triples
 from framegauge.quality.metric import Setup, Summary
-from framegauge.quality.sampling import triples
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_size
 from framegauge.quality.suites.vbench.weights import AMT, RAFT
 from framegauge.video.scan import VideoInfo

@@ -11,11 +11,11 @@ from framegauge import files
 from framegauge.errors import FramegaugeError, listed
 from framegauge.quality.inputs import names
 from framegauge.quality.metric import Score
-from framegauge.quality.provenance import Provenance
 from framegauge.quality.results import MetricResult, VideoResult
 from framegauge.quality.suite import Imported
 from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, prompt_and_seed
 from framegauge.quality.suites.vbench.writing import RESULTS_FILE, SUITE
+from framegauge.results.provenance import Provenance
 
 # Ours and the reference's agree to this, so they are one result.
 _SAME = 1e-4

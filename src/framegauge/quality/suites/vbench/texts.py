@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.metric import Summary
-from framegauge.quality.sampling import clip_frames
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_shape
 from framegauge.quality.suites.vbench.weights import CLIP_B32, VICLIP, VOCABULARY
 from framegauge.video.scan import VideoInfo

@@ -1,0 +1,1 @@
+"""The types that grounding works on: items, tasks, segments and scores."""

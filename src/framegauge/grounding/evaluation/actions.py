@@ -1,0 +1,185 @@
+"""EatBench's measure: Macro-F1 from one-to-one matching. Beside it are a blind baseline, mAP, and counts."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from framegauge import uncertainty
+from framegauge.errors import counted, listed
+from framegauge.grounding.data.items import Item
+from framegauge.grounding.data.segments import UNREADABLE, Segments, pairs, tidy
+from framegauge.grounding.data.task import Task
+from framegauge.grounding.evaluation import average_precision, baselines, matching
+from framegauge.grounding.evaluation.breakdowns import breakdowns
+from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.matching import Matched
+
+THRESHOLDS = (0.1, 0.3, 0.5)
+
+
+def measure(answered: Answered) -> Measured:
+    """Score every annotated video. For EatBench's labels, `per_threshold` holds the reference's own figure instead."""
+    task, thresholds = answered.annotations.task, [float(one) for one in answered.thresholds or THRESHOLDS]
+    levels = {f"tIoU@{threshold}": threshold for threshold in thresholds}
+    items = answered.all_items
+    instants = {key for item in items for key, found in item.truth.items() if any(s.is_instant for s in found)}
+    predicted = [
+        {key: kept for key, found in segments.items() if (kept := tidy(found, key in instants))}
+        for segments in answered.all_predictions
+    ]
+    readable = [
+        {key: [one for one in found if one != UNREADABLE] for key, found in video.items()} for video in predicted
+    ]
+    matched = _match_all(items, predicted, levels, answered.tolerance)
+    tables, intervals = _tables(matched, task)
+    data: dict[str, Any] = {
+        "summary": {"num_videos": len(items), "thresholds": list(levels.values())},
+        "per_threshold": tables,
+        "intervals": intervals,
+        **_baseline(items, task, levels, answered.tolerance),
+        "missing_as_misses": {name: tables[name] | {"interval": intervals[name]} for name in levels},
+        "breakdowns": {name: breakdowns(items, matched[name], task) for name in levels},
+        "mAP": None,
+        "counts": _counts(items, predicted, task),
+        "labels": {action.key: action.label for action in task.actions},
+        "absent_labels_count": task.is_eatbench,
+    }
+    if task.is_eatbench and (answered.missing or readable != predicted):
+        # The reference scores only the videos that were answered.
+        data["summary"]["num_videos"] = count = len(answered.items)
+        as_reference = _match_all(items[:count], readable[:count], levels, answered.tolerance)
+        data["per_threshold"], data["intervals"] = _tables(as_reference, task)
+    has_score = [segment.score is not None for video in readable for found in video.values() for segment in found]
+    problems = []
+    if instants:
+        data["tolerance"] = answered.tolerance
+    elif any(has_score) and not all(has_score):
+        problems.append(f"There is no mAP, since {counted(has_score.count(False), 'segment')} came with no score.")
+    elif any(has_score):
+        both = [(found, item.truth) for item, found in zip(items, predicted, strict=True)]
+        data["mAP"] = _mean_average_precision(both, task, levels)
+        for name in levels:
+            data["missing_as_misses"][name]["mAP"] = data["mAP"][name]["mAP"]
+    return Measured(data, _by_item(items, predicted, matched, task), _notes(data, instants, task), problems)
+
+
+def _tables(matched: Mapping[str, list[Matched]], task: Task) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return each threshold's table, and the interval of its Macro-F1."""
+    tables = {name: matching.table(videos, task) for name, videos in matched.items()}
+    return tables, {name: matching.interval(videos, task) for name, videos in matched.items()}
+
+
+def _last_end(item: Item) -> float:
+    return max((segment.end for segment in item.true_segments if segment.end > 0), default=1.0)
+
+
+def _match_all(
+    items: Sequence[Item], predicted: Sequence[Segments], levels: Mapping[str, float], tolerance: float
+) -> dict[str, list[Matched]]:
+    by_video = [
+        matching.match(found, item.truth, list(levels.values()), tolerance)
+        for item, found in zip(items, predicted, strict=True)
+    ]
+    return {name: [video[number] for video in by_video] for number, name in enumerate(levels)}
+
+
+def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], tolerance: float) -> dict[str, Any]:
+    without_length = [item.id for item in items if item.duration is None]
+    items = [replace(item, duration=item.duration or _last_end(item)) for item in items]
+    lengths = {name: baselines.fitted_length(items, task, threshold) for name, threshold in levels.items()}
+    tables = {}
+    for length in set(lengths.values()):
+        counts = [baselines.count(item.duration or 0, length) for item in items]
+        parts = [
+            {
+                key: baselines.parts_near(found, item.duration or 0, count, tolerance)
+                for key, found in item.truth.items()
+            }
+            for item, count in zip(items, counts, strict=True)
+        ]
+        its_levels = {name: threshold for name, threshold in levels.items() if lengths[name] == length}
+        for name, videos in _match_all(items, parts, its_levels, tolerance).items():
+            tables[name] = matching.table(videos, task, counts) | {"interval": matching.interval(videos, task, counts)}
+    method = baselines.THREE_PARTS
+    if None not in lengths.values():
+        method = (
+            "The blind baseline cuts each video into equal parts, and gives each part every label. Their length is "
+            f"fitted on these same annotations: {listed(f'{one:.3g} s at {name}' for name, one in lengths.items())}."
+        )
+    if without_length:
+        method += f" Where a video's length is not known ({listed(without_length, 3)}), they end with its last action."
+    return {"baseline": {name: tables[name] for name in levels}, "baseline_method": method}
+
+
+def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) -> dict[str, Any]:
+    true: Counter[str] = Counter()
+    said: Counter[str] = Counter()
+    errors: Counter[str] = Counter()
+    for item, found in zip(items, predicted, strict=True):
+        for key in {**item.truth, **found}:
+            counts = len(item.truth.get(key, ())), len(found.get(key, ()))
+            true[key] += counts[0]
+            said[key] += counts[1]
+            errors[key] += abs(counts[0] - counts[1])
+    minutes = sum(item.duration or 0 for item in items) / 60 if all(item.duration for item in items) else None
+    return {
+        action.label: {
+            "true": true[action.key],
+            "predicted": said[action.key],
+            "true_a_minute": minutes and true[action.key] / minutes,
+            "predicted_a_minute": minutes and said[action.key] / minutes,
+            "mean_error_a_video": errors[action.key] / len(items),
+        }
+        for action in task.actions
+    }
+
+
+def _mean_average_precision(
+    videos: list[tuple[Segments, Segments]], task: Task, levels: Mapping[str, float]
+) -> dict[str, Any]:
+    found, result = average_precision.by_key(videos, list(levels.values())), {}
+    for number, name in enumerate(levels):
+        per_class = {one.label: round(found[one.key][number], 4) for one in task.actions if one.key in found}
+        result[name] = {"per_class": per_class, "mAP": round(uncertainty.mean(list(per_class.values())) or 0.0, 4)}
+    return result
+
+
+def _by_item(
+    items: Sequence[Item], predicted: Sequence[Segments], matched: Mapping[str, list[Matched]], task: Task
+) -> dict[str, Any]:
+    entries = {}
+    for number, (item, found) in enumerate(zip(items, predicted, strict=True)):
+        keys = task.keys if len(task.keys) <= matching.FEW_ACTIONS else list({**item.truth, **found})
+        entries[item.id] = {
+            "category": item.category,
+            "duration": item.duration,
+            "truth": pairs({key: item.truth.get(key, []) for key in keys}),
+            "prediction": pairs({key: found.get(key, []) for key in keys}),
+            "counts": {
+                name: [videos[number].counts.get(key, (0, 0, 0)) for key in keys] for name, videos in matched.items()
+            },
+        }
+    return entries
+
+
+def _notes(data: dict[str, Any], instants: set[str], task: Task) -> list[str]:
+    notes = []
+    if instants:
+        notes.append(
+            f"An instant of {listed(one.label for one in task.actions if one.key in instants)} is found, at every "
+            f"threshold, by a prediction that comes within {data['tolerance']:g} s of it."
+        )
+    if task.is_eatbench and (absent := [label for label, counts in data["counts"].items() if not counts["true"]]):
+        notes.append(
+            f"These videos' annotations have no {listed(absent, 3)}. As in the reference, such a label counts as an F1 "
+            "of 0, so Macro-F1 cannot reach 1."
+        )
+    beaten = [
+        f"{name} ({entry['Macro_F1']:.4f} against {data['baseline'][name]['Macro_F1']:.4f})"
+        for name, entry in data["missing_as_misses"].items()
+        if entry["Macro_F1"] <= data["baseline"][name]["Macro_F1"]
+    ]
+    if beaten:
+        notes.append(f"The model does not beat a baseline that never sees the video at {listed(beaten)}.")
+    return notes

@@ -1,0 +1,67 @@
+"""Other tools' files of raw replies: reading them by one parser, and saying how the others would have differed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from framegauge.errors import listed
+from framegauge.grounding.data.items import Annotations, PredictionFile
+from framegauge.grounding.data.segments import Segments
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation import retrieval
+from framegauge.grounding.evaluation.interface import Answered
+from framegauge.grounding.parsing import OURS, THEIR_PARSERS, UNPARSED, parse_reply
+
+
+@dataclass
+class Parsed:
+    by_parser: dict[str, dict[str, Segments]] = field(default_factory=dict)
+    """By the parser's name, then by item."""
+    settings: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def differing(self, parser: str) -> int:
+        """How many replies' first spans are not ours."""
+
+        def first(segments: Segments) -> object:
+            return [span[:2] for span in segments[MOMENT][:1]]
+
+        return sum(first(found) != first(self.by_parser[OURS][id_]) for id_, found in self.by_parser[parser].items())
+
+    def compared(self, answered: Answered, thresholds: list[float]) -> dict[str, Any]:
+        compared = {}
+        for parser, found in self.by_parser.items():
+            predicted = [found.get(item.id, answered.predicted[item.id]) for item in answered.items]
+            ious = retrieval.first_ious(answered.items, predicted) + [0.0] * len(answered.missing)
+            scores = retrieval.scores(ious, thresholds)
+            compared[parser] = scores | {"read_differently": self.differing(parser)}
+        return compared
+
+
+def read_replies(file: PredictionFile, truth: Annotations, parser: str) -> Parsed:
+    """Puts the chosen parser's spans into the file's segments."""
+    tasks = {id_: truth.items[id_].task for id_ in file.replies if id_ in truth.items}
+    if not tasks:
+        return Parsed(notes=[] if parser == OURS else ["The predictions hold spans, so no parser was used."])
+    parsed = Parsed(settings={"parser": parser})
+    ours = {id_: parse_reply(file.replies[id_], task) for id_, task in tasks.items()}
+    parsed.by_parser[OURS] = {id_: found.segments for id_, found in ours.items()}
+    for name in THEIR_PARSERS:
+        read = THEIR_PARSERS[file.same_parsers.get(name, name)]
+        parsed.by_parser[name] = {id_: {MOMENT: read(file.replies[id_])} for id_ in tasks}
+    file.segments |= parsed.by_parser[parser]
+    if parser == OURS:
+        unparsed = sum(UNPARSED in found.remarks for found in ours.values())
+        others = listed(f"{parsed.differing(name)} from {name}'s" for name in THEIR_PARSERS)
+        parsed.notes.append(
+            f"Our parser read the {len(tasks):,} replies, and differs on {others}. To reproduce a published number, "
+            "name its parser."
+        )
+    else:
+        unparsed = sum(not found[MOMENT] for found in parsed.by_parser[parser].values())
+        parsed.notes.append(
+            f"{parser}'s parser read the {len(tasks):,} replies. Ours reads {parsed.differing(parser):,} differently."
+        )
+    if unparsed:
+        parsed.remarks[UNPARSED] = unparsed
+    return parsed

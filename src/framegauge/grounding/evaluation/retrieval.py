@@ -1,0 +1,141 @@
+"""R1 and mIoU of each query's first span, as TimeLens and lmms-eval count them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from framegauge import uncertainty
+from framegauge.errors import FramegaugeError, counted, listed
+from framegauge.grounding.data.items import Item
+from framegauge.grounding.data.segments import Segment, Segments, pairs
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation.average_precision import overlap
+from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.uncertainty import Floats, Interval
+
+THRESHOLDS = (0.3, 0.5, 0.7)
+_FITTED_AT, _STEPS = 0.5, 100
+
+
+def measure(answered: Answered) -> Measured:
+    predicted = answered.all_predictions
+    items, thresholds = answered.all_items, [float(one) for one in answered.thresholds or THRESHOLDS]
+    if withheld := [item.id for item in items if not item.true_segments]:
+        raise FramegaugeError(
+            f"{counted(len(withheld), 'sentence')} cannot be scored, having no span: {listed(withheld, 2)}."
+        )
+    ious = first_ious(items, predicted)
+    data: dict[str, Any] = {
+        "summary": {
+            "num_videos": len({item.video for item in items}),
+            "num_queries": len(items),
+            "thresholds": thresholds,
+        },
+        "retrieval": scores(ious, thresholds),
+        "intervals": _intervals(by_video(ious, [item.video for item in items], thresholds), thresholds),
+        "missing_as_misses": scores(ious, thresholds),
+        "baseline": {},
+        "baseline_method": (
+            "There is no baseline, since the videos' lengths are not known. For Charades-STA, put Charades' own CSV "
+            "beside the annotations."
+        ),
+    }
+    result = Measured(data, {})
+    if all(item.duration for item in items):
+        first, last = _fitted(items)
+        for name, shares in {"whole video": (0.0, 1.0), "fitted span": (first, last)}.items():
+            data["baseline"][name] = scores(first_ious(items, blind_spans(items, *shares)), thresholds)
+        data["fitted_span"] = [first, last]
+        data["baseline_method"] = (
+            f"The baselines never see the video. The span, {first:.0%} to {last:.0%} of its length, is fitted for "
+            f"R1@{_FITTED_AT} on these same annotations, which flatters it a little."
+        )
+        data["other_scorers"] = _other_scorers(items, predicted, thresholds)
+        best = {name: max(one[name] for one in data["baseline"].values()) for name in data["retrieval"]}
+        if beaten := [f"{n} ({v:.2f} against {best[n]:.2f})" for n, v in data["retrieval"].items() if v <= best[n]]:
+            result.notes.append(f"The model does not beat a baseline that never sees the video at {listed(beaten)}.")
+    for item, segments, iou in zip(items, predicted, ious, strict=True):
+        result.by_item[item.id] = {
+            "video": item.video,
+            "query": item.task.query,
+            "duration": item.duration,
+            "truth": pairs(item.truth),
+            "prediction": pairs({MOMENT: segments.get(MOMENT, [])[:10]}),
+            "iou": iou,
+        }
+    return result
+
+
+def first_iou(said: Segments, truths: Sequence[Segment]) -> float:
+    spans = said.get(MOMENT)
+    return max(overlap(spans[0], truth, by_hull=True) for truth in truths) if spans else 0.0
+
+
+def first_ious(items: Sequence[Item], predicted: Sequence[Segments]) -> list[float]:
+    return [first_iou(said, item.truth[MOMENT]) for item, said in zip(items, predicted, strict=True)]
+
+
+def names(thresholds: Sequence[float]) -> list[str]:
+    return [*(f"R1@{threshold}" for threshold in thresholds), "mIoU"]
+
+
+def _columns(ious: Sequence[float], thresholds: Sequence[float]) -> Floats:
+    values = np.array(ious)[:, None]
+    return np.hstack([values >= thresholds, values])
+
+
+def scores(ious: Sequence[float], thresholds: Sequence[float]) -> dict[str, float]:
+    return dict(zip(names(thresholds), (100 * _columns(ious, thresholds).mean(0)).tolist(), strict=True))
+
+
+def rows_of(shares: Floats, videos: Sequence[str]) -> Floats:
+    """To resample, from a share for each query. A video's queries often have one span, so they go together."""
+    return uncertainty.grouped(uncertainty.with_counts(100 * shares[:, None]), videos)
+
+
+def by_video(ious: Sequence[float], videos: Sequence[str], thresholds: Sequence[float]) -> list[Floats]:
+    return [rows_of(column, videos) for column in _columns(ious, thresholds).T]
+
+
+def _intervals(rows: list[Floats], thresholds: Sequence[float]) -> dict[str, Any]:
+    return dict(zip(names(thresholds), map(interval, rows), strict=True))
+
+
+def interval(rows: Floats) -> Interval | None:
+    """Return the 95% interval of a percentage, from the rows that `rows_of` gives."""
+    bounds = uncertainty.mean_interval(rows)
+    return bounds and (max(bounds[0], 0.0), min(bounds[1], 100.0))
+
+
+def blind_spans(items: Sequence[Item], first: float, last: float) -> list[Segments]:
+    return [{MOMENT: [Segment(first * (item.duration or 0), last * (item.duration or 0))]} for item in items]
+
+
+def _fitted(items: Sequence[Item]) -> tuple[float, float]:
+    """The shares of a video's length, in steps of 1%, between which most queries are hit."""
+    truths = np.array([np.divide(one[:2], item.duration or 1) for item in items for one in item.truth[MOMENT]])
+    firsts = np.cumsum([0, *(len(item.truth[MOMENT]) for item in items[:-1])])
+    best = []
+    for step in range(_STEPS):
+        start, ends = step / _STEPS, np.arange(step + 1, _STEPS + 1)[:, None] / _STEPS
+        shared = np.minimum(ends, truths[:, 1]) - np.maximum(start, truths[:, 0])
+        is_hit = shared >= _FITTED_AT * (np.maximum(ends, truths[:, 1]) - np.minimum(start, truths[:, 0]))
+        hits = np.logical_or.reduceat(is_hit, firsts, axis=1).sum(1)
+        best.append((int(hits.max()), start, float(ends[hits.argmax(), 0])))
+    return max(best, key=lambda found: found[0])[1:]
+
+
+def _other_scorers(items: Sequence[Item], predicted: Sequence[Segments], thresholds: Sequence[float]) -> dict[str, Any]:
+    """Older papers' scorers clip the truth to the video. 2D-TAN's also drops empty truths, and wants more than t."""
+    ious, kept = [], []
+    for item, said in zip(items, predicted, strict=True):
+        truths = [Segment(max(start, 0), min(end, item.duration or end)) for start, end, _ in item.truth[MOMENT]]
+        ious.append(first_iou(said, truths))
+        if any(truth.start < truth.end for truth in truths):
+            kept.append(ious[-1])
+    found = {"VSLNet": scores(ious, thresholds) | {"queries": len(ious)}}
+    if kept:
+        strictly = scores(kept, np.nextafter(thresholds, np.inf).tolist()).values()
+        found["2D-TAN"] = dict(zip(names(thresholds), strictly, strict=True)) | {"queries": len(kept)}
+    return found

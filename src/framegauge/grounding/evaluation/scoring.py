@@ -1,0 +1,224 @@
+"""Stage 3: each protocol's own scores, with coverage and a video-blind baseline beside them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from framegauge import __version__, files, locations
+from framegauge.errors import FramegaugeError, counted, listed, require_choice, require_range
+from framegauge.files import StrPath
+from framegauge.grounding.data import units
+from framegauge.grounding.data.items import Annotations, Item, PredictionFile, mismatches
+from framegauge.grounding.data.scores import Scores, main_key, videos_path
+from framegauge.grounding.data.segments import Segments
+from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.evaluation import MEASURES, actions, raw_replies
+from framegauge.grounding.evaluation.interface import Answered
+from framegauge.grounding.formats import read_annotations, read_predictions
+from framegauge.grounding.parsing import OURS, THEIR_PARSERS, UNPARSED
+from framegauge.grounding.storage import archive
+from framegauge.grounding.storage.prediction_log import Details, read_details, read_failed_run
+from framegauge.redaction import without_folders
+
+log = logging.getLogger(__name__)
+
+TIOU_THRESHOLDS = actions.THRESHOLDS
+"""As an argument's default, it stands for each protocol's own."""
+TOLERANCE = 1.0
+_MOST_THRESHOLDS = 101
+
+
+def score(
+    annotations: StrPath,
+    predictions: StrPath,
+    out: StrPath | None = None,
+    *,
+    thresholds: Sequence[float] = TIOU_THRESHOLDS,
+    task: StrPath | None = None,
+    parser: str = OURS,
+    tolerance: float = TOLERANCE,
+    time_unit: str | None = None,
+    video_fps: float | None = None,
+) -> Scores:
+    """Score a predictions file, and write the metrics file `out` if it is given. Formats are recognised from the files.
+
+    Args:
+        annotations: For TimeLens' and lmms-eval's files, which hold the truth too, this may be the same file.
+        thresholds: By default, those of the annotations' protocol.
+        parser: For files of raw replies: "ours", "timelens", "lmms-eval" or "lmms-eval-script".
+        tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
+        time_unit: The predictions' unit: "seconds", "milliseconds", "frames", or "percent" of the video's length. By
+            default they are taken for seconds, and refused if most of them then lie past their videos' ends.
+        video_fps: The rate of annotations or predictions that count frames.
+    """
+    require_settings(thresholds, tolerance, time_unit)
+    require_choice("parser", parser, (OURS, *THEIR_PARSERS))
+    if out is not None and Path(out).resolve() in {Path(p).resolve() for p in (annotations, predictions, task) if p}:
+        raise FramegaugeError(f"The output would overwrite {out}, which is an input. Name another file.")
+    sha256, details = read_details(Path(predictions))
+    truth = read_annotations(annotations, task, video_fps)
+    units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in details.videos.items()})
+    file = _with_annotated_ids(read_predictions(predictions), truth, Path(predictions))
+    parsed = raw_replies.read_replies(file, truth, parser)
+    problems = [*truth.warnings, *file.warnings, *file.unreadable]
+    answered = _pair(truth, file, details, Path(predictions), problems)
+    if not answered.items:
+        raise FramegaugeError(
+            f"No {'video' if truth.task.actions else 'query'} is in both files: {annotations} has "
+            f"{listed(truth.items, 2)}, and {predictions} has {listed(file.segments, 2) or 'none'}."
+        )
+    if time_unit:
+        answered = _in_seconds(answered, time_unit, details, video_fps)
+    else:
+        units.require_predictions_inside(answered.items, answered.predicted)
+    chosen = None if thresholds is TIOU_THRESHOLDS else thresholds
+    measured = MEASURES[truth.measure](replace(answered, thresholds=chosen, tolerance=tolerance))
+    problems += measured.problems
+    for problem in problems:
+        log.warning("%s", problem)
+    if read_failed_run(Path(predictions)):
+        raise FramegaugeError(
+            f"Every video failed in the latest run, and {predictions} holds an earlier one's. Predict again; or to "
+            "score the earlier run, delete the .failed.json beside it."
+        )
+
+    data = measured.data | {
+        "coverage": {
+            "annotated": len(truth.items),
+            "evaluated": len(truth.items if truth.measure == "detection" else answered.items),
+            "missing": [item.id for item in answered.missing],
+            "not_annotated": list(map(without_folders, answered.not_annotated)),
+        },
+        "problems": list(map(without_folders, problems)),
+        "unreadable_segments": len(file.unreadable),
+        "remarks": details.remarks | parsed.remarks,
+        "settings": details.settings
+        | parsed.settings
+        | ({"time_unit": time_unit} if time_unit else {})
+        | ({"tolerance": tolerance} if "tolerance" in measured.data else {}),
+        "format_version": files.FORMAT_VERSION,
+        "framegauge": __version__,
+    }
+    if parsed.by_parser and time_unit in (None, "seconds"):
+        data["parsers"] = parsed.compared(answered, measured.data["summary"]["thresholds"])
+    data["notes"] = [*_notes(data, truth, details), *parsed.notes, *measured.notes]
+    scores = Scores(data, measured.by_item)
+    if out is not None:
+        archive.keep_metrics(Path(out), scores)
+        beside = {
+            "format_version": files.FORMAT_VERSION,
+            "scores_sha256": files.digest(data[main_key(data) or ""]),
+            "predictions": locations.reference_to(Path(predictions), Path(out).parent, own_parts=2),
+            "predictions_sha256": sha256,
+            "videos": measured.by_item,
+        }
+        files.write_json(Path(out), data)
+        files.write_json(videos_path(Path(out)), beside, indent=None)
+    return scores
+
+
+def require_settings(thresholds: Sequence[float], tolerance: float, time_unit: str | None) -> None:
+    if time_unit is not None:
+        require_choice("time unit", time_unit, units.TIME_UNITS)
+    require_range("The number of thresholds", len(thresholds), 1, _MOST_THRESHOLDS)
+    for threshold in thresholds:
+        require_range("A tIoU threshold", threshold, 0, 1)
+    require_range("The tolerance", tolerance, 0, 3600)
+
+
+def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> PredictionFile:
+    """Rename each prediction to the id of its annotated item. One that has no item keeps its name."""
+    if truth.names_no_video and len(file.segments) == 1:
+        ids = dict(zip(file.segments, truth.items, strict=True))
+    else:
+        ids = {name: truth.find(name) or name for name in file.segments}
+    first_names: dict[str, str] = {}
+    for name, id_ in ids.items():
+        if first_names.setdefault(id_, name) != name:
+            raise FramegaugeError(f"{path}: {name} is {id_}, which appears twice. Keep one.")
+    return replace(
+        file,
+        segments={ids[name]: segments for name, segments in file.segments.items()},
+        replies={ids[name]: reply for name, reply in file.replies.items()},
+        durations={ids[name]: duration for name, duration in file.durations.items()},
+    )
+
+
+def _in_seconds(answered: Answered, unit: str, details: Details, video_fps: float | None) -> Answered:
+    if unit != "seconds" and _has_windows(details):
+        raise FramegaugeError("These predictions were joined from windows, which takes them for seconds.")
+    predicted = {}
+    for item in answered.items:
+        fps = video_fps or (details.videos[item.video].fps if item.video in details.videos else None)
+        predicted[item.id] = units.in_seconds(answered.predicted[item.id], unit, item, fps)
+    return replace(answered, predicted=predicted)
+
+
+def _has_windows(details: Details) -> bool:
+    return bool(details.settings.get("window") or details.settings.get("automatic_window"))
+
+
+def _pair(truth: Annotations, file: PredictionFile, details: Details, path: Path, problems: list[str]) -> Answered:
+    """Each item with its predictions under the task's keys. What is left out is added to `problems`."""
+    predicted: dict[str, Segments] = {}
+    outside: dict[str, Segments] = {}
+    unknown: dict[str, list[str]] = {}
+    for name, written in file.segments.items():
+        segments: Segments = {}
+        for label, found in written.items():
+            key = truth.task.key_for(label) if truth.task.actions else label if label == MOMENT else None
+            if key is None:
+                unknown.setdefault(label, []).append(name)
+            elif found:
+                segments.setdefault(key, []).extend(found)
+        (predicted if name in truth.items else outside)[name] = segments
+    for label, names in unknown.items():
+        keys = listed(truth.task.keys or [MOMENT])
+        problems.append(f"{path}: the key {label!r} is not one of {keys}, and is left out in {listed(names, 3)}.")
+    if outside:
+        fate = "count as false" if truth.measure == "detection" else "left out"
+        noun = "video" if truth.task.actions else "sentence"
+        problems.append(f"{path}: {counted(len(outside), noun)} without annotations {fate}: {listed(outside, 3)}.")
+
+    def with_length(item: Item) -> Item:
+        facts = details.videos.get(item.video)
+        return replace(item, duration=item.duration or (facts and facts.duration) or file.durations.get(item.id))
+
+    items = [item if item.duration else with_length(item) for item in truth.items.values()]
+    return Answered(
+        annotations=truth,
+        items=[item for item in items if item.id in predicted],
+        missing=[item for item in items if item.id not in predicted],
+        predicted=predicted,
+        not_annotated=outside,
+        thresholds=None,
+        tolerance=TOLERANCE,
+    )
+
+
+def _notes(data: dict[str, Any], truth: Annotations, details: Details) -> list[str]:
+    notes, coverage = list(details.warnings), data["coverage"]
+    noun = "video" if truth.task.actions else "sentence"
+    if missing := coverage["missing"]:
+        notes.append(
+            f"{len(missing)} of {coverage['annotated']} annotated {noun}s are missing from the predictions, and "
+            f"count as missed: {listed(missing, 3)}."
+        )
+    if unparsed := data["remarks"].get(UNPARSED):
+        where = "Some windows' replies" if _has_windows(details) else "The replies"
+        notes.append(f"{where} for {counted(unparsed, noun)} could not be read, and count as empty.")
+    if unreadable := data["unreadable_segments"]:
+        notes.append(f"{counted(unreadable, 'predicted segment')} could not be read, and count as wrong.")
+    if details.settings.get("published_wording") is False:
+        notes.append("The model was not asked in EatBench's own words, so these scores are not the benchmark's.")
+    at_odds = {
+        name: found[0]
+        for name, facts in details.videos.items()
+        if (found := mismatches(truth.by_video.get(name, ()), facts.duration))
+    }
+    if at_odds:
+        name, example = next(iter(at_odds.items()))
+        notes.append(f"The annotations do not fit {counted(len(at_odds), 'video')}, such as {name}: {example}.")
+    return notes

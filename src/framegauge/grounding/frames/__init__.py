@@ -1,0 +1,1 @@
+"""Stage 1 of grounding, which chooses the frames that the model will see."""

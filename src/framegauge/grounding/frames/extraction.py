@@ -1,0 +1,121 @@
+"""One video's chosen frames: for each item and window, which they are, and their files."""
+
+import bisect
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framegauge import files
+from framegauge.grounding.data.task import Task
+from framegauge.grounding.frames import windows
+from framegauge.grounding.frames.selectors import SELECTORS, safr
+from framegauge.grounding.frames.similarity import Curves
+from framegauge.grounding.settings import Sampling
+from framegauge.uncertainty import Floats
+from framegauge.video.scan import VideoInfo
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import SourceRgb, to_jpeg
+
+log = logging.getLogger(__name__)
+
+_CURVE_POINTS = 240
+
+
+@dataclass(frozen=True)
+class Extraction:
+    name: str
+    video: VideoFile
+    tasks: Mapping[str, Task]
+    """By item. Uniform frames serve every item, and are listed once, under the video's name."""
+    curves: Curves | None
+    sampling: Sampling
+
+    def save(self, folder: Path) -> dict[str, dict[str, Any]]:
+        """Write the frames, and give the manifest's entries."""
+        info = self.curves.info if self.curves else self.video.info
+        chosen = self._choose(info)
+        paths, seconds = self._write(chosen, folder)
+        if len(seconds) != info.frames:
+            info = info.as_decoded(seconds)
+            chosen = self._choose(info)
+            paths, _ = self._write(chosen, folder)
+        self.video.require_unchanged()
+        with files.saving(folder):
+            for from_another_choice in set(folder.glob("f_*_idx*.jpg")) - set(paths.values()):
+                from_another_choice.unlink()
+
+        entries, times = {}, [*seconds, info.duration]
+        for (item, window), indices in chosen.items():
+            entry: dict[str, Any] = {
+                "duration": info.duration,
+                "fps": info.fps,
+                "total_frames": info.frames,
+                "nframes": len(indices),
+                "frames": [
+                    {"k": k, "idx": index, "t": round(seconds[index], 3), "path": _as_written(paths[index])}
+                    for k, index in enumerate(indices)
+                ],
+            }
+            key = item
+            if len(window) < info.frames:
+                start, end = round(times[window.start], 3), round(times[window.stop], 3)
+                key, entry = f"{item}@{window.start}", entry | {"start": start, "duration": round(end - start, 3)}
+            entries[key] = entry if key == self.name else entry | {"video": self.name, "item": item}
+        return entries
+
+    def for_display(self) -> dict[str, dict[str, list[float]]]:
+        """By item, the curve that the selector saw, thinned for the report. The store has all of it."""
+        shown = {}
+        for item, task in self.tasks.items() if self.curves else ():
+            assert self.curves
+            best = self._scores(task)
+            step = -(-len(best) // _CURVE_POINTS)
+            peaks = [start + int(best[start : start + step].argmax()) for start in range(0, len(best), step)]
+            seconds = self.curves.seconds[self.curves.candidates][peaks]
+            shown[item] = {"seconds": np.round(seconds, 3).tolist(), "values": np.round(best[peaks], 5).tolist()}
+        return shown
+
+    def _scores(self, task: Task) -> Floats:
+        assert self.curves
+        return safr.smooth(self.curves.of(task), self.sampling.smoothing or 1).max(0)
+
+    def _choose(self, info: VideoInfo) -> dict[tuple[str, range], list[int]]:
+        chosen = {}
+        candidates = self.curves.candidates if self.curves else []
+        for item, task in self.tasks.items():
+            scores = self._scores(task) if self.curves else np.empty(0)
+            for window in windows.cut(info, self.sampling.window):
+                count = safr.budget(len(window) / info.fps, self.sampling.fps, self.sampling.max_frames)
+                first, last = (bisect.bisect_left(candidates, edge) for edge in (window.start, window.stop))
+                if first < last:
+                    found = SELECTORS[self.sampling.mode].choose(scores[first:last], count)
+                    chosen[item, window] = [candidates[first + number] for number in found]
+                else:
+                    chosen[item, window] = [window[number] for number in safr.anchors(len(window), count)]
+        return chosen
+
+    def _write(self, chosen: Mapping[Any, list[int]], folder: Path) -> tuple[dict[int, Path], list[float]]:
+        """The whole video is decoded: seeking misses frames, and damage can lie anywhere."""
+        wanted = {index for indices in chosen.values() for index in indices}
+        paths: dict[int, Path] = {}
+        seconds, resized = [], False
+        for index, frame in enumerate(self.video.frames()):
+            seconds.append(frame.seconds)
+            resized |= frame.resized
+            if index in wanted:
+                paths[index] = folder / f"f_{len(paths):03d}_idx{index:06d}.jpg"
+                files.write_bytes(paths[index], to_jpeg(frame.view(SourceRgb())))
+        if resized:
+            log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
+        return paths, seconds
+
+
+def _as_written(frame: Path) -> str:
+    """Return a frame's path as the user gave it, which the reference's script opens, but without the home folder."""
+    if not frame.is_absolute() or not frame.is_relative_to(Path.home()):
+        return str(frame)
+    return str(frame.relative_to(Path.cwd() if frame.is_relative_to(Path.cwd()) else frame.parents[1]))

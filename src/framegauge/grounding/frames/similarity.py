@@ -1,0 +1,187 @@
+"""The cosine between a video's frames and its texts: the selectors' input, and the similarity back end's."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from framegauge import redaction
+from framegauge.engine import precision, runner
+from framegauge.engine.cluster import Cluster
+from framegauge.engine.embedding import EmbeddingMetric
+from framegauge.engine.metric import Batch, Columns, Job, Plan, Prompt
+from framegauge.engine.store import Store
+from framegauge.errors import Failure
+from framegauge.grounding.data.items import Item
+from framegauge.grounding.data.task import Task
+from framegauge.grounding.frames import windows
+from framegauge.grounding.frames.selectors import SELECTORS, safr
+from framegauge.grounding.settings import SAFR_ENCODER, Encoder, Sampling
+from framegauge.models.runtime import Lazy, Runtime
+from framegauge.models.weights import Weights, hub_model
+from framegauge.uncertainty import Floats
+from framegauge.video.scan import VideoInfo
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import Pixels
+
+if TYPE_CHECKING:
+    from framegauge.models.networks.dual_encoder import DualEncoder
+
+# SAFR looks at every frame of a clip. Past this length, and for sentences, candidates are thinned.
+_LONGEST_CLIP_SECONDS = 180
+_DOUBLINGS = 6
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One video's."""
+
+    info: VideoInfo
+    seconds: Floats
+    """Of every frame."""
+    candidates: list[int]
+    by_text: Mapping[str, Floats]
+
+    def of(self, task: Task) -> Floats:
+        """A row for each of its actions, and a column for each candidate."""
+        return np.array([self.by_text[action.safr_text] for action in task.actions])
+
+
+def candidates(video: VideoInfo, rate: float | None) -> list[int]:
+    """Those of a rate include those of half that rate."""
+    if rate is None:
+        return list(range(video.frames))
+    found = (int(number * video.fps / rate) for number in range(math.ceil(video.duration * rate)))
+    return [index for index in found if index < video.frames]
+
+
+class _Likeness(EmbeddingMetric):
+    """With no `texts` of its own, a video's prompt is its sentences, which meet the embeddings at its end."""
+
+    name = "similarity"
+
+    def __init__(self, source: "Similarity", rate: float | None) -> None:
+        self.runtime, self.trust_remote_code = source.runtime, source.trust_remote_code
+        self._source, self._rate = source, rate
+
+    @property
+    def weights(self) -> Sequence[Weights]:
+        return [self._source.weights]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"texts": self._source.texts} | ({"rate": self._rate} if self._rate else {})
+
+    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
+        return prompt
+
+    def load(self) -> "DualEncoder":
+        return self._source.network
+
+    def load_anew(self) -> "DualEncoder":
+        return super().load()
+
+    @cached_property
+    def _embedded_texts(self) -> list[Pixels]:
+        return [self.network.embed_text(text) for text in self._source.texts]
+
+    def plan(self, video: VideoInfo) -> Plan:
+        return [(index,) for index in candidates(video, self._rate)]
+
+    def measure(self, batch: Batch) -> Mapping[str, Any]:
+        images = [image for (image,) in batch]
+        if self._source.texts:
+            return {"cosine": self.network.cosines(images, self._embedded_texts)}
+        return {"embedding": self.network.embed_images(images)}
+
+    def finish(self, columns: Columns, prompt: tuple[str, ...] | None) -> Columns:
+        if prompt is None:
+            return columns
+        return {"cosine": columns["embedding"] @ np.array([self.network.embed_text(text) for text in prompt]).T}
+
+
+class Similarity(Lazy):
+    """Each video is embedded once for all its items. Curves that were stored at a higher rate serve a lower one."""
+
+    def __init__(self, encoder: Encoder, task: Task, sampling: Sampling, has_automatic_windows: bool = False) -> None:
+        self.runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
+        self.trust_remote_code = encoder.trust_remote_code
+        self.weights = hub_model(str(encoder.name or SAFR_ENCODER))
+        self.texts = [action.safr_text for action in task.actions]
+        self._sampling, self._has_automatic_windows = sampling, has_automatic_windows
+
+    @cached_property
+    def network(self) -> "DualEncoder":
+        return _Likeness(self, None).load_anew()
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For the files that describe a run."""
+        return {
+            "encoder": redaction.model_name(self.weights.name),
+            "encoder_sha256": self.weights.sha256,
+            "precision": _Likeness(self, None).settings["precision"],
+        }
+
+    def ensure(
+        self,
+        videos: Mapping[str, VideoFile],
+        items: Mapping[str, Sequence[Item]],
+        store: Store,
+        ray: str | None = None,
+        progress: bool = False,
+    ) -> dict[str, Failure]:
+        """Measure the curves that the store lacks. `items` and the failures are by video name."""
+        cluster = Cluster(ray, self.runtime.device_name) if ray else None
+        work = (
+            (self._job(video, items[name]), _Likeness(self, self._rate(video.info))) for name, video in videos.items()
+        )
+        self.runtime = precision.resolve_auto(self.runtime, work, store, cluster)
+        self.runtime.announce(on_ray=cluster is not None)
+        by_rate: dict[float | None, dict[str, Job]] = {}
+        for name, video in videos.items():
+            job = self._job(video, items[name])
+            by_rate.setdefault(self._rate_to_use(job, store), {})[name] = job
+        failures: dict[str, Failure] = {}
+        for rate, jobs in by_rate.items():
+            metric = _Likeness(self, rate)
+            measured = runner.run(list(jobs.values()), [metric], store, cluster, progress)
+            failures |= {name: failure for name, job in jobs.items() if (failure := measured.failure(job, metric))}
+        return failures
+
+    def curves(self, video: VideoFile, items: Sequence[Item], store: Store) -> Curves:
+        job = self._job(video, items)
+        metric = _Likeness(self, self._rate_to_use(job, store))
+        record = store.get(job.key(metric))
+        stored = [index for (index,) in job.plan(metric, record.frames)]
+        wanted = [index for (index,) in job.plan(_Likeness(self, self._rate(video.info)), record.frames)]
+        cosines = record.columns["cosine"][np.searchsorted(stored, wanted)]
+        by_text = dict(zip(job.prompt or self.texts, cosines.T, strict=True))
+        return Curves(video.info.as_decoded(record.seconds.tolist()), record.seconds, wanted, by_text)
+
+    def _job(self, video: VideoFile, items: Sequence[Item]) -> Job:
+        sentences = tuple(sorted({item.task.query for item in items if item.task.query}))
+        return Job(video, sentences or None, (_Likeness.name,))
+
+    def _rate(self, video: VideoInfo) -> float | None:
+        """Candidates a second, or None for every frame."""
+        sampling, selector = self._sampling, SELECTORS.get(self._sampling.mode)
+        if self._has_automatic_windows:
+            sampling = windows.with_automatic_window(sampling, video)
+        rate = sampling.candidate_fps or (selector.candidate_fps if selector else None)
+        if rate is None and self.texts and video.duration <= _LONGEST_CLIP_SECONDS:
+            return None
+        if rate is None:
+            seconds = min(video.duration, sampling.window or video.duration)
+            twice_the_chosen = 2 * safr.budget(seconds, sampling.fps, sampling.max_frames) / seconds
+            rate = 2 ** math.ceil(math.log2(max(1, twice_the_chosen)))
+        return float(rate) if rate < video.fps else None
+
+    def _rate_to_use(self, job: Job, store: Store) -> float | None:
+        if (rate := self._rate(job.video.info)) is None:
+            return None
+        rates = [*(rate * 2**doubling for doubling in range(_DOUBLINGS)), None]
+        return next((one for one in rates if job.key(_Likeness(self, one)) in store), rate)

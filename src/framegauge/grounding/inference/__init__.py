@@ -1,0 +1,1 @@
+"""Stage 2 of grounding, which asks a model when each action or sentence happens."""

@@ -1,0 +1,141 @@
+"""Choosing a chat back end, and getting a reply from it for each question."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from framegauge.engine import chat_metric
+from framegauge.engine.chat_metric import Question
+from framegauge.engine.chat_pool import Answer
+from framegauge.engine.cluster import Cluster
+from framegauge.engine.progress import progress as progress_bar
+from framegauge.engine.store import Store
+from framegauge.errors import Failure, FramegaugeError, missing_extra
+from framegauge.grounding.data.task import Task
+from framegauge.grounding.inference.request import build_request
+from framegauge.grounding.parsing import has_whole_answer
+from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
+from framegauge.grounding.storage.manifest import Entry
+from framegauge.models import hardware
+from framegauge.models.chat import server as chat_server
+from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
+from framegauge.models.chat.messages import Reply
+from framegauge.models.chat.server import OpenAiChat
+from framegauge.models.runtime import Runtime
+from framegauge.models.weights import hub_model
+
+log = logging.getLogger(__name__)
+
+# A frame has at most 262,144 pixels, which are 335 tokens in patches of 28, and a time marker.
+_TOKENS_A_FRAME, _TOKENS_OF_TEMPLATE = 350, 512
+
+Chat = OpenAiChat | LocalChat
+
+_TOKENS_OF_AN_EMPTY_REPLY = 4
+
+
+def backend_name(model: Model) -> str:
+    if model.backend != "auto":
+        return model.backend
+    if model.url:
+        return "openai"
+    return "vllm" if has_vllm() and model.device in ("auto", "cuda") else "transformers"
+
+
+def open_chat(model: Model) -> Chat | None:
+    """Finds the weights, but loads none. None for the back ends that have no language model."""
+    runtime = Runtime(model.device, "float32", model.batch_size)
+    match backend_name(model):
+        case "openai":
+            if not chat_server.is_configured(model.url, model.api_key):
+                raise FramegaugeError(
+                    "The openai back end needs a server's `url=`, or OPENAI_API_KEY for OpenAI's own."
+                )
+            if model.timestamps == "reference" and model.send == "images":
+                raise FramegaugeError(
+                    'Frames that are sent as images have no time markers, so `timestamps="reference"` cannot be '
+                    'followed. For a vLLM server, add `send="video"`. For any other, leave it out.'
+                )
+            return OpenAiChat(
+                model=model.name,
+                max_tokens=model.max_tokens,
+                url=model.url,
+                api_key=model.api_key,
+                timeout=model.timeout,
+                retries=model.retries,
+                is_named=bool(model.checkpoint),
+                has_default_name=model.name == DEFAULT_CHECKPOINT,
+                same_model_as=model.same_model_as,
+            ).identified("checkpoint")
+        case "transformers":
+            require_recent_transformers()
+            return TransformersChat(hub_model(model.name), model.max_tokens, runtime, model.trust_remote_code)
+        case "vllm":
+            if not has_vllm():
+                raise missing_extra("vllm")
+            require_recent_transformers()
+            if model.device not in ("auto", "cuda"):
+                raise FramegaugeError("vLLM takes no `device=`. Choose its GPUs with CUDA_VISIBLE_DEVICES.")
+            return VllmChat(
+                weights=hub_model(model.name),
+                max_tokens=model.max_tokens,
+                runtime=runtime,
+                trust_remote_code=model.trust_remote_code,
+                tensor_parallel=model.tensor_parallel,
+                gpu_memory=model.gpu_memory,
+            )
+    return None
+
+
+def timestamps(model: Model) -> str | None:
+    """Which time markers the model gets; None where frames go as images, which have none."""
+    return None if backend_name(model) == "openai" and model.send == "images" else model.timestamps
+
+
+def ask(
+    chat: Chat, model: Model, entries: Mapping[str, tuple[Entry, Task]], store: Store, ray: str | None, progress: bool
+) -> dict[str, Answer]:
+    """By the name of each set of frames with its task."""
+    if isinstance(chat, LocalChat):
+        log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
+    answers: dict[str, Answer] = {}
+    with progress_bar("Asking", len(entries), "requests", progress) as advance:
+
+        def questions() -> Iterator[Question]:
+            """Built one at a time, as the back end is ready for them."""
+            for name, (entry, task) in entries.items():
+                try:
+                    yield name, build_request(entry, task, timestamps(model), local=isinstance(chat, LocalChat))
+                except FramegaugeError as error:
+                    answers[name] = Failure.of(error)
+                    advance(1)
+
+        if isinstance(chat, VllmChat):
+            chat = replace(
+                chat, context=max((_tokens(*question) for question in entries.values()), default=0) + model.max_tokens
+            )
+        if isinstance(chat, LocalChat):
+            cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None
+            arriving = chat_metric.ask_local(chat, questions(), store, cluster, len(entries))
+        else:
+            arriving = chat_metric.ask_server(chat, questions(), store, model.concurrency, _is_usable)
+        for name, answer in arriving:
+            if isinstance(answer, Reply) and not _is_usable(answer):
+                answer = Failure(f"its reply was cut off at {model.max_tokens:,} tokens; raise `max_tokens=`")
+            answers[name] = answer
+            advance(1)
+    return answers
+
+
+def _is_usable(reply: Reply) -> bool:
+    """Return whether a reply is all that the model answered. One that says nothing useful is an answer too."""
+    if reply.is_cut_off or reply.is_from_reasoning:
+        return has_whole_answer(reply.text)
+    # Tokens that were counted and are not in the reply went into a field that was not kept.
+    return bool(reply.text.strip()) or reply.tokens("completion") <= _TOKENS_OF_AN_EMPTY_REPLY
+
+
+def _tokens(entry: Entry, task: Task) -> int:
+    """At most, in a request. A token of text is at least a byte."""
+    text = task.text(entry.seconds, entry.duration)
+    return _TOKENS_A_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE

@@ -1,0 +1,230 @@
+"""Stage 2: a model's segments for each item."""
+
+import glob
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from framegauge import files, locations, locks
+from framegauge.engine.shards import Shard, working
+from framegauge.errors import FramegaugeError
+from framegauge.files import StrPath
+from framegauge.grounding.data.items import Item, by_video
+from framegauge.grounding.data.segments import with_scores
+from framegauge.grounding.data.videos import locate
+from framegauge.grounding.frames.selection import Selection, choose_frames
+from framegauge.grounding.inference import backends
+from framegauge.grounding.inference.predictors import PREDICTORS
+from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, Answers, Work
+from framegauge.grounding.inputs import read_inputs
+from framegauge.grounding.settings import Encoder, Model, Sampling
+from framegauge.grounding.storage import archive, prediction_log
+from framegauge.grounding.storage.manifest import SelectionFile, as_one, by_item, read_manifest, read_selection
+from framegauge.grounding.storage.prediction_log import Details, Origin, VideoFacts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The predictions file that was written, and what it holds and lacks."""
+
+    path: Path
+    segments: dict[str, dict[str, list[list[float]]]] = field(repr=False)
+    """As in the file: by video or query, and by key, [start, end] in seconds, with any confidence after them."""
+    remarks: dict[str, int]
+    """How many replies needed each kind of repair, or were "unparsed"."""
+    failed: dict[str, str]
+    """Why each video or query that is absent from the file got no answer."""
+
+
+def predict(
+    out: StrPath,
+    *,
+    manifest: StrPath | None = None,
+    video_dir: StrPath | None = None,
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    model: Model | None = None,
+    encoder: Encoder | None = None,
+    video_fps: float | None = None,
+    shard: str | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+) -> Predictions:
+    """Write the predictions file `out` for the annotated videos, or for all in the manifest or the folder.
+
+    Without a manifest, uniform frames are first chosen from `video_dir`. Replies are stored beside `out` as they
+    arrive, and none is asked for twice. `video_fps` and `shard` are as in `select_frames`.
+    """
+    model = model or Model()
+    stage = Stage(
+        out=Path(out),
+        video_dir=video_dir,
+        annotations=annotations,
+        task=task,
+        model=model,
+        encoder=encoder or Encoder(),
+        video_fps=video_fps,
+        shard=shard,
+        ray=ray,
+        progress=progress,
+        manifest=None if manifest is None else Path(manifest),
+    )
+    with working(stage.part):
+        if manifest is None and stage.chat is not None and video_dir is not None:
+            log.info("No manifest was given, so frames are chosen uniformly.")
+            return stage.choose_and_run(Sampling("uniform"), ray=None)[1]
+        return stage.run()
+
+
+@dataclass
+class Stage:
+    """Made before any frames are chosen, so that a model that cannot be had is refused first."""
+
+    out: Path
+    video_dir: StrPath | None
+    annotations: StrPath | None
+    task: StrPath | None
+    model: Model
+    encoder: Encoder
+    video_fps: float | None
+    shard: str | None
+    ray: str | None
+    progress: bool
+    manifest: Path | None = None
+
+    def __post_init__(self) -> None:
+        job = [self.out.name, self.model.backend, self.model.name]
+        self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
+        if self.manifest and not self.annotations and read_selection(self.manifest).needs_annotations:
+            raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
+        self.inputs = read_inputs(self.annotations, self.task, self.video_fps, self.model.backend != "prior")
+        self.chat = backends.open_chat(self.model)
+        self.has_truth = True
+
+    def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
+        assert self.video_dir is not None
+        selection = choose_frames(
+            self.video_dir,
+            self.out.parent,
+            inputs=self.inputs,
+            sampling=sampling,
+            encoder=self.encoder,
+            video_fps=self.video_fps,
+            shard=self.part,
+            ray=ray,
+            progress=self.progress,
+            is_for_a_chat_model=self.chat is not None,
+        )
+        self.manifest = selection.manifest
+        if self.part and not selection.indices:
+            return selection, Predictions(self._written, {}, {}, selection.failed)
+        return selection, self.run(is_shared_out=True)
+
+    @property
+    def _written(self) -> Path:
+        return self.part.folder / self.out.name if self.part else self.out
+
+    def run(self, is_shared_out: bool = False) -> Predictions:
+        """`is_shared_out` says that the manifest has only this shard's videos."""
+        if self.out.is_dir():
+            raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
+        for source in (self.manifest, self.annotations, self.task):
+            if source and Path(source).resolve() == self.out.resolve():
+                raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
+        if self.video_dir is not None and not Path(self.video_dir).is_dir():
+            raise FramegaugeError(f"{self.video_dir} is not a folder.")
+        work = self._work(self.manifest, is_shared_out)
+        self.has_truth = bool(work.task.actions) or any(item.true_segments for item in work.items)
+        if not work.items:
+            return Predictions(self._written, {}, {}, {})
+        backend = backends.backend_name(self.model)
+        with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
+            answers = PREDICTORS[backend](work)
+            answers.settings = {"backend": backend, "task_sha256": work.task.sha256} | answers.settings
+            if work.task.is_eatbench and backend != "prior":
+                answers.settings["published_wording"] = self.inputs.is_published_wording
+            return self._write(work, answers)
+
+    def _work(self, manifest: Path | None, is_shared_out: bool) -> Work:
+        entries = read_manifest(manifest) if manifest else {}
+        selection = read_selection(manifest) if manifest else SelectionFile()
+        annotations, task = self.inputs.annotations, self.inputs.task
+        listed = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
+        if annotations:
+            items = list(annotations.items.values())
+        elif listed or self.video_dir is not None:
+            names = listed or locate(Path(self.video_dir or ""), None, self.video_fps)
+            items = [Item(name, name, task) for name in names]
+        else:
+            raise FramegaugeError(NO_VIDEOS)
+        if self.part:
+            own = set(listed if is_shared_out else self.part.share(by_video(items)))
+            items = [item for item in items if item.video in own]
+        return Work(
+            items=items,
+            task=task,
+            annotations=annotations,
+            manifest=manifest,
+            windows=by_item(entries),
+            selection=selection,
+            video_dir=None if self.video_dir is None else Path(self.video_dir),
+            video_fps=self.video_fps,
+            model=self.model,
+            chat=self.chat,
+            encoder=self.encoder,
+            out=self.out.parent,
+            shard=self.part,
+            ray=self.ray,
+            progress=self.progress,
+        )
+
+    def _write(self, work: Work, answers: Answers) -> Predictions:
+        out, answered = self._written, [item for item in work.items if item.id in answers.segments]
+        segments = {item.id: with_scores(answers.segments[item.id]) for item in answered}
+        failed = {item.id: _cause(item, work, answers) for item in work.items if item.id not in segments}
+        remarks = Counter(kind for reply in answers.replies.values() for kind in reply.remarks)
+        listed = {item.video: as_one(entries) for item in work.items if (entries := work.windows_of(item))}
+        beside = Details(
+            predictions_sha256=files.digest(segments),
+            manifest=locations.reference_to(work.manifest, out.parent, prediction_log.MANIFEST_PARTS)
+            if work.manifest
+            else None,
+            settings=answers.settings,
+            remarks=dict(remarks.most_common()),
+            failed=failed,
+            replies=answers.replies,
+            origins=_origins(answered, work, answers) if answers.saw_frames else {},
+            videos={name: VideoFacts(entry.duration, entry.fps) for name, entry in listed.items()} | answers.videos,
+            warnings=answers.warnings,
+        )
+        if not self.part:
+            archive.keep_predictions(out, segments, answers.settings)
+        prediction_log.write_details(out, beside)
+        files.write_json(out, segments)
+        return Predictions(out, segments, beside.remarks, failed)
+
+
+def _cause(item: Item, work: Work, answers: Answers) -> str:
+    if not work.windows_of(item) and item.video in work.selection.failed:
+        return work.selection.failed[item.video]
+    return answers.failed[item.id].cause if item.id in answers.failed else "it is not in the manifest"
+
+
+def _origins(items: list[Item], work: Work, answers: Answers) -> dict[str, Origin]:
+    origins, digests = {}, dict[str, str | None]()
+    for item in items:
+        entries, read = work.windows_of(item), answers.hashes.get(item.video)
+        chosen_from = (work.selection.videos or {}).get(entries[0].video) if entries else None
+        # A predictor that read the video itself is described by the chosen frames only if they are from that video.
+        if not entries or read not in (None, chosen_from):
+            origins[item.id] = Origin(read)
+            continue
+        listed_as = entries[0].item
+        if listed_as not in digests:
+            digests[listed_as] = prediction_log.frames_digest(as_one(entries))
+        curve = prediction_log.curve_digest(work.selection.curves.get(listed_as))
+        origins[item.id] = Origin(chosen_from, digests[listed_as], curve, None if listed_as == item.id else listed_as)
+    return origins

@@ -1,0 +1,55 @@
+"""A reply about one sentence: its spans, the best first."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from framegauge.grounding.data.names import plain_query
+from framegauge.grounding.data.segments import A_SHARE, Segment, read_segments, span_in
+from framegauge.grounding.parsing import prose
+from framegauge.grounding.parsing.blocks import Value, without
+
+_ABSENT = re.compile(r"\b(?:not|never|no|none|cannot|absent)\b|n't\b", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"\b(?:cannot|can.t|unable to|not able to|won.t) (?:help|assist|comply|process|analy[sz]e|view|watch|access)",
+    re.IGNORECASE,
+)
+
+
+def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> list[Segment] | None:
+    """None if it is no answer. An empty list says that the moment is not in the video."""
+    spans: list[Segment] = []
+    for value in values:
+        found = _in_value(value.data, remarks)
+        if found and spans and value.follows_prose:
+            remarks.add("several_answers")
+        spans += found
+    if not spans:
+        # Of an object that holds no span, such as one of frame numbers, only the sentences are read.
+        objects = [value for value in values if isinstance(value.data, dict)]
+        sentences = [one for value in objects for one in value.data.values() if isinstance(one, str)]
+        text = "\n".join([without(objects, text), *sentences])
+        if re.search("[0-9]", query):  # a model repeats the query, whose numbers are no times
+            text = re.sub(re.escape(plain_query(query)), " ", text, flags=re.IGNORECASE)
+        spans = prose.spans_in(text, remarks)
+    if spans:
+        return list(dict.fromkeys(spans))
+    if _REFUSED.search(text):
+        return None
+    is_empty = any(not re.search("[0-9]", str(value.data)) and value.data is not None for value in values)
+    return [] if is_empty or _ABSENT.search(text) else None
+
+
+def _in_value(data: Any, remarks: set[str]) -> list[Segment]:
+    if isinstance(data, dict) and not span_in(data):
+        # The times may be the keys, as in {"00:12 - 00:27": "she sands the plank"}.
+        return [
+            span for key, value in data.items() for span in _in_value(value, remarks) or read_segments(key).segments
+        ]
+    reading = read_segments(data, A_SHARE)
+    inner = [_in_value(item, remarks) for item in reading.unreadable if isinstance(item, dict) and not span_in(item)]
+    if reading.segments:
+        remarks |= reading.repairs - {"unnested", "object"}
+    if (reading.segments or any(inner)) and sum(map(bool, inner)) < len(reading.unreadable):
+        remarks.add("unreadable_segment")
+    return reading.segments + [span for spans in inner for span in spans]

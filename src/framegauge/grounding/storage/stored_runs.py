@@ -1,0 +1,171 @@
+"""Finding grounding results in a folder, whether framegauge or the reference wrote them."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from framegauge import files, locations
+from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding.data.scores import Scores, main_key, videos_path
+from framegauge.grounding.data.segments import pairs, read_segments, tidy
+from framegauge.grounding.storage import prediction_log, schema
+from framegauge.grounding.storage.manifest import (
+    MANIFEST_FILE,
+    SELECTION_FILE,
+    Entry,
+    SafrCurve,
+    as_one,
+    by_item,
+    read_manifest,
+    read_selection,
+)
+from framegauge.grounding.storage.prediction_log import Details
+
+_SIDE_FILES = (*prediction_log.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
+
+
+@dataclass
+class StoredRun:
+    """A metrics file with what belongs to it, or a predictions file that has not been scored."""
+
+    path: Path
+    scores: Scores | None
+    videos: dict[str, Any]
+    predictions: Path | None = None
+    details: Details = field(default_factory=Details)
+    latest_failures: dict[str, str] = field(default_factory=dict)
+    """Of a later run that gave nothing."""
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.latest_failures:
+            return ["Every video failed in the latest run. What is shown is from an earlier one."]
+        return ["Every video failed, so there are no predictions."] if self.details.failed and not self.videos else []
+
+    def obstacles(self, other: "StoredRun") -> list[str]:
+        """Why the two runs' scores are not of one test, on the videos that they share."""
+        found = []
+        for what, own, others in (
+            ("annotations", self.scores.truths if self.scores else {}, other.scores.truths if other.scores else {}),
+            ("videos", self._hashes, other._hashes),
+        ):
+            if changed := [name for name, value in own.items() if others.get(name, value) != value]:
+                found.append(f"their {what} differ for {listed(changed, 3)}")
+        if len({run.scores.data.get("tolerance") for run in (self, other) if run.scores} - {None}) > 1:
+            found.append("they match instants within different tolerances")
+        return found
+
+    @cached_property
+    def _hashes(self) -> dict[str, Any]:
+        return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
+
+    def frames(self) -> tuple[dict[str, Entry], dict[str, SafrCurve]]:
+        """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
+        if not (self.predictions and self.details.manifest):
+            return {}, {}
+        if not (manifest := locations.follow(self.details.manifest, self.predictions.parent)):
+            return {}, {}
+        try:
+            entries, selection = read_manifest(manifest), read_selection(manifest)
+        except FramegaugeError:
+            return {}, {}
+        entries = {item: as_one(windows) for item, windows in by_item(entries).items()}
+        origins = self.details.origins
+        if origins is None:
+            # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
+            is_unchanged = selection.videos is None and self.details.settings.get("backend") != "prior"
+            return (entries, selection.curves) if is_unchanged else ({}, {})
+        digests = {item: prediction_log.frames_digest(entry) for item, entry in entries.items()}
+        sent, curves = {}, {}
+        for name, origin in origins.items():
+            listed_as = origin.listed_as or name
+            if origin.frames and origin.frames == digests.get(listed_as):
+                sent[name], curve = entries[listed_as], selection.curves.get(listed_as)
+                if curve and origin.curve == prediction_log.curve_digest(curve):
+                    curves[name] = curve
+        return sent, curves
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of a folder, and a sentence for each that cannot be read."""
+
+    found: list[StoredRun]
+    unreadable: list[str]
+
+
+def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
+    """In one JSON file, or in those of a folder and its subfolders. The reference's users choose the names."""
+    candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json")]
+    scored, unscored, unreadable = [], [], []
+    for file in sorted(candidates, key=lambda file: files.natural_order(str(file))):
+        if file.name.endswith(_SIDE_FILES) or file.name[0] == "." or file.parent in skip:
+            continue
+        try:
+            data = files.read_json(file)
+        except FramegaugeError as error:
+            if file == path or _looks_like_a_run(file):
+                unreadable.append(f"A grounding run is left out: {error}")
+            continue
+        try:
+            if isinstance(data, dict) and (_is_metrics(data) or videos_path(file).exists()):
+                scored.append(_scored(file, data))
+            elif run := _unscored(file, data):
+                unscored.append(run)
+        except FramegaugeError as error:
+            unreadable.append(f"A grounding run is left out: {error}")
+    claimed = {run.predictions for run in scored}
+    return Runs(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
+
+
+def _is_metrics(data: dict[str, Any]) -> bool:
+    """Ours, or those of EatBench's reference."""
+    return "per_threshold" in data or (main_key(data) is not None and "framegauge" in data)
+
+
+def _looks_like_a_run(file: Path) -> bool:
+    has_side_file = any(file.with_name(file.stem + suffix).exists() for suffix in _SIDE_FILES)
+    return has_side_file or bool(re.search("metric|pred|eval", file.name.lower()))
+
+
+def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
+    files.require_known_format(path, data.get("format_version", files.FORMAT_VERSION))
+    schema.require_metrics(path, data)
+    main = data[main_key(data) or ""]
+    side = videos_path(path)
+    beside = files.read_result(side) if side.is_file() else None
+    if beside is None or beside.get("scores_sha256") != files.digest(main):
+        return StoredRun(path, Scores(data, {}), {})
+    known = schema.checked_videos(side, beside, data)
+    run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
+    if not (predictions := locations.follow(known.predictions, path.parent)):
+        return run
+    sha256, found = prediction_log.read_details(predictions)
+    if sha256 not in (None, known.predictions_sha256):
+        stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."
+        data["notes"] = [stale, *data.get("notes", ())]
+        return run
+    run.predictions, run.details, run.latest_failures = predictions, found, prediction_log.read_failed_run(predictions)
+    data["notes"] = [*run.warnings, *data.get("notes", ())]
+    return run
+
+
+def _unscored(path: Path, data: Any) -> StoredRun | None:
+    if not isinstance(data, dict) or not all(isinstance(entry, dict) for entry in data.values()):
+        return None
+    videos = {}
+    for name, entry in data.items():
+        answer = entry.get("prediction", entry)
+        if not isinstance(answer, dict) or not all(isinstance(value, list) for value in answer.values()):
+            return None
+        segments = {key: tidy(read_segments(value).segments) for key, value in answer.items()}
+        videos[name] = {"prediction": pairs(segments)}
+    _, found = prediction_log.read_details(path)
+    return (
+        StoredRun(path, None, videos, path, found, prediction_log.read_failed_run(path))
+        if videos or found.failed
+        else None
+    )

@@ -1,0 +1,124 @@
+"""A generator's throughput: frames produced for each second of wall time."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from framegauge.errors import FramegaugeError, require_range
+from framegauge.files import StrPath
+from framegauge.models.runtime import wait_for_gpus
+from framegauge.quality.aggregate import throughput_rule
+from framegauge.quality.pipeline import reaggregate
+from framegauge.quality.storage import folder
+
+log = logging.getLogger(__name__)
+
+_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """A generator's frames a second, and their score from 1 to 10."""
+
+    fps: float
+    score: int
+    frames: list[int] = field(default_factory=list)
+    """How many frames each timed call returned. Empty where the rate was given."""
+    seconds: list[float] = field(default_factory=list)
+    height: int | None = None
+    width: int | None = None
+
+
+def throughput(
+    generate: Callable[[], Any] | None = None,
+    *,
+    fps: float | None = None,
+    warmup: int = 1,
+    repeats: int = 3,
+    model_dir: StrPath | None = None,
+) -> Throughput:
+    """Time `generate`, which takes no arguments and returns or yields a video's frames; or rate a known `fps`.
+
+    With `model_dir`, a model's folder under a results folder, the rate is stored there and enters its tables.
+    """
+    if (generate is None) == (fps is None):
+        raise FramegaugeError("Give either a function to time or `fps=`, and not both.")
+    if generate is not None:
+        result = _measure(generate, warmup, repeats)
+    else:
+        assert fps is not None
+        require_range("fps", fps, 1e-9, 1e9)
+        result = Throughput(fps, throughput_rule().score(fps))
+    if model_dir is not None:
+        _store(result, Path(model_dir))
+    return result
+
+
+def _store(result: Throughput, model_dir: Path) -> None:
+    folder.write_throughput(model_dir, asdict(result))
+    if not folder.is_model_folder(model_dir):
+        log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", model_dir)
+        return
+    reaggregate.rate(model_dir)
+    if (model_dir.parent / folder.TABLE_FILE).exists():
+        reaggregate.refresh_table(model_dir.parent)
+
+
+def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughput:
+    require_range("The number of warm-up calls", warmup, 0, 1000)
+    require_range("The number of timed calls", repeats, 1, 1000)
+    runs = [_time_once(generate) for _ in range(warmup + repeats)][warmup:]
+    frames, seconds, sizes = (list(column) for column in zip(*runs, strict=True))
+    rule = throughput_rule()
+    for size in set(sizes) - {(rule.height, rule.width)}:
+        log.warning(
+            "The frames are %dx%d, and the protocol's are %dx%d, so this rate will not enter the total.",
+            *size,
+            rule.height,
+            rule.width,
+        )
+    fps = sum(frames) / sum(seconds)
+    return Throughput(fps, rule.score(fps), frames, seconds, *sizes[0])
+
+
+def _time_once(generate: Callable[[], Any]) -> tuple[int, float, tuple[int, int]]:
+    wait_for_gpus()
+    started = time.perf_counter()
+    frames, size = _count(generate())  # a generator does its work while it is counted
+    wait_for_gpus()
+    return frames, time.perf_counter() - started, size
+
+
+def _count(video: Any) -> tuple[int, tuple[int, int]]:
+    """The number of frames in what a generator returned, and their height and width."""
+    video = getattr(video, "frames", video)  # a diffusers pipeline's output
+    if hasattr(video, "shape"):
+        return _count_array(tuple(video.shape))
+    if hasattr(video, "height") and hasattr(video, "width"):
+        return 1, (video.height, video.width)
+    if (
+        hasattr(video, "__iter__")
+        and not isinstance(video, str | bytes | dict)
+        and (parts := [_count(part) for part in video])
+    ):
+        return sum(count for count, _ in parts), parts[0][1]
+    raise FramegaugeError(f"The function must return frames (arrays, tensors or PIL images), not {video!r:.80}.")
+
+
+def _count_array(shape: tuple[int, ...]) -> tuple[int, tuple[int, int]]:
+    leading = list(shape)
+    if len(shape) >= 3 and shape[-1] in _CHANNELS:
+        *leading, height, width, _ = shape
+    elif len(shape) >= 3 and 3 in shape[:-2]:
+        *leading, height, width = shape
+        leading.remove(3)  # channels come before or after time
+    else:
+        height = width = 0
+    count = math.prod(leading)
+    if not count * height * width:
+        raise FramegaugeError(f"The function returned an array of shape {shape}, which holds no RGB frames.")
+    return count, (height, width)

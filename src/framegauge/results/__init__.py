@@ -1,0 +1,1 @@
+"""What an evaluation gives, in one form for every job: scores, notes, provenance, ranks and comparisons."""
