@@ -14,16 +14,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job
 from framegauge.errors import Failure
 from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
 from framegauge.quality import Checkpoints, suites
-from framegauge.quality.diagnostics.findings import Watch
+from framegauge.quality.diagnostics.findings import Diagnostics
 from framegauge.quality.metric import Setup
-from framegauge.quality.pipeline.metric_set import Choice
+from framegauge.quality.pipeline.metric_set import MetricSet
 from framegauge.video.listing import find_videos
 from framegauge.video.sources import VideoFile
 
@@ -46,7 +46,7 @@ def parse():
 
 def stages(suite):
     """The scores behind each row. A judge is not timed."""
-    local = [metric for metric in suites.named(suite).metrics if not issubclass(metric, AskingMetric)]
+    local = [metric for metric in suites.named(suite).metrics if not issubclass(metric, ChatMetric)]
     apart = {metric.name: [score.name for score in metric.described_scores()] for metric in local}
     return {"decode": [], "diagnostics": [], **apart, "together": [name for names in apart.values() for name in names]}
 
@@ -55,9 +55,9 @@ def measure_stage(args):
     videos = [VideoFile.open(path) for path in list(find_videos(args.videos).videos.values())]
     names = stages(args.suite)[args.child]
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
-    metrics = [Watch()] if args.child in ("diagnostics", "together") else []
+    metrics = [Diagnostics()] if args.child in ("diagnostics", "together") else []
     if names:
-        choice = Choice(suites.named(args.suite), names, setup, Checkpoints(args.checkpoints))
+        choice = MetricSet(suites.named(args.suite), names, setup, Checkpoints(args.checkpoints))
         metrics += dict.fromkeys(choice.metrics(choice.chosen).values())
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()

@@ -184,15 +184,15 @@ def out(tmp_path):
 @pytest.fixture
 def measured(monkeypatch):
     """The file name and metrics of each video that the engine decodes."""
-    from framegauge.engine.prefetch import Feed
+    from framegauge.engine.prefetch import FramePrefetcher
 
-    seen, original = [], Feed.__init__
+    seen, original = [], FramePrefetcher.__init__
 
     def watching(self, job, *args):
         seen.append((getattr(job.video, "path", Path()).name, set(job.metrics)))
         original(self, job, *args)
 
-    monkeypatch.setattr(Feed, "__init__", watching)
+    monkeypatch.setattr(FramePrefetcher, "__init__", watching)
     return seen
 
 

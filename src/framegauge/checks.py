@@ -18,10 +18,10 @@ from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints, find
 from framegauge.quality.common.judge import Judge, missing_judge
 from framegauge.quality.diagnostics import findings
-from framegauge.quality.inputs.scan import InputVideo, PromptSource, survey
+from framegauge.quality.inputs.scan import InputVideo, PromptSource, scan_inputs
 from framegauge.quality.metric import NO_PROMPT, Setup
 from framegauge.quality.suite import Suite
-from framegauge.video.listing import Listing, find_videos
+from framegauge.video.listing import VideoListing, find_videos
 
 __all__ = ["Check", "VideoCheck", "check"]
 
@@ -84,15 +84,15 @@ def check(
     items = annotated.by_video if annotated else {}
     annotated_names = Names(items)
     warnings, rules = list(annotated.warnings if annotated else ()), []
-    folders: dict[Path, Listing] = {}
-    loose: dict[Path, Listing] = {}
+    folders: dict[Path, VideoListing] = {}
+    loose: dict[Path, VideoListing] = {}
     for path in given:
         if not path.exists():
             raise FramegaugeError(f"{path} does not exist.")
         if not path.is_dir():
-            loose.setdefault(path.parent, Listing()).videos[path.name] = path
+            loose.setdefault(path.parent, VideoListing()).videos[path.name] = path
         elif annotated:
-            folders[path] = Listing(locate(path, items, fps))
+            folders[path] = VideoListing(locate(path, items, fps))
         else:
             folders[path] = find_videos(path, subfolders, fps)
 
@@ -100,7 +100,7 @@ def check(
     for folder, listing in (loose | folders).items():
         selection = chosen_suite.select(folder, listing, replace(source, needs_one=folder in folders), Setup())
         matches = selection.matches
-        inputs = survey(folder_name(folder), listing, matches, fps)
+        inputs = scan_inputs(folder_name(folder), listing, matches, fps)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
         rules += [f"{inputs.name}: {rule}." for rule in (*selection.remarks, *matches.rules)]
         for video in inputs.videos:
@@ -133,7 +133,7 @@ def _scanned(path: Path, video: InputVideo) -> VideoCheck:
 
 
 def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
-    watcher = findings.Watch()
+    watcher = findings.Diagnostics()
     jobs = {number: Job(video.file, None, (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
     results = [_scanned(*pair) for pair in found]
     with Store(None) as store:

@@ -117,7 +117,7 @@ def expecting(path: Path, kind: str) -> Iterator[None]:
         raise FramegaugeError(f"{path} is not a valid {kind}: {error}.") from error
 
 
-def shaped(path: Path, data: object, shape: type[Shape]) -> Shape:
+def validate(path: Path, data: object, shape: type[Shape]) -> Shape:
     """A file's data as the dataclass that describes it. Keys that it does not name are passed over."""
     from pydantic import ValidationError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from framegauge.engine import runner
-from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.metric import Job, Record
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, describe
@@ -18,7 +18,7 @@ from framegauge.files import StrPath
 from framegauge.models import hardware, probe
 from framegauge.models.networks import seeded
 from framegauge.models.runtime import Runtime, wait_for_gpus
-from framegauge.models.weights import is_at_hand
+from framegauge.models.weights import is_cached
 from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints, find, resolve
 from framegauge.quality.metric import QualityMetric, Setup
@@ -34,7 +34,7 @@ _PROMPT = "A wall of soft colours slides past."
 
 
 @dataclass(frozen=True)
-class Row:
+class SelfTestRow:
     metric: str
     shape: str
     weights: str
@@ -56,7 +56,7 @@ class SelfTest:
     device: str
     precision: str
     versions: dict[str, str | None]
-    rows: list[Row]
+    rows: list[SelfTestRow]
 
 
 def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTest:
@@ -64,7 +64,7 @@ def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTe
     result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
     classes = {metric: suite.probe_size for suite in suites.SUITES.values() for metric in suite.metrics}
     with tempfile.TemporaryDirectory() as scratch:
-        for metric in (metric for metric in classes if not issubclass(metric, AskingMetric)):
+        for metric in (metric for metric in classes if not issubclass(metric, ChatMetric)):
             setup, weights = _setup(metric, Checkpoints(checkpoints), Path(scratch))
             result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, classes[metric]))
     return result
@@ -74,7 +74,7 @@ def _setup(metric: type[QualityMetric], given: Checkpoints, scratch: Path) -> tu
     """With the weights that are here, or else seeded ones."""
     setup = Setup(drift=False)
     if names := metric.hub_models(setup):
-        if all(map(is_at_hand, names)):
+        if all(map(is_cached, names)):
             return setup, names[0]
         encoder, dinov2 = seeded.write_dual_encoder(scratch / "encoder"), seeded.write_dinov2(scratch / "dinov2")
         return replace(setup, encoder=str(encoder), identity_model=str(dinov2)), "seeded"
@@ -91,7 +91,9 @@ def _shapes(landscape: tuple[int, int]) -> dict[str, tuple[int, int]]:
     return {"landscape": landscape, "portrait": landscape[::-1]}
 
 
-def _compare(metric: type[QualityMetric], setup: Setup, weights: str, landscape: tuple[int, int]) -> Iterator[Row]:
+def _compare(
+    metric: type[QualityMetric], setup: Setup, weights: str, landscape: tuple[int, int]
+) -> Iterator[SelfTestRow]:
     shapes = _shapes(landscape)
     # In batches of one, so that the CPU in float32 is compared with more than itself.
     baseline = metric(replace(setup, runtime=Runtime("cpu", "float32", batch_size=1)))
@@ -101,7 +103,7 @@ def _compare(metric: type[QualityMetric], setup: Setup, weights: str, landscape:
 
     tested, target = metric(setup), setup.runtime.target
     for shape, size in shapes.items():
-        row = Row(metric.name, shape, weights, probe.tolerance(tested.settings.get("precision", "float32")))
+        row = SelfTestRow(metric.name, shape, weights, probe.tolerance(tested.settings.get("precision", "float32")))
         try:
             _ = tested.network
             hardware.reset_peak_memory(target)

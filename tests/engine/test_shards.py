@@ -101,5 +101,5 @@ def test_a_bad_shard_is_refused(model, out, shard):
 def test_a_shards_failed_requests_are_taken_in():
     with Store(None) as whole, Store(None) as shard:
         shard.add_failure("refused")
-        whole.take_in(shard)
+        whole.merge(shard)
         assert whole.has_failed("refused") and not whole.has_failed("another")

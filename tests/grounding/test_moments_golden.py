@@ -9,7 +9,7 @@ from framegauge import grounding
 from framegauge.grounding.data.segments import pairs
 from framegauge.grounding.data.task import MOMENT, QUERIES, load_task
 from framegauge.grounding.frames.selectors import aks, bolt
-from framegauge.grounding.parsing import THEIR_PARSERS, parse_reply
+from framegauge.grounding.parsing import PUBLISHED_PARSERS, parse_reply
 from framegauge.report import write_report
 
 from support.commands import cli, load
@@ -113,7 +113,7 @@ def test_replies(golden):
     names = {"timelens": "TimeLens", "lmms-eval": "lmms-eval", "lmms-eval-script": "lmms-eval script"}
     for case in load(golden / "replies.json"):
         assert pairs(parse_reply(case["reply"], QUERIES.asking("x")).segments)[MOMENT] == case["meant"], case
-        for parser, read in THEIR_PARSERS.items():
+        for parser, read in PUBLISHED_PARSERS.items():
             assert next((list(span[:2]) for span in read(case["reply"])), None) == case[names[parser]], (parser, case)
 
 

@@ -62,15 +62,15 @@ def yuv(width, height):
 class TestEachShape:
     def test_clip(self, checkpoints, size):
         network = clip.AestheticPredictor(checkpoints / CLIP.relative_path, checkpoints / HEAD.relative_path, META)
-        assert_fits(network, yuv(*size), network.fitting(yuv(*size)))
+        assert_fits(network, yuv(*size), network.max_batch_size(yuv(*size)))
 
     def test_viclip(self, checkpoints, size):
         network = viclip.ViClip(checkpoints / VICLIP.relative_path, checkpoints / VOCABULARY.relative_path, META)
-        assert_fits(network.embed_clips, [yuv(*size)] * viclip.FRAMES, network.fitting(yuv(*size)))
+        assert_fits(network.embed_clips, [yuv(*size)] * viclip.FRAMES, network.max_batch_size(yuv(*size)))
 
     def test_amt(self, checkpoints, size):
         network, frame = amt.Interpolator(checkpoints / AMT.relative_path, META), np.zeros((*size[::-1], 3), np.uint8)
-        assert_fits(network.errors, [frame] * 3, network.fitting(frame))
+        assert_fits(network.errors, [frame] * 3, network.max_batch_size(frame))
 
     def test_flow(self, size):
         flow, triple = OpticalFlow(META), [yuv(*size) for _ in range(3)]
@@ -78,7 +78,7 @@ class TestEachShape:
         def run(triples):
             flow.steadiness([[Yuv(frame.planes, "bt601", False) for frame in one] for one in triples])
 
-        assert_fits(run, triple, flow.fitting(triple))
+        assert_fits(run, triple, flow.max_batch_size(triple))
 
 
 @pytest.mark.parametrize("size", [(832, 480), (1920, 1088)])
@@ -95,13 +95,13 @@ class TestVBench:
     def test_dino(self, size, monkeypatch):
         monkeypatch.setattr(dino.vit, "size", lambda tensors: (768, 3072, 3))
         network, frame = dino.Dino(DINO, META), np.zeros((*size[::-1], 3), np.uint8)
-        assert_fits(network.embed, frame, network.fitting(frame))
+        assert_fits(network.embed, frame, network.max_batch_size(frame))
 
     @pytest.mark.parametrize("mode", ["longer", "None"])
     def test_musiq(self, size, mode, monkeypatch):
         monkeypatch.setattr(musiq.vit, "size", lambda tensors: (384, 1152, 3))
         network, frame = musiq.Musiq(MUSIQ, mode, META), np.zeros((*size[::-1], 3), np.uint8)
-        assert_fits(network, frame, network.fitting(frame))
+        assert_fits(network, frame, network.max_batch_size(frame))
 
     def test_raft(self, size):
         network, frame = raft.Raft(RAFT, META), np.zeros((*size[::-1], 3), np.uint8)
@@ -114,11 +114,11 @@ def test_the_lite_suites_encoder(tiny_clip):
     with torch.device("meta"):
         encoder._model = transformers.CLIPModel(transformers.CLIPConfig(vision_config=size | {"patch_size": 14}))
     encoder._width, image = 1024, {"pixel_values": np.zeros((3, 224, 224), np.float32)}
-    assert_fits(encoder.embed_images, image, encoder.fitting(image))
+    assert_fits(encoder.embed_images, image, encoder.max_batch_size(image))
 
 
 def test_a_card_that_others_use_gets_smaller_batches(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1e9, 16e9))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 3e9)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 2e9)
-    assert [Device(torch.device("cuda")).fitting(each) for each in (1e8, 1e10)] == [12, 1]
+    assert [Device(torch.device("cuda")).max_batch_size(each) for each in (1e8, 1e10)] == [12, 1]

@@ -148,7 +148,7 @@ def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
 @pytest.fixture
 def small_selftest(monkeypatch):
     monkeypatch.setattr("framegauge.selftest._shapes", lambda size: {"landscape": (256, 64 if size[0] > 256 else 128)})
-    monkeypatch.setattr("framegauge.selftest.is_at_hand", lambda name: False)
+    monkeypatch.setattr("framegauge.selftest.is_cached", lambda name: False)
     monkeypatch.setattr("framegauge.selftest.find", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
 

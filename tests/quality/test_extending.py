@@ -10,7 +10,7 @@ import pytest
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
 from framegauge.quality.diagnostics.findings import HEADLINE
-from framegauge.quality.selection import Selection
+from framegauge.quality.selection import VideoSelection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare
 from framegauge.video.sources import VideoFile
@@ -227,7 +227,7 @@ def test_two_suites_may_share_a_scores_name_and_one_may_export_files(model, out,
         def measure(self, batch):
             return {"motion_amplitude": np.full(len(batch), 7)}
 
-    class WithAFile(Selection):
+    class WithAFile(VideoSelection):
         def export(self, model):
             return {"second/score.txt": str(model.of_suite("second")["motion_amplitude"].raw).encode()}
 

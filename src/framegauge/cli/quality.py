@@ -15,7 +15,7 @@ from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, finish_shard, group
 from framegauge.cli.vbench_flags import ScoreCommand
-from framegauge.engine.estimate import Estimate
+from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
 from framegauge.quality import results, suites
@@ -154,11 +154,11 @@ def score(
             prompt=prompt,
         )
         if dry_run:
-            estimates = run.dry(shard)
+            estimates = run.dry_run(shard)
         elif shard is None:
-            models, stored = run.whole()
+            models, stored = run.run()
         else:
-            failed = run.one_shard(shard)
+            failed = run.run_shard(shard)
     if dry_run:
         console.show([_still_to_do(estimates)])
         return
@@ -175,7 +175,7 @@ def score(
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
 
 
-def _still_to_do(estimates: dict[str, Estimate]) -> Table:
+def _still_to_do(estimates: dict[str, WorkEstimate]) -> Table:
     table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
     rows = {name: astuple(found) for name, found in estimates.items()}
     totals = tuple(map(sum, zip(*rows.values(), strict=True)))

@@ -12,7 +12,7 @@ from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 log = logging.getLogger(__name__)
 
 
-class Lane:
+class Batcher:
     def __init__(self, metric: Metric, plan: Plan) -> None:
         self._metric, self._plan = metric, plan
         self._batch_size = self._view_bytes = self._measured = 0
@@ -37,7 +37,7 @@ class Lane:
             if self._ready and not self._batch_size:
                 self._size_batches(self._ready[0])
             while self._ready and (len(self._ready) >= self._batch_size or not self._waiting):
-                if self._metric.may_stop_early and self._metric.is_settled(self._columns(), len(self._plan)):
+                if self._metric.may_stop_early and self._metric.should_stop(self._columns(), len(self._plan)):
                     self._drop_the_rest()
                 else:
                     self._measure()
@@ -81,7 +81,11 @@ class Lane:
     def _size_batches(self, views: tuple[Any, ...]) -> None:
         """Once a video, since its frames' size and the free memory are known only now."""
         self._view_bytes = getattr(views[0], "nbytes", 0)
-        bounds = self._metric.batch_size, self._metric.fitting(views), self._metric.halvings.get(self._view_bytes)
+        bounds = (
+            self._metric.batch_size,
+            self._metric.max_batch_size(views),
+            self._metric.reduced_batch_sizes.get(self._view_bytes),
+        )
         self._batch_size = max(1, min(bound for bound in bounds if bound is not None))
 
     def _gather(self, indices: tuple[int, ...]) -> None:
@@ -98,7 +102,7 @@ class Lane:
         except MemoryError:
             if len(batch) == 1:
                 raise
-            self._batch_size = self._metric.halvings[self._view_bytes] = len(batch) // 2
+            self._batch_size = self._metric.reduced_batch_sizes[self._view_bytes] = len(batch) // 2
             log.warning("Out of memory in %s: going on with batches of %d.", self._metric.name, self._batch_size)
             return
         del self._ready[: len(batch)]

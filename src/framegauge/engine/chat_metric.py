@@ -25,7 +25,7 @@ Question = tuple[str, Request]
 """A request, with the name that its answer comes back under."""
 
 
-class AskingMetric(Metric):
+class ChatMetric(Metric):
     """Its `measure` gives a "request" column, and the engine stores "reply" and "model" in its place."""
 
     chat: OpenAiChat

@@ -32,7 +32,7 @@ class BrokenWorkerError(Exception):
     """Raised by work that can do no more, so that its worker is replaced and its task tried again."""
 
 
-class Work(Protocol):
+class WorkerTask(Protocol):
     """Settings and paths that are sent to each worker, which loads its models once."""
 
     def load(self) -> None: ...
@@ -53,7 +53,7 @@ class Cluster:
             raise FramegaugeError("With `ray=` the device is auto, cpu or cuda. Choose GPUs with CUDA_VISIBLE_DEVICES.")
 
     def map(
-        self, work: Work, tasks: Iterable[Task], count: int, modules: Collection[ModuleType] = ()
+        self, work: WorkerTask, tasks: Iterable[Task], count: int, modules: Collection[ModuleType] = ()
     ) -> Generator[tuple[Task, Any], None, None]:
         """Each of `count` tasks with its result or `Failure`, as they finish. The `modules` travel with the work."""
         with self._connected() as ray:
@@ -128,7 +128,7 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
-def _prepare_to_send(ray: Any, work: Work, modules: Collection[ModuleType]) -> None:
+def _prepare_to_send(ray: Any, work: WorkerTask, modules: Collection[ModuleType]) -> None:
     for module in modules:
         if module.__name__ in sys.modules:  # any other is sent by value anyway
             ray.cloudpickle.register_pickle_by_value(module)
@@ -151,7 +151,7 @@ def _rebuild_cached_property(parts: tuple[Any, str]) -> Any:
 
 
 class _Actor:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: WorkerTask) -> None:
         self._work = work
 
     def load(self) -> str | None:
@@ -186,7 +186,7 @@ class _Worker:
 class _Scheduler:
     """Plain actors under `ray.wait`: Ray's own pools retry a crash for ever, or lose its task."""
 
-    def __init__(self, ray: Any, work: Work, shares: list[dict[str, int]], tasks: Iterable[Any]) -> None:
+    def __init__(self, ray: Any, work: WorkerTask, shares: list[dict[str, int]], tasks: Iterable[Any]) -> None:
         self._ray, self._work = ray, work
         self._fresh = iter(tasks)
         self._queue: deque[tuple[Any, int]] = deque()

@@ -20,8 +20,8 @@ class EmbeddingMetric(Metric):
     trust_remote_code: bool
     network: "DualEncoder"
 
-    def fitting(self, views: Sequence[Any]) -> int:
-        return self.network.fitting(views[0])
+    def max_batch_size(self, views: Sequence[Any]) -> int:
+        return self.network.max_batch_size(views[0])
 
     def load(self) -> "DualEncoder":
         from framegauge.models.networks.dual_encoder import DualEncoder

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from framegauge.engine import runner
-from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.chat_pool import stored_reply
 from framegauge.engine.measure import Measurer
 from framegauge.engine.metric import Job, Metric, Record
@@ -12,7 +12,7 @@ from framegauge.engine.store import Store
 
 
 @dataclass
-class Estimate:
+class WorkEstimate:
     videos: int = 0
     frames: int = 0
     requests: int = 0
@@ -20,12 +20,12 @@ class Estimate:
     tokens: int = 0
 
 
-def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], store: Store) -> list[Estimate]:
+def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], store: Store) -> list[WorkEstimate]:
     """One for each group of jobs. A job's metric that is not among `metrics` is taken to have nothing stored."""
     claimed: set[str] = set()
     found = []
     for jobs in groups:
-        found.append(total := Estimate())
+        found.append(total := WorkEstimate())
         for job in jobs:
             known = replace(job, metrics=tuple(name for name in job.metrics if name in metrics))
             todo = [name for left in runner.missing([known], metrics, store, claimed) for name in left.metrics]
@@ -33,7 +33,7 @@ def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], sto
                 total.videos += 1
                 total.frames += job.frames
             for metric in (metrics[name] for name in todo):
-                if isinstance(metric, AskingMetric):
+                if isinstance(metric, ChatMetric):
                     sizes = _unanswered(job, metric, store)
                     total.requests += len(sizes)
                     total.images += sum(sizes)
@@ -41,7 +41,7 @@ def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], sto
     return found
 
 
-def _unanswered(job: Job, metric: AskingMetric, store: Store) -> list[int]:
+def _unanswered(job: Job, metric: ChatMetric, store: Store) -> list[int]:
     """The number of frames in each request. Replies are stored by their request, so knowing those takes the frames."""
     if not store.has_replies():
         return [len(indices) for indices in set(job.plan(metric, job.frames))]

@@ -8,9 +8,9 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from framegauge.engine.batching import Lane
+from framegauge.engine.batching import Batcher
 from framegauge.engine.metric import Job, Metric, Outcomes, Record
-from framegauge.engine.prefetch import Feed
+from framegauge.engine.prefetch import FramePrefetcher
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 from framegauge.models.hardware import cores, return_freed_memory
 
@@ -40,7 +40,7 @@ class Measurer:
         """Measure the jobs in order, while threads decode the next few."""
         upcoming = (self._feed(job, job.frames) for job in jobs)
         ahead = max(1, min(cores(), _MOST_CORES) // 4)
-        feeds: deque[Feed] = deque()
+        feeds: deque[FramePrefetcher] = deque()
         with _single_threaded_opencv():
             try:
                 feeds.extend(islice(upcoming, 1 + ahead))
@@ -52,14 +52,16 @@ class Measurer:
                 for feed in feeds:
                     feed.close()
 
-    def _feed(self, job: Job, frames: int) -> Feed:
+    def _feed(self, job: Job, frames: int) -> FramePrefetcher:
         share = min(cores(), _MOST_CORES)
-        return Feed(job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * share, max(1, share // 3))
+        return FramePrefetcher(job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * share, max(1, share // 3))
 
-    def _consume(self, feed: Feed, planned: int, advance: Callable[[int], None], last_try: bool = False) -> Outcomes:
+    def _consume(
+        self, feed: FramePrefetcher, planned: int, advance: Callable[[int], None], last_try: bool = False
+    ) -> Outcomes:
         job = feed.job
         failures = feed.failures | {name: self._unloadable[name] for name in job.metrics if name in self._unloadable}
-        lanes = {name: Lane(self._metrics[name], plan) for name, plan in feed.plans.items() if name not in failures}
+        lanes = {name: Batcher(self._metrics[name], plan) for name, plan in feed.plans.items() if name not in failures}
         seen = 0
         try:
             for index, views in enumerate(feed):

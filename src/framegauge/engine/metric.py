@@ -47,7 +47,7 @@ class Metric(Lazy, ABC):
     revision: ClassVar[int] = 1
     """Raise it when a change to the code changes the values, so that stored ones are measured again."""
     may_stop_early: ClassVar[bool] = False
-    own_modules: ClassVar[Sequence[ModuleType]] = ()
+    custom_modules: ClassVar[Sequence[ModuleType]] = ()
     """A user's code behind it, which Ray's workers cannot import, and are sent."""
 
     def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
@@ -84,12 +84,12 @@ class Metric(Lazy, ABC):
     def batch_size(self) -> int:
         return 1
 
-    def fitting(self, views: Sequence[Any]) -> int | None:
+    def max_batch_size(self, views: Sequence[Any]) -> int | None:
         """How many tuples like this one the device's memory holds, if that is known."""
         return None
 
     @cached_property
-    def halvings(self) -> dict[int, int]:
+    def reduced_batch_sizes(self) -> dict[int, int]:
         """By the size of its views, the batch that worked after one ran out of memory. It outlives a run."""
         return {}
 
@@ -109,7 +109,7 @@ class Metric(Lazy, ABC):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         """Named arrays with a row for each tuple of views. Tensors may stay on their device."""
 
-    def is_settled(self, columns: Columns, planned: int) -> bool:
+    def should_stop(self, columns: Columns, planned: int) -> bool:
         """Whether the rest of a video's `planned` tuples can no longer change its result, and are left out.
 
         It is asked only if `may_stop_early`, since it waits for the device. The rows so far, if there are any, come

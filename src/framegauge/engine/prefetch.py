@@ -15,7 +15,7 @@ from framegauge.video.frame import Frame, View
 _FRAME_OVERHEAD = 1024
 
 
-class Feed:
+class FramePrefetcher:
     """Yields, for each frame, the views that the job's metrics need of it, by metric name.
 
     A view that cannot be built is yielded as a `Failure`, so that it fails one metric and not the rest.

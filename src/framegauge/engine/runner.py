@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.chat_pool import Answer, ChatPool
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.measure import Measurer
@@ -21,7 +21,7 @@ from framegauge.models.chat.messages import Reply
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurements:
     """A store after a run. Records are read one at a time, so that memory does not grow with their number."""
 
     store: Store
@@ -49,11 +49,11 @@ def run(
     store: Store,
     cluster: Cluster | None = None,
     show_progress: bool = False,
-) -> Measured:
+) -> Measurements:
     by_name = {metric.name: metric for metric in metrics}
     todo = missing(jobs, by_name, store, set())
     if not todo:
-        return Measured(store, {})
+        return Measurements(store, {})
     needed = {name: by_name[name] for job in todo for name in job.metrics}
     measurer = Measurer(needed)
     if cluster is None:
@@ -65,7 +65,7 @@ def run(
                 ChatPool(metric.chat, store, metric.concurrency, metric.is_usable, metric.max_requests)
             )
             for name, metric in needed.items()
-            if isinstance(metric, AskingMetric)
+            if isinstance(metric, ChatMetric)
         }
         writer = _Writer(store, pools)
         with progress("Measuring", sum(job.frames for job in todo), "frames", show_progress) as advance:
@@ -78,7 +78,7 @@ def run(
                 writer.settle(wait=False)
         with progress("Waiting for replies", len(writer.asked), "videos", show_progress) as advance:
             writer.settle(wait=True, advance=advance)
-    return Measured(store, writer.failures, writer.stored)
+    return Measurements(store, writer.failures, writer.stored)
 
 
 def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, claimed: set[str]) -> list[Job]:
@@ -145,10 +145,10 @@ class _Writer:
 @dataclass
 class _MeasureWork:
     metrics: Mapping[str, Metric]
-    own_folders: list[str]
+    custom_folders: list[str]
 
     def load(self) -> None:
-        sys.path += self.own_folders  # for what a user's metric imports only as it runs
+        sys.path += self.custom_folders  # for what a user's metric imports only as it runs
         for weights in {weights for metric in self.metrics.values() for weights in metric.weights}:
             weights.require_same_here()
         self._measurer = Measurer(self.metrics)
@@ -164,7 +164,7 @@ def _distribute(
 ) -> Generator[tuple[Job, Outcomes], None, None]:
     # Longest first, so that no worker is left alone with a long video at the end.
     longest_first = sorted(jobs, key=lambda job: -job.frames)
-    modules = {module for metric in metrics.values() for module in metric.own_modules}
+    modules = {module for metric in metrics.values() for module in metric.custom_modules}
     folders = [str(Path(module.__file__).parent) for module in modules if module.__file__]
     with closing(cluster.map(_MeasureWork(metrics, folders), longest_first, len(jobs), modules)) as results:
         for job, outcomes in results:

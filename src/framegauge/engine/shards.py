@@ -81,7 +81,7 @@ def _chained(stack: ExitStack, folders: Iterable[Path | None]) -> Store | None:
     return last
 
 
-def take_in(out: Path) -> None:
+def merge(out: Path) -> None:
     """For a run that needs no store of its own, and must not leave the shards' folders behind."""
     if (out / FOLDER).exists():
         with Store(out) as store:
@@ -93,7 +93,7 @@ def _take_in(store: Store, shards: Path) -> None:
         try:
             with locks.exclusive(folder, []):
                 with Store(folder) as finished:
-                    store.take_in(finished)
+                    store.merge(finished)
                 with files.saving(folder):
                     (folder / FILE_NAME).unlink()
         except locks.LockedError:

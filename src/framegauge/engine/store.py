@@ -135,7 +135,7 @@ class Store:
     def forget(self, key: str) -> None:
         self._execute("DELETE FROM records WHERE key = ?", key)
 
-    def take_in(self, other: "Store") -> None:
+    def merge(self, other: "Store") -> None:
         """Add all that another store holds. Doing so twice adds nothing more."""
         with self._together():
             for (key,) in other._execute("SELECT key FROM records"):

@@ -10,7 +10,7 @@ from framegauge.files import StrPath
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.scoring import TIOU_THRESHOLDS, TOLERANCE, require_settings, score
 from framegauge.grounding.frames.selection import Selection
-from framegauge.grounding.inference.prediction import Predictions, Stage
+from framegauge.grounding.inference.prediction import Predictions, PredictionStage
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE
 
@@ -51,7 +51,7 @@ def run(
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
     # Whatever can be refused is refused before the first stage spends any time.
     require_settings(thresholds, tolerance, time_unit)
-    stage = Stage(
+    stage = PredictionStage(
         out=out / PREDICTIONS_FILE,
         video_dir=video_dir,
         annotations=annotations,

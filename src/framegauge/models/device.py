@@ -61,7 +61,7 @@ class Device:
     def exact(self) -> "Device":
         return replace(self, precision="float32")
 
-    def fitting(self, bytes_each: float) -> int:
+    def max_batch_size(self, bytes_each: float) -> int:
         """How many items of this size one batch can hold now."""
         room: float = _MOST_BYTES_IN_A_BATCH
         if self.target.type == "cuda":
@@ -83,7 +83,7 @@ class Device:
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients, and our own precision and default device, whatever a training loop around us has set."""
-        with torch.inference_mode(), on_the_host(), self._autocast(enabled=False), self._rounding():
+        with torch.inference_mode(), to_host(), self._autocast(enabled=False), self._rounding():
             try:
                 yield
             except RuntimeError as error:
@@ -122,7 +122,7 @@ class Device:
             yield
 
 
-def on_the_host() -> AbstractContextManager[Any]:
+def to_host() -> AbstractContextManager[Any]:
     """Undoes a caller's `torch.set_default_device`. It slows every operation, so it is entered only then."""
     return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 

@@ -7,7 +7,7 @@ from typing import Any
 from transformers.utils import logging
 
 from framegauge.errors import FramegaugeError, describe, listed
-from framegauge.models.device import on_the_host
+from framegauge.models.device import to_host
 from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 
@@ -28,7 +28,7 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def loading(weights: Weights) -> Iterator[None]:
     try:
-        with quietly(), on_the_host():
+        with quietly(), to_host():
             yield
     except Exception as error:
         cause = describe(error)

@@ -95,7 +95,7 @@ def hub_model(name: str) -> Weights:
     return Weights(name, folder.absolute(), _content_hash(folder))
 
 
-def is_at_hand(name: str) -> bool:
+def is_cached(name: str) -> bool:
     return Path(name).expanduser().is_dir() or cached_model(name) is not None
 
 

@@ -30,7 +30,7 @@ def is_timed_at_published_size(model: ModelResult) -> bool:
     return model.timed_frame_size in (None, (throughput_rule().height, throughput_rule().width))
 
 
-def rated(model: ModelResult) -> ModelResult:
+def aggregate(model: ModelResult) -> ModelResult:
     """The model with its intervals, ratings and totals. Notes that it already has come last."""
     its_suites = {suite.name: suite for suite in suites_of(model)}
     metrics = {

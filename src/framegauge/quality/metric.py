@@ -153,7 +153,7 @@ class QualityMetric(Metric):
     def __init_subclass__(cls) -> None:
         if not source_code.is_built_in(cls):
             # The hash is taken now, since the file may be edited while this code stays loaded.
-            cls.own_modules, cls._source_sha256 = source_code.modules_of(cls), source_code.source_hash(cls)
+            cls.custom_modules, cls._source_sha256 = source_code.modules_of(cls), source_code.source_hash(cls)
 
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()

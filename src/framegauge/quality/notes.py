@@ -34,7 +34,7 @@ def _coverage(model: ModelResult) -> Iterator[str]:
     uneven = [
         name
         for name, metric in model.metrics.items()
-        if metric.share_of is None and metric.num_videos + len(metric.failed) + len(metric.not_applicable) < count
+        if metric.subset_size is None and metric.num_videos + len(metric.failed) + len(metric.not_applicable) < count
     ]
     if uneven:
         yield f"partial: some of the {count} videos are absent from {listed(uneven, 3)}"

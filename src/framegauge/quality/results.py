@@ -91,7 +91,7 @@ class MetricResult:
     """By video and stated time in seconds, the change since the first second."""
     extras: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     """By video, its entry in the file, which holds its summary's `extra`."""
-    share_of: int | None = field(default=None, repr=False)
+    subset_size: int | None = field(default=None, repr=False)
     """If it sees only some of the model's videos, how many its protocol expects."""
 
     @property
@@ -197,7 +197,7 @@ class ModelResult:
     @cached_property
     def seen(self) -> set[str]:
         """The videos that some score is of."""
-        if any(metric.share_of is None for metric in self.metrics.values()):
+        if any(metric.subset_size is None for metric in self.metrics.values()):
             return set(self.by_video)
         return {video for metric in self.metrics.values() for video in metric.seen}
 
@@ -303,7 +303,7 @@ def coverage(model: ModelResult) -> tuple[int, int]:
         return min(counts, default=0), max(counts, default=0)
     whole = set(model.seen)
     for metric in metrics:
-        if metric.share_of is None:
+        if metric.subset_size is None:
             whole &= {*metric.per_video, *metric.not_applicable}
         else:
             whole -= metric.failed.keys()

@@ -11,7 +11,7 @@ from framegauge import limits
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.metric import Job, Metric, Prompt, Record
-from framegauge.engine.runner import Measured
+from framegauge.engine.runner import Measurements
 from framegauge.engine.store import Store
 from framegauge.errors import (
     METRIC_ERRORS,
@@ -32,7 +32,7 @@ from framegauge.quality.diagnostics import findings
 from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import DEFAULT_ENCODER, QualityMetric, Setup
 from framegauge.quality.pipeline.folder_run import FolderRun
-from framegauge.quality.pipeline.metric_set import Asked, Choice, Chosen
+from framegauge.quality.pipeline.metric_set import MetricSet, MetricSpec, RequestedScore
 from framegauge.quality.pipeline.model_dirs import Folders
 from framegauge.quality.plugins.validation import summarise
 from framegauge.quality.results import ModelResult
@@ -74,7 +74,7 @@ class Scorer:
         self,
         suite: str = suites.DEFAULT.name,
         *,
-        metrics: Asked | Sequence[Asked] | None = None,
+        metrics: MetricSpec | Sequence[MetricSpec] | None = None,
         short: bool = False,
         checkpoints: StrPath | Checkpoints | None = None,
         judge: Judge | None = None,
@@ -115,7 +115,7 @@ class Scorer:
         require_count("The height", size.height, 16, limits.FRAME_SIDE)
         asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
         self._has_announced = False
-        self._choice = Choice(self._suite, asked, self._setup, checkpoints)
+        self._choice = MetricSet(self._suite, asked, self._setup, checkpoints)
         self._refuse_unused_options(
             {
                 "judge.url": judge and judge.url,
@@ -229,7 +229,7 @@ class Scorer:
             ray=ray,
             progress=progress,
         )
-        return run.whole()[0]
+        return run.run()[0]
 
     def score_shard(
         self,
@@ -256,7 +256,7 @@ class Scorer:
             ray=ray,
             progress=progress,
         )
-        return run.one_shard(shard)
+        return run.run_shard(shard)
 
     def _score(
         self,
@@ -270,14 +270,14 @@ class Scorer:
         labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
         labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
-        self._choice.drop_what_cannot_be_had()
+        self._choice.skip_unavailable()
         chosen, left_out = self._choice.possible(prompts)
         for sentence in left_out.values() if any(prompts) else ():
             log.warning("%s", sentence)
         if not self._has_announced:
             self._setup.runtime.announce()
             self._has_announced = True
-        metrics, watcher = self._choice.metrics(chosen), findings.Watch()
+        metrics, watcher = self._choice.metrics(chosen), findings.Diagnostics()
         jobs = [
             self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
         ]
@@ -299,7 +299,7 @@ class Scorer:
         return rows
 
     def _row(
-        self, label: str, job: Job, metrics: Mapping[Chosen, QualityMetric], measured: Measured
+        self, label: str, job: Job, metrics: Mapping[RequestedScore, QualityMetric], measured: Measurements
     ) -> dict[str, float | None]:
         scores, drifts, causes = {}, {}, []
         for chosen, metric in metrics.items():

@@ -11,7 +11,7 @@ from framegauge.quality.results import ModelResult
 
 
 @dataclass(frozen=True)
-class Share:
+class Subset:
     """The videos that one score sees, out of the number that its protocol `expected`."""
 
     videos: Collection[str]
@@ -21,11 +21,11 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Selection:
+class VideoSelection:
     """By default every score sees every video."""
 
     matches: Matches
-    shares: Mapping[str, Share] = field(default_factory=dict)
+    subsets: Mapping[str, Subset] = field(default_factory=dict)
     """By score."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """How the videos were chosen. These are recorded with each of the suite's scores."""
@@ -34,12 +34,12 @@ class Selection:
     options: Mapping[str, Any] = field(default_factory=dict)
     """The fields of `Setup` that the suite has decided for these videos, where the user left them open."""
 
-    def sees(self, score: str, video: str) -> bool:
-        return score not in self.shares or video in self.shares[score].videos
+    def applies_to(self, score: str, video: str) -> bool:
+        return score not in self.subsets or video in self.subsets[score].videos
 
-    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Share | None:
+    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
         """The score's share, once the videos that it sees have been measured."""
-        return self.shares.get(score)
+        return self.subsets.get(score)
 
     def export(self, model: ModelResult) -> dict[str, bytes]:
         """More files for the model's folder, by their paths in it."""

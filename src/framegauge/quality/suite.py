@@ -11,9 +11,9 @@ from framegauge.models.weights import PublishedFile
 from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
-from framegauge.quality.selection import Selection
+from framegauge.quality.selection import VideoSelection
 from framegauge.uncertainty import Floats
-from framegauge.video.listing import Listing
+from framegauge.video.listing import VideoListing
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Total:
 
 
 @dataclass(frozen=True)
-class Scale:
+class RatingScale:
     """Other forms of a raw score. Neither may fall as the score gets better."""
 
     rating: Callable[[str, float], int]
@@ -47,7 +47,7 @@ class ThroughputRule:
 
 
 @dataclass(frozen=True)
-class Published:
+class PaperResults:
     """A paper's results, to show beside the models that can be compared with them."""
 
     source: str
@@ -80,9 +80,9 @@ class Suite:
     max_frames: int | None = None
     short: "Suite | None" = None
     """The same suite under its short protocol."""
-    scale: Scale | None = None
+    scale: RatingScale | None = None
     throughput: ThroughputRule | None = None
-    published: Published | None = None
+    published: PaperResults | None = None
     licences: Mapping[str, str] = field(default_factory=dict)
     """Of the hub models that its metrics use by default."""
     weights_advice: str = ""
@@ -92,7 +92,7 @@ class Suite:
     """Of the self-test's video, which the CPU must score in seconds."""
     imported_scores: Sequence[Score] = ()
     """Those that only a reference computes."""
-    needs_a_share: Mapping[str, str] = field(default_factory=dict)
+    needs_subset: Mapping[str, str] = field(default_factory=dict)
     """The scores that cannot be given for just any video, each with the reason."""
     exported_files: Sequence[str] = ()
     """What its selections export. These go when one of its scores is set aside."""
@@ -121,8 +121,8 @@ class Suite:
         """Settings that a score's file shows outside its signature: in a metric's `facts`, or summaries' `extra`."""
         return {}
 
-    def select(self, folder: Path, listing: Listing, prompts: PromptSource, setup: Setup) -> Selection:
-        return Selection(prompts.match(folder, listing.videos))
+    def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
+        return VideoSelection(prompts.match(folder, listing.videos))
 
     def reference_files(self, folder: Path) -> list[Path]:
         """Those of a model's folder that are in a reference's own format."""

@@ -10,7 +10,7 @@ from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.storage.archive import METRICS_FILE
 from framegauge.grounding.storage.stored_runs import StoredRun, find_runs
 from framegauge.quality.results import ModelResult
-from framegauge.quality.storage.folder import Models, model_folders, read_models
+from framegauge.quality.storage.folder import StoredModels, model_folders, read_models
 
 Runs = dict[str, StoredRun]
 """By title."""
@@ -36,7 +36,7 @@ class Contents:
         return named
 
 
-def read_contents(folder: Path, already_read: Models | None = None) -> Contents:
+def read_contents(folder: Path, already_read: StoredModels | None = None) -> Contents:
     models, runs = already_read or read_models(folder), find_runs(folder, skip=model_folders(folder))
     unreadable = models.unreadable + runs.unreadable
     if not models.found and not runs.found:

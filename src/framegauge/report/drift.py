@@ -44,7 +44,7 @@ def bands(model: ModelResult, name: str, curves: Mapping[str, Curve]) -> dict[st
         by_position.append(np.interp(shares * end, coarse.seconds, coarse.values))
         by_seconds.append(np.where(seconds <= end + 1e-9, np.interp(seconds, coarse.seconds, coarse.values), np.nan))
     prompts = [model.prompt_of.get(video, video) for video in curves]
-    expected = (name in model.metrics and model.metrics[name].share_of) or model.expected_videos
+    expected = (name in model.metrics and model.metrics[name].subset_size) or model.expected_videos
     return {
         "position": _band(100 * shares, np.array(by_position), prompts, expected),
         "seconds": _band(seconds, np.array(by_seconds), prompts, expected),

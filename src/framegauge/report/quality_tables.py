@@ -122,7 +122,7 @@ def _numbers_of(model: ModelResult, score_type: str) -> dict[str, Number]:
     for name, metric in model.metrics.items():
         is_rating = score_type == "rating" and metric.rating is not None
         cells[name] = _number(
-            results.shown(metric, score_type), metric.share_of or expected, digits=0 if is_rating else 4
+            results.shown(metric, score_type), metric.subset_size or expected, digits=0 if is_rating else 4
         )
     for name, total in model.totals.items():
         # A total is of the videos that have every score. Its count is shown only where some are lacking.

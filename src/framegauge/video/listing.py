@@ -17,7 +17,7 @@ _NEVER_VIDEOS = frozenset(
 
 
 @dataclass(frozen=True)
-class Listing:
+class VideoListing:
     videos: dict[str, Path] = field(default_factory=dict)
     """By name, which is the path within the folder. A folder of images is one video."""
     warnings: list[str] = field(default_factory=list)
@@ -26,14 +26,14 @@ class Listing:
 
 def find_videos(
     folder: Path, subfolders: bool | None = None, fps: float | None = None, fps_argument: str = "fps"
-) -> Listing:
+) -> VideoListing:
     """List a folder's videos.
 
     Subfolders count if `subfolders` is true, or if the folder has no videos of its own. If it is None and the
     subfolders look like the real set, as beside one grid of all the videos, the folder is refused.
     """
     if folder.is_file() and is_video_file(folder):
-        return Listing({folder.name: folder})
+        return VideoListing({folder.name: folder})
     own, inner, others = _sorted_out(folder)
     found, warnings = own, []
     if subfolders or not own:
@@ -56,7 +56,7 @@ def find_videos(
         )
         raise FramegaugeError(f"No videos in {folder}.{unknown}")
     require_rate(videos.values(), fps, fps_argument)
-    return Listing(videos, warnings + _passed_over(folder, others))
+    return VideoListing(videos, warnings + _passed_over(folder, others))
 
 
 def require_rate(videos: Iterable[Path], fps: float | None, argument: str = "fps") -> None:

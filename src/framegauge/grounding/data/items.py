@@ -31,7 +31,7 @@ class Item:
 
 @dataclass
 class Annotations:
-    measure: str
+    protocol: str
     """The name of the one that scores them."""
     task: Task
     """For queries, the words that all share."""

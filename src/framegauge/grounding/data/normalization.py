@@ -21,7 +21,7 @@ def with_ascii_punctuation(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def spelling(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Return a column's or a field's name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 

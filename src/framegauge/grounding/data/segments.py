@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from framegauge import limits
-from framegauge.grounding.data.normalization import spelling
+from framegauge.grounding.data.normalization import normalize_name
 
 _SHORTEST = 1e-9
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?"
@@ -96,8 +96,8 @@ def _range(item: Any) -> list[str] | None:
 
 def span_in(entry: Mapping[Any, Any]) -> Any:
     """What an object says of its start and end, if it is one segment."""
-    fields = {spelling(str(name)): value for name, value in entry.items()}
-    if spelling(str(fields.get("unit", "s"))) not in ("s", "sec", "second", "seconds"):
+    fields = {normalize_name(str(name)): value for name, value in entry.items()}
+    if normalize_name(str(fields.get("unit", "s"))) not in ("s", "sec", "second", "seconds"):
         return None
     for start, end in _PAIR_KEYS:
         if start in fields and end in fields:
@@ -113,7 +113,7 @@ def _read_segment(item: Any, repairs: set[str], largest_score: float) -> Segment
     score = None
     if isinstance(item, dict):
         repairs.add("object")
-        scores = (value for name, value in item.items() if spelling(str(name)) in ("score", "confidence"))
+        scores = (value for name, value in item.items() if normalize_name(str(name)) in ("score", "confidence"))
         score, item = read_number(next(scores, None)), span_in(item)
     if isinstance(item, list) and len(item) == 1:
         item = item[0]

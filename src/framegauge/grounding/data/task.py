@@ -14,7 +14,7 @@ from typing import Any
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
-from framegauge.grounding.data.normalization import normalize_label, spelling
+from framegauge.grounding.data.normalization import normalize_label, normalize_name
 from framegauge.models.texts import BUILTIN
 
 _PROMPT = """\
@@ -80,7 +80,9 @@ class Task:
     @cached_property
     def is_eatbench(self) -> bool:
         """Whether it has EatBench's labels, in any wording."""
-        return [spelling(action.label) for action in self.actions] == [spelling(one.label) for one in EATBENCH.actions]
+        return [normalize_name(action.label) for action in self.actions] == [
+            normalize_name(one.label) for one in EATBENCH.actions
+        ]
 
     @property
     def query(self) -> str | None:
@@ -205,11 +207,11 @@ def _actions(entries: Sequence[tuple[Any, str]]) -> tuple[Action, ...]:
     A key is by default its label's letters and digits. Where that would confuse two labels, it is the label itself.
     """
     all_texts = [_action_texts(entry, place) for entry, place in entries]
-    uses = Counter(spelling(texts["label"]) for texts in all_texts)
+    uses = Counter(normalize_name(texts["label"]) for texts in all_texts)
     actions = []
     for texts in all_texts:
         label = texts["label"]
-        is_distinct = spelling(label) and uses[spelling(label)] == 1
+        is_distinct = normalize_name(label) and uses[normalize_name(label)] == 1
         key = texts.get("key", re.sub(r"\W+", "_", label.lower()).strip("_") if is_distinct else label)
         description = texts.get("description", label)
         actions.append(Action(label, key, description, texts.get("safr_text", description)))

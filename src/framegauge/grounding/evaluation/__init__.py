@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from framegauge.grounding.evaluation import actions, detection, highlights, retrieval
-from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 
-MEASURES: dict[str, Callable[[Answered], Measured]] = {
-    "actions": actions.measure,
-    "detection": detection.measure,
-    "retrieval": retrieval.measure,
-    "highlights": highlights.measure,
+EVALUATORS: dict[str, Callable[[EvaluatorInput], EvaluatorOutput]] = {
+    "actions": actions.evaluate,
+    "detection": detection.evaluate,
+    "retrieval": retrieval.evaluate,
+    "highlights": highlights.evaluate,
 }

@@ -12,13 +12,13 @@ from framegauge.grounding.data.segments import UNREADABLE, Segments, pairs, tidy
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.evaluation import average_precision, baselines, matching
 from framegauge.grounding.evaluation.breakdowns import breakdowns
-from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 from framegauge.grounding.evaluation.matching import Matched
 
 THRESHOLDS = (0.1, 0.3, 0.5)
 
 
-def measure(answered: Answered) -> Measured:
+def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     """Score every annotated video. For EatBench's labels, `per_threshold` holds the reference's own figure instead."""
     task, thresholds = answered.annotations.task, [float(one) for one in answered.thresholds or THRESHOLDS]
     levels = {f"tIoU@{threshold}": threshold for threshold in thresholds}
@@ -61,7 +61,7 @@ def measure(answered: Answered) -> Measured:
         data["mAP"] = _mean_average_precision(both, task, levels)
         for name in levels:
             data["missing_as_misses"][name]["mAP"] = data["mAP"][name]["mAP"]
-    return Measured(data, _by_item(items, predicted, matched, task), _notes(data, instants, task), problems)
+    return EvaluatorOutput(data, _by_item(items, predicted, matched, task), _notes(data, instants, task), problems)
 
 
 def _tables(matched: Mapping[str, list[Matched]], task: Task) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -11,13 +11,13 @@ from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import Segment, Segments, pairs
 from framegauge.grounding.evaluation import average_precision
 from framegauge.grounding.evaluation import baselines as blind
-from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 
 _ACTIVITYNET, _THUMOS = np.linspace(0.5, 0.95, 10).tolist(), np.linspace(0.3, 0.7, 5).tolist()
 _MOST_SHOWN = 20
 
 
-def measure(answered: Answered) -> Measured:
+def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     annotations = answered.annotations
     protocols = _THUMOS if str(annotations.subset).startswith("test") else _ACTIVITYNET
     thresholds = [float(one) for one in answered.thresholds or protocols]
@@ -34,7 +34,7 @@ def measure(answered: Answered) -> Measured:
         "detection": {"subset": annotations.subset, "thresholds": thresholds, **_means(found.values()), "AP": by_label},
         **_baselines(items, thresholds),
     }
-    result = Measured(data, {item.id: _entry(item, said) for item, (said, _) in zip(items, videos, strict=True)})
+    result = EvaluatorOutput(data, {item.id: _entry(item, said) for item, (said, _) in zip(items, videos, strict=True)})
     if _has_ties(said for said, _ in videos):
         result.notes.append(
             "Some predictions of one label have equal scores, or none. The official scorer leaves their order to "

@@ -9,7 +9,7 @@ from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import Segment, Segments
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation import average_precision, retrieval
-from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
 _MOST_SPANS = 10
@@ -17,8 +17,8 @@ _MOST_SPANS = 10
 _BUCKETS = {"full": (-np.inf, np.inf), "long": (30, 150), "middle": (10, 30), "short": (0, 10)}
 
 
-def measure(answered: Answered) -> Measured:
-    result, items = retrieval.measure(answered), answered.all_items
+def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+    result, items = retrieval.evaluate(answered), answered.all_items
     predicted = answered.all_predictions
     buckets = {name: _bucket(items, predicted, *bounds) for name, bounds in _BUCKETS.items()}
     full = buckets["full"]

@@ -9,7 +9,7 @@ from framegauge.grounding.data.segments import Segments
 
 
 @dataclass(frozen=True)
-class Answered:
+class EvaluatorInput:
     annotations: Annotations
     items: Sequence[Item]
     """Those that are in both files, with their videos' lengths where anything tells them."""
@@ -33,7 +33,7 @@ class Answered:
 
 
 @dataclass
-class Measured:
+class EvaluatorOutput:
     data: dict[str, Any]
     """Keys of the metrics file."""
     by_item: dict[str, dict[str, Any]]

@@ -8,12 +8,12 @@ from framegauge.grounding.data.items import Annotations, PredictionFile
 from framegauge.grounding.data.segments import Segments
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation import retrieval
-from framegauge.grounding.evaluation.interface import Answered
-from framegauge.grounding.parsing import OURS, THEIR_PARSERS, UNPARSED, parse_reply
+from framegauge.grounding.evaluation.interface import EvaluatorInput
+from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED, parse_reply
 
 
 @dataclass
-class Parsed:
+class ParsedReplies:
     by_parser: dict[str, dict[str, Segments]] = field(default_factory=dict)
     """By the parser's name, then by item."""
     settings: dict[str, str] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Parsed:
 
         return sum(first(found) != first(self.by_parser[OURS][id_]) for id_, found in self.by_parser[parser].items())
 
-    def compared(self, answered: Answered, thresholds: list[float]) -> dict[str, Any]:
+    def compared(self, answered: EvaluatorInput, thresholds: list[float]) -> dict[str, Any]:
         compared = {}
         for parser, found in self.by_parser.items():
             predicted = [found.get(item.id, answered.predicted[item.id]) for item in answered.items]
@@ -38,21 +38,21 @@ class Parsed:
         return compared
 
 
-def read_replies(file: PredictionFile, truth: Annotations, parser: str) -> Parsed:
+def read_replies(file: PredictionFile, truth: Annotations, parser: str) -> ParsedReplies:
     """Puts the chosen parser's spans into the file's segments."""
     tasks = {id_: truth.items[id_].task for id_ in file.replies if id_ in truth.items}
     if not tasks:
-        return Parsed(notes=[] if parser == OURS else ["The predictions hold spans, so no parser was used."])
-    parsed = Parsed(settings={"parser": parser})
+        return ParsedReplies(notes=[] if parser == OURS else ["The predictions hold spans, so no parser was used."])
+    parsed = ParsedReplies(settings={"parser": parser})
     ours = {id_: parse_reply(file.replies[id_], task) for id_, task in tasks.items()}
     parsed.by_parser[OURS] = {id_: found.segments for id_, found in ours.items()}
-    for name in THEIR_PARSERS:
-        read = THEIR_PARSERS[file.same_parsers.get(name, name)]
+    for name in PUBLISHED_PARSERS:
+        read = PUBLISHED_PARSERS[file.same_parsers.get(name, name)]
         parsed.by_parser[name] = {id_: {MOMENT: read(file.replies[id_])} for id_ in tasks}
     file.segments |= parsed.by_parser[parser]
     if parser == OURS:
         unparsed = sum(UNPARSED in found.remarks for found in ours.values())
-        others = listed(f"{parsed.differing(name)} from {name}'s" for name in THEIR_PARSERS)
+        others = listed(f"{parsed.differing(name)} from {name}'s" for name in PUBLISHED_PARSERS)
         parsed.notes.append(
             f"Our parser read the {len(tasks):,} replies, and differs on {others}. To reproduce a published number, "
             "name its parser."

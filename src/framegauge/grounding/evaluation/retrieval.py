@@ -11,14 +11,14 @@ from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import Segment, Segments, pairs
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation.average_precision import overlap
-from framegauge.grounding.evaluation.interface import Answered, Measured
+from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 from framegauge.uncertainty import Floats, Interval
 
 THRESHOLDS = (0.3, 0.5, 0.7)
 _FITTED_AT, _STEPS = 0.5, 100
 
 
-def measure(answered: Answered) -> Measured:
+def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     predicted = answered.all_predictions
     items, thresholds = answered.all_items, [float(one) for one in answered.thresholds or THRESHOLDS]
     if withheld := [item.id for item in items if not item.true_segments]:
@@ -41,7 +41,7 @@ def measure(answered: Answered) -> Measured:
             "beside the annotations."
         ),
     }
-    result = Measured(data, {})
+    result = EvaluatorOutput(data, {})
     if all(item.duration for item in items):
         first, last = _fitted(items)
         for name, shares in {"whole video": (0.0, 1.0), "fitted span": (first, last)}.items():

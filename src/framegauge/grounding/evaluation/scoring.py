@@ -14,12 +14,12 @@ from framegauge.grounding.data.items import Annotations, Item, PredictionFile, m
 from framegauge.grounding.data.scores import Scores, main_key, videos_path
 from framegauge.grounding.data.segments import Segments
 from framegauge.grounding.data.task import MOMENT
-from framegauge.grounding.evaluation import MEASURES, actions, raw_replies
-from framegauge.grounding.evaluation.interface import Answered
+from framegauge.grounding.evaluation import EVALUATORS, actions, raw_replies
+from framegauge.grounding.evaluation.interface import EvaluatorInput
 from framegauge.grounding.formats import read_annotations, read_predictions
-from framegauge.grounding.parsing import OURS, THEIR_PARSERS, UNPARSED
+from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED
 from framegauge.grounding.storage import archive
-from framegauge.grounding.storage.prediction_log import Details, read_details, read_failed_run
+from framegauge.grounding.storage.prediction_log import PredictionLog, read_failed_run, read_log
 from framegauge.redaction import without_folders
 
 log = logging.getLogger(__name__)
@@ -54,10 +54,10 @@ def score(
         video_fps: The rate of annotations or predictions that count frames.
     """
     require_settings(thresholds, tolerance, time_unit)
-    require_choice("parser", parser, (OURS, *THEIR_PARSERS))
+    require_choice("parser", parser, (OURS, *PUBLISHED_PARSERS))
     if out is not None and Path(out).resolve() in {Path(p).resolve() for p in (annotations, predictions, task) if p}:
         raise FramegaugeError(f"The output would overwrite {out}, which is an input. Name another file.")
-    sha256, details = read_details(Path(predictions))
+    sha256, details = read_log(Path(predictions))
     truth = read_annotations(annotations, task, video_fps)
     units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in details.videos.items()})
     file = _with_annotated_ids(read_predictions(predictions), truth, Path(predictions))
@@ -74,7 +74,7 @@ def score(
     else:
         units.require_predictions_inside(answered.items, answered.predicted)
     chosen = None if thresholds is TIOU_THRESHOLDS else thresholds
-    measured = MEASURES[truth.measure](replace(answered, thresholds=chosen, tolerance=tolerance))
+    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=chosen, tolerance=tolerance))
     problems += measured.problems
     for problem in problems:
         log.warning("%s", problem)
@@ -87,7 +87,7 @@ def score(
     data = measured.data | {
         "coverage": {
             "annotated": len(truth.items),
-            "evaluated": len(truth.items if truth.measure == "detection" else answered.items),
+            "evaluated": len(truth.items if truth.protocol == "detection" else answered.items),
             "missing": [item.id for item in answered.missing],
             "not_annotated": list(map(without_folders, answered.not_annotated)),
         },
@@ -106,7 +106,7 @@ def score(
     data["notes"] = [*_notes(data, truth, details), *parsed.notes, *measured.notes]
     scores = Scores(data, measured.by_item)
     if out is not None:
-        archive.keep_metrics(Path(out), scores)
+        archive.archive_metrics(Path(out), scores)
         beside = {
             "format_version": files.FORMAT_VERSION,
             "scores_sha256": files.digest(data[main_key(data) or ""]),
@@ -146,7 +146,7 @@ def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) ->
     )
 
 
-def _in_seconds(answered: Answered, unit: str, details: Details, video_fps: float | None) -> Answered:
+def _in_seconds(answered: EvaluatorInput, unit: str, details: PredictionLog, video_fps: float | None) -> EvaluatorInput:
     if unit != "seconds" and _has_windows(details):
         raise FramegaugeError("These predictions were joined from windows, which takes them for seconds.")
     predicted = {}
@@ -156,11 +156,13 @@ def _in_seconds(answered: Answered, unit: str, details: Details, video_fps: floa
     return replace(answered, predicted=predicted)
 
 
-def _has_windows(details: Details) -> bool:
+def _has_windows(details: PredictionLog) -> bool:
     return bool(details.settings.get("window") or details.settings.get("automatic_window"))
 
 
-def _pair(truth: Annotations, file: PredictionFile, details: Details, path: Path, problems: list[str]) -> Answered:
+def _pair(
+    truth: Annotations, file: PredictionFile, details: PredictionLog, path: Path, problems: list[str]
+) -> EvaluatorInput:
     """Each item with its predictions under the task's keys. What is left out is added to `problems`."""
     predicted: dict[str, Segments] = {}
     outside: dict[str, Segments] = {}
@@ -178,7 +180,7 @@ def _pair(truth: Annotations, file: PredictionFile, details: Details, path: Path
         keys = listed(truth.task.keys or [MOMENT])
         problems.append(f"{path}: the key {label!r} is not one of {keys}, and is left out in {listed(names, 3)}.")
     if outside:
-        fate = "count as false" if truth.measure == "detection" else "left out"
+        fate = "count as false" if truth.protocol == "detection" else "left out"
         noun = "video" if truth.task.actions else "sentence"
         problems.append(f"{path}: {counted(len(outside), noun)} without annotations {fate}: {listed(outside, 3)}.")
 
@@ -187,7 +189,7 @@ def _pair(truth: Annotations, file: PredictionFile, details: Details, path: Path
         return replace(item, duration=item.duration or (facts and facts.duration) or file.durations.get(item.id))
 
     items = [item if item.duration else with_length(item) for item in truth.items.values()]
-    return Answered(
+    return EvaluatorInput(
         annotations=truth,
         items=[item for item in items if item.id in predicted],
         missing=[item for item in items if item.id not in predicted],
@@ -198,7 +200,7 @@ def _pair(truth: Annotations, file: PredictionFile, details: Details, path: Path
     )
 
 
-def _notes(data: dict[str, Any], truth: Annotations, details: Details) -> list[str]:
+def _notes(data: dict[str, Any], truth: Annotations, details: PredictionLog) -> list[str]:
     notes, coverage = list(details.warnings), data["coverage"]
     noun = "video" if truth.task.actions else "sentence"
     if missing := coverage["missing"]:

@@ -15,7 +15,7 @@ from framegauge.grounding.formats.document import (
     span,
     text_of,
 )
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 
 # ActivityNet withholds the truth of its test videos, and THUMOS14 is scored on its own.
 _SCORED_SUBSETS = ("test", "testing", "validation", "val")
@@ -28,25 +28,25 @@ def _part(document: Document, name: str) -> Any:
 
 
 def _read_annotations(document: Document) -> Annotations:
-    subsets: dict[str, dict[str, Labelled]] = {}
+    subsets: dict[str, dict[str, LabelledVideo]] = {}
     for name, entry in _part(document, "database").items():
         fields = fields_of(entry, place := f"{document.path}, {name}")
-        video = Labelled(duration=duration(fields.get("duration"), "duration", place))
+        video = LabelledVideo(duration=duration(fields.get("duration"), "duration", place))
         for action in list_of(fields.get("annotations") or [], "annotations", place):
             parts = fields_of(action, place)
-            video.marks.append(
-                Mark(name, text_of(parts.get("label"), "label", place), span(parts.get("segment"), place))
+            video.annotations.append(
+                Annotation(name, text_of(parts.get("label"), "label", place), span(parts.get("segment"), place))
             )
         subsets.setdefault(str(fields.get("subset") or "").strip().lower(), {})[name.strip()] = video
-    labelled = [name for name, videos in subsets.items() if any(video.marks for video in videos.values())]
+    labelled = [name for name, videos in subsets.items() if any(video.annotations for video in videos.values())]
     subset = labelled[0] if len(labelled) == 1 else next((name for name in _SCORED_SUBSETS if name in labelled), None)
     if subset is None:
         raise FramegaugeError(f"{document.path}: no subset called {listed(_SCORED_SUBSETS)} has annotations.")
 
     videos = subsets[subset]
-    defects = _defects([mark for video in videos.values() for mark in video.marks])
+    defects = _defects([mark for video in videos.values() for mark in video.annotations])
     for video in videos.values():
-        video.marks = [mark for mark in video.marks if mark.label != _NO_CLASS]
+        video.annotations = [mark for mark in video.annotations if mark.label != _NO_CLASS]
     annotations = Annotations("detection", labels.task_for(document, videos), subset=subset)
     annotations.warnings = [f"{document.path}: {defect}." for defect in defects]
     for name, marks in labels.by_key(document, videos, annotations).items():
@@ -55,9 +55,9 @@ def _read_annotations(document: Document) -> Annotations:
     return annotations
 
 
-def _defects(marks: list[Mark]) -> list[str]:
+def _defects(marks: list[Annotation]) -> list[str]:
     found: dict[str, list[str]] = {}
-    seen: set[Mark] = set()
+    seen: set[Annotation] = set()
     for mark in marks:
         defects = {
             "reversed or empty, and counted all the same": mark.segment.end <= mark.segment.start,

@@ -8,7 +8,7 @@ from framegauge.grounding.data.items import Annotations
 from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 from framegauge.grounding.formats.sheet import Header, Row
 
 # Only BORIS's own headings count, since the export also has a column for each of the study's variables.
@@ -54,14 +54,14 @@ def _read(document: Document) -> Annotations:
     if not rows:
         raise FramegaugeError(f"{document.path} has no rows under its header.")
     _require_one_file_each(document, [row for _, row in rows])
-    videos: dict[str, Labelled] = {}
+    videos: dict[str, LabelledVideo] = {}
     for line, row in rows:
         place = f"{document.path}, {line}"
-        video = videos.setdefault(_video(row) or row["observation"] or document.path.stem, Labelled())
+        video = videos.setdefault(_video(row) or row["observation"] or document.path.stem, LabelledVideo())
         lengths = _of_first_player(row.get("video length", ""))
         if len(lengths) == 1:
             video.duration = video.duration or duration(_with_point(lengths[0]), "Media duration", place)
-        video.marks.append(Mark(place, text_of(row["label"], "Behavior", place), _segment(row, place)))
+        video.annotations.append(Annotation(place, text_of(row["label"], "Behavior", place), _segment(row, place)))
     annotations = labels.actions(document, videos)
     annotations.names_no_video = len(videos) == 1 and not _video(rows[0][1])
     if len(subjects := {row["subject"] for _, row in rows if row.get("subject")}) > 1:

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import PredictionFile
-from framegauge.grounding.data.normalization import spelling
+from framegauge.grounding.data.normalization import normalize_name
 from framegauge.grounding.data.segments import Segment, read_number, read_segments
 from framegauge.grounding.data.task import Task
 
@@ -54,7 +54,7 @@ class Document:
 
     def has_records_with(self, *names: str) -> bool:
         first = self.records[0] if self.records else None
-        return isinstance(first, dict) and set(map(spelling, names)) <= set(map(spelling, first))
+        return isinstance(first, dict) and set(map(normalize_name, names)) <= set(map(normalize_name, first))
 
 
 def _is_json(line: str, path: Path) -> bool:
@@ -75,7 +75,7 @@ class Format(Generic[Content]):
 def fields_of(entry: Any, place: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise FramegaugeError(f"{place}: expected an object, not {entry!r:.40}.")
-    return {spelling(name): value for name, value in entry.items()}
+    return {normalize_name(name): value for name, value in entry.items()}
 
 
 def seconds(value: Any, name: str, place: str) -> float:

@@ -17,11 +17,11 @@ from framegauge.grounding.formats.document import (
     seconds,
     text_of,
 )
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 
 
 def _read_annotations(document: Document) -> Annotations:
-    videos: dict[str, Labelled] = {}
+    videos: dict[str, LabelledVideo] = {}
     for number, entry in enumerate(document.records, 1):
         place = f"{document.path}, clip {number}"
         fields = fields_of(entry, place)
@@ -32,8 +32,8 @@ def _read_annotations(document: Document) -> Annotations:
     return labels.actions(document, videos, is_eatbench_layout=True)
 
 
-def _clip(fields: dict[str, Any], place: str) -> Labelled:
-    clip = Labelled(
+def _clip(fields: dict[str, Any], place: str) -> LabelledVideo:
+    clip = LabelledVideo(
         duration=duration(fields.get("videoduration"), "Video_Duration", place),
         category=str(fields.get("category") or "").strip() or None,
     )
@@ -42,7 +42,7 @@ def _clip(fields: dict[str, Any], place: str) -> Labelled:
         action = fields_of(entry, here)
         clip.duration = clip.duration or duration(action.get("videoduration"), "Video_Duration", here)
         segment = Segment(seconds(action.get("start"), "Start", here), seconds(action.get("end"), "End", here))
-        clip.marks.append(Mark(here, text_of(action.get("label"), "Label", here), segment))
+        clip.annotations.append(Annotation(here, text_of(action.get("label"), "Label", here), segment))
     return clip
 
 

@@ -12,7 +12,7 @@ from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import Document, Format
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 
 _SIDES = ("TIME_SLOT_REF1", "TIME_SLOT_REF2")
 
@@ -23,7 +23,7 @@ def _files(document: Document) -> Sequence[Path]:
 
 
 def _read(document: Document) -> Annotations:
-    videos: dict[str, Labelled] = {}
+    videos: dict[str, LabelledVideo] = {}
     roots = {path: _parse(path) for path in _files(document)}
     dependent = {name: None for root in roots.values() for name in _untimed_tiers(root)}
     for path, root in roots.items():
@@ -54,12 +54,14 @@ def _untimed_tiers(root: ElementTree.Element) -> Iterator[str]:
             yield tier.get("TIER_ID", "")
 
 
-def _video(path: Path, root: ElementTree.Element, task: Task | None, left_out: Collection[str]) -> tuple[str, Labelled]:
+def _video(
+    path: Path, root: ElementTree.Element, task: Task | None, left_out: Collection[str]
+) -> tuple[str, LabelledVideo]:
     media = (one.attrib for one in root.iter("MEDIA_DESCRIPTOR") if not one.get("MIME_TYPE", "").startswith("audio"))
     first: dict[str, str] = next(media, {})
     name = PureWindowsPath(unquote(first.get("RELATIVE_MEDIA_URL") or first.get("MEDIA_URL", ""))).name or path.stem
     slots = {slot.attrib["TIME_SLOT_ID"]: slot.get("TIME_VALUE") for slot in root.iter("TIME_SLOT")}
-    video = Labelled()
+    video = LabelledVideo()
     for tier in (tier for tier in root.iter("TIER") if tier.get("TIER_ID") not in left_out):
         for annotation in tier.iter("ALIGNABLE_ANNOTATION"):
             place = f"{path}, annotation {annotation.get('ANNOTATION_ID')}"
@@ -68,7 +70,7 @@ def _video(path: Path, root: ElementTree.Element, task: Task | None, left_out: C
                 raise FramegaugeError(f"{place}: it is not aligned with a time.")
             start, end = ((int(time or 0) + int(first.get("TIME_ORIGIN", 0))) / 1000 for time in times)
             label = _label((annotation.findtext("ANNOTATION_VALUE") or "").strip(), tier.attrib["TIER_ID"], task)
-            video.marks.append(Mark(place, label, Segment(start, end)))
+            video.annotations.append(Annotation(place, label, Segment(start, end)))
     return name, video
 
 

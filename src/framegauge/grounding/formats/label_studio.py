@@ -11,13 +11,13 @@ from framegauge.grounding.data.items import Annotations
 from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)([0-9]+/)[0-9a-f]{8}-")
 
 
 def _read(document: Document) -> Annotations:
-    videos: dict[str, Labelled] = {}
+    videos: dict[str, LabelledVideo] = {}
     with files.expecting(document.path, "Label Studio export"):
         for entry in document.records:
             address = entry["data"].get("video") or entry["data"]["video_url"]
@@ -28,15 +28,15 @@ def _read(document: Document) -> Annotations:
                 raise FramegaugeError(f"{place}: it is annotated more than once. Keep one annotation.")
             if not done:
                 continue
-            video = videos[name] = Labelled()
+            video = videos[name] = LabelledVideo()
             for result in done[0]["result"]:
-                video.marks += _marks(result, document.fps, place)
+                video.annotations += _marks(result, document.fps, place)
                 if result["type"] == "labels":
                     video.duration = duration(result.get("original_length"), "original_length", place)
     return labels.actions(document, videos)
 
 
-def _marks(result: dict[str, Any], fps: float | None, place: str) -> list[Mark]:
+def _marks(result: dict[str, Any], fps: float | None, place: str) -> list[Annotation]:
     """Return the labelled stretches in one result of an annotation. Results of other types have no times."""
     if result["type"] not in ("labels", "timelinelabels"):
         return []
@@ -51,7 +51,9 @@ def _marks(result: dict[str, Any], fps: float | None, place: str) -> list[Mark]:
             "video's. That is 24 by default, and 25 in its template. Give it as `video_fps=`."
         )
     return [
-        Mark(place, text_of(label, "label", place), segment) for segment in segments for label in value[result["type"]]
+        Annotation(place, text_of(label, "label", place), segment)
+        for segment in segments
+        for label in value[result["type"]]
     ]
 
 

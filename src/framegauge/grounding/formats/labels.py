@@ -15,28 +15,28 @@ _START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05
 
 
 @dataclass(frozen=True)
-class Mark:
+class Annotation:
     place: str
     label: str
     segment: Segment
 
 
 @dataclass
-class Labelled:
+class LabelledVideo:
     """One video."""
 
-    marks: list[Mark] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)
     duration: float | None = None
     category: str | None = None
 
 
-def task_for(document: Document, videos: dict[str, Labelled], is_eatbench_layout: bool = False) -> Task:
+def task_for(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Task:
     """Return the user's task; or EatBench's, if all the labels are its; or else one made of the labels."""
     if document.task:
         if not document.task.actions:
             raise FramegaugeError(f"{document.path} has labels, and the task's prompt is for sentences.")
         return document.task
-    labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.marks))
+    labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.annotations))
     if not labels and not is_eatbench_layout:
         raise FramegaugeError(
             f"{document.path} has no labelled actions. If none happens, name the actions with `task=`."
@@ -44,17 +44,17 @@ def task_for(document: Document, videos: dict[str, Labelled], is_eatbench_layout
     return EATBENCH if all(map(EATBENCH.key_for, labels)) else from_labels(labels, str(document.path))
 
 
-def _one_entry_each(document: Document, videos: dict[str, Labelled]) -> dict[str, Labelled]:
+def _one_entry_each(document: Document, videos: dict[str, LabelledVideo]) -> dict[str, LabelledVideo]:
     """Join the entries whose names mean the same video."""
-    joined: dict[str, Labelled] = {}
+    joined: dict[str, LabelledVideo] = {}
     for spelled, name in names.unify(videos, document.path).items():
-        video, entry = joined.setdefault(name, Labelled()), videos[spelled]
-        video.marks += entry.marks
+        video, entry = joined.setdefault(name, LabelledVideo()), videos[spelled]
+        video.annotations += entry.annotations
         video.duration, video.category = video.duration or entry.duration, video.category or entry.category
     return joined
 
 
-def actions(document: Document, videos: dict[str, Labelled], is_eatbench_layout: bool = False) -> Annotations:
+def actions(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Annotations:
     videos = _one_entry_each(document, videos)
     annotations = Annotations("actions", task_for(document, videos, is_eatbench_layout))
     others = [repr(action.label) for action in annotations.task.actions if not EATBENCH.key_for(action.label)]
@@ -75,14 +75,16 @@ def actions(document: Document, videos: dict[str, Labelled], is_eatbench_layout:
     return annotations
 
 
-def by_key(document: Document, videos: dict[str, Labelled], into: Annotations) -> dict[str, dict[str, list[Mark]]]:
+def by_key(
+    document: Document, videos: dict[str, LabelledVideo], into: Annotations
+) -> dict[str, dict[str, list[Annotation]]]:
     """Each video's marks by the task's keys, in its order. Labels that it lacks are named in `into`'s warnings."""
     task, unknown = into.task, dict[str, list[str]]()
     found = {}
     for name, video in videos.items():
-        require_few(len(video.marks), f"{document.path}, {name}")
-        marks: dict[str, list[Mark]] = {}
-        for mark in video.marks:
+        require_few(len(video.annotations), f"{document.path}, {name}")
+        marks: dict[str, list[Annotation]] = {}
+        for mark in video.annotations:
             if key := task.key_for(mark.label):
                 marks.setdefault(key, []).append(mark)
             else:
@@ -102,11 +104,11 @@ def by_key(document: Document, videos: dict[str, Labelled], into: Annotations) -
     return found
 
 
-def add_item(annotations: Annotations, name: str, truth: Segments, video: Labelled) -> None:
+def add_item(annotations: Annotations, name: str, truth: Segments, video: LabelledVideo) -> None:
     annotations.items[name] = Item(name, name, annotations.task, truth, video.duration, video.category)
 
 
-def _oddities(mark: Mark, kept: list[Segment], seen: set[Segment], duration: float | None) -> list[str]:
+def _oddities(mark: Annotation, kept: list[Segment], seen: set[Segment], duration: float | None) -> list[str]:
     start, end, _ = mark.segment
     is_late = max(start, end) > (duration or limits.SECONDS) + _END_TOLERANCE
     oddities = {

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from framegauge.errors import FramegaugeError
-from framegauge.grounding.data.normalization import spelling
+from framegauge.grounding.data.normalization import normalize_name
 from framegauge.grounding.formats.document import Document
 
 _LINES_BEFORE_A_HEADER = 20
@@ -31,7 +31,7 @@ def find_header(document: Document, is_header: Callable[[list[str]], bool]) -> H
         for delimiter in "\t;,":
             # A quoted heading may hold the delimiter, or a line break.
             cells = next(csv.reader(lines[number : number + 10], delimiter=delimiter, skipinitialspace=True), [])
-            if is_header(names := list(map(spelling, cells))):
+            if is_header(names := list(map(normalize_name, cells))):
                 return Header(number, delimiter, names)
     return None
 
@@ -50,7 +50,7 @@ def rows(document: Document, header: Header, columns: Mapping[str, int]) -> Iter
                     f"{document.path}, {line}: it has {len(cells)} cells, and the header {len(header.names)}. "
                     f"Put quotes around a cell that holds {header.delimiter!r}."
                 )
-            if any(cells) and list(map(spelling, cells)) != header.names:
+            if any(cells) and list(map(normalize_name, cells)) != header.names:
                 yield line, {name: cells[column] if column < len(cells) else "" for name, column in columns.items()}
     except csv.Error as error:
         raise FramegaugeError(f"{document.path}, line {header.lines_before + reader.line_num}: {error}.") from error

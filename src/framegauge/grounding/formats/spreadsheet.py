@@ -8,7 +8,7 @@ from framegauge.grounding.data.items import Annotations
 from framegauge.grounding.data.segments import Segment, read_number
 from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
-from framegauge.grounding.formats.labels import Labelled, Mark
+from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 from framegauge.grounding.formats.sentences import Sentence, queries
 from framegauge.grounding.formats.sheet import Header, Row
 
@@ -63,14 +63,14 @@ def _read(document: Document) -> Annotations:
         raise FramegaugeError(f"{document.path} has no rows under its header.")
     if "label" not in columns:
         return queries(document, [_sentence(document, *row) for row in rows])
-    videos: dict[str, Labelled] = {}
+    videos: dict[str, LabelledVideo] = {}
     for line, row in rows:
         place = f"{document.path}, {line}"
-        video = videos.setdefault(_video(document, row, place), Labelled())
+        video = videos.setdefault(_video(document, row, place), LabelledVideo())
         video.duration = video.duration or duration(row.get("video length"), "video duration", place)
         video.category = video.category or row.get("category") or None
         if row["label"] or row["start"]:  # A row with neither is a video in which nothing happens.
-            video.marks.append(Mark(place, text_of(row["label"], "label", place), _segment(row, place)))
+            video.annotations.append(Annotation(place, text_of(row["label"], "label", place), _segment(row, place)))
     return labels.actions(document, videos)
 
 
@@ -78,11 +78,13 @@ def _require_no_other_end(document: Document, header: Header, columns: dict[str,
     """Refuse a column of numbers that may be the actions' ends or lengths, since without those they are instants."""
     unknown = {name: column for column, name in enumerate(header.names) if column not in columns.values()}
     # A column called "time" says that the actions are instants, and a column of durations leaves no doubt either.
-    is_settled = header.names[columns["start"]] in _INSTANTS or "action length" in columns
+    is_unambiguous = header.names[columns["start"]] in _INSTANTS or "action length" in columns
     for _, row in sheet.rows(document, header, {f"{name} column": column for name, column in unknown.items()}):
         for name, cell in zip(unknown, row.values(), strict=True):
             looks_like_an_end = _LIKE_AN_END.search(name) and "action length" not in columns
-            if re.search("[0-9]", cell) and (looks_like_an_end or (not is_settled and read_number(cell) is not None)):
+            if re.search("[0-9]", cell) and (
+                looks_like_an_end or (not is_unambiguous and read_number(cell) is not None)
+            ):
                 raise FramegaugeError(
                     f"{document.path} has no column for the end in seconds, only {name or 'one with no heading'}. Call "
                     "it end, or duration if it is the action's length. If the actions are instants, call the column "

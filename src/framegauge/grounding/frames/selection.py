@@ -91,7 +91,7 @@ def choose_frames(
 ) -> Selection:
     annotated, actions = inputs.annotations, inputs.task
     # Papers on retrieval and detection show a model the whole video, so there the budget is part of what is tested.
-    has_automatic_windows = is_for_a_chat_model and (annotated is None or annotated.measure == "actions")
+    has_automatic_windows = is_for_a_chat_model and (annotated is None or annotated.protocol == "actions")
     paths = locate(Path(video_dir), annotated.by_video if annotated else None, video_fps)
     items = annotated.by_video if annotated else {name: [Item(name, name, actions)] for name in paths}
     if shard:
@@ -107,7 +107,7 @@ def choose_frames(
     similarity = None if sampling.mode == UNIFORM else Similarity(encoder, actions, sampling, has_automatic_windows)
     folder = (shard.folder if shard else out) / sampling.folder_name
 
-    archive.keep_foreign_frames(folder)
+    archive.archive_foreign_frames(folder)
     with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
         if similarity:
             failed |= similarity.ensure(videos, items, store, ray, progress)

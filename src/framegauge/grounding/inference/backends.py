@@ -15,7 +15,7 @@ from framegauge.grounding.data.task import Task
 from framegauge.grounding.inference.request import build_request
 from framegauge.grounding.parsing import has_whole_answer
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
-from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.models import hardware
 from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
@@ -93,7 +93,12 @@ def timestamps(model: Model) -> str | None:
 
 
 def ask(
-    chat: Chat, model: Model, entries: Mapping[str, tuple[Entry, Task]], store: Store, ray: str | None, progress: bool
+    chat: Chat,
+    model: Model,
+    entries: Mapping[str, tuple[ManifestEntry, Task]],
+    store: Store,
+    ray: str | None,
+    progress: bool,
 ) -> dict[str, Answer]:
     """By the name of each set of frames with its task."""
     if isinstance(chat, LocalChat):
@@ -135,7 +140,7 @@ def _is_usable(reply: Reply) -> bool:
     return bool(reply.text.strip()) or reply.tokens("completion") <= _TOKENS_OF_AN_EMPTY_REPLY
 
 
-def _tokens(entry: Entry, task: Task) -> int:
+def _tokens(entry: ManifestEntry, task: Task) -> int:
     """At most, in a request. A token of text is at least a byte."""
     text = task.text(entry.seconds, entry.duration)
     return _TOKENS_A_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE

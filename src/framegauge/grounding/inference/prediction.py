@@ -16,12 +16,12 @@ from framegauge.grounding.data.videos import locate
 from framegauge.grounding.frames.selection import Selection, choose_frames
 from framegauge.grounding.inference import backends
 from framegauge.grounding.inference.predictors import PREDICTORS
-from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, Answers, Work
+from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, PredictorInput, PredictorOutput
 from framegauge.grounding.inputs import read_inputs
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage import archive, prediction_log
-from framegauge.grounding.storage.manifest import SelectionFile, as_one, by_item, read_manifest, read_selection
-from framegauge.grounding.storage.prediction_log import Details, Origin, VideoFacts
+from framegauge.grounding.storage.manifest import SelectionFile, by_item, merge_windows, read_manifest, read_selection
+from framegauge.grounding.storage.prediction_log import InputHashes, PredictionLog, VideoFacts
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def predict(
     arrive, and none is asked for twice. `video_fps` and `shard` are as in `select_frames`.
     """
     model = model or Model()
-    stage = Stage(
+    stage = PredictionStage(
         out=Path(out),
         video_dir=video_dir,
         annotations=annotations,
@@ -80,7 +80,7 @@ def predict(
 
 
 @dataclass
-class Stage:
+class PredictionStage:
     """Made before any frames are chosen, so that a model that cannot be had is refused first."""
 
     out: Path
@@ -148,7 +148,7 @@ class Stage:
                 answers.settings["published_wording"] = self.inputs.is_published_wording
             return self._write(work, answers)
 
-    def _work(self, manifest: Path | None, is_shared_out: bool) -> Work:
+    def _work(self, manifest: Path | None, is_shared_out: bool) -> PredictorInput:
         entries = read_manifest(manifest) if manifest else {}
         selection = read_selection(manifest) if manifest else SelectionFile()
         annotations, task = self.inputs.annotations, self.inputs.task
@@ -163,7 +163,7 @@ class Stage:
         if self.part:
             own = set(listed if is_shared_out else self.part.share(by_video(items)))
             items = [item for item in items if item.video in own]
-        return Work(
+        return PredictorInput(
             items=items,
             task=task,
             annotations=annotations,
@@ -181,13 +181,13 @@ class Stage:
             progress=self.progress,
         )
 
-    def _write(self, work: Work, answers: Answers) -> Predictions:
+    def _write(self, work: PredictorInput, answers: PredictorOutput) -> Predictions:
         out, answered = self._written, [item for item in work.items if item.id in answers.segments]
         segments = {item.id: with_scores(answers.segments[item.id]) for item in answered}
         failed = {item.id: _cause(item, work, answers) for item in work.items if item.id not in segments}
         remarks = Counter(kind for reply in answers.replies.values() for kind in reply.remarks)
-        listed = {item.video: as_one(entries) for item in work.items if (entries := work.windows_of(item))}
-        beside = Details(
+        listed = {item.video: merge_windows(entries) for item in work.items if (entries := work.windows_of(item))}
+        beside = PredictionLog(
             predictions_sha256=files.digest(segments),
             manifest=locations.reference_to(work.manifest, out.parent, prediction_log.MANIFEST_PARTS)
             if work.manifest
@@ -201,30 +201,32 @@ class Stage:
             warnings=answers.warnings,
         )
         if not self.part:
-            archive.keep_predictions(out, segments, answers.settings)
-        prediction_log.write_details(out, beside)
+            archive.archive_predictions(out, segments, answers.settings)
+        prediction_log.write_log(out, beside)
         files.write_json(out, segments)
         return Predictions(out, segments, beside.remarks, failed)
 
 
-def _cause(item: Item, work: Work, answers: Answers) -> str:
+def _cause(item: Item, work: PredictorInput, answers: PredictorOutput) -> str:
     if not work.windows_of(item) and item.video in work.selection.failed:
         return work.selection.failed[item.video]
     return answers.failed[item.id].cause if item.id in answers.failed else "it is not in the manifest"
 
 
-def _origins(items: list[Item], work: Work, answers: Answers) -> dict[str, Origin]:
+def _origins(items: list[Item], work: PredictorInput, answers: PredictorOutput) -> dict[str, InputHashes]:
     origins, digests = {}, dict[str, str | None]()
     for item in items:
         entries, read = work.windows_of(item), answers.hashes.get(item.video)
         chosen_from = (work.selection.videos or {}).get(entries[0].video) if entries else None
         # A predictor that read the video itself is described by the chosen frames only if they are from that video.
         if not entries or read not in (None, chosen_from):
-            origins[item.id] = Origin(read)
+            origins[item.id] = InputHashes(read)
             continue
         listed_as = entries[0].item
         if listed_as not in digests:
-            digests[listed_as] = prediction_log.frames_digest(as_one(entries))
+            digests[listed_as] = prediction_log.frames_digest(merge_windows(entries))
         curve = prediction_log.curve_digest(work.selection.curves.get(listed_as))
-        origins[item.id] = Origin(chosen_from, digests[listed_as], curve, None if listed_as == item.id else listed_as)
+        origins[item.id] = InputHashes(
+            chosen_from, digests[listed_as], curve, None if listed_as == item.id else listed_as
+        )
     return origins

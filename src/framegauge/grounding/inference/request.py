@@ -9,7 +9,7 @@ from PIL import Image
 from framegauge import files
 from framegauge.errors import VideoError
 from framegauge.grounding.data.task import Task
-from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.models.chat.messages import Request, Timing
 
 _MOST_PIXELS = 262_144
@@ -20,7 +20,7 @@ _REFERENCE_FPS = 2.0
 _TICKS_PER_SECOND = 1000
 
 
-def build_request(entry: Entry, task: Task, timestamps: str | None, local: bool) -> Request:
+def build_request(entry: ManifestEntry, task: Task, timestamps: str | None, local: bool) -> Request:
     """With `timestamps` None, the frames go as separate images, and times are in the text alone.
 
     A `local` model gets the resized pixels as they are; for a server they are compressed once more.

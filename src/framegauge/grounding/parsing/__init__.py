@@ -15,7 +15,7 @@ _END_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedReply:
     segments: Segments
     remarks: list[str]
     """What was repaired, odd or unreadable; docs/grounding.md lists the kinds."""
@@ -26,12 +26,12 @@ def has_whole_answer(text: str) -> bool:
     return blocks.answer_block(text[: limits.REPLY_CHARACTERS], set()).is_closed
 
 
-def parse_reply(text: str, task: Task, duration: float = math.inf) -> Parsed:
+def parse_reply(text: str, task: Task, duration: float = math.inf) -> ParsedReply:
     """Read a reply to a task about a video of this duration in seconds."""
     remarks: set[str] = set()
     found = _read(text, task, remarks) if len(text) <= limits.REPLY_CHARACTERS else None
     if found is None or sum(map(len, found.values())) > limits.SEGMENTS_PER_VIDEO:
-        return Parsed({key: [] for key in task.keys}, [UNPARSED])
+        return ParsedReply({key: [] for key in task.keys}, [UNPARSED])
     if task.query is None:
         found = {key: [Segment(round(a, 1), round(b, 1), score) for a, b, score in one] for key, one in found.items()}
     times = [segment[:2] for one in found.values() for segment in one]
@@ -43,7 +43,7 @@ def parse_reply(text: str, task: Task, duration: float = math.inf) -> Parsed:
     remarks.update(filter(checks.get, checks))
     if task.query is not None:
         found = {MOMENT: tidy(found[MOMENT], keep_instants=True)}
-    return Parsed({key: found.get(key, []) for key in task.keys}, sorted(remarks))
+    return ParsedReply({key: found.get(key, []) for key in task.keys}, sorted(remarks))
 
 
 def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:
@@ -76,7 +76,7 @@ def _read_block(block: blocks.Block, values: list[blocks.Value], task: Task, rem
     return actions.from_lines(block.text, task, remarks)
 
 
-THEIR_PARSERS: dict[str, Callable[[str], list[Segment]]] = {
+PUBLISHED_PARSERS: dict[str, Callable[[str], list[Segment]]] = {
     "timelens": published_parsers.timelens,
     "lmms-eval": published_parsers.lmms_eval,
     "lmms-eval-script": published_parsers.lmms_eval_script,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from framegauge.grounding.data.normalization import spelling
+from framegauge.grounding.data.normalization import normalize_name
 from framegauge.grounding.data.segments import A_SHARE, Segments, read_segments, span_in
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.parsing import prose
@@ -65,7 +65,7 @@ class _Reader:
         return not has_a_label and bool(read_segments(data, A_SHARE).segments)
 
     def _label(self, entry: dict[str, Any]) -> str | None:
-        fields = {spelling(name): value for name, value in entry.items()}
+        fields = {normalize_name(name): value for name, value in entry.items()}
         labels = [fields[name] for name in _LABEL_FIELDS if isinstance(fields.get(name), str)]
         if any(self._task.key_for(name) for name in entry):
             return None
@@ -106,7 +106,7 @@ class _Reader:
 
 
 def _listed(entry: dict[str, Any]) -> Any:
-    return next((value for name, value in entry.items() if spelling(name) in _SEGMENTS_FIELDS), None)
+    return next((value for name, value in entry.items() if normalize_name(name) in _SEGMENTS_FIELDS), None)
 
 
 def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:

@@ -12,7 +12,7 @@ from framegauge.errors import FramegaugeError, listed
 from framegauge.grounding.data.scores import Scores, main_key, videos_path
 from framegauge.grounding.storage import prediction_log
 from framegauge.grounding.storage.manifest import MANIFEST_FILE, SELECTION_FILE
-from framegauge.grounding.storage.prediction_log import Details
+from framegauge.grounding.storage.prediction_log import PredictionLog
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _ABSENT_IF_UNSET = ("window", "candidate_fps")
 _NOT_CHOSEN = ("most_frames", "automatic_window")
 
 
-def keep_predictions(path: Path, segments: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+def archive_predictions(path: Path, segments: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
     """Set the predictions at `path` aside, with their scores, unless these `segments` carry the same run on."""
     if not path.is_file():
         return
@@ -41,7 +41,7 @@ def keep_predictions(path: Path, segments: Mapping[str, Any], settings: Mapping[
     log.warning("The run before this differs in %s, and is now in %s.", listed(changed) or "its predictions", folder)
 
 
-def keep_metrics(path: Path, scores: Scores) -> None:
+def archive_metrics(path: Path, scores: Scores) -> None:
     """Set the metrics at `path` aside, unless these `scores` are the same or only add answers that were missing."""
     if not path.is_file():
         return
@@ -59,7 +59,7 @@ def keep_metrics(path: Path, scores: Scores) -> None:
     log.warning("%s held other scores, which are now in %s.", path, folder)
 
 
-def keep_foreign_frames(folder: Path) -> None:
+def archive_foreign_frames(folder: Path) -> None:
     """Set a folder of frames aside if another tool wrote it. Ours can be chosen again from the store."""
     if (folder / MANIFEST_FILE).is_file() and not (folder / SELECTION_FILE).exists():
         target = folder.with_name(f"{PREFIX}frames-{files.sha256(folder / MANIFEST_FILE)[:6]}")
@@ -88,11 +88,11 @@ def _is_carried_on(old: Scores, new: Scores) -> bool:
     )
 
 
-def _details_of(predictions: Path) -> Details:
+def _details_of(predictions: Path) -> PredictionLog:
     """Return what we recorded beside the predictions. It is empty if they are another tool's, or were edited."""
     with suppress(FramegaugeError):
-        return prediction_log.read_details(predictions)[1]
-    return Details()
+        return prediction_log.read_log(predictions)[1]
+    return PredictionLog()
 
 
 def _metrics_of(predictions: Path) -> list[Path]:
@@ -110,7 +110,7 @@ def _scored_predictions(metrics: Path) -> Path | None:
     with suppress(FramegaugeError, KeyError, TypeError):
         beside = files.read_result(videos_path(metrics))
         predictions = locations.follow(beside["predictions"], metrics.parent)
-        if predictions and prediction_log.read_details(predictions)[0] == beside["predictions_sha256"]:
+        if predictions and prediction_log.read_log(predictions)[0] == beside["predictions_sha256"]:
             return predictions
     return None
 
@@ -127,8 +127,8 @@ def _copy_predictions(path: Path, folder: Path) -> None:
     if (old := _details_of(path)).settings:
         manifest = old.manifest and locations.follow(old.manifest, path.parent)
         reference = locations.reference_to(manifest, folder, prediction_log.MANIFEST_PARTS) if manifest else None
-        prediction_log.write_details(folder / path.name, replace(old, manifest=reference))
-    elif (beside := prediction_log.details_path(path)).is_file():
+        prediction_log.write_log(folder / path.name, replace(old, manifest=reference))
+    elif (beside := prediction_log.log_path(path)).is_file():
         files.write_bytes(folder / beside.name, beside.read_bytes())
 
 

@@ -14,7 +14,7 @@ SELECTION_FILE = "selection.json"
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestEntry:
     video_path: Path
     duration: float
     seconds: list[float]
@@ -29,7 +29,7 @@ class Entry:
     fps: float | None = None
 
 
-def read_manifest(path: Path) -> dict[str, Entry]:
+def read_manifest(path: Path) -> dict[str, ManifestEntry]:
     data = files.parse_json(files.read_bytes(path, files.RESULT_BYTES), path)
     entries = {}
     with files.expecting(path, "manifest"):
@@ -42,7 +42,7 @@ def read_manifest(path: Path) -> dict[str, Entry]:
             for time in (duration, start, *seconds):
                 require_range(f"{path}, {name}: a time", time, 0, limits.SECONDS)
             paths = [_frame_path(path.parent / video, frame["path"]) for frame in frames]
-            entries[name] = Entry(
+            entries[name] = ManifestEntry(
                 video_path=Path(entry.get("video_path") or video),
                 duration=duration,
                 seconds=seconds,
@@ -58,15 +58,15 @@ def read_manifest(path: Path) -> dict[str, Entry]:
     return entries
 
 
-def by_item(entries: Mapping[str, Entry]) -> dict[str, list[Entry]]:
+def by_item(entries: Mapping[str, ManifestEntry]) -> dict[str, list[ManifestEntry]]:
     """Each item's windows."""
-    found: dict[str, list[Entry]] = {}
+    found: dict[str, list[ManifestEntry]] = {}
     for entry in entries.values():
         found.setdefault(entry.item, []).append(entry)
     return found
 
 
-def as_one(windows: Sequence[Entry]) -> Entry:
+def merge_windows(windows: Sequence[ManifestEntry]) -> ManifestEntry:
     """All the frames that an item's windows show, over the whole video."""
     if len(windows) == 1:
         return windows[0]
@@ -100,7 +100,7 @@ class SelectionFile:
 
 def read_selection(manifest: Path) -> SelectionFile:
     path = manifest.with_name(SELECTION_FILE)
-    return files.shaped(path, files.read_result(path), SelectionFile) if path.is_file() else SelectionFile()
+    return files.validate(path, files.read_result(path), SelectionFile) if path.is_file() else SelectionFile()
 
 
 def _frame_path(folder: Path, written: str) -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 
 from framegauge import __version__, files
 from framegauge.grounding.formats.document import Document
-from framegauge.grounding.storage.manifest import Entry, SafrCurve
+from framegauge.grounding.storage.manifest import ManifestEntry, SafrCurve
 
 SUFFIXES = (".details.json", ".failed.json")
 
@@ -24,7 +24,7 @@ class RawReply:
 
 
 @dataclass(frozen=True)
-class Origin:
+class InputHashes:
     """Hashes of what one item's answer came from, as far as it is known."""
 
     video: str | None = None
@@ -42,20 +42,20 @@ class VideoFacts:
 
 
 @dataclass(frozen=True)
-class Details:
+class PredictionLog:
     predictions_sha256: str | None = None
     manifest: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     remarks: dict[str, int] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     replies: dict[str, RawReply] = field(default_factory=dict)
-    origins: dict[str, Origin] | None = None
+    origins: dict[str, InputHashes] | None = None
     """By item. None where they were not recorded."""
     videos: dict[str, VideoFacts] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def frames_digest(entry: Entry) -> str | None:
+def frames_digest(entry: ManifestEntry) -> str | None:
     try:
         return files.digest([entry.seconds, [files.sha256(path) for path in entry.frame_paths]])
     except OSError:
@@ -66,7 +66,7 @@ def curve_digest(curve: SafrCurve | None) -> str | None:
     return files.digest(asdict(curve)) if curve else None
 
 
-def details_path(predictions: Path) -> Path:
+def log_path(predictions: Path) -> Path:
     """The predictions file has video names for keys, so all else goes beside it."""
     return predictions.with_name(f"{predictions.stem}.details.json")
 
@@ -75,28 +75,28 @@ def _failed_path(predictions: Path) -> Path:
     return predictions.with_name(f"{predictions.stem}.failed.json")
 
 
-def write_details(predictions: Path, details: Details) -> None:
-    _write(details_path(predictions), details)
+def write_log(predictions: Path, details: PredictionLog) -> None:
+    _write(log_path(predictions), details)
     with files.saving(predictions):
         _failed_path(predictions).unlink(missing_ok=True)
 
 
-def _write(path: Path, details: Details) -> None:
+def _write(path: Path, details: PredictionLog) -> None:
     files.write_json(path, {"format_version": files.FORMAT_VERSION, "framegauge": __version__} | asdict(details))
 
 
-def _read(path: Path) -> Details:
-    return files.shaped(path, files.read_result(path), Details) if path.is_file() else Details()
+def _read(path: Path) -> PredictionLog:
+    return files.validate(path, files.read_result(path), PredictionLog) if path.is_file() else PredictionLog()
 
 
-def read_details(predictions: Path) -> tuple[str | None, Details]:
+def read_log(predictions: Path) -> tuple[str | None, PredictionLog]:
     """The hash of the predictions as they are now, and what `predict` kept beside them unless they have changed."""
     if not predictions.is_file():
-        return None, Details()
+        return None, PredictionLog()
     document = Document(predictions)
     sha256 = files.digest(document.values if document.whole is None else document.whole)
-    details = _read(details_path(predictions))
-    return sha256, details if details.predictions_sha256 == sha256 else Details()
+    details = _read(log_path(predictions))
+    return sha256, details if details.predictions_sha256 == sha256 else PredictionLog()
 
 
 def read_failed_run(predictions: Path) -> dict[str, str]:

@@ -177,16 +177,16 @@ class VideosFile:
 
 
 def require_metrics(path: Path, data: dict[str, Any]) -> None:
-    files.shaped(path, data, _LaterMetrics)
+    files.validate(path, data, _LaterMetrics)
     if shape := {"retrieval": _Retrieval, "detection": _Detection}.get(main_key(data) or ""):
-        files.shaped(path, data, shape)
+        files.validate(path, data, shape)
         return
-    thresholds = files.shaped(path, data, _TheirMetrics).per_threshold.keys()
+    thresholds = files.validate(path, data, _TheirMetrics).per_threshold.keys()
     with files.expecting(path, "metrics file"):
         for name in thresholds:
             threshold_of(name)
     if data.keys() & {"format_version", *_OurMetrics.__annotations__}:
-        ours = files.shaped(path, data, _OurMetrics)
+        ours = files.validate(path, data, _OurMetrics)
         for part in (ours.baseline, ours.missing_as_misses, ours.breakdowns, ours.mAP or thresholds):
             _require_all(path, part, thresholds)
         first = next(iter(ours.breakdowns.values()), None)
@@ -196,7 +196,7 @@ def require_metrics(path: Path, data: dict[str, Any]) -> None:
 
 
 def checked_videos(path: Path, data: dict[str, Any], metrics: dict[str, Any]) -> VideosFile:
-    found = files.shaped(path, data, VideosFile)
+    found = files.validate(path, data, VideosFile)
     for name, video in found.videos.items():
         _require_all(path, video.counts, metrics.get("per_threshold", ()))
         _require_all(path, data["videos"][name], ("video", "query", "iou") if "retrieval" in metrics else ())

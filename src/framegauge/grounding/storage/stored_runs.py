@@ -15,14 +15,14 @@ from framegauge.grounding.storage import prediction_log, schema
 from framegauge.grounding.storage.manifest import (
     MANIFEST_FILE,
     SELECTION_FILE,
-    Entry,
+    ManifestEntry,
     SafrCurve,
-    as_one,
     by_item,
+    merge_windows,
     read_manifest,
     read_selection,
 )
-from framegauge.grounding.storage.prediction_log import Details
+from framegauge.grounding.storage.prediction_log import PredictionLog
 
 _SIDE_FILES = (*prediction_log.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
 
@@ -35,7 +35,7 @@ class StoredRun:
     scores: Scores | None
     videos: dict[str, Any]
     predictions: Path | None = None
-    details: Details = field(default_factory=Details)
+    details: PredictionLog = field(default_factory=PredictionLog)
     latest_failures: dict[str, str] = field(default_factory=dict)
     """Of a later run that gave nothing."""
 
@@ -62,7 +62,7 @@ class StoredRun:
     def _hashes(self) -> dict[str, Any]:
         return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
 
-    def frames(self) -> tuple[dict[str, Entry], dict[str, SafrCurve]]:
+    def frames(self) -> tuple[dict[str, ManifestEntry], dict[str, SafrCurve]]:
         """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
         if not (self.predictions and self.details.manifest):
             return {}, {}
@@ -72,7 +72,7 @@ class StoredRun:
             entries, selection = read_manifest(manifest), read_selection(manifest)
         except FramegaugeError:
             return {}, {}
-        entries = {item: as_one(windows) for item, windows in by_item(entries).items()}
+        entries = {item: merge_windows(windows) for item, windows in by_item(entries).items()}
         origins = self.details.origins
         if origins is None:
             # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
@@ -90,14 +90,14 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
-class Runs:
+class StoredRuns:
     """The runs of a folder, and a sentence for each that cannot be read."""
 
     found: list[StoredRun]
     unreadable: list[str]
 
 
-def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
+def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
     """In one JSON file, or in those of a folder and its subfolders. The reference's users choose the names."""
     candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json")]
     scored, unscored, unreadable = [], [], []
@@ -118,7 +118,7 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> Runs:
         except FramegaugeError as error:
             unreadable.append(f"A grounding run is left out: {error}")
     claimed = {run.predictions for run in scored}
-    return Runs(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
+    return StoredRuns(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
 
 
 def _is_metrics(data: dict[str, Any]) -> bool:
@@ -143,7 +143,7 @@ def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
     run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
     if not (predictions := locations.follow(known.predictions, path.parent)):
         return run
-    sha256, found = prediction_log.read_details(predictions)
+    sha256, found = prediction_log.read_log(predictions)
     if sha256 not in (None, known.predictions_sha256):
         stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."
         data["notes"] = [stale, *data.get("notes", ())]
@@ -163,7 +163,7 @@ def _unscored(path: Path, data: Any) -> StoredRun | None:
             return None
         segments = {key: tidy(read_segments(value).segments) for key, value in answer.items()}
         videos[name] = {"prediction": pairs(segments)}
-    _, found = prediction_log.read_details(path)
+    _, found = prediction_log.read_log(path)
     return (
         StoredRun(path, None, videos, path, found, prediction_log.read_failed_run(path))
         if videos or found.failed

@@ -93,9 +93,11 @@ class Interpolator:
     def _move(self) -> None:
         self.network.to(self._device.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def fitting(self, frame: Pixels) -> int:
+    def max_batch_size(self, frame: Pixels) -> int:
         height, width = (side + -side % 16 for side in frame.shape[:2])
-        return self._device.fitting(_BYTES_A_PIXEL * height * width + 2 * Correlation.bytes_for(height * width // 64))
+        return self._device.max_batch_size(
+            _BYTES_A_PIXEL * height * width + 2 * Correlation.bytes_for(height * width // 64)
+        )
 
     def errors(self, triples: Sequence[Sequence[Pixels]]) -> Tensor:
         """For each triple of RGB frames, the mean absolute error, in 0..255, of predicting its middle one."""

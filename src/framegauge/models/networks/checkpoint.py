@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from framegauge.errors import FramegaugeError, describe, listed
 from framegauge.models import hardware
-from framegauge.models.device import on_the_host
+from framegauge.models.device import to_host
 
 Tensors = dict[str, Tensor]
 """Each step of loading takes tensors out of the last one's dict, so that no network is in memory twice."""
@@ -26,7 +26,7 @@ _STORAGES = {"HalfStorage": torch.float16, "FloatStorage": torch.float32, "LongS
 def loading(path: Path) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read or fitted to a network."""
     try:
-        with on_the_host():
+        with to_host():
             yield
     except pickle.UnpicklingError as error:
         raise FramegaugeError(

@@ -95,8 +95,8 @@ class AestheticPredictor:
         linear.prepare(self._tower, self._device)
         self._head.to(self._device.target)
 
-    def fitting(self, frame: Picture) -> int:
-        return self._device.fitting(self._tower.bytes_for(frame))
+    def max_batch_size(self, frame: Picture) -> int:
+        return self._device.max_batch_size(self._tower.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
         return self._tower.forward(preprocess(rgb, device, rounded=False), device)

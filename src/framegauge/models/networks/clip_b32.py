@@ -31,8 +31,8 @@ class ClipImages:
         first, second = self._embed(probe.unlike_frames(), device)
         return functional.cosine_similarity(first, second, dim=0)
 
-    def fitting(self, frame: Pixels) -> int:
-        return self._device.fitting(self._tower.bytes_for(frame))
+    def max_batch_size(self, frame: Pixels) -> int:
+        return self._device.max_batch_size(self._tower.bytes_for(frame))
 
     def embed(self, frames: Sequence[Pixels]) -> Tensor:
         return self._embed(frames, self._device)

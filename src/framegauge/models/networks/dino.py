@@ -57,9 +57,9 @@ class Dino:
         first, second = self._embed(probe.unlike_frames(), device)
         return functional.cosine_similarity(first, second, dim=0)
 
-    def fitting(self, frame: Pixels) -> int:
+    def max_batch_size(self, frame: Pixels) -> int:
         features = _GRID**2 * max(frame.shape[:2]) / min(frame.shape[:2]) * self.network.pos_embed.shape[-1]
-        return self._device.fitting(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * features)
+        return self._device.max_batch_size(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * features)
 
     def embed(self, frames: Sequence[Pixels]) -> Tensor:
         return self._embed(frames, self._device)

@@ -47,8 +47,8 @@ class DualEncoder:
             images = self._embed_images([self.preprocess(rgb) for rgb in probe.frames(2, 320, 192)], device)
             return images @ self._embed_texts(["A wall of colours."], device).T
 
-    def fitting(self, image: dict[str, Pixels]) -> int:
-        return self._device.fitting(
+    def max_batch_size(self, image: dict[str, Pixels]) -> int:
+        return self._device.max_batch_size(
             _BYTES_A_VALUE_AND_CHANNEL * self._width * sum(part.size for part in image.values())
         )
 

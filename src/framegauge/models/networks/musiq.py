@@ -121,10 +121,10 @@ class Musiq:
             lambda on: self._rate(probe.unlike_frames(), on) / 100,
         )
 
-    def fitting(self, frame: Pixels) -> int:
+    def max_batch_size(self, frame: Pixels) -> int:
         largest = resized(torch.empty(1, 3, *frame.shape[:2], device="meta"), self._mode)[0, 0].numel()
         patches = (largest + sum(long**2 for long in _LONG_SIDES)) / _PATCH**2
-        return self._device.fitting(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_PATCH * patches)
+        return self._device.max_batch_size(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_PATCH * patches)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
         """Each frame's quality, from about 0 to 100."""

@@ -76,8 +76,8 @@ class ViClip:
             video = self.embed(colour.to_rgb(probe.yuv_frames(1), device).float(), device)
             return functional.cosine_similarity(video, self._embed_text("A wall of colours.", device))
 
-    def fitting(self, frame: Picture) -> int:
-        return self._device.fitting(FRAMES * self._vision.bytes_for(frame))
+    def max_batch_size(self, frame: Picture) -> int:
+        return self._device.max_batch_size(FRAMES * self._vision.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
         """One embedding for each run of eight frames."""

@@ -28,9 +28,9 @@ class OpticalFlow:
     def _probe(self, device: Device) -> Tensor:
         return (self if device == self._device else OpticalFlow(device)).means([probe.yuv_frames(2)])[0]
 
-    def fitting(self, frames: Sequence[Yuv]) -> int:
+    def max_batch_size(self, frames: Sequence[Yuv]) -> int:
         """How many pairs or triples like this one a batch can hold."""
-        return self._device.fitting(_BYTES_A_PIXEL * frames[0].pixels * (len(frames) - 1))
+        return self._device.max_batch_size(_BYTES_A_PIXEL * frames[0].pixels * (len(frames) - 1))
 
     def means(self, pairs: Sequence[Sequence[Yuv]]) -> tuple[Tensor, Tensor]:
         """For each pair, the mean of both signed components, and the mean length."""

@@ -26,8 +26,8 @@ class FlowMetric(QualityMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=max(8, 2 * cores()), gpu=64)
 
-    def fitting(self, views: Sequence[Any]) -> int:
-        return self.network.fitting(views)
+    def max_batch_size(self, views: Sequence[Any]) -> int:
+        return self.network.max_batch_size(views)
 
     def load(self) -> "OpticalFlow":
         from framegauge.models.ops.flow import OpticalFlow

@@ -43,7 +43,7 @@ class Flag:
     """In frames."""
 
 
-class Watch(QualityMetric):
+class Diagnostics(QualityMetric):
     name = "signs"  # part of the key that its values are stored under
     scores = tuple(Score(name, f"The mean {name}, from 0 to 1", better=None) for name in COLOURS)
 

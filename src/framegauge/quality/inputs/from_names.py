@@ -7,7 +7,7 @@ from framegauge.errors import counted, listed
 from framegauge.quality.inputs import names
 from framegauge.quality.inputs.matching import Match, Matches
 from framegauge.quality.inputs.names import SEEDED_CUT, WAN_CUT, Seeded, VideoName
-from framegauge.quality.inputs.prompts import Prompt
+from framegauge.quality.inputs.prompts import PromptEntry
 
 CUT_SHORT = "taken from a name that may have cut it short"
 _RULE = "taking their names for their prompts"
@@ -39,7 +39,9 @@ def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = Fa
         warnings.append(f"{counted(len(cut), 'prompt')} {CUT_SHORT}")
     if strays := [name for name in videos if name not in keys]:
         warnings.append(f"{counted(len(strays), 'video')} without a prompt: {listed(strays)}")
-    return Matches(plain | {name: Match(key, Prompt(key, (key,)), _RULE) for name, key in keys.items()}, [], warnings)
+    return Matches(
+        plain | {name: Match(key, PromptEntry(key, (key,)), _RULE) for name, key in keys.items()}, [], warnings
+    )
 
 
 def cut_short(videos: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from framegauge.errors import FramegaugeError, counted, listed
 from framegauge.quality.inputs import names
 from framegauge.quality.inputs.names import SEEDED_CUT, WAN_CUT, Id, Seeded, VideoName
-from framegauge.quality.inputs.prompts import Prompt, Prompts
+from framegauge.quality.inputs.prompts import PromptEntry, PromptFile
 
 _BY_FILE = "the file names that the prompts list"
 _BY_ID = "the id in their names"
@@ -27,7 +27,7 @@ _TELLING_LETTERS, _LONGEST_NAME = 8, 255
 @dataclass(frozen=True)
 class Match:
     id: Id
-    prompt: Prompt | None = None
+    prompt: PromptEntry | None = None
     rule: str | None = None
 
 
@@ -57,9 +57,9 @@ class Matches:
 class Matcher:
     """One file's prompts, indexed so that each video costs a few look-ups."""
 
-    def __init__(self, prompts: Prompts) -> None:
+    def __init__(self, prompts: PromptFile) -> None:
         self.prompts = prompts
-        self._folders: dict[Prompt, set[str]] = {}
+        self._folders: dict[PromptEntry, set[str]] = {}
         for path, prompt in prompts.by_video.items():
             self._folders.setdefault(prompt, set()).add(names.parent(path))
 
@@ -112,14 +112,14 @@ class Matcher:
         return Match(id_ if isinstance(id_, int) else VideoName.parse(name).id)
 
     @cached_property
-    def _by_path_end(self) -> dict[str, list[Prompt]]:
-        found: dict[str, list[Prompt]] = {}
+    def _by_path_end(self) -> dict[str, list[PromptEntry]]:
+        found: dict[str, list[PromptEntry]] = {}
         for path, prompt in self.prompts.by_video.items():
             for end in _ends(path):
                 found.setdefault(end, []).append(prompt)
         return found
 
-    def _by_file(self, name: str, folder: Path) -> Prompt | None:
+    def _by_file(self, name: str, folder: Path) -> PromptEntry | None:
         """The row that shares the longest end of its path, with or without the extension."""
         if not self.prompts.by_video:
             return None
@@ -132,9 +132,9 @@ class Matcher:
         return None
 
     @cached_property
-    def _by_start(self) -> dict[str, list[Prompt]]:
+    def _by_start(self) -> dict[str, list[PromptEntry]]:
         """By each form in which a name can hold a prompt, exactly and without punctuation."""
-        found: dict[str, list[Prompt]] = {}
+        found: dict[str, list[PromptEntry]] = {}
         for prompt in self.prompts.by_id.values():
             text = prompt.parts[0][:_LONGEST_NAME]
             # A character less is kept of a line that starts with a space.
@@ -144,7 +144,7 @@ class Matcher:
                 found.setdefault(key, []).append(prompt)
         return found
 
-    def _by_text(self, name: str) -> Prompt | None:
+    def _by_text(self, name: str) -> PromptEntry | None:
         starts = [("wan", start) for start in names.wan_prompts(name)] + [("seeded", names.stem(name))]
         if seeded := Seeded.parse(name):
             if seeded.key.isdecimal():
@@ -158,11 +158,11 @@ class Matcher:
         return None
 
     @cached_property
-    def _alphabetical(self) -> list[tuple[str, Prompt]]:
+    def _alphabetical(self) -> list[tuple[str, PromptEntry]]:
         spelled = ((_spelled(prompt.parts[0]), prompt) for prompt in self.prompts.by_id.values())
         return sorted(spelled, key=lambda entry: entry[0])
 
-    def _check_words(self, name: str, by_number: Prompt) -> None:
+    def _check_words(self, name: str, by_number: PromptEntry) -> None:
         """In 3_A_red_fox.mp4, the words must not be those of another prompt than the number's."""
         stem = names.stem(name)
         if sum(map(str.isalpha, stem)) < _TELLING_LETTERS:
@@ -176,7 +176,7 @@ class Matcher:
                     cure = f"Give the prompts the ids that the videos have, or {_AS_A_MAP}"
                     self._only(name, [by_number, prompt], "fit it, by its number and by its words", cure)
 
-    def _only(self, name: str, found: list[Prompt], why: str, cure: str) -> Prompt:
+    def _only(self, name: str, found: list[PromptEntry], why: str, cure: str) -> PromptEntry:
         first = found[0]
         if other := next((prompt for prompt in found if prompt.parts != first.parts), None):
             raise FramegaugeError(

@@ -21,7 +21,7 @@ _OTHER_FORMATS = (".yaml", ".yml", ".toml", ".rtf", ".md", ".html", ".xml", ".py
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptEntry:
     id: Id
     parts: tuple[str, ...]
     """One prompt, or a video's several in order."""
@@ -39,12 +39,12 @@ class Prompt:
 
 
 @dataclass
-class Prompts:
+class PromptFile:
     path: Path
-    by_id: dict[Id, Prompt] = field(default_factory=dict)
+    by_id: dict[Id, PromptEntry] = field(default_factory=dict)
     ids: list[Id] = field(default_factory=list)
     """In the file's order, with those whose prompt is empty."""
-    by_video: dict[str, Prompt] = field(default_factory=dict)
+    by_video: dict[str, PromptEntry] = field(default_factory=dict)
     """By a video's name or path, as the file gives it."""
     warnings: list[str] = field(default_factory=list)
     is_numbered: bool = False
@@ -63,10 +63,10 @@ class _Row:
     target_frames: int | None = None
 
 
-def read_prompts(path: Path, numbered_from: int | None = None) -> Prompts:
+def read_prompts(path: Path, numbered_from: int | None = None) -> PromptFile:
     if numbered_from is not None:
         require_count("`numbered_from=`", numbered_from, 0, 10**9)
-    prompts, suffix = Prompts(path, numbered_from=numbered_from), path.suffix.lower()
+    prompts, suffix = PromptFile(path, numbered_from=numbered_from), path.suffix.lower()
     # JSON may be UTF-16, which its own reader recognises.
     text = "" if suffix == ".json" and b"\0" in files.read_bytes(path)[:4] else files.read_text(path)
     if "\0" in text:
@@ -94,7 +94,7 @@ def read_prompts(path: Path, numbered_from: int | None = None) -> Prompts:
     return prompts
 
 
-def _from_csv(prompts: Prompts, text: str, header: csv_rows.Header) -> Iterator[_Row]:
+def _from_csv(prompts: PromptFile, text: str, header: csv_rows.Header) -> Iterator[_Row]:
     for line, cells in csv_rows.rows(prompts.path, text, header):
         place = f"{prompts.path}, line {line}"
         yield _Row(
@@ -107,7 +107,7 @@ def _from_csv(prompts: Prompts, text: str, header: csv_rows.Header) -> Iterator[
         )
 
 
-def _from_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
+def _from_lines(prompts: PromptFile, text: str) -> Iterator[_Row]:
     prompts.is_numbered = True
     lines = [line.replace("\u00a0", " ").strip() for line in text.split("\n")]
     first = next(filter(None, lines), "")
@@ -129,7 +129,7 @@ def _is_json_lines(text: str) -> bool:
     return len(lines) == 2 and all(line.startswith("{") and line.endswith("}") and ":" in line for line in lines)
 
 
-def _from_json_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
+def _from_json_lines(prompts: PromptFile, text: str) -> Iterator[_Row]:
     items = []
     for number, line in enumerate(text.split("\n")):
         if line.strip():
@@ -137,7 +137,7 @@ def _from_json_lines(prompts: Prompts, text: str) -> Iterator[_Row]:
     return _from_items(prompts, items)
 
 
-def _from_json(prompts: Prompts, data: Any) -> Iterator[_Row]:
+def _from_json(prompts: PromptFile, data: Any) -> Iterator[_Row]:
     if isinstance(data, dict) and len(data) == 1 and isinstance(data.get("prompts"), list | dict):
         data = data["prompts"]
     if isinstance(data, dict) and any(isinstance(data.get(key), str) for key in _PROMPT_KEYS):
@@ -153,7 +153,7 @@ def _from_json(prompts: Prompts, data: Any) -> Iterator[_Row]:
         raise FramegaugeError(f"{prompts.path}: expected a list of prompts, or an object from file names to prompts.")
 
 
-def _from_items(prompts: Prompts, items: list[tuple[int, str, Any]]) -> Iterator[_Row]:
+def _from_items(prompts: PromptFile, items: list[tuple[int, str, Any]]) -> Iterator[_Row]:
     rows = [_row(prompts, where, item) for _, where, item in items]
     prompts.is_numbered = all(row.id is None for row in rows)
     for (number, _, _), row in zip(items, rows, strict=True):
@@ -161,7 +161,7 @@ def _from_items(prompts: Prompts, items: list[tuple[int, str, Any]]) -> Iterator
         yield replace(row, id=(prompts.numbered_from or 0) + number) if prompts.is_numbered else row
 
 
-def _row(prompts: Prompts, where: str, item: Any) -> _Row:
+def _row(prompts: PromptFile, where: str, item: Any) -> _Row:
     fields = {str(key).strip().lower(): value for key, value in item.items()} if isinstance(item, dict) else {}
     text = next((fields[key] for key in _PROMPT_KEYS if key in fields), item)
     if not isinstance(text, str | None):
@@ -189,7 +189,7 @@ def _whole(value: object) -> int | None:
     return number if isinstance(number := as_id(str(value)), int) else None
 
 
-def _gather(prompts: Prompts, rows: list[_Row]) -> None:
+def _gather(prompts: PromptFile, rows: list[_Row]) -> None:
     rows = [replace(row, video=composed(row.video.replace("\\", "/").removeprefix("./").rstrip("/"))) for row in rows]
     texts_by_stem: dict[str, set[str]] = {}
     for row in rows:
@@ -216,7 +216,7 @@ def _gather(prompts: Prompts, rows: list[_Row]) -> None:
                     raise _clash(prompts, other.where, prompt.where, video)
 
 
-def _one_prompt(prompts: Prompts, id_: Id, rows: list[_Row]) -> Prompt | None:
+def _one_prompt(prompts: PromptFile, id_: Id, rows: list[_Row]) -> PromptEntry | None:
     """From all the rows of one id: one prompt said once or more, or several that are numbered."""
     by_part: dict[int | None, _Row] = {}
     for row in rows:
@@ -228,17 +228,17 @@ def _one_prompt(prompts: Prompts, id_: Id, rows: list[_Row]) -> Prompt | None:
         return None
     first, numbers = next(iter(by_part.values())), {row.part for row in rows}
     if len(numbers) == 1 or len({row.text for row in rows}) == 1:
-        return Prompt(id_, (first.text,), first.target_frames, first.where)
+        return PromptEntry(id_, (first.text,), first.target_frames, first.where)
     order = sorted(number for number in by_part if number is not None)
     if len(order) != len(numbers) or order[-1] - order[0] >= len(order):
         raise FramegaugeError(
             f"{prompts.path}, {first.where}: id {id_} has several prompts, and one of them, or its prompt_index, is "
             f"missing. It has the numbers {listed(order, 20)}."
         )
-    return Prompt(id_, tuple(by_part[number].text for number in order), first.target_frames, first.where)
+    return PromptEntry(id_, tuple(by_part[number].text for number in order), first.target_frames, first.where)
 
 
-def _clash(prompts: Prompts, first: str, second: str, subject: str) -> FramegaugeError:
+def _clash(prompts: PromptFile, first: str, second: str, subject: str) -> FramegaugeError:
     both = f"lines {first[5:]} and {second[5:]}" if first.startswith("line ") else f"{first} and {second}"
     return FramegaugeError(
         f"{prompts.path}: {both} give different prompts for {subject}. Keep one, or if the video has several in turn, "

@@ -11,8 +11,8 @@ from framegauge.files import StrPath
 from framegauge.quality.inputs import from_names
 from framegauge.quality.inputs.matching import Match, Matcher, Matches
 from framegauge.quality.inputs.names import Id, VideoName
-from framegauge.quality.inputs.prompts import Prompt, read_prompts
-from framegauge.video.listing import Listing
+from framegauge.quality.inputs.prompts import PromptEntry, read_prompts
+from framegauge.video.listing import VideoListing
 from framegauge.video.sources import Scans, VideoFile, open_all
 
 FROM_NAMES = "names"
@@ -26,7 +26,7 @@ _LENGTH_FACTOR = 1.25
 class InputVideo:
     name: str
     id: Id
-    prompt: Prompt | None
+    prompt: PromptEntry | None
     target_frames: int | None
     file: VideoFile | None
     error: str | None
@@ -68,7 +68,7 @@ class PromptSource:
         if self.numbered_from is not None and (self.given is None or not Path(self.given).is_file()):
             raise FramegaugeError("`numbered_from=` needs a file of prompts. Give it as `prompts=`.")
         if self.text is not None:
-            return Matches(dict.fromkeys(videos, Match(self.text, Prompt(self.text, (self.text,)))))
+            return Matches(dict.fromkeys(videos, Match(self.text, PromptEntry(self.text, (self.text,)))))
         if self.given is None or files.is_keyword(self.given, FROM_NAMES):
             is_sure = self.given is not None
             return from_names.without_a_file(list(videos), self.are_needed or is_sure, is_sure)
@@ -77,9 +77,9 @@ class PromptSource:
         return self._read[path].match_all(folder, list(videos), self.needs_one)
 
 
-def survey(
+def scan_inputs(
     name: str,
-    listing: Listing,
+    listing: VideoListing,
     matches: Matches,
     fps: float | None,
     scans: Scans | None = None,
@@ -101,7 +101,7 @@ def survey(
     return ModelInputs(name, videos, matches.unused, warnings + matches.warnings)
 
 
-def _has_wrong_length(file: VideoFile | None, prompt: Prompt | None, max_frames: int | None) -> bool:
+def _has_wrong_length(file: VideoFile | None, prompt: PromptEntry | None, max_frames: int | None) -> bool:
     if not (file and prompt and prompt.target_frames):
         return False
     frames, target = (min(count, max_frames or count) for count in (file.info.frames, prompt.target_frames))

@@ -12,7 +12,7 @@ _FILE = ".last-run"
 
 
 @dataclass(frozen=True)
-class Memo:
+class RunCache:
     scans: dict[str, VideoInfo] = field(default_factory=dict)
     """By the video's hash."""
     inputs: str = ""
@@ -24,17 +24,17 @@ class Memo:
         return self.inputs == inputs and self.outputs == _digest_of_files(folder)
 
 
-def recall(folder: Path) -> Memo:
+def load(folder: Path) -> RunCache:
     with suppress(FramegaugeError):
-        memo = files.shaped(folder / _FILE, files.read_json(folder / _FILE), Memo)
+        memo = files.validate(folder / _FILE, files.read_json(folder / _FILE), RunCache)
         if memo.code == files.code_digest():
             return memo
-    return Memo()
+    return RunCache()
 
 
-def remember(folder: Path, scans: dict[str, VideoInfo], inputs: str) -> None:
+def save(folder: Path, scans: dict[str, VideoInfo], inputs: str) -> None:
     with suppress(FramegaugeError):
-        files.write_json(folder / _FILE, asdict(Memo(scans, inputs, _digest_of_files(folder), files.code_digest())))
+        files.write_json(folder / _FILE, asdict(RunCache(scans, inputs, _digest_of_files(folder), files.code_digest())))
 
 
 def _digest_of_files(folder: Path) -> str:

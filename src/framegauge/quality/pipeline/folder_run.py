@@ -9,31 +9,31 @@ from typing import Any
 from framegauge import locks
 from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
-from framegauge.engine.estimate import Estimate, estimate
+from framegauge.engine.estimate import WorkEstimate, estimate
 from framegauge.engine.metric import Job, Metric, Prompt
-from framegauge.engine.runner import Measured
+from framegauge.engine.runner import Measurements
 from framegauge.engine.shards import Shard, open_store, reading, working
 from framegauge.engine.store import Store
 from framegauge.errors import by_cause, counted, listed
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
-from framegauge.quality.diagnostics.findings import Watch
-from framegauge.quality.inputs.scan import ModelInputs, PromptSource, survey
+from framegauge.quality.diagnostics.findings import Diagnostics
+from framegauge.quality.inputs.scan import ModelInputs, PromptSource, scan_inputs
 from framegauge.quality.metric import QualityMetric
 from framegauge.quality.pipeline import cache, model_dirs, reaggregate
-from framegauge.quality.pipeline.metric_set import Choice, Chosen
+from framegauge.quality.pipeline.metric_set import MetricSet, RequestedScore
 from framegauge.quality.pipeline.model_dirs import NamedFolder
 from framegauge.quality.pipeline.update import ModelRun, Update
 from framegauge.quality.results import ModelResult
-from framegauge.quality.selection import Selection
+from framegauge.quality.selection import VideoSelection
 from framegauge.quality.storage import folder
-from framegauge.quality.storage.folder import Models
+from framegauge.quality.storage.folder import StoredModels
 from framegauge.redaction import without_folders
-from framegauge.video.listing import Listing, find_videos
+from framegauge.video.listing import VideoListing, find_videos
 from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
 
-_EXTRAS = (Watch(), Filmstrip())
+_EXTRAS = (Diagnostics(), Filmstrip())
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class _Found:
     """One model's videos, before any is opened."""
 
     named: NamedFolder
-    listing: Listing
-    selection: Selection
-    chosen: list[Chosen]
+    listing: VideoListing
+    selection: VideoSelection
+    chosen: list[RequestedScore]
     left_out: dict[str, str]
 
 
@@ -52,7 +52,7 @@ class _Group:
     """Models whose videos are measured with the same options, and the metric behind each of their scores."""
 
     runs: list[ModelRun]
-    metrics: dict[Chosen, QualityMetric]
+    metrics: dict[RequestedScore, QualityMetric]
 
     @property
     def jobs(self) -> list[Job]:
@@ -65,7 +65,7 @@ class _Group:
 
 @dataclass(frozen=True)
 class FolderRun:
-    choice: Choice
+    choice: MetricSet
     short: bool
     folders: model_dirs.Folders
     out: Path
@@ -75,9 +75,9 @@ class FolderRun:
     cluster: Cluster | None
     progress: bool
 
-    def whole(self) -> tuple[list[ModelResult], Models]:
+    def run(self) -> tuple[list[ModelResult], StoredModels]:
         """Returns this run's models, and all that the output now holds."""
-        self.choice.drop_what_cannot_be_had()
+        self.choice.skip_unavailable()
         runs = [self._survey(found, is_whole=True) for found in self._find()]
         self._groups(runs)  # Missing weights are refused before anything is written.
         beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, model_dirs.REPORT_FILE)
@@ -90,14 +90,16 @@ class FolderRun:
                     metrics = {chosen: group.metrics[chosen] for chosen in run.chosen}
                     by_name[run.named.name] = Update(run, metrics, measured, self.short).apply()
             models = [by_name[run.named.name] for run in runs]
-            stored = Models(models, []) if runs[0].named.results == self.out else reaggregate.refresh_table(self.out)
+            stored = (
+                StoredModels(models, []) if runs[0].named.results == self.out else reaggregate.refresh_table(self.out)
+            )
         for run, model in zip(runs, models, strict=True):
             _announce_findings(run.inputs, model)
         return models, stored
 
-    def one_shard(self, which: str) -> dict[str, str]:
+    def run_shard(self, which: str) -> dict[str, str]:
         """Returns the cause of each failure, by MODEL/VIDEO."""
-        self.choice.drop_what_cannot_be_had()
+        self.choice.skip_unavailable()
         shard, runs = self._shard_runs(which)
         self._groups(runs)
         failed: dict[str, str] = {}
@@ -115,17 +117,20 @@ class FolderRun:
                     failed |= {f"{run.named.name}/{video}": cause for video, cause in causes.items()}
         return failed
 
-    def dry(self, which: str | None) -> dict[str, Estimate]:
+    def dry_run(self, which: str | None) -> dict[str, WorkEstimate]:
         """By model, what the whole run or one shard has still to do."""
         runs = self._shard_runs(which)[1] if which else [self._survey(found, is_whole=True) for found in self._find()]
         absent = {
-            one: None for run in runs for one in run.chosen if not self.choice.is_here(one, run.selection.options)
+            one: None
+            for run in runs
+            for one in run.chosen
+            if not self.choice.has_local_weights(one, run.selection.options)
         }
         if absent:
             names = listed(one.score.name for one in absent)
             log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", names)
         runs = [replace(run, chosen=[one for one in run.chosen if one not in absent]) for run in runs]
-        estimates: dict[str, Estimate] = {}
+        estimates: dict[str, WorkEstimate] = {}
         with reading(self.out) as store:
             for group in self._settled_groups(runs, store):
                 counts = estimate([list(run.jobs.values()) for run in group.runs], group.by_name, store)
@@ -152,7 +157,7 @@ class FolderRun:
             selection = self.choice.suite.select(named.videos, listing, source, self.choice.setup)
             matches = selection.matches.by_video.values()
             prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
-            chosen, sentences = self.choice.possible(prompts, selection.shares)
+            chosen, sentences = self.choice.possible(prompts, selection.subsets)
             left_out += sentences.values()
             found.append(_Found(named, listing, selection, chosen, self.choice.left_out | sentences))
         for warning in (*dict.fromkeys(left_out), *self.prompts.warnings):
@@ -160,8 +165,8 @@ class FolderRun:
         return found
 
     def _survey(self, found: _Found, is_whole: bool) -> ModelRun:
-        last_run = cache.recall(found.named.results)
-        inputs = survey(
+        last_run = cache.load(found.named.results)
+        inputs = scan_inputs(
             found.named.name,
             found.listing,
             found.selection.matches,
@@ -184,12 +189,12 @@ class FolderRun:
             left_out=found.left_out,
             selection=found.selection,
             last_run=last_run,
-            replaces_another=is_another,
+            replaces_other_model=is_another,
         )
 
     def _job(self, found: _Found, name: str, file: VideoFile, prompt: Prompt | None) -> Job:
-        seeing = [one for one in found.chosen if found.selection.sees(one.score.name, name)]
-        shares = {one.metric.name: found.selection.shares.get(one.score.name) for one in seeing}
+        seeing = [one for one in found.chosen if found.selection.applies_to(one.score.name, name)]
+        shares = {one.metric.name: found.selection.subsets.get(one.score.name) for one in seeing}
         texts = {metric: share.texts[name] for metric, share in shares.items() if share and name in share.texts}
         return replace(self.choice.job(file, prompt, seeing, _EXTRAS), texts=texts)
 
@@ -222,16 +227,16 @@ class FolderRun:
 
 def _forget_outdated(runs: Sequence[ModelRun], store: Store) -> None:
     """Only where this release has not been yet, since every record must be read."""
-    watch = Watch()
+    watch = Diagnostics()
     for key in (job.key(watch) for run in runs if not run.last_run.scans for job in run.jobs.values()):
         if key in store and watch.is_outdated(store.get(key)):
             store.forget(key)
 
 
-def _failures(run: ModelRun, metrics: Mapping[Chosen, QualityMetric], measured: Measured) -> dict[str, str]:
+def _failures(run: ModelRun, metrics: Mapping[RequestedScore, QualityMetric], measured: Measurements) -> dict[str, str]:
     failed = {}
     for video in run.inputs.videos:
-        for chosen in (one for one in run.chosen if run.selection.sees(one.score.name, video.name)):
+        for chosen in (one for one in run.chosen if run.selection.applies_to(one.score.name, video.name)):
             if video.error:
                 failed[video.name] = video.error
                 continue
@@ -242,7 +247,7 @@ def _failures(run: ModelRun, metrics: Mapping[Chosen, QualityMetric], measured: 
     return failed
 
 
-def _announce(inputs: ModelInputs, selection: Selection) -> None:
+def _announce(inputs: ModelInputs, selection: VideoSelection) -> None:
     subfolders = {video.name.rpartition("/")[0] for video in inputs.videos} - {""}
     where = f", with those in {counted(len(subfolders), 'subfolder')}" if subfolders else ""
     log.info("%s: %s%s.", inputs.name, counted(len(inputs.videos), "video"), where)

@@ -11,11 +11,11 @@ from typing import Any
 from framegauge import files
 from framegauge.engine.metric import Job, Metric, Prompt
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
-from framegauge.models.weights import hub_model, is_at_hand
+from framegauge.models.weights import hub_model, is_cached
 from framegauge.quality import suites
 from framegauge.quality.common import checkpoints
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
-from framegauge.quality.diagnostics.findings import DIAGNOSTICS, Watch
+from framegauge.quality.diagnostics.findings import DIAGNOSTICS, Diagnostics
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.plugins import loading
 from framegauge.quality.suite import Suite
@@ -23,7 +23,7 @@ from framegauge.video.sources import Source
 
 log = logging.getLogger(__name__)
 
-Asked = str | type[QualityMetric]
+MetricSpec = str | type[QualityMetric]
 
 # Besides scores' names, these stand in tables or name files.
 _TAKEN = (
@@ -42,21 +42,21 @@ _TAKEN = (
 
 
 @dataclass(frozen=True)
-class Chosen:
+class RequestedScore:
     """A score to give, with its drift if the suite has one."""
 
     score: Score
     metric: type[QualityMetric]
     suite: str | None
     """None for a user's own."""
-    is_asked_for: bool
+    is_explicit: bool
     """If so, being unable to give it is an error, and otherwise a warning."""
 
 
-class Choice:
+class MetricSet:
     """Builds each metric once, so that its networks stay loaded."""
 
-    def __init__(self, suite: Suite, asked: Sequence[Asked], setup: Setup, where: checkpoints.Checkpoints) -> None:
+    def __init__(self, suite: Suite, asked: Sequence[MetricSpec], setup: Setup, where: checkpoints.Checkpoints) -> None:
         self.suite, self.setup, self._where = suite, setup, where
         self._built: dict[tuple[type[QualityMetric], str], QualityMetric] = {}
         self.left_out: dict[str, str] = {}
@@ -65,10 +65,10 @@ class Choice:
         # Whatever needs no download is made now, so that its settings are refused at once.
         self.metrics([c for c in self.chosen if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
 
-    def _can_run(self, chosen: Chosen) -> bool:
+    def _can_run(self, chosen: RequestedScore) -> bool:
         with _setting_up(chosen.metric):
             problem, name = chosen.metric.problem(self.setup), chosen.score.name
-        if problem and chosen.is_asked_for:
+        if problem and chosen.is_explicit:
             raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
         if problem:
             is_needed = any(name in total.needs for total in self.suite.totals)
@@ -76,7 +76,7 @@ class Choice:
             log.warning("%s: %s will not be measured%s.", problem, name, ", and a total needs it" if is_needed else "")
         return problem is None
 
-    def drop_what_cannot_be_had(self) -> None:
+    def skip_unavailable(self) -> None:
         """Before a run. An optional metric whose model does not download is left out, unless it was asked for."""
         for metric in {one.metric for one in self.chosen if one.metric.is_optional} - {
             metric for metric, _ in self._built
@@ -84,10 +84,10 @@ class Choice:
             its_own = [one for one in self.chosen if one.metric is metric]
             try:
                 for name in metric.hub_models(self.setup):
-                    if not is_at_hand(name):
+                    if not is_cached(name):
                         hub_model(name)
             except FramegaugeError as error:
-                if any(one.is_asked_for for one in its_own):
+                if any(one.is_explicit for one in its_own):
                     raise
                 log.warning("%s Without it, %s will not be measured.", error, listed(one.score.name for one in its_own))
                 for name in (one.score.name for one in its_own):
@@ -96,23 +96,23 @@ class Choice:
 
     def possible(
         self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
-    ) -> tuple[list[Chosen], dict[str, str]]:
+    ) -> tuple[list[RequestedScore], dict[str, str]]:
         """The scores that at least one video with these prompts can have, and a sentence for each other."""
         possible, sentences = [], {}
         for chosen in self.chosen:
             name = chosen.score.name
-            if name in self.suite.needs_a_share and name not in shares:
-                if chosen.is_asked_for:
-                    raise FramegaugeError(f"{name} {self.suite.needs_a_share[name]}.")
-                sentences[name] = f"{name} {self.suite.needs_a_share[name]}, so it is left out."
+            if name in self.suite.needs_subset and name not in shares:
+                if chosen.is_explicit:
+                    raise FramegaugeError(f"{name} {self.suite.needs_subset[name]}.")
+                sentences[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
             elif not all(chosen.score.why_not(prompt) for prompt in prompts):
                 possible.append(chosen)
             elif any(prompts):
                 problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
-                if chosen.is_asked_for:
+                if chosen.is_explicit:
                     raise FramegaugeError(f"{problem}.")
                 sentences[name] = f"{problem}, so it is left out."
-            elif chosen.is_asked_for:
+            elif chosen.is_explicit:
                 raise FramegaugeError(
                     f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' for the videos' own."
                 )
@@ -120,19 +120,21 @@ class Choice:
                 sentences[name] = f"Without `prompts=`, {name} is left out."
         return possible, sentences
 
-    def job(self, video: Source, prompt: Prompt | None, chosen: Sequence[Chosen], extras: Sequence[Metric]) -> Job:
+    def job(
+        self, video: Source, prompt: Prompt | None, chosen: Sequence[RequestedScore], extras: Sequence[Metric]
+    ) -> Job:
         names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
         return Job(video, prompt, tuple(dict.fromkeys(names)), self.suite.max_frames)
 
-    def is_here(self, chosen: Chosen, options: Mapping[str, Any]) -> bool:
+    def has_local_weights(self, chosen: RequestedScore, options: Mapping[str, Any]) -> bool:
         """Return whether the score's weights need no download. `options` is as in `metrics`."""
         setup = replace(self.setup, **options)
         has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(setup))
-        return has_files and all(map(is_at_hand, chosen.metric.hub_models(setup)))
+        return has_files and all(map(is_cached, chosen.metric.hub_models(setup)))
 
     def metrics(
-        self, chosen: Sequence[Chosen], options: Mapping[str, Any] | None = None
-    ) -> dict[Chosen, QualityMetric]:
+        self, chosen: Sequence[RequestedScore], options: Mapping[str, Any] | None = None
+    ) -> dict[RequestedScore, QualityMetric]:
         """Return the metric behind each score, with its weights found but not loaded.
 
         `options` replaces fields of the setup that could be decided only once the videos were known.
@@ -171,12 +173,12 @@ def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
     return built
 
 
-def _chosen(suite: Suite, asked: Sequence[Asked]) -> list[Chosen]:
+def _chosen(suite: Suite, asked: Sequence[MetricSpec]) -> list[RequestedScore]:
     """The suite's scores in its own order, then the user's."""
     names = [item for item in asked if isinstance(item, str) and not _names_a_file(item)]
     named = {_base_name(suite, name) for name in names if name != suite.name}
     chosen = [
-        Chosen(score, metric, suite.name, is_asked_for=score.name in named)
+        RequestedScore(score, metric, suite.name, is_explicit=score.name in named)
         for metric in suite.metrics
         for score in metric.described_scores()
         if score.name in named or suite.name in names
@@ -188,7 +190,7 @@ def _chosen(suite: Suite, asked: Sequence[Asked]) -> list[Chosen]:
         scores = metric.described_scores()
         for name in dict.fromkeys([metric.name, *(score.name for score in scores)]):
             _require_free(metric, name, taken)
-        chosen += [Chosen(score, metric, None, is_asked_for=True) for score in scores]
+        chosen += [RequestedScore(score, metric, None, is_explicit=True) for score in scores]
     return chosen
 
 
@@ -216,7 +218,7 @@ def _base_name(suite: Suite, name: str) -> str:
 
 
 def _taken_names() -> set[str]:
-    taken = {*_TAKEN, *DIAGNOSTICS, Watch.name, Filmstrip.name, *suites.known_scores()}
+    taken = {*_TAKEN, *DIAGNOSTICS, Diagnostics.name, Filmstrip.name, *suites.known_scores()}
     for suite in suites.SUITES.values():
         taken |= {*(metric.name for metric in suite.metrics), *(total.name for total in suite.totals)}
     return taken

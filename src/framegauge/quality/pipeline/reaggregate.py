@@ -19,7 +19,7 @@ from framegauge.quality.results import ModelResult
 from framegauge.quality.storage.folder import (
     MERGED_FILE,
     TABLE_FILE,
-    Models,
+    StoredModels,
     merged,
     model_folders,
     read_model,
@@ -98,7 +98,7 @@ def _unpacked(archive: Path) -> Iterator[Path]:
             raise FramegaugeError(str(error).replace(str(folder), str(archive))) from error
 
 
-def refresh_table(out: Path) -> Models:
+def refresh_table(out: Path) -> StoredModels:
     """A model that cannot be read is named and left out, so that it stops no other model's run."""
     models = read_models(out)
     for sentence in models.unreadable:

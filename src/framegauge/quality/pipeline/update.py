@@ -8,7 +8,7 @@ from functools import cached_property
 
 from framegauge import files, transaction
 from framegauge.engine.metric import Job, Metric, Record
-from framegauge.engine.runner import Measured
+from framegauge.engine.runner import Measurements
 from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.models.hardware import thread_pool
 from framegauge.quality import suites
@@ -18,13 +18,13 @@ from framegauge.quality.diagnostics.filmstrip import Filmstrip, frames_at
 from framegauge.quality.inputs.scan import InputVideo, ModelInputs
 from framegauge.quality.metric import QualityMetric, Summary
 from framegauge.quality.pipeline import cache
-from framegauge.quality.pipeline.metric_set import Chosen
+from framegauge.quality.pipeline.metric_set import RequestedScore
 from framegauge.quality.pipeline.model_dirs import NamedFolder
 from framegauge.quality.plugins.validation import summarise
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
-from framegauge.quality.selection import Selection
+from framegauge.quality.selection import VideoSelection
 from framegauge.quality.storage import folder
-from framegauge.quality.storage.folder import Listing, ModelWriter
+from framegauge.quality.storage.folder import ModelWriter, VideoList
 from framegauge.results import provenance
 from framegauge.results.provenance import Provenance
 from framegauge.transaction import Transaction
@@ -40,18 +40,18 @@ class ModelRun:
     inputs: ModelInputs
     jobs: dict[str, Job]
     """By name, for each video that opens."""
-    chosen: list[Chosen]
+    chosen: list[RequestedScore]
     left_out: dict[str, str]
-    selection: Selection
-    last_run: cache.Memo
-    replaces_another: bool
+    selection: VideoSelection
+    last_run: cache.RunCache
+    replaces_other_model: bool
 
 
 @dataclass(frozen=True)
 class Update:
     run: ModelRun
-    metrics: Mapping[Chosen, QualityMetric]
-    measured: Measured
+    metrics: Mapping[RequestedScore, QualityMetric]
+    measured: Measurements
     short: bool
 
     def apply(self) -> ModelResult:
@@ -64,12 +64,12 @@ class Update:
         with transaction.changing(results) as change:
             model = self._stage(change)
         scans = {job.video.sha256: job.video.info for job in self.run.jobs.values()}
-        cache.remember(results, scans, self._digest)
+        cache.save(results, scans, self._digest)
         return model
 
     @cached_property
     def _all_metrics(self) -> list[Metric]:
-        return [*dict.fromkeys(self.metrics.values()), findings.Watch(), Filmstrip()]
+        return [*dict.fromkeys(self.metrics.values()), findings.Diagnostics(), Filmstrip()]
 
     @cached_property
     def _digest(self) -> str:
@@ -140,9 +140,9 @@ class Update:
             return Failure(video.error)
         return self.measured.outcome(self.run.jobs[video.name], metric)
 
-    def _listing(self, writer: ModelWriter, change: Transaction) -> Listing:
+    def _listing(self, writer: ModelWriter, change: Transaction) -> VideoList:
         """Each video's facts and findings. Stages their curves and filmstrips."""
-        watcher, videos = findings.Watch(), []
+        watcher, videos = findings.Diagnostics(), []
         curves: dict[str, dict[str, Curve]] = {name: {} for name in findings.CURVES}
         filmstrips = set()
         for video in self.run.inputs.videos:
@@ -185,7 +185,7 @@ class Update:
         for video_before in self._before.videos:
             if video_before.sha256 and (name := folder.filmstrip_file(video_before.sha256)) not in filmstrips:
                 change.remove(name)
-        return Listing(videos, self.run.inputs.unused_prompts, self.run.inputs.warnings, left_out=self.run.left_out)
+        return VideoList(videos, self.run.inputs.unused_prompts, self.run.inputs.warnings, left_out=self.run.left_out)
 
     def _stage_marked_frames(self, change: Transaction, model: ModelResult) -> None:
         """The frame at which each flag or decline begins. That is known only now, so these videos are read again."""
@@ -204,13 +204,13 @@ class Update:
             change.remove(name)
 
     @cached_property
-    def _before(self) -> Listing:
+    def _before(self) -> VideoList:
         try:
             return folder.read_listing(self.run.named.results)
         except FramegaugeError:
-            return Listing()
+            return VideoList()
 
-    def _with_earlier_prompts(self, listing: Listing) -> Listing:
+    def _with_earlier_prompts(self, listing: VideoList) -> VideoList:
         """A run without prompts keeps what an earlier one knew of these same videos, as it keeps that run's scores."""
         before = {video.name: video for video in self._before.videos}
         is_same = self._before.provenance.settings == self._provenance.settings and len(before) == len(listing.videos)
@@ -225,12 +225,12 @@ class Update:
             self._before, videos=videos, warnings=list(dict.fromkeys([*self._before.warnings, *listing.warnings]))
         )
 
-    def _write_scores(self, writer: ModelWriter, metric: QualityMetric, listing: Listing) -> list[MetricResult]:
+    def _write_scores(self, writer: ModelWriter, metric: QualityMetric, listing: VideoList) -> list[MetricResult]:
         its_own = [chosen for chosen, other in self.metrics.items() if other is metric]
         selection = self.run.selection
         summaries: dict[str, dict[str, Summary | Failure]] = {chosen.score.name: {} for chosen in its_own}
         for video in self.run.inputs.videos:
-            seeing = [one.score for one in its_own if selection.sees(one.score.name, video.name)]
+            seeing = [one.score for one in its_own if selection.applies_to(one.score.name, video.name)]
             reasons = {score.name: video.error or score.why_not(video.prompt_for_metrics) for score in seeing}
             found: dict[str, Summary | Failure] = {name: Failure(why) for name, why in reasons.items() if why}
             if possible := [name for name in reasons if name not in found]:
@@ -292,7 +292,7 @@ class Update:
 
     def _throughput(self, change: Transaction) -> folder.Speed | None:
         """Return the stored throughput, unless it is damaged or was measured for other videos' generator."""
-        if not self.run.replaces_another:
+        if not self.run.replaces_other_model:
             with suppress(FramegaugeError):
                 return folder.read_throughput(self.run.named.results)
         change.remove(folder.THROUGHPUT_FILE)

@@ -17,7 +17,7 @@ from framegauge.quality.diagnostics.findings import DIAGNOSTICS
 from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.results import WITH_THROUGHPUT, Mean, MetricResult, ModelResult, VideoResult
-from framegauge.quality.selection import Share
+from framegauge.quality.selection import Subset
 from framegauge.results import provenance
 from framegauge.results.provenance import Provenance
 
@@ -196,7 +196,7 @@ def warn_of_deeper_models(folder: Path, found: Collection[Path]) -> None:
 
 
 @dataclass(frozen=True)
-class Listing:
+class VideoList:
     """What videos.json says."""
 
     videos: Sequence[VideoResult] = ()
@@ -207,7 +207,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Models:
+class StoredModels:
     """The models of a results folder, and a sentence for each that cannot be read."""
 
     found: list[ModelResult]
@@ -222,8 +222,8 @@ class Speed:
     frame_size: tuple[int, int] | None
 
 
-def read_models(folder: Path, short: bool | None = None) -> Models:
-    models = Models([], [])
+def read_models(folder: Path, short: bool | None = None) -> StoredModels:
+    models = StoredModels([], [])
     warn_of_deeper_models(folder, paths := model_folders(folder))
     for path in paths:
         try:
@@ -248,12 +248,12 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
     model = _model(folder, metrics, listing, read_throughput(folder), notes)
     if short is None:
         short = recorded[0]["protocol"] == "short" if recorded else _was_rated_short(model)
-    return aggregate.rated(replace(model, short=short))
+    return aggregate.aggregate(replace(model, short=short))
 
 
 def _with_references(
-    folder: Path, own: Sequence[MetricResult], listing: Listing
-) -> tuple[list[MetricResult], Listing, list[str]]:
+    folder: Path, own: Sequence[MetricResult], listing: VideoList
+) -> tuple[list[MetricResult], VideoList, list[str]]:
     """With what files in a suite's reference's own format add, and the notes on that."""
     metrics, videos, notes = {metric.name: metric for metric in own}, list(listing.videos), list[str]()
     for suite in suites.SUITES.values():
@@ -271,17 +271,17 @@ def read_score(folder: Path, name: str) -> MetricResult:
     return _score(path, name, files.read_result(path))
 
 
-def read_listing(folder: Path) -> Listing:
+def read_listing(folder: Path) -> VideoList:
     if not (path := folder / VIDEOS_FILE).is_file():
-        return Listing()
-    file = files.shaped(path, files.read_result(path), _VideosFile)
+        return VideoList()
+    file = files.validate(path, files.read_result(path), _VideosFile)
     videos = []
     for entry in file.videos:
         diagnostics = {key: entry[key] for key in DIAGNOSTICS if entry.get(key) is not None}
         with files.expecting(path, "list of videos"):
             named = {"name": entry["video_name"], "diagnostics": diagnostics}
-        videos.append(files.shaped(path, entry | named, VideoResult))
-    return Listing(videos, file.prompts_without_video, file.warnings, Provenance(_run_settings(file)), file.left_out)
+        videos.append(files.validate(path, entry | named, VideoResult))
+    return VideoList(videos, file.prompts_without_video, file.warnings, Provenance(_run_settings(file)), file.left_out)
 
 
 def read_curves(folder: Path, name: str) -> dict[str, Curve]:
@@ -300,7 +300,7 @@ def read_curves(folder: Path, name: str) -> dict[str, Curve]:
 def read_throughput(folder: Path) -> Speed | None:
     if not (path := folder / THROUGHPUT_FILE).is_file():
         return None
-    file = files.shaped(path, files.read_result(path), _ThroughputFile)
+    file = files.validate(path, files.read_result(path), _ThroughputFile)
     if not 0 < file.fps < np.inf:
         raise FramegaugeError(f"{path} is damaged: its fps is {file.fps}.")
     return Speed(file.fps, (file.height, file.width) if file.height and file.width else None)
@@ -329,11 +329,11 @@ def _score(path: Path, name: str, data: Json, described: tuple[str | None, Score
     if described:
         suite, score = described
     elif "score" in data or name not in suites.known_scores():
-        description = files.shaped(path, data, _Description)
+        description = files.validate(path, data, _Description)
         suite, score = description.suite, description.score
     else:
         suite, score = suites.known_scores()[name]
-    file = files.shaped(path, data, _ScoreFile)
+    file = files.validate(path, data, _ScoreFile)
     failed = {entry.video_name: entry.error for entry in file.failed}
     per_video: dict[str, float] = {}
     companions: dict[str, dict[str, float]] = {key: {} for key in score.companions}
@@ -381,7 +381,7 @@ def _score(path: Path, name: str, data: Json, described: tuple[str | None, Score
         companions=companions,
         changes={entry.video_name: entry.change_at_seconds for entry in entries if entry.change_at_seconds},
         extras={entry.video_name: extra for entry, extra in zip(entries, extras, strict=True)},
-        share_of=None if file.sees_every_video else file.num_expected,
+        subset_size=None if file.sees_every_video else file.num_expected,
     )
 
 
@@ -391,7 +391,7 @@ def _is_number(value: Any) -> bool:
 
 def _read_merged(path: Path) -> tuple[list[MetricResult], list[str]]:
     """For a folder of which only the merged file was kept. Its notes are then all that is known."""
-    file = files.shaped(path, files.read_result(path), _MergedFile)
+    file = files.validate(path, files.read_result(path), _MergedFile)
     metrics = []
     for name, entry in (file.summary.non_drifting | file.summary.drifting).items():
         suite, score = suites.known_scores().get(name, (None, Score(name, better=None)))
@@ -404,7 +404,7 @@ def _read_merged(path: Path) -> tuple[list[MetricResult], list[str]]:
 
 
 def _model(
-    folder: Path, metrics: Sequence[MetricResult], listing: Listing, speed: Speed | None, notes: list[str]
+    folder: Path, metrics: Sequence[MetricResult], listing: VideoList, speed: Speed | None, notes: list[str]
 ) -> ModelResult:
     """Not yet rated. The reference writes no list of videos, so there they are known from the scores' files."""
     videos = {video.name: video for video in listing.videos}
@@ -450,7 +450,7 @@ def _was_rated_short(model: ModelResult) -> bool:
         return False
     with files.expecting(path, "merged results file"):
         written = files.read_result(path)["summary"].get(short[0].name)
-    return written is not None and written == aggregate.rated(replace(model, short=True)).total
+    return written is not None and written == aggregate.aggregate(replace(model, short=True)).total
 
 
 # Writing
@@ -474,7 +474,7 @@ class ModelWriter:
         score: Score,
         metric: QualityMetric,
         summaries: Sequence[tuple[VideoResult, Summary | Failure]],
-        share: Share | None,
+        share: Subset | None,
         settings: Mapping[str, Any],
         prompts_without_video: int,
     ) -> MetricResult:
@@ -526,7 +526,12 @@ class ModelWriter:
         self._change.write(curves_file(name), files.encoded_json(self._header | {"curves": points}, indent=None))
 
     def finish(
-        self, metrics: Sequence[MetricResult], listing: Listing, source: Path, speed: Speed | None, keeps_imports: bool
+        self,
+        metrics: Sequence[MetricResult],
+        listing: VideoList,
+        source: Path,
+        speed: Speed | None,
+        keeps_imports: bool,
     ) -> ModelResult:
         """`metrics` are all that the folder will hold, new and kept, besides those in a reference's own files."""
         data = self._header | {
@@ -542,7 +547,7 @@ class ModelWriter:
         if keeps_imports:
             metrics, listing, notes = _with_references(self._folder, metrics, listing)
         model = _model(self._folder, metrics, listing, speed, notes)
-        model = aggregate.rated(replace(model, short=self._header["protocol"] == "short"))
+        model = aggregate.aggregate(replace(model, short=self._header["protocol"] == "short"))
         self._change.write(MERGED_FILE, files.encoded_json(merged(model)))
         return model
 

@@ -35,7 +35,7 @@ class ByPrompt:
     def sees(self, name: str) -> list[bool]:
         """For each prompt, whether the score is meant to have it."""
         metric = self.model.metrics[name]
-        if metric.share_of is None:
+        if metric.subset_size is None:
             return [True] * len(self.ids)
         seen = {self.model.prompt_of.get(video) for video in metric.seen}
         return [prompt in seen for prompt in self.row_of]

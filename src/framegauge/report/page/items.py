@@ -10,7 +10,7 @@ from framegauge.grounding.evaluation.marks import LATER_GUESS, MARKERS, MISSED, 
 from framegauge.grounding.evaluation.matching import FOUND
 from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.parsing import UNPARSED
-from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report.contents import Runs
 from framegauge.report.page.data import Attempt, Item, Lane
@@ -30,10 +30,10 @@ KINDS = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
 _CUT_OFF = "The reply was cut off at its limit of tokens."
 
 
-def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str, Item], list[Entry]]:
+def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str, Item], list[ManifestEntry]]:
     """By id; and the frames of each strip that their attempts name."""
     items: dict[str, Item] = {}
-    strips: dict[tuple[Path, ...], tuple[int, Entry]] = {}
+    strips: dict[tuple[Path, ...], tuple[int, ManifestEntry]] = {}
     for place, (title, run) in enumerate(runs.items()):
         unanswered = _unanswered(run)
         attempts = dict(unanswered)
@@ -62,7 +62,7 @@ def _unanswered(run: StoredRun) -> dict[str, Attempt]:
     return found | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.details.failed.items()}
 
 
-def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Entry | None) -> Attempt:
+def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: ManifestEntry | None) -> Attempt:
     video: dict[str, Any] = run.videos[name]
     truth, prediction = video.get("truth", {}), video["prediction"]
     labels = run.scores.data.get("labels", {}) if run.scores else {}

@@ -41,7 +41,7 @@ def model_part(model: ModelResult, videos_on_page: int, keep: bool) -> ModelPart
     states = [(found.st_size, found.st_mtime_ns) for found in stats]
     key = files.digest([files.code_digest(), crowd, titles, states])
     with suppress(FramegaugeError):
-        if (kept := files.shaped(path, files.read_result(path), ModelPart)).key == key:
+        if (kept := files.validate(path, files.read_result(path), ModelPart)).key == key:
             return kept
     made = _make(model, titles, crowd, key)
     if keep and made.bands and not made.unreadable:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.models.hardware import thread_pool
 from framegauge.report.contents import Runs
 from framegauge.report.page import pictures, playback
@@ -27,7 +27,7 @@ class Sent:
         curves = sum(len(curves) for _, curves in self._by_run.values())
         self._points = max(_POINTS_FOR_ALL // (curves or 1), 16)
 
-    def entry(self, run: str, item: str) -> Entry | None:
+    def entry(self, run: str, item: str) -> ManifestEntry | None:
         return self._by_run[run][0].get(item)
 
     def likeness(self, run: str, item: str) -> Line | None:
@@ -37,7 +37,7 @@ class Sent:
         step = -(-len(curve.values) // self._points)
         return Line([round(x, 2) for x in curve.seconds[::step]], [round(y, 4) for y in curve.values[::step]])
 
-    def strips(self, entries: Sequence[Entry], scores: Sequence[float], page: Path) -> list[Strip]:
+    def strips(self, entries: Sequence[ManifestEntry], scores: Sequence[float], page: Path) -> list[Strip]:
         """Every strip links its frames. As many as fit also hold them, those with the lowest `scores` first."""
         share = sum(len(entry.frame_paths) for entry in entries) / self._frames
         frames_left, held = round(share * pictures.PIXELS_FOR_ALL / self._pixels), set()

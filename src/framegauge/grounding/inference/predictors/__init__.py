@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from framegauge.grounding.inference.predictors import chat, prior, similarity
-from framegauge.grounding.inference.predictors.interface import Answers, Work
+from framegauge.grounding.inference.predictors.interface import PredictorInput, PredictorOutput
 
-PREDICTORS: dict[str, Callable[[Work], Answers]] = {
+PREDICTORS: dict[str, Callable[[PredictorInput], PredictorOutput]] = {
     "vllm": chat.predict,
     "transformers": chat.predict,
     "openai": chat.predict,

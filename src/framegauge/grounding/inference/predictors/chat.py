@@ -9,9 +9,9 @@ from framegauge.errors import Failure, FramegaugeError, VideoError, counted, lis
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.frames import windows
 from framegauge.grounding.inference import backends
-from framegauge.grounding.inference.predictors.interface import Answers, Work
+from framegauge.grounding.inference.predictors.interface import PredictorInput, PredictorOutput
 from framegauge.grounding.parsing import UNPARSED, parse_reply
-from framegauge.grounding.storage.manifest import Entry
+from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.prediction_log import RawReply
 from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply
 from framegauge.video.sources import content_hash
@@ -19,13 +19,15 @@ from framegauge.video.sources import content_hash
 log = logging.getLogger(__name__)
 
 
-def predict(work: Work) -> Answers:
+def predict(work: PredictorInput) -> PredictorOutput:
     assert work.chat
     items = [item for item in work.items if work.windows_of(item)]
     if not items and not work.shard:
         raise FramegaugeError("No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`.")
     model = {"model": redaction.model_name(work.model.name), "timestamps": backends.timestamps(work.model)}
-    answers = Answers(settings=work.selection.settings | work.chat.signature | model, warnings=work.selection.warnings)
+    answers = PredictorOutput(
+        settings=work.selection.settings | work.chat.signature | model, warnings=work.selection.warnings
+    )
     for name in _changed(work):
         answers.fail(work.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
     items = [item for item in items if item.id not in answers.failed]
@@ -45,11 +47,11 @@ def predict(work: Work) -> Answers:
     return answers
 
 
-def _name(item: Item, entry: Entry) -> str:
+def _name(item: Item, entry: ManifestEntry) -> str:
     return f"{item.id} from {entry.start} s" if entry.start else item.id
 
 
-def _changed(work: Work) -> list[str]:
+def _changed(work: PredictorInput) -> list[str]:
     """The videos that were given, and are others than those that their frames were chosen from."""
     changed = []
     for name, path in work.paths(work.by_video).items() if work.video_dir else ():
@@ -62,7 +64,7 @@ def _changed(work: Work) -> list[str]:
     return changed
 
 
-def _read(item: Item, entries: Sequence[Entry], replies: Sequence[Reply], answers: Answers) -> None:
+def _read(item: Item, entries: Sequence[ManifestEntry], replies: Sequence[Reply], answers: PredictorOutput) -> None:
     found, texts, remarks = [], [], set()
     for entry, reply in zip(entries, replies, strict=True):
         parsed = parse_reply(reply.text, item.task, entry.duration)
@@ -78,6 +80,6 @@ def _read(item: Item, entries: Sequence[Entry], replies: Sequence[Reply], answer
     answers.replies[item.id] = RawReply(text, first.finish_reason, first.model or None, sorted(remarks), usage)
 
 
-def _warn_of_unparsed(answers: Answers, noun: str) -> None:
+def _warn_of_unparsed(answers: PredictorOutput, noun: str) -> None:
     if unparsed := [name for name, reply in answers.replies.items() if UNPARSED in reply.remarks]:
         log.warning("Unreadable replies for %s count as empty: %s.", counted(len(unparsed), noun), listed(unparsed, 3))

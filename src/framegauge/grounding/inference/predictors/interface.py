@@ -16,19 +16,19 @@ from framegauge.grounding.data.task import Task
 from framegauge.grounding.data.videos import locate
 from framegauge.grounding.inference.backends import Chat
 from framegauge.grounding.settings import Encoder, Model
-from framegauge.grounding.storage.manifest import Entry, SelectionFile
+from framegauge.grounding.storage.manifest import ManifestEntry, SelectionFile
 from framegauge.grounding.storage.prediction_log import RawReply, VideoFacts
 
 NO_VIDEOS = "Give the videos: a folder with `video_dir=`, or chosen frames with `manifest=`."
 
 
 @dataclass(frozen=True)
-class Work:
+class PredictorInput:
     items: Sequence[Item]
     task: Task
     annotations: Annotations | None
     manifest: Path | None
-    windows: Mapping[str, list[Entry]]
+    windows: Mapping[str, list[ManifestEntry]]
     """The manifest's entries, by the item that they are listed under."""
     selection: SelectionFile
     video_dir: Path | None
@@ -50,7 +50,7 @@ class Work:
     def _listed_videos(self) -> Names:
         return Names(item for item, (first, *_) in self.windows.items() if item == first.video)
 
-    def windows_of(self, item: Item) -> list[Entry]:
+    def windows_of(self, item: Item) -> list[ManifestEntry]:
         return self.windows.get(item.id) or self.windows.get(self._listed_videos.find(item.video) or "", [])
 
     def paths(self, names: Iterable[str]) -> dict[str, Path]:
@@ -65,7 +65,7 @@ class Work:
 
 
 @dataclass
-class Answers:
+class PredictorOutput:
     """By item, except where it says otherwise."""
 
     segments: dict[str, Segments] = field(default_factory=dict)

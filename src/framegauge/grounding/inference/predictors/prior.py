@@ -2,25 +2,25 @@
 
 from dataclasses import replace
 
-from framegauge.engine.shards import take_in
+from framegauge.engine.shards import merge
 from framegauge.errors import Failure, VideoError
 from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.data.videos import check_fit
 from framegauge.grounding.evaluation import baselines
-from framegauge.grounding.inference.predictors.interface import Answers, Work
-from framegauge.grounding.storage.manifest import as_one
+from framegauge.grounding.inference.predictors.interface import PredictorInput, PredictorOutput
+from framegauge.grounding.storage.manifest import merge_windows
 from framegauge.grounding.storage.prediction_log import VideoFacts
 from framegauge.video.sources import open_all
 
 _FITTED_AT = 0.5
 
 
-def predict(work: Work) -> Answers:
-    answers, causes = Answers(saw_frames=False), {}
+def predict(work: PredictorInput) -> PredictorOutput:
+    answers, causes = PredictorOutput(saw_frames=False), {}
     for name, (item, *_) in work.by_video.items():
         if entries := work.windows_of(item):
-            answers.videos[name] = VideoFacts(as_one(entries).duration, entries[0].fps)
+            answers.videos[name] = VideoFacts(merge_windows(entries).duration, entries[0].fps)
     paths = work.paths(work.by_video.keys() - answers.videos.keys()) if work.video_dir else {}
     for name, video in zip(paths, open_all(paths.values(), fps=work.video_fps), strict=True):
         if isinstance(video, VideoError):
@@ -43,5 +43,5 @@ def predict(work: Work) -> Answers:
             count = baselines.count(duration, length, among=len(item.task.keys))
             answers.segments[item.id] = dict.fromkeys(item.task.keys, baselines.parts(duration, count, range(count)))
     if work.shard is None:
-        take_in(work.out)
+        merge(work.out)
     return answers

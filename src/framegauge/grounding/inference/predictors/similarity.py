@@ -16,7 +16,7 @@ from framegauge.grounding.data.task import Task
 from framegauge.grounding.data.videos import check_fit, open_videos, warnings_of
 from framegauge.grounding.frames.selectors import safr
 from framegauge.grounding.frames.similarity import Curves, Similarity
-from framegauge.grounding.inference.predictors.interface import Answers, Work
+from framegauge.grounding.inference.predictors.interface import PredictorInput, PredictorOutput
 from framegauge.grounding.settings import Sampling
 from framegauge.grounding.storage.prediction_log import VideoFacts
 
@@ -25,7 +25,7 @@ _SHORTEST_SECONDS = 0.2
 _MOST_SPANS = 10
 
 
-def predict(work: Work) -> Answers:
+def predict(work: PredictorInput) -> PredictorOutput:
     videos, failures = open_videos(work.paths(work.by_video), work.video_fps, needs_one=work.shard is None)
     check_fit(work.by_video, {name: video.info.duration for name, video in videos.items()})
     name = work.encoder.name or _encoder_of_frames(work)
@@ -33,7 +33,7 @@ def predict(work: Work) -> Answers:
     recorded = {one.name: work.selection.settings.get(one.name) for one in fields(Sampling)}
     sampling = Sampling(**{key: value for key, value in recorded.items() if value is not None})
     similarity = Similarity(replace(work.encoder, name=name), work.task, sampling)
-    answers = Answers(warnings=warnings_of(videos))
+    answers = PredictorOutput(warnings=warnings_of(videos))
     # A selector has usually stored these very curves, one folder above its manifest.
     of_frames = work.manifest.absolute().parent.parent if work.manifest else None
     with open_store(work.out, work.shard, also=of_frames) as store:
@@ -50,7 +50,7 @@ def predict(work: Work) -> Answers:
     return answers
 
 
-def _encoder_of_frames(work: Work) -> StrPath | None:
+def _encoder_of_frames(work: PredictorInput) -> StrPath | None:
     """Return the encoder that chose the manifest's frames, by its folder or its name."""
     folder = work.selection.encoder_folder and locations.follow(work.selection.encoder_folder, Path())
     return folder or next((first.encoder for first, *_ in work.windows.values()), None)

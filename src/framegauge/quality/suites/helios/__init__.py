@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from framegauge.quality.results import ModelResult
-from framegauge.quality.suite import Published, Scale, Suite, ThroughputRule, Total
+from framegauge.quality.suite import PaperResults, RatingScale, Suite, ThroughputRule, Total
 from framegauge.quality.suites.helios import paper, ratings
 from framegauge.quality.suites.helios.aesthetic import Aesthetic
 from framegauge.quality.suites.helios.amplitude import MotionAmplitude
@@ -54,9 +54,9 @@ def _protocol(short: bool) -> Suite:
                 meaning="The weighted sum of the ratings, up to 10",
             ),
         ),
-        scale=Scale(partial(ratings.rating, short=short), ratings.normalized),
+        scale=RatingScale(partial(ratings.rating, short=short), ratings.normalized),
         throughput=ThroughputRule(ratings.throughput_score, ratings.with_throughput, height=384, width=640),
-        published=Published(paper.SOURCE, paper.SHORT if short else paper.LONG, paper.obstacles),
+        published=PaperResults(paper.SOURCE, paper.SHORT if short else paper.LONG, paper.obstacles),
         weights_advice='`suite="lite"` needs none of them.',
     )
 

@@ -31,8 +31,8 @@ class Aesthetic(QualityMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=4, gpu=128)
 
-    def fitting(self, views: Sequence[Any]) -> int:
-        return self.network.fitting(views[0])
+    def max_batch_size(self, views: Sequence[Any]) -> int:
+        return self.network.max_batch_size(views[0])
 
     def load(self) -> "AestheticPredictor":
         from framegauge.models.networks.clip import AestheticPredictor

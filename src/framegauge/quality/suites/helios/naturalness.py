@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from framegauge import files, limits, redaction
-from framegauge.engine.chat_metric import AskingMetric
+from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.errors import FramegaugeError
 from framegauge.models import texts
@@ -87,7 +87,7 @@ def _read_rubric(setup: Setup) -> str:
     return rubric
 
 
-class Naturalness(AskingMetric, QualityMetric):
+class Naturalness(ChatMetric, QualityMetric):
     name = "naturalness"
     scores = (Score(name, "How likely a judge finds it that the footage is real, from 0 to 1"),)
 

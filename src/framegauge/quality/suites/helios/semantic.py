@@ -35,8 +35,8 @@ class Semantic(QualityMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=3)
 
-    def fitting(self, views: Sequence[Any]) -> int:
-        return self.network.fitting(views[0])
+    def max_batch_size(self, views: Sequence[Any]) -> int:
+        return self.network.max_batch_size(views[0])
 
     def load(self) -> "ViClip":
         from framegauge.models.networks.viclip import ViClip

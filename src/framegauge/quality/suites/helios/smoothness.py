@@ -38,8 +38,8 @@ class MotionSmoothness(QualityMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=1, gpu=16)
 
-    def fitting(self, views: Sequence[Any]) -> int:
-        return self.network.fitting(views[0])
+    def max_batch_size(self, views: Sequence[Any]) -> int:
+        return self.network.max_batch_size(views[0])
 
     def load(self) -> "Interpolator":
         from framegauge.models.networks.amt import Interpolator

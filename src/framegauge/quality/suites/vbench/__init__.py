@@ -6,21 +6,21 @@ from pathlib import Path
 from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import Setup
 from framegauge.quality.results import MetricResult, ModelResult, VideoResult
-from framegauge.quality.selection import Selection
+from framegauge.quality.selection import VideoSelection
 from framegauge.quality.suite import Imported, Suite
 from framegauge.quality.suites.vbench import modes, notes, reading, totals, writing
 from framegauge.quality.suites.vbench.consistency import BackgroundConsistency, SubjectConsistency
 from framegauge.quality.suites.vbench.motion import DynamicDegree, MotionSmoothness, TemporalFlickering
 from framegauge.quality.suites.vbench.pictures import AestheticQuality, ImagingQuality
 from framegauge.quality.suites.vbench.texts import AppearanceStyle, PromptMatch
-from framegauge.video.listing import Listing
+from framegauge.video.listing import VideoListing
 
 
 class _VBench(Suite):
     def notes(self, model: ModelResult) -> list[str]:
         return notes.notes(model)
 
-    def select(self, folder: Path, listing: Listing, prompts: PromptSource, setup: Setup) -> Selection:
+    def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
         return modes.select(folder, listing, prompts, setup.static_filter)
 
     def reference_files(self, folder: Path) -> list[Path]:
@@ -52,7 +52,7 @@ VBENCH = _VBench(
     options=("static_filter", "imaging_mode"),
     imported_scores=totals.IMPORTED,
     totals=totals.TOTALS,
-    needs_a_share={"appearance_style": "needs the styles of VBench's standard suite"},
+    needs_subset={"appearance_style": "needs the styles of VBench's standard suite"},
     exported_files=(writing.RESULTS_FILE, writing.INFO_FILE, writing.FILTER_FILE),
     # The reference's float16 on a GPU would let the hardware change a score.
     auto_precision="float32",

@@ -50,8 +50,8 @@ class Dimension(QualityMetric):
     def batch_size(self) -> int:
         return self.setup.runtime.batch(cpu=4, gpu=64)
 
-    def fitting(self, views: Sequence[Any]) -> int | None:
-        count: int = self.network.fitting(views[0])
+    def max_batch_size(self, views: Sequence[Any]) -> int | None:
+        count: int = self.network.max_batch_size(views[0])
         return count
 
     def shared(self, make: Callable[..., Network]) -> Network:

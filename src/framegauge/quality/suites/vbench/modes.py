@@ -10,16 +10,16 @@ from framegauge import files
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.quality.inputs import from_names, names
 from framegauge.quality.inputs.matching import Match, Matches
-from framegauge.quality.inputs.prompts import Prompt
+from framegauge.quality.inputs.prompts import PromptEntry
 from framegauge.quality.inputs.scan import FROM_NAMES, PromptSource
 from framegauge.quality.metric import Summary
 from framegauge.quality.results import ModelResult
-from framegauge.quality.selection import Selection, Share
+from framegauge.quality.selection import Subset, VideoSelection
 from framegauge.quality.suites.vbench import prompt_suite, writing
-from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, Entry
+from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, SuiteEntry
 from framegauge.quality.suites.vbench.totals import IMPORTED
 from framegauge.quality.suites.vbench.weights import PROMPT_SUITE
-from framegauge.video.listing import Listing
+from framegauge.video.listing import VideoListing
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +29,13 @@ _COMPUTED = [name for name in PROMPTS if name not in [score.name for score in IM
 
 
 @dataclass(frozen=True)
-class _Selection(Selection):
-    entries: Sequence[Entry] | None = None
+class _Selection(VideoSelection):
+    entries: Sequence[SuiteEntry] | None = None
     """None for the user's own videos."""
     is_filtered: bool = False
 
-    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Share | None:
-        share = self.shares.get(score)
+    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
+        share = self.subsets.get(score)
         if score != FLICKERING or not self.is_filtered:
             return share
         kept: list[str] = []
@@ -49,13 +49,13 @@ class _Selection(Selection):
             elif summary.value is not None:
                 kept.append(video)
                 passed[prompt] += 1
-        return Share(kept, share.expected if share else len(summaries))
+        return Subset(kept, share.expected if share else len(summaries))
 
     def export(self, model: ModelResult) -> dict[str, bytes]:
         return writing.export(model, self.entries)
 
 
-def select(folder: Path, listing: Listing, prompts: PromptSource, static_filter: bool | None) -> Selection:
+def select(folder: Path, listing: VideoListing, prompts: PromptSource, static_filter: bool | None) -> VideoSelection:
     """Decide a folder's mode. Unless `static_filter` says otherwise, only the standard suite is filtered."""
     entries = _entries(listing, prompts)
     is_filtered = bool(entries) if static_filter is None else static_filter
@@ -66,7 +66,7 @@ def select(folder: Path, listing: Listing, prompts: PromptSource, static_filter:
     return replace(selection, is_filtered=is_filtered, options={"static_filter": is_filtered})
 
 
-def _entries(listing: Listing, prompts: PromptSource) -> list[Entry] | None:
+def _entries(listing: VideoListing, prompts: PromptSource) -> list[SuiteEntry] | None:
     """The suite's, if it was asked for, or if nothing was and most videos are named after its prompts."""
     if files.is_keyword(prompts.given, STANDARD):
         return _published_entries()
@@ -87,7 +87,7 @@ def _entries(listing: Listing, prompts: PromptSource) -> list[Entry] | None:
     return entries if 2 * len(named.keys() & {entry.prompt for entry in entries}) >= len(named) else None
 
 
-def _published_entries() -> list[Entry]:
+def _published_entries() -> list[SuiteEntry]:
     try:
         path = PROMPT_SUITE.cached() or PROMPT_SUITE.download()
     except FramegaugeError as error:
@@ -98,7 +98,7 @@ def _published_entries() -> list[Entry]:
     return prompt_suite.read_entries(path) or []
 
 
-def _own(folder: Path, listing: Listing, prompts: PromptSource) -> _Selection:
+def _own(folder: Path, listing: VideoListing, prompts: PromptSource) -> _Selection:
     sentences = sum(" " in names.stem(video) for video in listing.videos)
     if prompts.given is None and 2 * sentences > len(listing.videos) and not from_names.cut_short(listing.videos):
         prompts = replace(prompts, given=FROM_NAMES)
@@ -106,14 +106,16 @@ def _own(folder: Path, listing: Listing, prompts: PromptSource) -> _Selection:
     return _Selection(prompts.match(folder, listing.videos), settings={MODE: OWN}, remarks=[remark])
 
 
-def _standard(folder: Path, listing: Listing, entries: list[Entry], is_filtered: bool, needs_one: bool) -> _Selection:
+def _standard(
+    folder: Path, listing: VideoListing, entries: list[SuiteEntry], is_filtered: bool, needs_one: bool
+) -> _Selection:
     named = prompt_suite.by_prompt(listing.videos)
     shares = {name: _share(name, entries, named, is_filtered and name == FLICKERING) for name in _COMPUTED}
     by_video = {video: Match(names.stem(video)) for video in listing.videos}
     for entry in entries:
         for seed, copies in named.get(entry.prompt, {}).items():
             if seed < SEEDS or (is_filtered and FLICKERING in entry.dimension):
-                by_video |= dict.fromkeys(copies, Match(entry.prompt, Prompt(entry.prompt, (entry.prompt,))))
+                by_video |= dict.fromkeys(copies, Match(entry.prompt, PromptEntry(entry.prompt, (entry.prompt,))))
     if needs_one and not any(share.videos for share in shares.values()):
         raise FramegaugeError(
             f"No video in {folder} ({listed(listing.videos, 3)}) is one of the suite's for the dimensions computed "
@@ -128,7 +130,9 @@ def _standard(folder: Path, listing: Listing, entries: list[Entry], is_filtered:
     return _Selection(Matches(by_video, [], warnings), shares, {MODE: mode}, [remark], entries=entries)
 
 
-def _share(dimension: str, entries: list[Entry], named: Mapping[str, Mapping[int, list[str]]], any_seed: bool) -> Share:
+def _share(
+    dimension: str, entries: list[SuiteEntry], named: Mapping[str, Mapping[int, list[str]]], any_seed: bool
+) -> Subset:
     its_own = [entry for entry in entries if dimension in entry.dimension]
     videos = {
         video: entry
@@ -136,4 +140,4 @@ def _share(dimension: str, entries: list[Entry], named: Mapping[str, Mapping[int
         for video in prompt_suite.videos_of(entry, dimension, named.get(entry.prompt, {}), any_seed)
     }
     texts = {video: entry.style for video, entry in videos.items() if entry.style and dimension == "appearance_style"}
-    return Share(dict.fromkeys(videos), SEEDS * len(its_own), texts)
+    return Subset(dict.fromkeys(videos), SEEDS * len(its_own), texts)

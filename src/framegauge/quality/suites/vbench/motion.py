@@ -63,7 +63,7 @@ class _OnRaft(Dimension):
         """One pair fills a GPU, and the next may not be needed."""
         return 1
 
-    def fitting(self, views: Sequence[Any]) -> None:
+    def max_batch_size(self, views: Sequence[Any]) -> None:
         return None
 
     def load(self) -> "Raft | None":
@@ -96,7 +96,7 @@ class DynamicDegree(_OnRaft):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"motion": self.motion(batch, share=0.05, pixels_at_256=6)}
 
-    def is_settled(self, columns: Columns, planned: int) -> bool:
+    def should_stop(self, columns: Columns, planned: int) -> bool:
         return is_dynamic(columns.get("motion", np.empty(0)), planned) is not None
 
     def summarise(self, record: Record) -> dict[str, Summary]:
@@ -143,7 +143,7 @@ class TemporalFlickering(_OnRaft):
             columns["motion"] = self.motion(batch, share=0.02, pixels_at_256=3)
         return columns
 
-    def is_settled(self, columns: Columns, planned: int) -> bool:
+    def should_stop(self, columns: Columns, planned: int) -> bool:
         # The three pairs with the last frame come last, and two of those are no neighbours.
         neighbours = columns.get("motion", np.empty(0))[: planned - 3]
         return bool((neighbours > 1).sum() > _pairs_that_may_move(planned - 1))

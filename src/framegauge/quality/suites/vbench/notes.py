@@ -29,8 +29,8 @@ def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         # A file may hold a score alone, and the reference drops from color the videos that lack the object.
         if is_imported and (not found or name == "color"):
             continue
-        if modes[name] != OWN and found != metric.share_of:
-            counts.append(f"{name} {found} of {metric.share_of}")
+        if modes[name] != OWN and found != metric.subset_size:
+            counts.append(f"{name} {found} of {metric.subset_size}")
     if counts:
         yield f"partial suite: {listed(counts, 16)}"
 
@@ -44,7 +44,7 @@ def _flickering(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iter
     elif not is_filtered:
         yield "static filter not used, so motion counts as flickering unless the videos were filtered before"
     elif metric.provenance.settings[MODE] == OWN:
-        yield f"static filter used: {metric.num_videos} of {counted(metric.share_of or 0, 'video')} passed"
+        yield f"static filter used: {metric.num_videos} of {counted(metric.subset_size or 0, 'video')} passed"
     else:
         yield f"static filter used: {counted(metric.num_videos, 'video')} passed, of up to {SEEDS} a prompt"
 

@@ -35,7 +35,7 @@ _PUBLISHED = "883fc420fa4ce8184a46c59aa322dcdab80d7ab9435a81d0b0db120dff5e6906"
 
 
 @dataclass(frozen=True)
-class Entry:
+class SuiteEntry:
     prompt_en: str
     dimension: list[str]
     auxiliary_info: dict[str, Any] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Entry:
         return style if isinstance(style, str) else None
 
 
-def read_entries(path: Path) -> list[Entry] | None:
+def read_entries(path: Path) -> list[SuiteEntry] | None:
     """None for a file of prompts of another kind."""
     try:
         data = files.read_json(path)
@@ -59,7 +59,7 @@ def read_entries(path: Path) -> list[Entry] | None:
         return None  # the reader of prompts says what is wrong with it, if anything is
     if not isinstance(data, list) or not any(isinstance(item, dict) and "dimension" in item for item in data):
         return None
-    entries = files.shaped(path, data, list[Entry])
+    entries = files.validate(path, data, list[SuiteEntry])
     for entry in entries:
         if unknown := [name for name in entry.dimension if name not in PROMPTS]:
             raise FramegaugeError(f"{path}: {entry.prompt!r} has the dimension {unknown[0]!r}, which VBench has not.")
@@ -68,11 +68,11 @@ def read_entries(path: Path) -> list[Entry] | None:
     return entries
 
 
-def digest(entries: Sequence[Entry]) -> str:
+def digest(entries: Sequence[SuiteEntry]) -> str:
     return files.digest(sorted([entry.prompt, sorted(entry.dimension), entry.style or ""] for entry in entries))
 
 
-def is_published(entries: Sequence[Entry]) -> bool:
+def is_published(entries: Sequence[SuiteEntry]) -> bool:
     return digest(entries) == _PUBLISHED
 
 
@@ -90,7 +90,7 @@ def by_prompt(videos: Collection[str]) -> dict[str, dict[int, list[str]]]:
     return found
 
 
-def videos_of(entry: Entry, dimension: str, seeds: Mapping[int, list[str]], any_seed: bool) -> list[str]:
+def videos_of(entry: SuiteEntry, dimension: str, seeds: Mapping[int, list[str]], any_seed: bool) -> list[str]:
     """In the text order of their names. Of several files of one name, the one in the dimension's folder counts."""
     found = []
     for seed, copies in seeds.items():

@@ -162,7 +162,7 @@ def _metric(score: Score, result: _Result, known: _Videos, lengths: Mapping[str,
         score=score,
         provenance=Provenance(suite=SUITE),
         video_weights={name_of[path]: weight for path, weight in weights.items()},
-        share_of=SEEDS * PROMPTS[score.name],
+        subset_size=SEEDS * PROMPTS[score.name],
     )
 
 

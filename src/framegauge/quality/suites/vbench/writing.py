@@ -6,7 +6,7 @@ from typing import Any
 
 from framegauge import files
 from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, Entry
+from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SuiteEntry
 
 SUITE = "vbench"
 RESULTS_FILE = f"{SUITE}/framegauge_eval_results.json"
@@ -14,7 +14,7 @@ INFO_FILE = f"{SUITE}/framegauge_full_info.json"
 FILTER_FILE = "filtered_static_video.json"
 
 
-def export(model: ModelResult, entries: Sequence[Entry] | None) -> dict[str, bytes]:
+def export(model: ModelResult, entries: Sequence[SuiteEntry] | None) -> dict[str, bytes]:
     found = model.of_suite(SUITE)
     own = {name: found[name] for name in PROMPTS if name in found and found[name].provenance.is_complete}
     if not own:
@@ -56,7 +56,7 @@ def _own_info(model: ModelResult, own: Mapping[str, MetricResult], where: Mappin
 
 
 def _suite_info(
-    model: ModelResult, own: Mapping[str, MetricResult], where: Mapping[str, str], entries: Sequence[Entry]
+    model: ModelResult, own: Mapping[str, MetricResult], where: Mapping[str, str], entries: Sequence[SuiteEntry]
 ) -> list[dict[str, Any]]:
     seen = {name: _by_prompt(model, metric.seen, where) for name, metric in own.items()}
     info = []
@@ -68,7 +68,7 @@ def _suite_info(
 
 
 def _filtered(
-    model: ModelResult, flickering: MetricResult, where: Mapping[str, str], entries: Sequence[Entry]
+    model: ModelResult, flickering: MetricResult, where: Mapping[str, str], entries: Sequence[SuiteEntry]
 ) -> dict[str, Any]:
     static: dict[str, list[str]] = {entry.prompt: [] for entry in entries if flickering.score.name in entry.dimension}
     static |= _by_prompt(model, set(flickering.per_video), where)
