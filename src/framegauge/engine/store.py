@@ -19,7 +19,8 @@ from framegauge.models.chat.messages import Reply
 
 FILE_NAME = "framegauge.sqlite"
 
-_REPLY_COLUMNS = ("text", "finish_reason", "model")
+# These are the keys of a reply's stored details. Each is also a field of `Reply`.
+_REPLY_DETAILS = ("usage", "max_tokens", "is_at_own_temperature", "is_from_reasoning")
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, signature TEXT NOT NULL, arrays BLOB NOT NULL);
@@ -105,7 +106,7 @@ class Store:
 
     def add_reply(self, request: str, reply: Reply) -> None:
         text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
-        details = {key: value for key, value in vars(reply).items() if value and key not in _REPLY_COLUMNS}
+        details = {key: value for key in _REPLY_DETAILS if (value := getattr(reply, key))}
         with self._together():
             self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
             if details:

@@ -1,6 +1,6 @@
 """The settings of the grounding stages. Their defaults are EatBench's."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from framegauge import limits
 from framegauge.errors import require_choice, require_range
@@ -50,8 +50,10 @@ class Sampling:
 
     @property
     def recorded(self) -> dict[str, object]:
-        """For the files that describe a run."""
-        return {name: value for name, value in asdict(self).items() if value is not None} | {"smooth": self.smoothing}
+        """The settings under the keys that a run's files record them by. An option that is not set is left out."""
+        options = {"window": self.window, "candidate_fps": self.candidate_fps}
+        always = {"mode": self.mode, "smooth": self.smoothing, "fps": self.fps, "max_frames": self.max_frames}
+        return always | {name: value for name, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)

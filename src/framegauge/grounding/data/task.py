@@ -6,7 +6,7 @@ import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,13 @@ class Task:
 
     @property
     def sha256(self) -> str:
-        return files.digest(asdict(self))
+        """A hash of its wording, which prediction logs record. These keys must not change."""
+        actions = [
+            {"label": each.label, "key": each.key, "description": each.description, "safr_text": each.safr_text}
+            for each in self.actions
+        ]
+        templates = {"prompt": self.prompt, "frame_line": self.frame_line, "action_line": self.action_line}
+        return files.digest({"actions": actions, **templates})
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
@@ -114,7 +120,7 @@ class Task:
             count=len(seconds),
             query=self.query,
             duration=f"{duration:.1f}",
-            actions="\n".join(_fill(self.action_line, **asdict(action)) for action in self.actions),
+            actions="\n".join(_fill(self.action_line, **vars(action)) for action in self.actions),
             example=json.dumps(example, ensure_ascii=False),
         )
 

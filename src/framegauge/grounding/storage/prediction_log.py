@@ -1,4 +1,7 @@
-"""The files beside a predictions file: its settings, raw replies, and what the answers came from."""
+"""The log beside a predictions file: its settings, the raw replies, and what the answers came from.
+
+The dataclasses here are the file's schema. Renaming a field changes the format, and needs a migration.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -63,7 +66,7 @@ def frames_digest(entry: ManifestEntry) -> str | None:
 
 
 def curve_digest(curve: SafrCurve | None) -> str | None:
-    return files.digest(asdict(curve)) if curve else None
+    return files.digest({"seconds": curve.seconds, "values": curve.values}) if curve else None
 
 
 def log_path(predictions: Path) -> Path:

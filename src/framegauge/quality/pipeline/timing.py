@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,8 @@ def throughput(
 
 
 def _store(result: Throughput, model_dir: Path) -> None:
-    folder.write_throughput(model_dir, asdict(result))
+    keys = ("fps", "score", "frames", "seconds", "height", "width")
+    folder.write_throughput(model_dir, {key: getattr(result, key) for key in keys})
     if not folder.is_model_folder(model_dir):
         log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", model_dir)
         return
