@@ -80,7 +80,9 @@ def test_signatures_and_store_keys(tmp_path, checkpoints, tiny_clip, tiny_qwen, 
     monkeypatch.setattr(OpenAiChat, "_listed_models", lambda chat: [])
     released = load(DATA / "releases/ef049da.keys.json")
     # A judge's values are now stored under its server too. They are made again from its stored replies.
-    records = {key: signature for key, signature in released["records"].items() if signature["metric"] != "naturalness"}
+    # The diagnostics have a new revision.
+    changed = ("naturalness", "signs")
+    records = {key: signature for key, signature in released["records"].items() if signature["metric"] not in changed}
     assert keys_of_every_metric(tmp_path, checkpoints, tiny_clip, server).items() >= records.items()
     assert keys_of_requests(tiny_qwen) == released["requests"]
 

@@ -104,6 +104,7 @@ def outputs(folder):
     """Return what is recorded of one part of the study: the first model's files, and the keys of the store."""
     recorded = {"files": result_files(folder / "a")}
     if (folder / "framegauge.sqlite").exists():
-        # A judge's key holds its server's port.
-        recorded["keys"] = {key: metric for key, metric in store_keys(folder).items() if metric != "naturalness"}
+        # A judge's key holds its server's port, and the diagnostics have been revised since the record was made.
+        keys = store_keys(folder).items()
+        recorded["keys"] = {key: metric for key, metric in keys if metric not in ("naturalness", "signs")}
     return recorded

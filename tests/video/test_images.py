@@ -9,8 +9,6 @@ from PIL import Image
 from framegauge import grounding, quality
 from framegauge.checks import check
 from framegauge.demo.clips import pan
-from framegauge.quality.diagnostics import repetition
-from framegauge.quality.diagnostics.findings import Diagnostics
 from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 
@@ -148,18 +146,6 @@ def jumping(period):
 def test_jumps_are_seams_and_not_repeats(tmp_path, period):
     [flag] = check(write(tmp_path / "a.mp4", jumping(period), fps=24)).videos[0].flags
     assert (flag.kind, flag.period) == ("seams", period)
-
-
-def test_a_repeat_that_the_first_rules_stored_is_looked_at_again(tmp_path, out, monkeypatch):
-    write(tmp_path / "m/1.mp4", jumping(12), fps=24)
-    scorer, finish = quality.Scorer(metrics="motion_amplitude", width=96, height=64), Diagnostics.finish
-    with monkeypatch.context() as patch:
-        patch.setattr(repetition, "_REPEAT_SHARE_OF_NEIGHBOURS", np.inf)
-        patch.setattr(repetition, "_REPEAT_RMS", 9)
-        patch.setattr(Diagnostics, "finish", lambda *args: {k: v for k, v in finish(*args).items() if k != "rules"})
-        assert "1 video with repeated frames" in scorer.score_folders(tmp_path / "m", out)[0].notes
-    (out / "m/.last-run").unlink()
-    assert [flag["kind"] for flag in scorer.score_folders(tmp_path / "m", out)[0].videos[0]["flags"]] == ["seams"]
 
 
 def test_long_names_fit_and_many_missing_videos_take_one_line(tmp_path, out):

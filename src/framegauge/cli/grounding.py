@@ -13,7 +13,7 @@ from framegauge.cli.command import SOME_FAILED, Command, finish, finish_shard, g
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.data.task import MOMENT
-from framegauge.grounding.evaluation.scoring import TIOU_THRESHOLDS, TOLERANCE
+from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.formats import holds_its_truth
 from framegauge.grounding.parsing import OURS
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, SAFR_ENCODER
@@ -343,8 +343,8 @@ def _one_folder(argument: Path | None, option: Path | None) -> Path:
     return folder
 
 
-def _thresholds(texts: list[str] | None) -> Sequence[float]:
+def _thresholds(texts: list[str] | None) -> Sequence[float] | None:
     try:
-        return [float(part) for text in texts for part in text.replace(",", " ").split()] if texts else TIOU_THRESHOLDS
+        return [float(part) for text in texts for part in text.replace(",", " ").split()] if texts else None
     except ValueError as error:
         raise FramegaugeError(f"Thresholds are numbers, as in --thresholds 0.1 0.3 0.5: {error}.") from error

@@ -133,9 +133,6 @@ class Store:
         self._execute("CREATE TABLE IF NOT EXISTS adopted_requests (request TEXT PRIMARY KEY)")
         self._execute("INSERT OR IGNORE INTO adopted_requests VALUES (?)", request)
 
-    def forget(self, key: str) -> None:
-        self._execute("DELETE FROM records WHERE key = ?", key)
-
     def merge(self, other: "Store") -> None:
         """Add all that another store holds. Doing so twice adds nothing more."""
         with self._together():

@@ -8,7 +8,7 @@ from framegauge import locks
 from framegauge.engine.shards import working
 from framegauge.files import StrPath
 from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.evaluation.scoring import TIOU_THRESHOLDS, TOLERANCE, require_settings, score
+from framegauge.grounding.evaluation.scoring import TOLERANCE, require_settings, score
 from framegauge.grounding.frames.selection import Selection
 from framegauge.grounding.inference.prediction import Predictions, PredictionStage
 from framegauge.grounding.settings import Encoder, Model, Sampling
@@ -35,7 +35,7 @@ def run(
     sampling: Sampling | None = None,
     encoder: Encoder | None = None,
     model: Model | None = None,
-    thresholds: Sequence[float] = TIOU_THRESHOLDS,
+    thresholds: Sequence[float] | None = None,
     tolerance: float = TOLERANCE,
     time_unit: str | None = None,
     video_fps: float | None = None,

@@ -14,7 +14,7 @@ from framegauge.grounding.data.items import Annotations, Item, PredictionFile, m
 from framegauge.grounding.data.scores import Scores, main_key, videos_path
 from framegauge.grounding.data.segments import Segments
 from framegauge.grounding.data.task import MOMENT
-from framegauge.grounding.evaluation import EVALUATORS, actions, raw_replies
+from framegauge.grounding.evaluation import EVALUATORS, raw_replies
 from framegauge.grounding.evaluation.interface import EvaluatorInput
 from framegauge.grounding.formats import read_annotations, read_predictions
 from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED
@@ -24,8 +24,6 @@ from framegauge.redaction import without_folders
 
 log = logging.getLogger(__name__)
 
-TIOU_THRESHOLDS = actions.THRESHOLDS
-"""As an argument's default, it stands for each protocol's own."""
 TOLERANCE = 1.0
 _MOST_THRESHOLDS = 101
 
@@ -35,7 +33,7 @@ def score(
     predictions: StrPath,
     out: StrPath | None = None,
     *,
-    thresholds: Sequence[float] = TIOU_THRESHOLDS,
+    thresholds: Sequence[float] | None = None,
     task: StrPath | None = None,
     parser: str = OURS,
     tolerance: float = TOLERANCE,
@@ -73,8 +71,7 @@ def score(
         answered = _in_seconds(answered, time_unit, details, video_fps)
     else:
         units.require_predictions_inside(answered.items, answered.predicted)
-    chosen = None if thresholds is TIOU_THRESHOLDS else thresholds
-    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=chosen, tolerance=tolerance))
+    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=thresholds, tolerance=tolerance))
     problems += measured.problems
     for problem in problems:
         log.warning("%s", problem)
@@ -119,12 +116,14 @@ def score(
     return scores
 
 
-def require_settings(thresholds: Sequence[float], tolerance: float, time_unit: str | None) -> None:
+def require_settings(thresholds: Sequence[float] | None, tolerance: float, time_unit: str | None) -> None:
+    """Refuse settings that no protocol can score with."""
     if time_unit is not None:
         require_choice("time unit", time_unit, units.TIME_UNITS)
-    require_range("The number of thresholds", len(thresholds), 1, _MOST_THRESHOLDS)
-    for threshold in thresholds:
-        require_range("A tIoU threshold", threshold, 0, 1)
+    if thresholds is not None:
+        require_range("The number of thresholds", len(thresholds), 1, _MOST_THRESHOLDS)
+        for threshold in thresholds:
+            require_range("A tIoU threshold", threshold, 0, 1)
     require_range("The tolerance", tolerance, 0, 3600)
 
 

@@ -25,7 +25,6 @@ HEADLINE = {
 }
 """The diagnostics that stand beside every suite's scores."""
 DIAGNOSTICS = (*COLOURS, *HEADLINE)
-_RULES = 3
 _MINIATURE_SIZE = (24, 24)
 
 
@@ -44,7 +43,8 @@ class Flag:
 
 
 class Diagnostics(QualityMetric):
-    name = "signs"  # part of the key that its values are stored under
+    name = "signs"  # The name is part of the key that its values are stored under.
+    revision = 2
     scores = tuple(Score(name, f"The mean {name}, from 0 to 1", better=None) for name in COLOURS)
 
     @property
@@ -73,11 +73,7 @@ class Diagnostics(QualityMetric):
             "still": np.array(repetition.still(miniatures), int),
             "loop": np.array(repetition.loop(miniatures) or (), int),
             "repeat": repetition.repeats(miniatures),
-            "rules": np.array(_RULES),
         }
-
-    def is_outdated(self, record: Record) -> bool:
-        return int(record.columns.get("rules", 1)) < _RULES
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         found = {name: Summary.over_time(record, record.columns[name]) for name in COLOURS}

@@ -82,7 +82,6 @@ class FolderRun:
         self._groups(runs)  # Missing weights are refused before anything is written.
         beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, model_dirs.REPORT_FILE)
         with locks.exclusive(self.out, beside_models), open_store(self.out) as store:
-            _forget_outdated(runs, store)
             by_name = {}
             for group in self._settled_groups(runs, store):
                 measured = runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
@@ -223,14 +222,6 @@ class FolderRun:
         for metric in (metric for group in groups for metric in group.by_name.values()):
             metric.start_run()
         return groups
-
-
-def _forget_outdated(runs: Sequence[ModelRun], store: Store) -> None:
-    """Only where this release has not been yet, since every record must be read."""
-    watch = Diagnostics()
-    for key in (job.key(watch) for run in runs if not run.last_run.scans for job in run.jobs.values()):
-        if key in store and watch.is_outdated(store.get(key)):
-            store.forget(key)
 
 
 def _failures(run: ModelRun, metrics: Mapping[RequestedScore, QualityMetric], measured: Measurements) -> dict[str, str]:
