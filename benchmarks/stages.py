@@ -15,8 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from framegauge.engine.chat_metric import ChatMetric
+from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
-from framegauge.engine.metric import Job
+from framegauge.engine.metric import Sample
 from framegauge.errors import Failure
 from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
@@ -62,7 +63,8 @@ def measure_stage(args):
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()
     jobs = [
-        Job(video, "A video of something that moves.", tuple(metric.name for metric in metrics)) for video in videos
+        Job(video, Sample(prompt="A video of something that moves."), tuple(metric.name for metric in metrics))
+        for video in videos
     ]
     on_gpu = bool(names) and setup.runtime.device.target.type == "cuda"
     # A GPU needs full batches to warm up; a CPU would only spend minutes on them.

@@ -27,6 +27,12 @@ VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "b
 JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests", "same_model_as"}
 
 
+def scorer_arguments():
+    own_options = {option.name for suite in suites.SUITES.values() for option in fields(suite.options)}
+    # The tests replace the identity model, whose weights are in its signature as every model's are.
+    return (set(inspect.signature(quality.Scorer).parameters) | own_options) - {"options", "identity_model"}
+
+
 def by_whole_request(body):
     return "3\nSeen: " + hashlib.sha256(json.dumps(body).encode()).hexdigest()
 
@@ -73,7 +79,7 @@ def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
         shutil.copy(path, mixed / path.relative_to(others))
         changes["helios"].append(("checkpoints", mixed))
     varied = {name for pairs in changes.values() for name, _ in pairs}
-    assert varied | VBENCH_CHANGES.keys() | SCORER_HARMLESS == set(inspect.signature(quality.Scorer).parameters)
+    assert varied | VBENCH_CHANGES.keys() | SCORER_HARMLESS == scorer_arguments()
     assert judges.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
 
     def run(out, prompt="A texture.", **changed):

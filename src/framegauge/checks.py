@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from framegauge.engine import runner
-from framegauge.engine.metric import Job
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Sample
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, counted, listed
 from framegauge.files import StrPath, folder_name
@@ -134,7 +135,7 @@ def _scanned(path: Path, video: InputVideo) -> VideoCheck:
 
 def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
     watcher = findings.Diagnostics()
-    jobs = {number: Job(video.file, None, (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
+    jobs = {number: Job(video.file, Sample(), (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
     results = [_scanned(*pair) for pair in found]
     with Store(None) as store:
         measured = runner.run(list(jobs.values()), [watcher], store, show_progress=progress)

@@ -11,7 +11,8 @@ import numpy as np
 
 from framegauge.engine import runner
 from framegauge.engine.chat_metric import ChatMetric
-from framegauge.engine.metric import Job, Record
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Record, Sample
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, describe
 from framegauge.files import StrPath
@@ -23,6 +24,7 @@ from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints, find, resolve
 from framegauge.quality.metric import QualityMetric, Setup
 from framegauge.quality.plugins.validation import summarise
+from framegauge.quality.suite import Suite
 from framegauge.video.arrays import FrameArrays
 
 # The fewest that every metric can score; and enough to fill a GPU's batches, for its speed and memory.
@@ -62,22 +64,22 @@ class SelfTest:
 def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTest:
     runtime = Runtime(device, precision)
     result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
-    classes = {metric: suite.probe_size for suite in suites.SUITES.values() for metric in suite.metrics}
+    classes = {metric: suite for suite in suites.SUITES.values() for metric in suite.metrics}
     with tempfile.TemporaryDirectory() as scratch:
         for metric in (metric for metric in classes if not issubclass(metric, ChatMetric)):
-            setup, weights = _setup(metric, Checkpoints(checkpoints), Path(scratch))
-            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, classes[metric]))
+            setup, weights = _setup(metric, classes[metric], Checkpoints(checkpoints), Path(scratch))
+            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, classes[metric].probe_size))
     return result
 
 
-def _setup(metric: type[QualityMetric], given: Checkpoints, scratch: Path) -> tuple[Setup, str]:
+def _setup(metric: type[QualityMetric], suite: Suite, given: Checkpoints, scratch: Path) -> tuple[Setup, str]:
     """With the weights that are here, or else seeded ones."""
     setup = Setup(drift=False)
     if names := metric.hub_models(setup):
         if all(map(is_cached, names)):
             return setup, names[0]
         encoder, dinov2 = seeded.write_dual_encoder(scratch / "encoder"), seeded.write_dinov2(scratch / "dinov2")
-        return replace(setup, encoder=str(encoder), identity_model=str(dinov2)), "seeded"
+        return replace(setup, options=suite.options(encoder=str(encoder), identity_model=str(dinov2))), "seeded"
     if not metric.weight_files:
         return setup, "none"
     are_here = all(find(given, file) for file in metric.weight_files)
@@ -119,7 +121,7 @@ def _compare(
 
 def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[list[float], float]:
     """Each of its scores for a drawn video, and the frames a second."""
-    job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), _PROMPT, (metric.name,))
+    job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), Sample(prompt=_PROMPT), (metric.name,))
     started = time.perf_counter()
     with Store(None) as store:
         outcome = runner.run([job], [metric], store).outcome(job, metric)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from framegauge.engine import measure, runner
-from framegauge.engine.metric import Job, Metric
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Sample
 from framegauge.engine.store import Store
 from framegauge.models.device import Device
 from framegauge.video.arrays import FrameArrays
@@ -42,7 +43,7 @@ def numbered(count):
 
 def run(video, *metrics, max_frames=None):
     """By metric name, its record or its failure."""
-    job = Job(video, None, tuple(metric.name for metric in metrics), max_frames)
+    job = Job(video, Sample(), tuple(metric.name for metric in metrics), max_frames)
     with Store(None) as store:
         measured = runner.run([job], metrics, store)
         return {metric.name: measured.outcome(job, metric) for metric in metrics}

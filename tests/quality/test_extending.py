@@ -17,7 +17,7 @@ from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 
 from support.commands import SMALL, cli, load
-from support.own import CHANGE, CONTRAST, SUITE
+from support.own import CHANGE, CONTRAST, PSNR, SUITE
 from support.results import page_data
 from support.videos import model_folder, moving, write
 
@@ -304,3 +304,67 @@ def test_no_sweep_in_one_script_gets_another_steps_values(tmp_path, model, out):
     for sweep in importlib.import_module("my_sweeps").SWEEPS:
         for expected, metric in enumerate(sweep, 1):
             assert quality.Scorer(metrics=metric).score_folders(model, out)[0].metrics["m"].raw == expected
+
+
+def test_a_metric_compares_each_video_with_a_second_one(run, model, out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model_folder(tmp_path / "reference", seed=5)
+    run(PSNR, name="Psnr")
+    scores = quality.rate(out)[0].metrics["psnr"].per_video
+    assert len(scores) == 3
+    for name, score in scores.items():
+        errors = (pixels(model / name).astype(float) - pixels(tmp_path / "reference" / name)) ** 2
+        assert score == pytest.approx(np.mean(10 * np.log10(255**2 / errors.mean((1, 2, 3)))))
+
+
+def test_a_changed_second_video_is_measured_again(run, out, tmp_path, monkeypatch, measured):
+    monkeypatch.chdir(tmp_path)
+    model_folder(tmp_path / "reference", seed=5)
+    run(PSNR, name="Psnr")
+    measured.clear()
+    write(tmp_path / "reference/1_240_ori12.mp4", moving(12, seed=99))
+    run(PSNR, name="Psnr")
+    assert measured == [("1_240_ori12.mp4", {"psnr"})]
+
+
+@pytest.mark.parametrize(
+    ("frames", "cause"),
+    [(None, "cannot be used"), (moving(11), "its second video has 11 frames"), (moving(12, 32, 32), "of 32x32")],
+)
+def test_a_second_video_that_does_not_fit_fails_only_its_metric(run, out, tmp_path, monkeypatch, frames, cause):
+    monkeypatch.chdir(tmp_path)
+    (second := model_folder(tmp_path / "reference", seed=5) / "1_240_ori12.mp4").unlink()
+    if frames:
+        write(second, frames)
+    run(PSNR, name="Psnr", beside="motion_amplitude", code=1)
+    metrics = quality.rate(out)[0].metrics
+    assert cause in metrics["psnr"].failed["1_240_ori12.mp4"]
+    assert metrics["motion_amplitude"].failed == {}
+
+
+class Target(quality.QualityMetric):
+    """Gives each video the number in the column `target` of its prompt's row."""
+
+    name, version = "target", 1
+
+    def input_for(self, sample):
+        return sample.metadata["target"]
+
+    def measure(self, batch):
+        return {"target": np.ones(len(batch))}
+
+    def finish(self, columns, target):
+        return {"target": columns["target"] * float(target)}
+
+
+def test_only_the_metadata_that_a_metric_uses_enters_its_key(model, out, tmp_path, measured):
+    def targets(rows):
+        (prompts := tmp_path / "p.csv").write_text("id,prompt,Target,remark\n" + rows)
+        measured.clear()
+        return list(
+            quality.Scorer(metrics=Target).score_folders(model, out, prompts)[0].metrics["target"].per_video.values()
+        )
+
+    assert targets("1,A.,5,x\n2,B.,6,x\n3,C.,7,x\n") == [5, 6, 7]
+    assert targets("1,A.,5,y\n2,B.,9,x\n3,D.,7,x\n") == [5, 9, 7]
+    assert measured == [("2_120_ori12.mp4", {"target"})]

@@ -44,7 +44,7 @@ def test_as_spreadsheets_save_it(tmp_path, text):
     ("content", "message"),
     [
         (CLEAN + "07,Another,120\n", "lines 2 and 5 give different prompts for id 7"),
-        ("id,prompt\n1,A cat, asleep\n", "line 2: more cells"),
+        ("id,prompt\n1,A cat, asleep\n", "line 2: it has 3 cells"),
         ("id,prompt,duration\n1,A cat, asleep\n", "line 2: duration 'asleep'"),
         ('id,prompt\n1,"A cat\n2,A dog\n', "line 2: not valid CSV"),
         ("id,text\n1,A cat\n", "no header row"),

@@ -4,4 +4,4 @@ import re
 from pathlib import Path
 
 _PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
-CONTRAST, CHANGE, SUITE = re.findall(r"```python\n(.*?)```", _PAGE, re.DOTALL)
+CONTRAST, PSNR, CHANGE, SUITE, SUITE_WITH_OPTIONS = re.findall(r"```python\n(.*?)```", _PAGE, re.DOTALL)

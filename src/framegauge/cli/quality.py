@@ -18,8 +18,8 @@ from framegauge.cli.vbench_flags import ScoreCommand
 from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import folder_name
+from framegauge.models.published import SIGLIP_BASE as DEFAULT_ENCODER
 from framegauge.quality import results, suites
-from framegauge.quality.metric import DEFAULT_ENCODER
 from framegauge.quality.pipeline import reaggregate
 from framegauge.quality.pipeline.model_dirs import OUT_ITSELF, REPORT_FILE, Folders
 from framegauge.quality.scorer import folder_run

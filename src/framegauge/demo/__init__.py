@@ -6,7 +6,7 @@ from pathlib import Path
 
 from framegauge import grounding, quality
 from framegauge.demo import clips
-from framegauge.quality.metric import DEFAULT_ENCODER
+from framegauge.models.published import SIGLIP_BASE
 from framegauge.report import write_report
 
 
@@ -26,7 +26,7 @@ def run_demo(out: Path) -> Demo:
     find = partial(
         grounding.run,
         videos,
-        encoder=grounding.Encoder(DEFAULT_ENCODER),
+        encoder=grounding.Encoder(SIGLIP_BASE),
         model=grounding.Model("similarity"),
         progress=True,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.engine.metric import Columns, Job, Metric, Plan
+from framegauge.engine.metric import Columns, Metric, Plan
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Batcher:
         except METRIC_ERRORS as error:
             self._fail(Failure.of(error))
 
-    def finish(self, job: Job) -> Columns | Failure:
+    def finish(self, sample_input: Any) -> Columns | Failure:
         if self._failure:
             return self._failure
         if not self._plan:
@@ -52,10 +52,9 @@ class Batcher:
         row = {indices: number for number, indices in enumerate(self._order)}
         rows = [row[indices] for indices in self._plan if row[indices] < self._measured]
         try:
-            used = job.prompt_for(self._metric)
             # The only wait for the device: once a video.
             measured = {name: values[rows] for name, values in self._columns().items()}
-            columns = {name: _on_host(values) for name, values in self._metric.finish(measured, used).items()}
+            columns = {name: _on_host(values) for name, values in self._metric.finish(measured, sample_input).items()}
             self._require_finite(columns)
         except METRIC_ERRORS as error:
             return Failure.of(error)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from framegauge.engine import runner
 from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.chat_pool import stored_reply
+from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
-from framegauge.engine.metric import Job, Metric, Record
+from framegauge.engine.metric import Metric, Record
 from framegauge.engine.store import Store
 
 

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from framegauge.engine.batching import Batcher
-from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Outcomes, Record
 from framegauge.engine.prefetch import FramePrefetcher
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 from framegauge.models.hardware import cores, return_freed_memory
@@ -90,7 +91,7 @@ class Measurer:
             warnings.append(f"the size changes at frame {feed.resized_at}: all frames are scaled to the first's")
         outcomes: Outcomes = dict(failures)
         for name, lane in lanes.items():
-            columns = lane.finish(job)
+            columns = lane.finish(feed.inputs[name].value)
             if isinstance(columns, Failure):
                 outcomes[name] = columns
             else:

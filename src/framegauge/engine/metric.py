@@ -1,43 +1,72 @@
-"""What the engine asks of a metric, and what it gives back."""
+"""`Metric`, which is what the engine asks of any metric, and the `Record` of values that it stores for a video."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from framegauge import files
 from framegauge.errors import Failure
 from framegauge.models.runtime import Lazy
 from framegauge.models.weights import Weights
 from framegauge.video.frame import View
 from framegauge.video.scan import VideoInfo
-from framegauge.video.sources import Source
 
 Prompt = str | tuple[str, ...]
-"""A video's prompt, or several in order, each for an equal share of it."""
+"""This is a video's prompt, or several in order, each of which covers an equal share of the video."""
 Plan = list[tuple[int, ...]]
+"""A plan lists the tuples of frames that a metric measures, by the frames' indices."""
 Batch = Sequence[Sequence[Any]]
+"""A batch holds some of those tuples, with a view of each frame in place of its index."""
 Columns = dict[str, NDArray[Any]]
+"""These are named arrays of values, usually with a row for each tuple of a plan."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What is known about a video besides its frames.
+
+    Args:
+        name: Its path inside the model's folder, such as "3.mp4" or "seed_0/3.mp4". It is empty for frames in memory.
+        path: Its absolute path, or None for frames in memory.
+        prompt: Its prompt, if it has one.
+        metadata: The other columns of its row in the prompts file, and whatever its suite adds.
+    """
+
+    name: str = ""
+    path: Path | None = None
+    prompt: Prompt | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Record:
-    """One metric's values for one video."""
+    """One metric's values for one video.
+
+    Args:
+        seconds: The time of every frame that the plan was made for.
+        columns: A row for each tuple of the plan, unless the metric stopped early or its `finish` reduced them.
+        warnings: What decoding the video showed to be unusual.
+        plan: The tuples of frames that the metric asked for.
+    """
 
     seconds: NDArray[Any]
-    """The time of every frame that the plan was made for."""
     columns: Columns
-    """One row for each tuple of the plan, unless the metric stopped early, or its `finish` says otherwise."""
     warnings: tuple[str, ...] = ()
     plan: Plan = field(default_factory=list)
 
     @property
     def frames(self) -> int:
+        """The number of frames that were decoded."""
         return len(self.seconds)
+
+
+Outcomes = dict[str, Record | Failure]
+"""This is what measuring one video gave, by the metrics' names."""
 
 
 class Metric(Lazy, ABC):
@@ -45,17 +74,29 @@ class Metric(Lazy, ABC):
 
     name: ClassVar[str]
     revision: ClassVar[int] = 1
-    """Raise it when a change to the code changes the values, so that stored ones are measured again."""
+    """Raise this when a change to the code changes the values, so that stored ones are measured again."""
     may_stop_early: ClassVar[bool] = False
+    """Set this if the metric defines `should_stop`."""
     custom_modules: ClassVar[Sequence[ModuleType]] = ()
-    """A user's code behind it, which Ray's workers cannot import, and are sent."""
+    """These are the user's modules behind the metric. Ray's workers cannot import them, so they are sent."""
 
-    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
-        """What it uses of a video's prompt. Its values are stored under that."""
+    def input_for(self, sample: Sample) -> Any:
+        """Return what `finish` needs to know about a sample, as plain data such as a text, a dict or a path.
+
+        The video's values are stored under this, and under nothing else of the sample. A path counts by its content.
+        """
+        return None
+
+    def second_video(self, sample: Sample) -> Path | str | None:
+        """Return the path of a video to compare the sample with frame by frame, or None.
+
+        It must have the sample's length and size. Each view in a batch is then a pair: the sample's, and this one's.
+        """
         return None
 
     @property
     def weights(self) -> Sequence[Weights]:
+        """The checkpoints that it loads. Their hashes are part of its signature."""
         return ()
 
     @property
@@ -65,6 +106,7 @@ class Metric(Lazy, ABC):
 
     @property
     def signature(self) -> dict[str, Any]:
+        """Everything about the metric that its values are stored under."""
         hashes = [weights.sha256 for weights in self.weights]
         return {"metric": self.name, "revision": self.revision, "weights": hashes, **self.settings}
 
@@ -78,83 +120,48 @@ class Metric(Lazy, ABC):
 
     @property
     @abstractmethod
-    def view(self) -> View: ...
+    def view(self) -> View:
+        """How each frame is prepared for it, such as by resizing. Metrics with equal views share the work."""
 
     @property
     def batch_size(self) -> int:
+        """The number of tuples that `measure` prefers to get at once."""
         return 1
 
     def max_batch_size(self, views: Sequence[Any]) -> int | None:
-        """How many tuples like this one the device's memory holds, if that is known."""
+        """Return how many tuples like this one fit in the device's memory, if that is known."""
         return None
 
     @cached_property
     def reduced_batch_sizes(self) -> dict[int, int]:
-        """By the size of its views, the batch that worked after one ran out of memory. It outlives a run."""
+        """The batch size that worked after one ran out of memory, by the bytes of a view. It outlives a run."""
         return {}
 
     def load(self) -> Any:
-        """Make `network`. It is called before the first video, so that a bad checkpoint stops the run at once."""
+        """Build `network`. It is called before the first video, so that a bad checkpoint stops the run at once."""
         return None
 
     @cached_property
     def network(self) -> Any:
+        """Whatever `load` returned."""
         return self.load()
 
     @abstractmethod
     def plan(self, video: VideoInfo) -> Plan:
-        """The tuples of frames to measure, by index."""
+        """Return the tuples of frames to measure, by index. An empty list means that the video is too short."""
 
     @abstractmethod
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        """Named arrays with a row for each tuple of views. Tensors may stay on their device."""
+        """Return named arrays with a row for each tuple of views. Tensors may stay on their device."""
 
     def should_stop(self, columns: Columns, planned: int) -> bool:
-        """Whether the rest of a video's `planned` tuples can no longer change its result, and are left out.
+        """Return whether the rest of a video's `planned` tuples can no longer change its result.
 
-        It is asked only if `may_stop_early`, since it waits for the device. The rows so far, if there are any, come
-        in the order of their tuples' last frames.
+        It is called only if `may_stop_early` is set, since it waits for the device. The rows so far come in the order
+        of their tuples' last frames.
         """
         return False
 
-    def finish(self, columns: Columns, prompt: Any) -> Columns:
-        """Reduce a video's measurements to what is stored. The prompt is that of `prompt_for`."""
+    def finish(self, columns: Columns, sample_input: Any, /) -> Columns:
+        """Reduce a video's measurements to what is stored. It also gets what `input_for` returned."""
         return columns
-
-
-@dataclass(frozen=True)
-class Job:
-    """A video, and the names of the metrics to take of its first `max_frames` frames."""
-
-    video: Source
-    prompt: Prompt | None
-    metrics: tuple[str, ...]
-    max_frames: int | None = None
-    texts: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """By a metric's name, what it gets in place of the prompt."""
-
-    def prompt_for(self, metric: Metric) -> Prompt | None:
-        return metric.prompt_for(self.texts.get(metric.name, self.prompt))
-
-    @property
-    def frames(self) -> int:
-        return min(self.video.info.frames, self.max_frames or self.video.info.frames)
-
-    def plan(self, metric: Metric, frames: int) -> Plan:
-        """For this many frames, which in a rare file is not the number that it lists."""
-        plan = [tuple(indices) for indices in metric.plan(replace(self.video.info, frames=frames)) or ()]
-        for indices in plan:
-            if not indices or min(indices) < 0 or max(indices) >= frames:
-                raise IndexError(f"its plan asks for the frames {indices}, and the video has 0 to {frames - 1}")
-        return plan
-
-    def key(self, metric: Metric, signature: Mapping[str, Any] | None = None) -> str:
-        """Return the key of this video's record in the store, by the metric's signature unless another is given."""
-        cut = self.max_frames if self.frames < self.video.info.frames else None
-        return files.digest(
-            [self.video.sha256, self.prompt_for(metric), cut, signature or metric.signature, *self.video.info.reading]
-        )
-
-
-Outcomes = dict[str, Record | Failure]
-"""By metric name."""

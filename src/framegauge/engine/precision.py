@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from framegauge.engine.cluster import Cluster
-from framegauge.engine.metric import Job, Metric
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric
 from framegauge.engine.store import Store
 from framegauge.models.runtime import REFERENCE, Runtime
 

@@ -2,15 +2,17 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from itertools import islice
+from contextlib import ExitStack, closing
+from itertools import islice, repeat
 from typing import Any
 
-from framegauge.engine.metric import Job, Metric, Plan
-from framegauge.errors import METRIC_ERRORS, Failure
+from framegauge.engine.job import Job, MetricInputs
+from framegauge.engine.metric import Metric, Plan
+from framegauge.errors import METRIC_ERRORS, Failure, VideoError
 from framegauge.video.frame import Frame, View
+from framegauge.video.sources import VideoFile
 
 _FRAME_OVERHEAD = 1024
 
@@ -28,8 +30,13 @@ class FramePrefetcher:
         self.plans: dict[str, Plan] = {}
         self.failures: dict[str, Failure] = {}
         """Of the metrics that have no plan or view for this video."""
+        self.inputs: dict[str, MetricInputs] = {}
         self._views: dict[str, View] = {}
         for name in job.metrics:
+            if isinstance(inputs := job.inputs(metrics[name]), Failure):
+                self.failures[name] = inputs
+                continue
+            self.inputs[name] = inputs
             try:
                 self._views[name] = metrics[name].view
                 self.plans[name] = job.plan(metrics[name], frames)
@@ -71,17 +78,26 @@ class FramePrefetcher:
                 for index in {index for indices in plan for index in indices}:
                     wanted[index].append(name)
             building: deque[Future[dict[str, Any]]] = deque()
-            with closing(self.job.video.frames()) as frames, ThreadPoolExecutor(self._builders) as pool:
+            with ExitStack() as stack:
+                frames = stack.enter_context(closing(self.job.video.frames()))
+                pool = stack.enter_context(ThreadPoolExecutor(self._builders))
+                second_videos = {
+                    name: stack.enter_context(closing(_frames_or_failures(video)))
+                    for name in self.plans
+                    if (video := self.inputs[name].second_video)
+                }
                 for index, frame in enumerate(islice(frames, self.job.max_frames)):
                     self.seconds.append(frame.seconds)
                     if frame.resized and self.resized_at is None:
                         self.resized_at = index
-                    building.append(pool.submit(self._build, frame, wanted.pop(index, [])))
+                    second_frames = {name: next(its_frames) for name, its_frames in second_videos.items()}
+                    building.append(pool.submit(self._build, frame, second_frames, wanted.pop(index, [])))
                     if len(building) > self._builders and not self._put(building.popleft().result()):
                         return
                 for views in building:
                     self._put(views.result())
-            self.job.video.require_unchanged()
+            for source in (self.job.video, *filter(None, (each.second_video for each in self.inputs.values()))):
+                source.require_unchanged()
         except Exception as error:
             self._error = error
         finally:
@@ -89,8 +105,12 @@ class FramePrefetcher:
                 self._ended = True
                 self._changed.notify_all()
 
-    def _build(self, frame: Frame, names: list[str]) -> dict[str, Any]:
-        return {name: _attempt(frame, self._views[name]) for name in names}
+    def _build(self, frame: Frame, second_frames: Mapping[str, Frame | Failure], names: list[str]) -> dict[str, Any]:
+        views = {name: _attempt(frame, self._views[name]) for name in names}
+        for name in second_frames.keys() & views.keys():
+            pair = views[name], _attempt(second_frames[name], self._views[name])
+            views[name] = next((view for view in pair if isinstance(view, Failure)), pair)
+        return views
 
     def _put(self, views: dict[str, Any]) -> bool:
         distinct = {id(view): view for view in views.values()}
@@ -103,14 +123,25 @@ class FramePrefetcher:
             return not self._closed
 
 
-def _attempt(frame: Frame, view: View) -> Any:
+def _frames_or_failures(video: VideoFile) -> Generator[Frame | Failure, None, None]:
+    """Yield a second video's frames, and then a failure for ever, so that its damage fails only its own metric."""
+    cause = "it has fewer frames than it lists"
     try:
-        return frame.view(view)
+        with closing(video.frames()) as frames:
+            yield from frames
+    except VideoError as error:
+        cause = str(error)
+    yield from repeat(Failure(f"its second video, {video.path.name}, cannot be used: {cause}"))
+
+
+def _attempt(frame: Frame | Failure, view: View) -> Any:
+    try:
+        return frame if isinstance(frame, Failure) else frame.view(view)
     except METRIC_ERRORS as error:
         return Failure.of(error)
 
 
 def _nbytes(view: Any) -> int:
-    if isinstance(view, dict):
-        return sum(map(_nbytes, view.values()))
+    if isinstance(view, dict) or type(view) is tuple:
+        return sum(map(_nbytes, view.values() if isinstance(view, dict) else view))
     return len(view) if isinstance(view, bytes) else getattr(view, "nbytes", 0)

@@ -12,8 +12,9 @@ import numpy as np
 from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.chat_pool import Answer, ChatPool
 from framegauge.engine.cluster import Cluster
+from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
-from framegauge.engine.metric import Job, Metric, Outcomes, Record
+from framegauge.engine.metric import Metric, Outcomes, Record
 from framegauge.engine.progress import progress
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, StorageError

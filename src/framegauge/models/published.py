@@ -54,3 +54,7 @@ AMT = PublishedFile(
     name_in_repository="amt-s.pth",
 )
 ALL = (CLIP, HEAD, AMT, VICLIP, VOCABULARY)
+
+# These two are small and Apache-2.0, and load from Hugging Face by name.
+SIGLIP_BASE = "google/siglip-base-patch16-224"
+DINOV2_SMALL = "facebook/dinov2-small"

@@ -1,5 +1,6 @@
 """How good generated videos are, and how they drift from start to end: by a suite, or by metrics of your own."""
 
+from framegauge.engine.metric import Sample
 from framegauge.quality.common.checkpoints import Checkpoints
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.metric import FrameMetric, QualityMetric, Score, Summary
@@ -16,6 +17,7 @@ __all__ = [
     "MetricResult",
     "ModelResult",
     "QualityMetric",
+    "Sample",
     "Score",
     "Scorer",
     "Summary",

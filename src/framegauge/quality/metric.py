@@ -4,13 +4,13 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from framegauge import files
-from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record
+from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record, Sample
 from framegauge.errors import Failure, FramegaugeError, require_choice
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, Weights, hub_model
@@ -23,7 +23,8 @@ from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Pixels, SourceRgb, WorkingSize
 
 NO_PROMPT = "no prompt matches its name"
-DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+
+Options = TypeVar("Options")
 
 
 @dataclass(frozen=True)
@@ -118,21 +119,33 @@ class Summary:
 
 @dataclass(frozen=True)
 class Setup:
-    """The run's settings, as `Scorer` was given them."""
+    """The settings of a run, which every metric gets as `self.setup`.
+
+    Args:
+        runtime: The device, precision and batch size.
+        size: The working size, for metrics that resize frames.
+        drift: Whether scores come with drifts.
+        samples: The number of frames to look at, for metrics that sample a video.
+        judge: The chat model, for metrics that ask one.
+        options: The suite's own options. `options_of` gives them with their type.
+        trust_remote_code: Whether a Hugging Face model may run its own Python code.
+        checkpoints: The folder that the user gave for weights and published texts.
+        found_weights: The checkpoint that was found for each published file.
+    """
 
     runtime: Runtime = field(default_factory=Runtime)
     size: WorkingSize = field(default_factory=WorkingSize)
     drift: bool = True
     samples: int = 20
     judge: Judge = field(default_factory=Judge)
-    encoder: str = DEFAULT_ENCODER
-    identity_model: str = "facebook/dinov2-small"
+    options: object = None
     trust_remote_code: bool = False
-    static_filter: bool | None = None
-    """None leaves it to VBench's mode: the standard suite is filtered, and a user's own videos are not."""
-    imaging_mode: str = "longer"
     checkpoints: Path | None = None
     found_weights: Mapping[PublishedFile, Weights] = field(default_factory=dict)
+
+    def options_of(self, options_class: type[Options]) -> Options:
+        """Return the options of the suite that declares this class, or their defaults if another suite is running."""
+        return self.options if isinstance(self.options, options_class) else options_class()
 
 
 class QualityMetric(Metric):
@@ -183,9 +196,13 @@ class QualityMetric(Metric):
         """Why it cannot run with these settings, if it cannot."""
         return None
 
-    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
-        is_used = any(score.needs_prompt and not score.why_not(prompt) for score in self.described_scores())
-        return prompt if is_used else None
+    def input_for(self, sample: Sample) -> Any:
+        """Return what `finish` needs to know about a sample. By default, that is its prompt if a score needs one.
+
+        The video's values are stored under this, and under nothing else of the sample. A path counts by its content.
+        """
+        is_used = any(score.needs_prompt and not score.why_not(sample.prompt) for score in self.described_scores())
+        return sample.prompt if is_used else None
 
     @property
     def weights(self) -> Sequence[Weights]:
@@ -248,9 +265,13 @@ class FrameMetric(QualityMetric):
         return self.setup.runtime.batch_size or 8
 
     @abstractmethod
-    def value(self, rgb: Pixels) -> float:
-        """From uint8 pixels of the shape (height, width, 3)."""
+    def value(self, rgb: Pixels, /, *second: Pixels) -> float:
+        """Return the number for one frame, which is uint8 of the shape (height, width, 3).
+
+        If the metric has a `second_video`, that video's frame follows as a second argument.
+        """
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        # Each gets a copy, which it may change.
-        return {self.name: np.array([float(self.value(rgb.copy())) for (rgb,) in batch])}
+        frames = [view if isinstance(view, tuple) else (view,) for (view,) in batch]
+        # The metric gets copies, which it may change.
+        return {self.name: np.array([float(self.value(*map(np.copy, arguments))) for arguments in frames])}

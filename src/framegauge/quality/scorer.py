@@ -3,14 +3,15 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from framegauge import limits
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
-from framegauge.engine.metric import Job, Metric, Prompt, Record
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Prompt, Record, Sample
 from framegauge.engine.runner import Measurements
 from framegauge.engine.store import Store
 from framegauge.errors import (
@@ -30,7 +31,7 @@ from framegauge.quality.common.checkpoints import Checkpoints
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.diagnostics import findings
 from framegauge.quality.inputs.scan import PromptSource
-from framegauge.quality.metric import DEFAULT_ENCODER, QualityMetric, Setup
+from framegauge.quality.metric import QualityMetric, Setup
 from framegauge.quality.pipeline.folder_run import FolderRun
 from framegauge.quality.pipeline.metric_set import MetricSet, MetricSpec, RequestedScore
 from framegauge.quality.pipeline.model_dirs import Folders
@@ -42,8 +43,8 @@ from framegauge.video.views import WorkingSize
 
 log = logging.getLogger(__name__)
 
-# These arguments have a meaning only in some suites. A custom metric can read the first few from its `setup`.
-_OPTIONS_OF_CUSTOM_METRICS = ("judge", "encoder", "samples", "width", "height")
+# Only some suites follow these arguments, but a custom metric can read any of them from its `setup`.
+_SHARED_OPTIONS = ("judge", "samples", "width", "height")
 # Frames with no stated rate are measured as if they had this one, unless a metric's choice of frames depends on it.
 _PLACEHOLDER_FPS = 24
 
@@ -58,16 +59,16 @@ class Scorer:
         short: The short protocol: no drift, and the first 81 frames only.
         checkpoints: A folder in the reference's layout. Without it, weights come from a cache or their makers.
         judge: The model for naturalness. Without it, OpenAI's is used if OPENAI_API_KEY is set.
-        encoder: The lite suite's CLIP- or SigLIP-like model, by name or folder.
         samples: How many frames of a video the lite suite looks at. The default is 20.
-        static_filter: Whether VBench's flickering counts only still videos. By default, the standard suite's does.
-        imaging_mode: How VBench's imaging quality resizes: "longer", "shorter", "shorter_centercrop" or "None".
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         precision: "auto" is "float32", except on a GPU, where for HeliosBench and lite it is "reference". "bfloat16"
             and "float16" are for the matrix work.
         batch_size: Overrides every metric's own. It does not change scores.
         width, height: The working size of HeliosBench and the lite suite. The default is 640 by 384.
         trust_remote_code: Let the encoder run Python code from its repository.
+        **options: The suite's own options. The lite suite has `encoder`, a CLIP- or SigLIP-like model by name or
+            folder. VBench has `static_filter`, which says whether flickering counts only still videos, and
+            `imaging_mode`, which is "longer", "shorter", "shorter_centercrop" or "None".
     """
 
     def __init__(
@@ -78,16 +79,14 @@ class Scorer:
         short: bool = False,
         checkpoints: StrPath | Checkpoints | None = None,
         judge: Judge | None = None,
-        encoder: StrPath | None = None,
         samples: int | None = None,
-        static_filter: bool | None = None,
-        imaging_mode: str | None = None,
         device: str = "auto",
         precision: str = "auto",
         batch_size: int | None = None,
         width: int | None = None,
         height: int | None = None,
         trust_remote_code: bool = False,
+        **options: Any,
     ) -> None:
         require_type("judge", judge, Judge | None, "a quality.Judge")
         require_type("checkpoints", checkpoints, str | os.PathLike | Checkpoints | None, "a folder")
@@ -95,6 +94,8 @@ class Scorer:
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
         self._suite, self._short = suites.named(suite, short), short
+        own_names = {declared.name for declared in fields(self._suite.options)}
+        own_options = {name: value for name, value in options.items() if name in own_names and value is not None}
         size = WorkingSize(
             WorkingSize.width if width is None else width, WorkingSize.height if height is None else height
         )
@@ -104,10 +105,8 @@ class Scorer:
             drift=self._suite.drift,
             samples=Setup.samples if samples is None else samples,
             judge=judge or Judge(),
-            encoder=DEFAULT_ENCODER if encoder is None else str(encoder),
+            options=self._suite.options(**own_options),
             trust_remote_code=trust_remote_code,
-            static_filter=None if static_filter is None else bool(static_filter),
-            imaging_mode=imaging_mode or Setup.imaging_mode,
             checkpoints=Path(checkpoints.folder) if checkpoints.folder else None,
         )
         require_count("The number of samples", self._setup.samples, 2, limits.FRAMES)
@@ -120,25 +119,26 @@ class Scorer:
             {
                 "judge.url": judge and judge.url,
                 "judge.model": judge and judge.model,
-                "encoder": encoder,
                 "samples": samples,
-                "static_filter": static_filter,
-                "imaging_mode": imaging_mode,
                 "width": width,
                 "height": height,
+                **options,
             }
         )
 
     def _refuse_unused_options(self, given: Mapping[str, object]) -> None:
         """Refuse an option that no metric here follows, since the scores would not be what the user takes them for."""
         has_custom = any(chosen.suite is None for chosen in self._choice.chosen)
-        followed = {*self._suite.options, *(_OPTIONS_OF_CUSTOM_METRICS if has_custom else ())}
+        followed = {*self._suite.option_names, *(_SHARED_OPTIONS if has_custom else ())}
         for argument, value in given.items():
-            if value is not None and (option := argument.partition(".")[0]) not in followed:
-                owners = " or ".join(f'`suite="{one.name}"`' for one in suites.SUITES.values() if option in one.options)
+            option = argument.partition(".")[0]
+            owners = [f'`suite="{suite.name}"`' for suite in suites.SUITES.values() if option in suite.option_names]
+            if not owners:
+                raise FramegaugeError(f"No suite has an option called {argument}.")
+            if value is not None and option not in followed:
                 raise FramegaugeError(
                     f"The {self._suite.name} suite has no option `{argument}={'False' if value is False else ''}`. "
-                    f"Leave it out, or choose {owners}."
+                    f"Leave it out, or choose {' or '.join(owners)}."
                 )
 
     def score(
@@ -278,9 +278,10 @@ class Scorer:
             self._setup.runtime.announce()
             self._has_announced = True
         metrics, watcher = self._choice.metrics(chosen), findings.Diagnostics()
-        jobs = [
-            self._choice.job(source, text, chosen, [watcher]) for source, text in zip(sources, prompts, strict=True)
-        ]
+        jobs = []
+        for source, prompt in zip(sources, prompts, strict=True):
+            path = source.path if isinstance(source, VideoFile) else None
+            jobs.append(self._choice.job(source, Sample(path.name if path else "", path, prompt), chosen, [watcher]))
         untimed = [fps is None and not (_is_path(video) and Path(video).is_file()) for video in videos]
         for job in (job for job, is_untimed in zip(jobs, untimed, strict=True) if is_untimed):
             _require_no_rate_needed(job, metrics.values())
@@ -304,7 +305,7 @@ class Scorer:
         scores, drifts, causes = {}, {}, []
         for chosen, metric in metrics.items():
             score = chosen.score
-            why_not = score.why_not(job.prompt)
+            why_not = score.why_not(job.sample.prompt)
             outcome = Failure(why_not) if why_not else measured.outcome(job, metric)
             [summary] = summarise(metric, outcome, [score.name]).values()
             if isinstance(summary, Failure):

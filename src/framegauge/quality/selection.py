@@ -1,4 +1,4 @@
-"""What a suite makes of one model's videos: the prompt of each, and which scores see which."""
+"""What a suite makes of one model's videos: each one's prompt and metadata, and which scores apply to which."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,35 +12,40 @@ from framegauge.quality.results import ModelResult
 
 @dataclass(frozen=True)
 class Subset:
-    """The videos that one score sees, out of the number that its protocol `expected`."""
+    """The videos that one score applies to, out of the number that its protocol `expected`."""
 
     videos: Collection[str]
     expected: int | None = None
-    texts: Mapping[str, str] = field(default_factory=dict)
-    """By video, what the score's metric gets in place of the prompt."""
 
 
 @dataclass(frozen=True)
 class VideoSelection:
-    """By default every score sees every video."""
+    """A suite's reading of one folder of videos. By default, every score applies to every video.
+
+    Args:
+        matches: The prompt of each video.
+        subsets: The subset of each score that applies to only some videos.
+        settings: How the videos were chosen. These are recorded with each of the suite's scores.
+        remarks: Sentences to print at the start of a run.
+        metadata: For each video, what the suite adds to its sample's metadata.
+        options: The suite's options for these videos, if it has decided any that the user left open.
+    """
 
     matches: Matches
     subsets: Mapping[str, Subset] = field(default_factory=dict)
-    """By score."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """How the videos were chosen. These are recorded with each of the suite's scores."""
     remarks: Sequence[str] = ()
-    """For the start of a run."""
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """The fields of `Setup` that the suite has decided for these videos, where the user left them open."""
+    metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    options: object = None
 
     def applies_to(self, score: str, video: str) -> bool:
+        """Return whether the score is to be measured on the video."""
         return score not in self.subsets or video in self.subsets[score].videos
 
     def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
-        """The score's share, once the videos that it sees have been measured."""
+        """Return the videos that enter the score's mean, now that they are measured. None stands for all of them."""
         return self.subsets.get(score)
 
     def export(self, model: ModelResult) -> dict[str, bytes]:
-        """More files for the model's folder, by their paths in it."""
+        """Return further files for the model's folder, by their paths in it."""
         return {}

@@ -9,7 +9,8 @@ from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Annotation, LabelledVideo
-from framegauge.grounding.formats.sheet import Header, Row
+from framegauge.grounding.formats.sheet import Row
+from framegauge.tabular import Header
 
 # Only BORIS's own headings count, since the export also has a column for each of the study's variables.
 _COLUMNS = {

@@ -10,7 +10,8 @@ from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Annotation, LabelledVideo
 from framegauge.grounding.formats.sentences import Sentence, queries
-from framegauge.grounding.formats.sheet import Header, Row
+from framegauge.grounding.formats.sheet import Row
+from framegauge.tabular import Header
 
 _UNITS = ("", "s", "sec", "secs", "seconds", "time", "times")
 _INSTANTS = ("time", "times", "timestamp")

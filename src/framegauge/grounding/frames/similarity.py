@@ -12,7 +12,8 @@ from framegauge import redaction
 from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.embedding import EmbeddingMetric
-from framegauge.engine.metric import Batch, Columns, Job, Plan, Prompt
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Sample
 from framegauge.engine.store import Store
 from framegauge.errors import Failure
 from framegauge.grounding.data.items import Item
@@ -75,8 +76,8 @@ class _Likeness(EmbeddingMetric):
     def settings(self) -> dict[str, Any]:
         return super().settings | {"texts": self._source.texts} | ({"rate": self._rate} if self._rate else {})
 
-    def prompt_for(self, prompt: Prompt | None) -> Prompt | None:
-        return prompt
+    def input_for(self, sample: Sample) -> Prompt | None:
+        return sample.prompt
 
     def load(self) -> "DualEncoder":
         return self._source.network
@@ -159,12 +160,12 @@ class Similarity(Lazy):
         stored = [index for (index,) in job.plan(metric, record.frames)]
         wanted = [index for (index,) in job.plan(_Likeness(self, self._rate(video.info)), record.frames)]
         cosines = record.columns["cosine"][np.searchsorted(stored, wanted)]
-        by_text = dict(zip(job.prompt or self.texts, cosines.T, strict=True))
+        by_text = dict(zip(job.sample.prompt or self.texts, cosines.T, strict=True))
         return Curves(video.info.as_decoded(record.seconds.tolist()), record.seconds, wanted, by_text)
 
     def _job(self, video: VideoFile, items: Sequence[Item]) -> Job:
         sentences = tuple(sorted({item.task.query for item in items if item.task.query}))
-        return Job(video, sentences or None, (_Likeness.name,))
+        return Job(video, Sample(prompt=sentences or None), (_Likeness.name,))
 
     def _rate(self, video: VideoInfo) -> float | None:
         """Candidates a second, or None for every frame."""

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from framegauge import files, limits
+from framegauge import files, limits, tabular
 from framegauge.errors import FramegaugeError, listed, require_count
 from framegauge.quality.inputs import csv_rows
 from framegauge.quality.inputs.names import Id, as_id, composed, stem
@@ -27,7 +27,9 @@ class PromptEntry:
     """One prompt, or a video's several in order."""
     target_frames: int | None = None
     where: str = ""
-    """Such as "line 3"."""
+    """This is its place in the file, such as "line 3"."""
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """These are the cells of its row or the keys of its object, with their names in lower case."""
 
     @property
     def text(self) -> str:
@@ -61,6 +63,7 @@ class _Row:
     video: str = ""
     part: int | None = None
     target_frames: int | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
 def read_prompts(path: Path, numbered_from: int | None = None) -> PromptFile:
@@ -94,8 +97,9 @@ def read_prompts(path: Path, numbered_from: int | None = None) -> PromptFile:
     return prompts
 
 
-def _from_csv(prompts: PromptFile, text: str, header: csv_rows.Header) -> Iterator[_Row]:
-    for line, cells in csv_rows.rows(prompts.path, text, header):
+def _from_csv(prompts: PromptFile, text: str, header: tabular.Header) -> Iterator[_Row]:
+    for line, row in tabular.rows(prompts.path, text, header):
+        cells = dict(zip(header.names, row, strict=False))
         place = f"{prompts.path}, line {line}"
         yield _Row(
             where=f"line {line}",
@@ -104,6 +108,7 @@ def _from_csv(prompts: PromptFile, text: str, header: csv_rows.Header) -> Iterat
             video=cells.get("video", ""),
             part=_whole(cells.get("prompt_index")),
             target_frames=csv_rows.frames(cells.get("duration"), place) if cells.get("prompt") else None,
+            metadata=cells,
         )
 
 
@@ -175,6 +180,7 @@ def _row(prompts: PromptFile, where: str, item: Any) -> _Row:
         id=_id(fields),
         video=next((fields[key] for key in _VIDEO_KEYS if isinstance(fields.get(key), str)), ""),
         part=_whole(fields.get("prompt_index")),
+        metadata=fields,
     )
 
 
@@ -228,14 +234,16 @@ def _one_prompt(prompts: PromptFile, id_: Id, rows: list[_Row]) -> PromptEntry |
         return None
     first, numbers = next(iter(by_part.values())), {row.part for row in rows}
     if len(numbers) == 1 or len({row.text for row in rows}) == 1:
-        return PromptEntry(id_, (first.text,), first.target_frames, first.where)
+        return PromptEntry(id_, (first.text,), first.target_frames, first.where, first.metadata)
     order = sorted(number for number in by_part if number is not None)
     if len(order) != len(numbers) or order[-1] - order[0] >= len(order):
         raise FramegaugeError(
             f"{prompts.path}, {first.where}: id {id_} has several prompts, and one of them, or its prompt_index, is "
             f"missing. It has the numbers {listed(order, 20)}."
         )
-    return PromptEntry(id_, tuple(by_part[number].text for number in order), first.target_frames, first.where)
+    return PromptEntry(
+        id_, tuple(by_part[number].text for number in order), first.target_frames, first.where, first.metadata
+    )
 
 
 def _clash(prompts: PromptFile, first: str, second: str, subject: str) -> FramegaugeError:

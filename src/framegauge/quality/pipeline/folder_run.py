@@ -4,20 +4,21 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from framegauge import locks
 from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.estimate import WorkEstimate, estimate
-from framegauge.engine.metric import Job, Metric, Prompt
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Sample
 from framegauge.engine.runner import Measurements
 from framegauge.engine.shards import Shard, open_store, reading, working
 from framegauge.engine.store import Store
 from framegauge.errors import by_cause, counted, listed
+from framegauge.models.runtime import Runtime
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.findings import Diagnostics
-from framegauge.quality.inputs.scan import ModelInputs, PromptSource, scan_inputs
+from framegauge.quality.inputs.scan import InputVideo, ModelInputs, PromptSource, scan_inputs
 from framegauge.quality.metric import QualityMetric
 from framegauge.quality.pipeline import cache, model_dirs, reaggregate
 from framegauge.quality.pipeline.metric_set import MetricSet, RequestedScore
@@ -173,13 +174,11 @@ class FolderRun:
             last_run.scans,
             self.choice.suite.max_frames,
         )
-        opened = {video.name: (video.file, video.prompt_for_metrics) for video in inputs.videos if video.file}
-        is_another = is_whole and not model_dirs.is_same_model(
-            found.named, {file.sha256 for file, _ in opened.values()}
-        )
+        jobs = {video.name: self._job(found, video, video.file) for video in inputs.videos if video.file}
+        hashes = {job.video.sha256 for job in jobs.values()}
+        is_another = is_whole and not model_dirs.is_same_model(found.named, hashes)
         warnings = map(without_folders, self.prompts.warnings)
         _announce(inputs, found.selection)
-        jobs = {name: self._job(found, name, file, prompt) for name, (file, prompt) in opened.items()}
         return ModelRun(
             named=found.named,
             inputs=replace(inputs, warnings=[*inputs.warnings, *warnings]),
@@ -191,20 +190,19 @@ class FolderRun:
             replaces_other_model=is_another,
         )
 
-    def _job(self, found: _Found, name: str, file: VideoFile, prompt: Prompt | None) -> Job:
-        seeing = [one for one in found.chosen if found.selection.applies_to(one.score.name, name)]
-        shares = {one.metric.name: found.selection.subsets.get(one.score.name) for one in seeing}
-        texts = {metric: share.texts[name] for metric, share in shares.items() if share and name in share.texts}
-        return replace(self.choice.job(file, prompt, seeing, _EXTRAS), texts=texts)
+    def _job(self, model: _Found, video: InputVideo, file: VideoFile) -> Job:
+        scores = [each for each in model.chosen if model.selection.applies_to(each.score.name, video.name)]
+        metadata = {**(video.prompt.metadata if video.prompt else {}), **model.selection.metadata.get(video.name, {})}
+        return self.choice.job(file, Sample(video.name, file.path, video.prompt_for_metrics, metadata), scores, _EXTRAS)
 
-    def _groups(self, runs: Sequence[ModelRun], **options: Any) -> list[_Group]:
+    def _groups(self, runs: Sequence[ModelRun], runtime: Runtime | None = None) -> list[_Group]:
         by_options: dict[str, list[ModelRun]] = {}
         for run in runs:
             by_options.setdefault(repr(run.selection.options), []).append(run)
         groups = []
         for members in by_options.values():
             chosen = [one for run in members for one in run.chosen]
-            groups.append(_Group(members, self.choice.metrics(chosen, {**members[0].selection.options, **options})))
+            groups.append(_Group(members, self.choice.metrics(chosen, members[0].selection.options, runtime)))
         return groups
 
     def _settled_groups(self, runs: Sequence[ModelRun], store: Store) -> list[_Group]:
@@ -233,7 +231,7 @@ def _failures(run: ModelRun, metrics: Mapping[RequestedScore, QualityMetric], me
                 continue
             job = run.jobs[video.name]
             failure = measured.failure(job, metrics[chosen])
-            if cause := chosen.score.why_not(job.prompt) or (failure and failure.cause):
+            if cause := chosen.score.why_not(job.sample.prompt) or (failure and failure.cause):
                 failed.setdefault(video.name, f"{cause} (in {chosen.score.name})")
     return failed
 

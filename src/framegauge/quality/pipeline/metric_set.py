@@ -3,14 +3,15 @@
 import inspect
 import logging
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from framegauge import files
-from framegauge.engine.metric import Job, Metric, Prompt
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Prompt, Sample
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
+from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model, is_cached
 from framegauge.quality import suites
 from framegauge.quality.common import checkpoints
@@ -120,27 +121,28 @@ class MetricSet:
                 sentences[name] = f"Without `prompts=`, {name} is left out."
         return possible, sentences
 
-    def job(
-        self, video: Source, prompt: Prompt | None, chosen: Sequence[RequestedScore], extras: Sequence[Metric]
-    ) -> Job:
-        names = [one.metric.name for one in chosen if not one.score.why_not(prompt)] + [extra.name for extra in extras]
-        return Job(video, prompt, tuple(dict.fromkeys(names)), self.suite.max_frames)
+    def job(self, video: Source, sample: Sample, scores: Sequence[RequestedScore], extras: Sequence[Metric]) -> Job:
+        """Return the job that measures the extra metrics, and those of these scores that the sample can have."""
+        names = [each.metric.name for each in scores if not each.score.why_not(sample.prompt)]
+        return Job(
+            video, sample, tuple(dict.fromkeys([*names, *(each.name for each in extras)])), self.suite.max_frames
+        )
 
-    def has_local_weights(self, chosen: RequestedScore, options: Mapping[str, Any]) -> bool:
+    def has_local_weights(self, chosen: RequestedScore, options: object) -> bool:
         """Return whether the score's weights need no download. `options` is as in `metrics`."""
-        setup = replace(self.setup, **options)
+        setup = replace(self.setup, options=options or self.setup.options)
         has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(setup))
         return has_files and all(map(is_cached, chosen.metric.hub_models(setup)))
 
     def metrics(
-        self, chosen: Sequence[RequestedScore], options: Mapping[str, Any] | None = None
+        self, chosen: Sequence[RequestedScore], options: object = None, runtime: Runtime | None = None
     ) -> dict[RequestedScore, QualityMetric]:
         """Return the metric behind each score, with its weights found but not loaded.
 
-        `options` replaces fields of the setup that could be decided only once the videos were known.
+        `options` and `runtime` replace the setup's, where they could be decided only once the videos were known.
         """
-        setup = replace(self.setup, **(options or {}))
-        variant = repr([setup.runtime, bool(setup.static_filter)])
+        setup = replace(self.setup, options=options or self.setup.options, runtime=runtime or self.setup.runtime)
+        variant = repr([setup.runtime, setup.options])
         classes = dict.fromkeys(found.metric for found in chosen)
         lacking = [metric for metric in classes if (metric, variant) not in self._built]
         wanted = list(dict.fromkeys(file for metric in lacking for file in metric.files_for(setup)))

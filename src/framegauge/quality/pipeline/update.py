@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from framegauge import files, transaction
-from framegauge.engine.metric import Job, Metric, Record
+from framegauge.engine.job import Job
+from framegauge.engine.metric import Metric, Record
 from framegauge.engine.runner import Measurements
 from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.models.hardware import thread_pool

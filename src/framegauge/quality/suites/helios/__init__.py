@@ -41,7 +41,8 @@ def _protocol(short: bool) -> Suite:
     return _Helios(
         name="helios",
         metrics=(Aesthetic, MotionAmplitude, MotionSmoothness, Semantic, Naturalness),
-        options=("judge", "width", "height"),
+        description="HeliosBench (arXiv 2603.04379), for long videos and their drift",
+        shared_options=("judge", "width", "height"),
         scripts=(RUBRIC_SCRIPT,),
         drift=not short,
         max_frames=_SHORT_FRAMES if short else None,

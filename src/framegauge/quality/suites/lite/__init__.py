@@ -1,18 +1,19 @@
-"""The lite suite: two small models, no key, and no published protocol behind it."""
+"""The lite suite, which needs two small models and no key. No published protocol is behind it."""
 
 from dataclasses import replace
 
-from framegauge.quality.metric import DEFAULT_ENCODER, Setup
 from framegauge.quality.suite import Suite
 from framegauge.quality.suites.lite.appearance import Appearance
 from framegauge.quality.suites.lite.identity import Identity
 from framegauge.quality.suites.lite.movement import Movement
+from framegauge.quality.suites.lite.options import LiteOptions
 
-_LICENCES = {DEFAULT_ENCODER: "Apache-2.0", Setup.identity_model: "Apache-2.0"}
-_WHOLE = Suite(
+_LONG = Suite(
     "lite",
     metrics=(Appearance, Identity, Movement),
-    options=("encoder", "samples", "width", "height"),
-    licences=_LICENCES,
+    description="Two small models that run on a laptop, with no key",
+    options=LiteOptions,
+    shared_options=("samples", "width", "height"),
+    licences={LiteOptions.encoder: "Apache-2.0", LiteOptions.identity_model: "Apache-2.0"},
 )
-LITE = replace(_WHOLE, short=replace(_WHOLE, drift=False, max_frames=81))
+LITE = replace(_LONG, short=replace(_LONG, drift=False, max_frames=81))

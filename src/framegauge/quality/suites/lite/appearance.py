@@ -12,6 +12,7 @@ from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Record
 from framegauge.errors import Failure
 from framegauge.quality.common.curves import spread, windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
+from framegauge.quality.suites.lite.options import LiteOptions
 from framegauge.uncertainty import Floats
 from framegauge.video.scan import VideoInfo
 
@@ -41,7 +42,7 @@ class Appearance(EmbeddingMetric, QualityMetric):
 
     @classmethod
     def hub_models(cls, setup: Setup) -> Sequence[str]:
-        return [setup.encoder]
+        return [str(setup.options_of(LiteOptions).encoder)]
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -10,6 +10,7 @@ import numpy as np
 from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.quality.common.curves import Curve, spread, windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
+from framegauge.quality.suites.lite.options import LiteOptions
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Mapped, Pixels, SourceRgb
 
@@ -44,7 +45,7 @@ class Identity(QualityMetric):
 
     @classmethod
     def hub_models(cls, setup: Setup) -> Sequence[str]:
-        return [setup.identity_model]
+        return [str(setup.options_of(LiteOptions).identity_model)]
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from framegauge.quality.suite import Imported, Suite
 from framegauge.quality.suites.vbench import modes, notes, reading, totals, writing
 from framegauge.quality.suites.vbench.consistency import BackgroundConsistency, SubjectConsistency
 from framegauge.quality.suites.vbench.motion import DynamicDegree, MotionSmoothness, TemporalFlickering
+from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.pictures import AestheticQuality, ImagingQuality
 from framegauge.quality.suites.vbench.texts import AppearanceStyle, PromptMatch
 from framegauge.video.listing import VideoListing
@@ -21,7 +22,7 @@ class _VBench(Suite):
         return notes.notes(model)
 
     def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
-        return modes.select(folder, listing, prompts, setup.static_filter)
+        return modes.select(folder, listing, prompts, setup.options_of(VBenchOptions))
 
     def reference_files(self, folder: Path) -> list[Path]:
         return reading.result_files(folder)
@@ -49,7 +50,8 @@ VBENCH = _VBench(
         PromptMatch,
         AppearanceStyle,
     ),
-    options=("static_filter", "imaging_mode"),
+    description="VBench (arXiv 2311.17982)",
+    options=VBenchOptions,
     imported_scores=totals.IMPORTED,
     totals=totals.TOTALS,
     needs_subset={"appearance_style": "needs the styles of VBench's standard suite"},

@@ -16,6 +16,7 @@ from framegauge.quality.metric import Summary
 from framegauge.quality.results import ModelResult
 from framegauge.quality.selection import Subset, VideoSelection
 from framegauge.quality.suites.vbench import prompt_suite, writing
+from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, SuiteEntry
 from framegauge.quality.suites.vbench.totals import IMPORTED
 from framegauge.quality.suites.vbench.weights import PROMPT_SUITE
@@ -55,15 +56,15 @@ class _Selection(VideoSelection):
         return writing.export(model, self.entries)
 
 
-def select(folder: Path, listing: VideoListing, prompts: PromptSource, static_filter: bool | None) -> VideoSelection:
-    """Decide a folder's mode. Unless `static_filter` says otherwise, only the standard suite is filtered."""
+def select(folder: Path, listing: VideoListing, prompts: PromptSource, options: VBenchOptions) -> VideoSelection:
+    """Decide a folder's mode. Unless the options say otherwise, only the standard suite is filtered."""
     entries = _entries(listing, prompts)
-    is_filtered = bool(entries) if static_filter is None else static_filter
+    is_filtered = bool(entries) if options.static_filter is None else bool(options.static_filter)
     if entries:
         selection = _standard(folder, listing, entries, is_filtered, prompts.needs_one)
     else:
         selection = _own(folder, listing, prompts)
-    return replace(selection, is_filtered=is_filtered, options={"static_filter": is_filtered})
+    return replace(selection, is_filtered=is_filtered, options=replace(options, static_filter=is_filtered))
 
 
 def _entries(listing: VideoListing, prompts: PromptSource) -> list[SuiteEntry] | None:
@@ -127,7 +128,9 @@ def _standard(
     mode = STANDARD if prompt_suite.is_published(entries) else f"changed suite {prompt_suite.digest(entries)[:8]}"
     found = ", ".join(f"{name} {len(share.videos)} of {share.expected}" for name, share in shares.items())
     remark = f"VBench's {'standard suite' if mode == STANDARD else mode}, with these videos found: {found}"
-    return _Selection(Matches(by_video, [], warnings), shares, {MODE: mode}, [remark], entries=entries)
+    styles = {entry.prompt: entry.style for entry in entries if entry.style and "appearance_style" in entry.dimension}
+    metadata = {video: {"style": styles[str(match.id)]} for video, match in by_video.items() if match.id in styles}
+    return _Selection(Matches(by_video, [], warnings), shares, {MODE: mode}, [remark], metadata, entries=entries)
 
 
 def _share(
@@ -139,5 +142,4 @@ def _share(
         for entry in its_own
         for video in prompt_suite.videos_of(entry, dimension, named.get(entry.prompt, {}), any_seed)
     }
-    texts = {video: entry.style for video, entry in videos.items() if entry.style and dimension == "appearance_style"}
-    return Subset(dict.fromkeys(videos), SEEDS * len(its_own), texts)
+    return Subset(dict.fromkeys(videos), SEEDS * len(its_own))

@@ -14,6 +14,7 @@ from framegauge.quality.common.curves import Curve
 from framegauge.quality.common.sampling import triples
 from framegauge.quality.metric import Setup, Summary
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_size
+from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.weights import AMT, RAFT
 from framegauge.video.scan import VideoInfo
 
@@ -121,25 +122,29 @@ class TemporalFlickering(_OnRaft):
 
     @classmethod
     def files_for(cls, setup: Setup) -> Sequence[PublishedFile]:
-        return (RAFT,) if setup.static_filter else ()
+        return (RAFT,) if setup.options_of(VBenchOptions).static_filter else ()
+
+    @property
+    def _is_filtered(self) -> bool:
+        return bool(self.setup.options_of(VBenchOptions).static_filter)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"static filter": True} if self.setup.static_filter else {"static filter": False}
+        return super().settings | {"static filter": True} if self._is_filtered else {"static filter": False}
 
     def load(self) -> "Raft | None":
-        return super().load() if self.setup.static_filter else None
+        return super().load() if self._is_filtered else None
 
     def plan(self, video: VideoInfo) -> Plan:
         pairs: Plan = list(pairwise(range(video.frames)))
-        if not pairs or not self.setup.static_filter:
+        if not pairs or not self._is_filtered:
             return pairs
         require_size(video, "RAFT", _SHORTEST_FOR_RAFT)
         return [*pairs, (0, video.frames - 1), (video.frames - 1, 0)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         columns = {"difference": np.array([cv2.norm(a, b, cv2.NORM_L1) / a.size for a, b in batch])}
-        if self.setup.static_filter:
+        if self._is_filtered:
             columns["motion"] = self.motion(batch, share=0.02, pixels_at_256=3)
         return columns
 
@@ -150,7 +155,7 @@ class TemporalFlickering(_OnRaft):
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         differences = record.columns["difference"]
-        if self.setup.static_filter:
+        if self._is_filtered:
             if len(differences) < len(record.plan) or not is_static(record.columns["motion"], record.frames):
                 return {self.name: Summary()}
             differences = differences[:-2]

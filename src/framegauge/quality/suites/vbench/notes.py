@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from framegauge.errors import counted, listed
-from framegauge.quality.metric import Setup
 from framegauge.quality.results import MetricResult, ModelResult
 from framegauge.quality.suites.vbench.modes import FLICKERING, MODE, OWN, STANDARD
+from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.prompt_suite import SEEDS
 from framegauge.quality.suites.vbench.writing import SUITE
 
@@ -51,8 +51,8 @@ def _flickering(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iter
 
 def _departures(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     if imaging := metrics.get("imaging_quality"):
-        mode = imaging.provenance.settings.get("imaging mode", Setup.imaging_mode)
-        if mode != Setup.imaging_mode:
+        mode = imaging.provenance.settings.get("imaging mode", VBenchOptions.imaging_mode)
+        if mode != VBenchOptions.imaging_mode:
             yield f"imaging_quality in the mode {mode}, not the leaderboard's"
     dynamic = metrics.get("dynamic_degree")
     if dynamic and (count := sum(extra.get("pairs") == 1 for extra in dynamic.extras.values())):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
-from framegauge.errors import require_choice
-from framegauge.quality.metric import Setup, Summary
+from framegauge.quality.metric import Summary
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end
+from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.weights import CLIP_L14, HEAD, MUSIQ
 
 if TYPE_CHECKING:
@@ -40,18 +40,14 @@ class ImagingQuality(Dimension):
     weight_files = (MUSIQ,)
     can_be_reduced = False
 
-    @classmethod
-    def problem(cls, setup: Setup) -> None:
-        require_choice("imaging mode", setup.imaging_mode, ("longer", "shorter", "shorter_centercrop", "None"))
-
     @property
     def settings(self) -> dict[str, Any]:
-        return super().settings | {"imaging mode": self.setup.imaging_mode}
+        return super().settings | {"imaging mode": self.setup.options_of(VBenchOptions).imaging_mode}
 
     def load(self) -> "Musiq":
         from framegauge.models.networks.musiq import Musiq
 
-        return Musiq(self.weights[0].path, self.setup.imaging_mode, self.device)
+        return Musiq(self.weights[0].path, self.setup.options_of(VBenchOptions).imaging_mode, self.device)
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"rating": self.network([frame for (frame,) in batch])}

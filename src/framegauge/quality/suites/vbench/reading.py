@@ -15,6 +15,7 @@ from framegauge.quality.results import MetricResult, VideoResult
 from framegauge.quality.suite import Imported
 from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, prompt_and_seed
 from framegauge.quality.suites.vbench.writing import RESULTS_FILE, SUITE
+from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
 
 # Ours and the reference's agree to this, so they are one result.
@@ -62,9 +63,10 @@ def read(
     for name, result in results.items():
         metrics.append(metric := _metric(scores[name], result, known, lengths))
         if metric.raw is not None and abs(metric.raw - result.score) > _ROUNDING:
-            notes.append(f"{name} is recomputed by the rule for one device; its file says {result.score:.4f}")
+            text = f"{name} is recomputed by the rule for one device; its file says {result.score:.4f}"
+            notes.append(Note(text, [name]))
     if videos and (apart := [name for name, result in results.items() if result.path.parent.name != SUITE]):
-        notes.append(f"a zip of the {SUITE} folder would lack {listed(apart, 3)}")
+        notes.append(Note(f"a zip of the {SUITE} folder would lack {listed(apart, 3)}", apart))
     return Imported(metrics, known.added, notes)
 
 

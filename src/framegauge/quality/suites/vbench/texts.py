@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from framegauge.engine.metric import Batch, Columns, Plan, Record
+from framegauge.engine.metric import Batch, Columns, Plan, Record, Sample
 from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.metric import Summary
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_shape
@@ -68,7 +68,7 @@ def by_pillow(rgb: Pixels) -> Pixels:
 
 
 class AppearanceStyle(Dimension):
-    """It is given the style in place of the prompt."""
+    """Measures how well each frame matches the style that the standard suite gives for the video's prompt."""
 
     name = "appearance_style"
     scores = (dimension(name, "How well the frames match the prompt's style, by CLIP ViT-B/32", needs_prompt=True),)
@@ -95,8 +95,11 @@ class AppearanceStyle(Dimension):
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed([frame for (frame,) in batch])}
 
-    def finish(self, columns: Columns, prompt: str) -> Columns:
-        return {"match": self._texts.logit_factor / 100 * _cosines(columns["embedding"], self._texts.embed(prompt))}
+    def input_for(self, sample: Sample) -> Any:
+        return sample.metadata.get("style", sample.prompt)
+
+    def finish(self, columns: Columns, style: str) -> Columns:
+        return {"match": self._texts.logit_factor / 100 * _cosines(columns["embedding"], self._texts.embed(style))}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         matches = record.columns["match"]

@@ -1,0 +1,97 @@
+"""`Job`, which is one video with the metrics to measure, and the keys that its records are stored under."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from framegauge import files
+from framegauge.engine.metric import Metric, Plan, Sample
+from framegauge.errors import METRIC_ERRORS, Failure, VideoError
+from framegauge.video.sources import Source, VideoFile, content_hash
+
+
+@dataclass(frozen=True)
+class MetricInputs:
+    """What one metric takes from a sample, besides its frames.
+
+    Args:
+        value: What the metric's `input_for` returned.
+        fingerprint: The same as plain data, with each path replaced by a hash of its content.
+        second_video: The video that the metric compares the sample with, if there is one.
+    """
+
+    value: Any
+    fingerprint: Any
+    second_video: VideoFile | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A video, and the names of the metrics to measure on its first `max_frames` frames."""
+
+    video: Source
+    sample: Sample
+    metrics: tuple[str, ...]
+    max_frames: int | None = None
+    _inputs: dict[str, MetricInputs | Failure] = field(default_factory=dict, compare=False, repr=False)
+    """Copies of a job share this, so that each metric's files are read and hashed once."""
+
+    @property
+    def frames(self) -> int:
+        """The number of frames to decode."""
+        return self._cut(self.video.info.frames)
+
+    def _cut(self, frames: int) -> int:
+        return min(frames, self.max_frames or frames)
+
+    def inputs(self, metric: Metric) -> MetricInputs | Failure:
+        """Return what the metric takes from this job's sample, or why that cannot be had."""
+        if metric.name not in self._inputs:
+            try:
+                value = metric.input_for(self.sample)
+                fingerprint = json.loads(json.dumps(value, default=_hash_of_file))
+                self._inputs[metric.name] = MetricInputs(value, fingerprint, self._open_second_video(metric))
+            except METRIC_ERRORS as error:
+                self._inputs[metric.name] = Failure.of(error)
+        return self._inputs[metric.name]
+
+    def _open_second_video(self, metric: Metric) -> VideoFile | None:
+        if (path := metric.second_video(self.sample)) is None:
+            return None
+        own = self.video.info
+        try:
+            second = VideoFile.open(Path(path), fps=own.fps)
+        except VideoError as error:
+            raise VideoError(f"its second video, {Path(path).name}, cannot be used: {error}") from error
+        shapes = [f"{self._cut(info.frames)} frames of {info.width}x{info.height}" for info in (own, second.info)]
+        if shapes[0] != shapes[1]:
+            raise VideoError(f"it has {shapes[0]}, and its second video has {shapes[1]}")
+        return second
+
+    def plan(self, metric: Metric, frames: int) -> Plan:
+        """Return the metric's plan for this many frames, which in a rare file is not the number that it lists."""
+        plan = [tuple(indices) for indices in metric.plan(replace(self.video.info, frames=frames)) or ()]
+        for indices in plan:
+            if not indices or min(indices) < 0 or max(indices) >= frames:
+                raise IndexError(f"its plan asks for the frames {indices}, and the video has 0 to {frames - 1}")
+        return plan
+
+    def key(self, metric: Metric, signature: Mapping[str, Any] | None = None) -> str:
+        """Return the key of this video's record in the store, by the metric's signature unless another is given."""
+        inputs = self.inputs(metric)
+        if isinstance(inputs, Failure):  # Nothing is ever stored under this key.
+            return files.digest([self.video.sha256, metric.name, inputs.cause])
+        cut = self.max_frames if self.frames < self.video.info.frames else None
+        parts = [self.video.sha256, inputs.fingerprint, cut, signature or metric.signature, *self.video.info.reading]
+        return files.digest([*parts, inputs.second_video.sha256] if inputs.second_video else parts)
+
+
+def _hash_of_file(value: object) -> str:
+    if not isinstance(value, Path):
+        raise TypeError(f"its input_for returned a {type(value).__name__}, where plain data or a path is needed")
+    try:
+        return content_hash(value)
+    except VideoError as error:
+        raise VideoError(f"it needs {value.name}, but {error}") from error
