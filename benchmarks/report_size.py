@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 
 from framegauge import files, grounding
 from framegauge.demo.clips import pan
-from framegauge.quality.storage import folder as layout
+from framegauge.quality.storage import layout, schema
 from framegauge.quality.suites.helios import HELIOS, ratings
 from framegauge.video.views import to_jpeg
 
@@ -44,9 +44,9 @@ def write_model(folder, strips, random):
     files.write_json(folder / layout.VIDEOS_FILE, {"videos": videos})
     for name, (steps, *_) in ratings.RULES.items():
         score, values = HELIOS.scores[name], random.uniform(min(steps), max(steps), VIDEOS)
-        entries = [{"video_name": f"{n}.mp4", layout.video_key(score): value} for n, value in enumerate(values)]
+        entries = [{"video_name": f"{n}.mp4", schema.video_key(score): value} for n, value in enumerate(values)]
         files.write_json(
-            folder / layout.score_file(name), {layout.average_key(score): values.mean(), "per_video_results": entries}
+            folder / layout.score_file(name), {schema.average_key(score): values.mean(), "per_video_results": entries}
         )
     for name in CURVES:
         curves = {

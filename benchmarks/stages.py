@@ -58,8 +58,8 @@ def measure_stage(args):
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
     metrics = [Diagnostics()] if args.child in ("diagnostics", "together") else []
     if names:
-        choice = MetricSet(suites.named(args.suite), names, setup, Checkpoints(args.checkpoints))
-        metrics += dict.fromkeys(choice.metrics(choice.chosen).values())
+        metric_set = MetricSet(suites.named(args.suite), names, setup, Checkpoints(args.checkpoints))
+        metrics += dict.fromkeys(metric_set.metrics(metric_set.scores).values())
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()
     jobs = [

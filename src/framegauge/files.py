@@ -20,6 +20,7 @@ StrPath = str | os.PathLike[str]
 Shape = TypeVar("Shape")
 
 FORMAT_VERSION = 1
+REPORT_FILE = "report.html"
 # Without it, Excel reads a CSV in the system's old encoding.
 EXCEL_MARK = "\ufeff"
 # Our own files grow with the number of frames scored, so the limit on users' text does not fit them.

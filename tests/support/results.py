@@ -3,7 +3,8 @@
 import json
 import re
 
-from framegauge.quality.storage.folder import average_key, score_file, video_key
+from framegauge.quality.storage.layout import score_file
+from framegauge.quality.storage.schema import average_key, video_key
 from framegauge.quality.suites.helios import HELIOS
 
 from support.commands import save

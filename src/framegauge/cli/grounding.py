@@ -16,8 +16,8 @@ from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.formats import holds_its_truth
 from framegauge.grounding.parsing import OURS
+from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, SAFR_ENCODER
-from framegauge.report import grounding_tables
 from framegauge.report.contents import read_contents
 from framegauge.report.writing import write_contents
 
@@ -308,7 +308,7 @@ def run(
     if shard is not None:
         finish_shard(shard, result.predictions.failed)
     # Before anything is printed, since the output may be a closed pipe.
-    report = write_contents(read_contents(out), said=console.warnings_so_far())
+    report = write_contents(read_contents(out), run_warnings=console.warnings_so_far())
     _show_predictions(result.predictions)
     if result.scores:
         show_scores(result.scores)
@@ -317,13 +317,16 @@ def run(
 
 
 def show_scores(scores: grounding.Scores, format_name: str = "table") -> None:
-    headline, classes = grounding_tables.headline(scores), grounding_tables.details(scores)
+    """Print a run's tables, and then its notes as warnings."""
+    evaluation = evaluation_of_scores(scores)
+    headline, summary_tables = evaluation.headline(), evaluation.summary_tables()
+    assert headline
     if format_name == "table":
-        headline.warnings = []  # they follow on standard error
+        headline.warnings = []  # They follow on standard error.
         console.say(f"Videos evaluated: {scores.data['summary']['num_videos']}\n")
-        console.show([*classes, headline])
+        console.show([*summary_tables, headline])
     else:
-        console.show([headline, *classes], format_name)
+        console.show([headline, *summary_tables], format_name)
     for note in scores.notes:
         console.warn(f"Warning: {note}")
 

@@ -14,18 +14,21 @@ from typer import Argument, Option
 from framegauge import quality
 from framegauge.cli import console, options
 from framegauge.cli.command import Command, finish, finish_shard, group
-from framegauge.cli.vbench_flags import ScoreCommand
+from framegauge.cli.reference_flags import ScoreCommand
 from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, describe
-from framegauge.files import folder_name
+from framegauge.files import REPORT_FILE, folder_name
 from framegauge.models.published import SIGLIP_BASE as DEFAULT_ENCODER
-from framegauge.quality import results, suites
+from framegauge.quality import suites
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.pipeline import reaggregate
-from framegauge.quality.pipeline.model_dirs import OUT_ITSELF, REPORT_FILE, Folders
+from framegauge.quality.pipeline.model_dirs import OUT_ITSELF, Folders
 from framegauge.quality.scorer import folder_run
-from framegauge.quality.storage.folder import is_model_folder, model_folders, read_model
-from framegauge.report import quality_tables, write_report
+from framegauge.quality.storage.layout import is_model_folder, model_folders
+from framegauge.quality.storage.reading import read_model
+from framegauge.report import write_report
 from framegauge.report.contents import read_contents
+from framegauge.report.leaderboard import leaderboard, overview, resolve_columns, stacked
 from framegauge.report.writing import write_contents
 from framegauge.results.table import Number, Table
 
@@ -166,11 +169,9 @@ def score(
         finish_shard(shard, failed)
     # Every file is written before anything is printed, since the output may be a closed pipe.
     contents = read_contents(out, stored)
-    report = write_contents(contents, said=console.warnings_so_far())
-    at_times = quality_tables.at_stated_times(
-        contents.models, [results.at_stated_times(one) for one in contents.models]
-    )
-    console.show([*quality_tables.overview(contents.models), *filter(None, [at_times])])
+    report = write_contents(contents, run_warnings=console.warnings_so_far())
+    evaluations = [each for each in contents.evaluations if isinstance(each, ModelEvaluation)]
+    console.show([*overview(evaluations), *stacked(evaluations, (each.summary_tables() for each in evaluations))])
     console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
 
@@ -246,8 +247,9 @@ def rate(
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
     trimming = options.trimming(columns, intervals)
-    trimming = replace(trimming, columns=quality_tables.resolve_columns(models, trimming.columns or ()))
-    console.show(trimming.apply([quality_tables.models_table(models, score_type, trimming.columns or ())]), format_name)
+    evaluations = list(map(ModelEvaluation.of, models))
+    trimming = replace(trimming, columns=resolve_columns(evaluations, trimming.columns or ()))
+    console.show(trimming.apply([leaderboard(evaluations, score_type, trimming.columns or ())]), format_name)
 
 
 @app.command(cls=Command)
@@ -277,7 +279,7 @@ def throughput(
     measured = f" ({sum(result.frames)} frames in {sum(result.seconds):.2f} s)" if result.frames else ""
     console.say(f"{result.fps:.2f} frames a second{measured}: throughput score {result.score}\n")
     if model_dir and has_scores:
-        console.show([quality_tables.models_table([read_model(model_dir)], "rating")])
+        console.show([leaderboard([ModelEvaluation.of(read_model(model_dir))], "rating")])
 
 
 def _imported(name: str) -> Callable[[], Any]:

@@ -15,13 +15,15 @@ from framegauge.cli.command import SOME_FAILED, finish
 from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
 from framegauge.grounding.data import published_texts
 from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.models.weights import hub_model
 from framegauge.quality import suites
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.metric import Setup
 from framegauge.quality.pipeline.weights import fetch_script
-from framegauge.report import comparison, grounding_tables, quality_tables, writing
-from framegauge.report.comparison import tables as comparison_tables
+from framegauge.report import comparison, writing
 from framegauge.report.contents import read_contents
+from framegauge.report.leaderboard import overview
 from framegauge.results.table import Cell, Number, Table
 
 
@@ -33,10 +35,10 @@ def demo(
 
     result = run_demo(out)
     console.say("\nQuality: two made-up models pan over the same photographs, and one decays from 1.2 s on.\n")
-    console.show(quality_tables.overview(result.models))
-    if result.run.scores:
+    console.show(overview(list(map(ModelEvaluation.of, result.models))))
+    if headline := result.run.scores and evaluation_of_scores(result.run.scores).headline():
         console.say("Grounding: three scenes to find in a spliced clip, with the similarity back end.\n")
-        console.show([grounding_tables.headline(result.run.scores)])
+        console.show([headline])
     for found in result.retrieval.scores.videos.values() if result.retrieval.scores else ():
         spans = [f"{start:g} to {end:g} s" for start, end in (*found["truth"][MOMENT], *found["prediction"][MOMENT])]
         console.say(
@@ -118,7 +120,7 @@ def compare(
     """Is the gap between two runs real? Gives paired differences, with a verdict for each."""
     console.require_format(format_name)
     result = comparison.compare(run_a, run_b)
-    tables = comparison_tables.tables(result)
+    tables = comparison.comparison_tables(result)
     if result.obstacles and format_name == "table":
         console.say(tables[0].warnings.pop(0) + "\n")
     elif result.obstacles:
@@ -152,7 +154,7 @@ def report(
         figures=figures,
         trimming=trimming,
         previews=previews,
-        said=console.warnings_so_far(),
+        run_warnings=console.warnings_so_far(),
     )
     console.say(f"Report: {written}")
     if figures:

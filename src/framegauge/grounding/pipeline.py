@@ -1,4 +1,4 @@
-"""All three stages in one call."""
+"""All three stages in one call. They hand each other objects, and each also writes its files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,24 +6,32 @@ from pathlib import Path
 
 from framegauge import locks
 from framegauge.engine.shards import working
-from framegauge.files import StrPath
+from framegauge.errors import FramegaugeError
+from framegauge.files import REPORT_FILE, StrPath
+from framegauge.grounding.data.items import PredictionFile
 from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.evaluation.scoring import TOLERANCE, require_settings, score
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.evaluation.scoring import TOLERANCE, ScoringSettings, evaluate
 from framegauge.grounding.frames.selection import Selection
 from framegauge.grounding.inference.prediction import Predictions, PredictionStage
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE
+from framegauge.grounding.storage.metrics import write_scores
 
 
 @dataclass(frozen=True)
 class Run:
-    """What each of the three stages gave."""
+    """What each of the three stages gave.
+
+    Args:
+        selection: The chosen frames. It is None for the prior back end, which needs none.
+        predictions: The model's answers.
+        scores: Their scores. It is None if there is no truth to score against, or if every video failed.
+    """
 
     selection: Selection | None
-    """None for the prior back end, which needs no frames."""
     predictions: Predictions
     scores: Scores | None
-    """None without annotations or their truth, or if every video failed."""
 
 
 def run(
@@ -43,14 +51,32 @@ def run(
     ray: str | None = None,
     progress: bool = False,
 ) -> Run:
-    """Choose frames, predict and score, into the folder `out`. A second call does only what is missing.
+    """Choose frames, ask a model and score its answers. A second call does only what is missing.
 
-    `video_fps` and `shard` are as in `select_frames`, and `tolerance` and `time_unit` as in `score`. A shard scores
-    nothing. Results that this run would replace move to a subfolder.
+    Args:
+        video_dir: The folder of videos.
+        out: The run's folder. Results that this run would replace move to a subfolder.
+        annotations: A file of labels or sentences. Without it, every video is asked about and nothing is scored.
+        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        sampling: How many frames are chosen, and by which method.
+        encoder: The model that compares frames with the texts.
+        model: The model that is asked, and how it is reached.
+        thresholds: The tIoU thresholds. By default, they are those of the annotations' protocol.
+        tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
+        time_unit: The unit of the model's times, if not seconds: "milliseconds", "frames" or "percent".
+        video_fps: The rate of videos that are folders of images, and of annotations that count frames.
+        shard: "I/N" does only that share of the videos and scores nothing, for a later call without it.
+        ray: "local", or the address of a Ray cluster.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The result of each stage.
     """
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
     # Whatever can be refused is refused before the first stage spends any time.
-    require_settings(thresholds, tolerance, time_unit)
+    settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps)
+    if (out / METRICS_FILE).resolve() in {Path(path).resolve() for path in (annotations, task) if path}:
+        raise FramegaugeError(f"The output would overwrite {out / METRICS_FILE}, which is an input. Rename that file.")
     stage = PredictionStage(
         out=out / PREDICTIONS_FILE,
         video_dir=video_dir,
@@ -63,21 +89,25 @@ def run(
         ray=ray,
         progress=progress,
     )
-    with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", "report.html"]):
+    with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
         selection = scores = None
         if model.backend == "prior":
             predictions = stage.run()
         else:
             selection, predictions = stage.choose_and_run(sampling or Sampling(), ray)
-        if annotations is not None and stage.has_truth and predictions.segments and shard is None:
-            scores = score(
-                annotations,
-                predictions.path,
-                out / METRICS_FILE,
-                thresholds=thresholds,
-                task=task,
-                tolerance=tolerance,
-                time_unit=time_unit,
-                video_fps=video_fps,
+        truth = stage.inputs.annotations
+        if annotations and truth and stage.has_truth and predictions.segments and shard is None:
+            scores = evaluate(
+                truth, _as_file(predictions), predictions.log, settings, Path(annotations), predictions.path
             )
+            write_scores(out / METRICS_FILE, scores, predictions.path, predictions.log.predictions_sha256)
     return Run(selection, predictions, scores)
+
+
+def _as_file(predictions: Predictions) -> PredictionFile:
+    return PredictionFile(
+        {
+            item: {key: [Segment(*map(float, numbers)) for numbers in spans] for key, spans in by_key.items()}
+            for item, by_key in predictions.segments.items()
+        }
+    )

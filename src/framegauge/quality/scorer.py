@@ -114,7 +114,7 @@ class Scorer:
         require_count("The height", size.height, 16, limits.FRAME_SIDE)
         asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
         self._has_announced = False
-        self._choice = MetricSet(self._suite, asked, self._setup, checkpoints)
+        self._metric_set = MetricSet(self._suite, asked, self._setup, checkpoints)
         self._refuse_unused_options(
             {
                 "judge.url": judge and judge.url,
@@ -128,7 +128,7 @@ class Scorer:
 
     def _refuse_unused_options(self, given: Mapping[str, object]) -> None:
         """Refuse an option that no metric here follows, since the scores would not be what the user takes them for."""
-        has_custom = any(chosen.suite is None for chosen in self._choice.chosen)
+        has_custom = any(chosen.suite is None for chosen in self._metric_set.scores)
         followed = {*self._suite.option_names, *(_SHARED_OPTIONS if has_custom else ())}
         for argument, value in given.items():
             option = argument.partition(".")[0]
@@ -270,18 +270,20 @@ class Scorer:
         labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
         labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
-        self._choice.skip_unavailable()
-        chosen, left_out = self._choice.possible(prompts)
+        self._metric_set.skip_unavailable()
+        chosen, left_out = self._metric_set.possible(prompts)
         for sentence in left_out.values() if any(prompts) else ():
             log.warning("%s", sentence)
         if not self._has_announced:
             self._setup.runtime.announce()
             self._has_announced = True
-        metrics, watcher = self._choice.metrics(chosen), findings.Diagnostics()
+        metrics, watcher = self._metric_set.metrics(chosen), findings.Diagnostics()
         jobs = []
         for source, prompt in zip(sources, prompts, strict=True):
             path = source.path if isinstance(source, VideoFile) else None
-            jobs.append(self._choice.job(source, Sample(path.name if path else "", path, prompt), chosen, [watcher]))
+            jobs.append(
+                self._metric_set.job(source, Sample(path.name if path else "", path, prompt), chosen, [watcher])
+            )
         untimed = [fps is None and not (_is_path(video) and Path(video).is_file()) for video in videos]
         for job in (job for job, is_untimed in zip(jobs, untimed, strict=True) if is_untimed):
             _require_no_rate_needed(job, metrics.values())
@@ -338,7 +340,7 @@ def folder_run(
     require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
     require_type("ray", ray or "", str, '"local" or an address')
     return FolderRun(
-        choice=scorer._choice,
+        metric_set=scorer._metric_set,
         short=scorer._short,
         folders=folders,
         out=as_path("out", out),

@@ -1,74 +1,84 @@
-"""All that a results folder holds."""
+"""Reading the results of every job from a folder, as `Evaluation`s. This is where a new job joins the report."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
+from typing import TypeVar
 
-from framegauge import files
-from framegauge.errors import FramegaugeError
-from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.storage.archive import METRICS_FILE
-from framegauge.grounding.storage.stored_runs import StoredRun, find_runs
-from framegauge.quality.results import ModelResult
-from framegauge.quality.storage.folder import StoredModels, model_folders, read_models
+from framegauge.errors import FramegaugeError, listed
+from framegauge.grounding.reporting.evaluation import RunEvaluation, evaluations_of_runs
+from framegauge.grounding.storage import archive
+from framegauge.grounding.storage.stored_runs import find_runs
+from framegauge.quality.evaluation import ModelEvaluation
+from framegauge.quality.storage.layout import model_folders
+from framegauge.quality.storage.reading import StoredModels, read_model, read_models
+from framegauge.results.evaluation import Evaluation
 
-Runs = dict[str, StoredRun]
-"""By title."""
+Grouped = TypeVar("Grouped", bound=Evaluation)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Its models and runs, and a sentence for each that cannot be read."""
+    """The evaluations in a results folder, and a sentence for each that cannot be read."""
 
     folder: Path
-    models: list[ModelResult]
-    runs: Runs
+    evaluations: list[Evaluation]
     unreadable: list[str]
 
-    @property
-    def named_runs(self) -> Runs:
-        """By the names that a reader sees: a run in a folder of its own is called after that."""
-        named: Runs = {}
-        for title, run in self.runs.items():
-            name = str(Path(title).parent) if Path(title).name == METRICS_FILE else title
-            name = files.folder_name(self.folder) if name == "." else name
-            named[title if name in named else name] = run
-        return named
 
-
-def read_contents(folder: Path, already_read: StoredModels | None = None) -> Contents:
-    models, runs = already_read or read_models(folder), find_runs(folder, skip=model_folders(folder))
+def read_contents(folder: Path, models: StoredModels | None = None) -> Contents:
+    """Read a results folder. A caller that has just scored its `models` can pass them, so that they are not read."""
+    models, runs = models or read_models(folder), find_runs(folder, skip=model_folders(folder))
+    evaluations = [*map(ModelEvaluation.of, models.models), *evaluations_of_runs(runs.runs, folder)]
     unreadable = models.unreadable + runs.unreadable
-    if not models.found and not runs.found:
+    if not evaluations:
         raise FramegaugeError(" ".join(unreadable) or f"No quality or grounding results in {folder} or its subfolders.")
-    return Contents(folder, models.found, {str(run.path.relative_to(folder)): run for run in runs.found}, unreadable)
+    return Contents(folder, evaluations, unreadable)
 
 
-def scored(runs: Runs) -> dict[str, Scores]:
-    return {title: run.scores for title, run in runs.items() if run.scores}
+def read_evaluation(path: Path) -> Evaluation:
+    """Read the one scored model or run at a path, for a comparison."""
+    if not path.exists():
+        raise FramegaugeError(f"{path} does not exist.")
+    if folders := model_folders(path) if path.is_dir() else []:
+        _require_one(path, folders)
+        return ModelEvaluation.of(read_model(folders[0]))
+    stored = find_runs(path)
+    if stored.unreadable:
+        raise FramegaugeError(stored.unreadable[0])
+    runs = [run for run in stored.runs if run.scores]
+    runs = [run for run in runs if not run.path.parent.name.startswith(archive.PREFIX)] or runs
+    _require_one(path, [run.path for run in runs])
+    if not runs[0].videos:
+        raise FramegaugeError(
+            f"{runs[0].path} has no scores for each video. Write it again with `framegauge grounding score`."
+        )
+    return RunEvaluation.of(runs[0], str(path))
 
 
-def not_comparable(runs: Runs) -> list[str]:
-    return [
-        f"{a} and {b} are not comparable: {'; '.join(obstacles)}."
-        for a, b in combinations(runs, 2)
-        if (obstacles := runs[a].obstacles(runs[b]))
-    ]
+def _require_one(path: Path, results: Sequence[Path]) -> None:
+    if len(results) != 1:
+        raise FramegaugeError(
+            f"{path} holds several results. Name one: {listed(results)}." if results else f"No scores in {path}."
+        )
 
 
-def by_test(runs: Runs) -> list[Runs]:
-    """Runs stand together if they are of one kind and share an item, or name none, as the reference's do."""
-    groups: list[Runs] = []
-    for title, run in runs.items():
-        group = next((group for group in groups if any(_is_one_test(run, other) for other in group.values())), None)
+def grouped(evaluations: Sequence[Grouped], belong_together: Callable[[Grouped, Grouped], bool]) -> list[list[Grouped]]:
+    """Put each evaluation into the first group that has a member with which it belongs."""
+    groups: list[list[Grouped]] = []
+    for evaluation in evaluations:
+        group = next((group for group in groups if any(belong_together(evaluation, other) for other in group)), None)
         if group is None:
-            groups.append({title: run})
-        else:
-            group[title] = run
+            groups.append(group := [])
+        group.append(evaluation)
     return groups
 
 
-def _is_one_test(a: StoredRun, b: StoredRun) -> bool:
-    if (a.scores and a.scores.kind) != (b.scores and b.scores.kind):
-        return False
-    return not a.videos or not b.videos or not a.videos.keys().isdisjoint(b.videos)
+def by_test(evaluations: Sequence[Grouped]) -> list[list[Grouped]]:
+    """Group the evaluations that belong in one figure, and in one section of the page."""
+    return grouped(evaluations, lambda a, b: a.stands_with(b))
+
+
+def scored(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    """Leave out predictions that have not been scored."""
+    return [evaluation for evaluation in evaluations if evaluation.aggregates]

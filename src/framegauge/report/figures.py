@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
-from framegauge.quality import notes as caveats
-from framegauge.quality.storage import folder
 from framegauge.redaction import without_folders
-from framegauge.report import drift, grounding_tables, standings
-from framegauge.report.contents import Contents, by_test, not_comparable, scored
-from framegauge.report.drift import Band
-from framegauge.report.standings import Standing
+from framegauge.report.contents import Contents, by_test, scored
+from framegauge.report.standings import Standing, standings, warnings_of
+from framegauge.results.evaluation import AXES, Band, Evaluation
 from framegauge.results.table import ARROWS, best_of
 
 if TYPE_CHECKING:
@@ -46,48 +43,37 @@ _METHOD = "Bands and bars are 95% intervals, over prompts for quality and over v
 
 
 def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) -> None:
+    """Write the comparisons and the drift curves into the folder `out`, of all scores or of these `columns`."""
     import matplotlib
 
     if out.is_file():
         raise FramegaugeError(f"{out} is a file. Name a folder for the figures.")
-    comparisons = {"comparison": standings.of_models(contents.models)} if contents.models else {}
-    tests = [runs for group in by_test(contents.named_runs) if (runs := scored(group))]
-    for number, runs in enumerate(tests, 1):
-        comparisons["grounding" if len(tests) == 1 else f"grounding{number}"] = standings.of_runs(runs)
-    if not comparisons:
+    if not (groups := by_test(scored(contents.evaluations))):
         raise FramegaugeError(f"{contents.folder} has no scores to draw. Run `framegauge grounding score` first.")
-    titles = {name: title for model in contents.models for name, title in drift.curve_titles(model).items()}
-    known = dict.fromkeys([*(one.name for found in comparisons.values() for one in found), *titles])
+    stems, comparisons = [group[0].kind.figure for group in groups], {}
+    for index, (stem, group) in enumerate(zip(stems, groups, strict=True)):
+        number = stems[: index + 1].count(stem) if stems.count(stem) > 1 else ""
+        comparisons[f"{stem}{number}"] = standings(group)
+    titles = {name: title for each in contents.evaluations for name, title in each.curve_titles().items()}
+    names = dict.fromkeys([*(standing.name for panels in comparisons.values() for standing in panels), *titles])
     for name in columns or ():
-        require_choice("column", name, known)
+        require_choice("column", name, names)
 
     with matplotlib.rc_context(_STYLE):
-        for stem, found in comparisons.items():
-            _write_comparison(out, stem, [one for name in columns or known for one in found if one.name == name])
+        for stem, panels in comparisons.items():
+            _write_comparison(out, stem, [each for name in columns or names for each in panels if each.name == name])
         for name in (name for name in columns or titles if name in titles):
-            _write_drift(contents, out, name, titles[name])
-    notes = _notes(contents)
-    files.write_text(out / "notes.txt", "\n".join([_METHOD, *notes]) + "\n")
+            _write_drift(contents.evaluations, out, name, titles[name])
+    notes = [*(note for group in groups for note in warnings_of(group, with_details=False)), *contents.unreadable]
+    files.write_text(out / "notes.txt", "\n".join([_METHOD, *map(without_folders, notes)]) + "\n")
     if notes:
         log.warning("The figures' captions should say what is in %s.", out / "notes.txt")
 
 
-def _notes(contents: Contents) -> list[str]:
-    notes = caveats.between_models(contents.models)
-    notes += [line for model in contents.models for line in standings.warnings_of(model)]
-    for runs in by_test(contents.named_runs):
-        notes += [*not_comparable(runs), *grounding_tables.differing_settings(scored(runs))]
-        notes += [f"{title}: {note}" for title, scores in scored(runs).items() for note in scores.notes]
-    return list(map(without_folders, notes + contents.unreadable))
-
-
-def _write_drift(contents: Contents, out: Path, name: str, title: str) -> None:
-    by_model = {}
-    for model in contents.models:
-        if curves := folder.read_curves(model.folder, name):
-            by_model[model.name] = drift.bands(model, name, curves)
-    styles = {model.name: number for number, model in enumerate(contents.models)}
-    for axis in drift.AXES if by_model else ():
+def _write_drift(evaluations: Sequence[Evaluation], out: Path, name: str, title: str) -> None:
+    by_model = {evaluation.name: by_axis for evaluation in evaluations if (by_axis := evaluation.bands(name))}
+    styles = {evaluation.name: number for number, evaluation in enumerate(evaluations)}
+    for axis in AXES if by_model else ():
         bands = {model: found[axis] for model, found in by_model.items()}
         stem = f"drift_{Path(name).name}_{axis}"
         _save(_drift_figure(bands, styles, title, axis), out / stem)

@@ -1,4 +1,4 @@
-"""A results folder as one HTML file that works offline, or as tables and figures for a paper."""
+"""Writing a results folder as one HTML file that works offline, or as tables and figures for a paper."""
 
 import logging
 from collections.abc import Sequence
@@ -7,15 +7,14 @@ from pathlib import Path
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
-from framegauge.files import StrPath
-from framegauge.quality.pipeline.model_dirs import REPORT_FILE
-from framegauge.quality.pipeline.reaggregate import SCORE_TYPES
-from framegauge.quality.results import breakdown
+from framegauge.files import REPORT_FILE, StrPath
 from framegauge.redaction import without_folders
-from framegauge.report import exports, grounding_tables, page, quality_tables
-from framegauge.report.contents import Contents, not_comparable, read_contents, scored
+from framegauge.report import exports, page
+from framegauge.report.contents import Contents, grouped, read_contents, scored
 from framegauge.report.exports import Trimming
 from framegauge.report.figures import write_figures
+from framegauge.report.leaderboard import leaderboard, resolve_columns, stacked
+from framegauge.results.evaluation import SCORE_TYPES
 from framegauge.results.table import Table
 
 log = logging.getLogger(__name__)
@@ -31,16 +30,20 @@ def write_report(
     intervals: bool = True,
     previews: bool = False,
 ) -> Path:
-    """Write `folder`'s report, by default as report.html in it, and return its path.
-
-    A model or run that cannot be read is left out, and named in the report and in a warning.
+    """Write the report of a results folder. A model or run that cannot be read is left out, and named.
 
     Args:
-        out: One that ends in .csv, .md or .tex gets the tables alone, with quality scores of `score_type`.
+        folder: Results of either job, which may also be a reference's.
+        out: The file to write. By default, it is report.html in the folder. One that ends in .csv, .md or .tex gets
+            the tables alone.
+        score_type: How such tables show quality scores: "rating", "raw" or "normalized".
         figures: A folder for the drift curves and the comparison, as PDF, SVG and CSV.
-        columns: The scores that such tables and the figures show. By default, all.
-        intervals: Whether such tables show them.
+        columns: The scores that such tables and the figures show. By default, they show all.
+        intervals: Whether such tables show intervals.
         previews: Pack small copies of the videos into the page, so that they play wherever it goes.
+
+    Returns:
+        The path of the page or the tables.
     """
     contents, trimming = read_contents(Path(folder)), Trimming(columns, intervals)
     return write_contents(contents, out, score_type=score_type, figures=figures, trimming=trimming, previews=previews)
@@ -54,13 +57,13 @@ def write_contents(
     figures: StrPath | None = None,
     trimming: Trimming | None = None,
     previews: bool = False,
-    said: Sequence[str] = (),
+    run_warnings: Sequence[str] = (),
 ) -> Path:
-    """`said` has the warnings of the command that writes the page."""
+    """Do what `write_report` does, for results that are already read. The page ends with the `run_warnings`."""
     out, trimming = Path(out) if out is not None else contents.folder / REPORT_FILE, trimming or Trimming()
     require_choice("file type", out.suffix.lower(), (".html", ".htm", *exports.EXTENSIONS))
     require_choice("score type", score_type, SCORE_TYPES)
-    trimming = replace(trimming, columns=quality_tables.resolve_columns(contents.models, trimming.columns or ()))
+    trimming = replace(trimming, columns=resolve_columns(contents.evaluations, trimming.columns or ()))
     if format_name := exports.EXTENSIONS.get(out.suffix.lower()):
         if previews:
             raise FramegaugeError(f"`previews=True` is for the page, and {out.name} is a table.")
@@ -70,7 +73,7 @@ def write_contents(
     elif not trimming.intervals or (trimming.columns and figures is None):
         raise FramegaugeError("The page shows every column and interval. For a table, give `out=` a .tex, .md or .csv.")
     else:
-        text = page.html(contents, out, previews, said)
+        text = page.html(contents, out, previews, run_warnings)
     if figures is not None:
         write_figures(contents, Path(figures), trimming.columns)
     files.write_text(out, text)
@@ -80,22 +83,11 @@ def write_contents(
 
 
 def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list[Table]:
-    models, tables = contents.models, []
-    if models:
-        tables += [
-            quality_tables.models_table(models, score_type, columns),
-            *quality_tables.details(models, map(breakdown, models)),
-        ]
-    runs = scored(contents.runs)
-    if len(runs) > 1:
-        tables += grounding_tables.side_by_side(runs)
-        tables[-1].warnings += not_comparable(contents.runs)
-    elif scores := next(iter(runs.values()), None):
-        tables += [
-            grounding_tables.headline(scores),
-            *grounding_tables.details(scores),
-            *grounding_tables.breakdowns(scores),
-        ]
+    tables = []
+    for group in grouped(scored(contents.evaluations), lambda a, b: a.kind == b.kind):
+        headline = group[0].headline() if len(group) == 1 else None
+        tables.append(headline or leaderboard(group, score_type, columns))
+        tables += stacked(group, (evaluation.detail_tables() for evaluation in group))
     if not tables:
         raise FramegaugeError(
             f"{contents.folder} has predictions but no scores. Run `framegauge grounding score` first."

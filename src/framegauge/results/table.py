@@ -79,46 +79,68 @@ def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
 
 @dataclass
 class Table:
+    """A table whose cells are texts or `Number`s, so that every format can show them in its own way.
+
+    Args:
+        title: Its title.
+        columns: The headings.
+        rows: The cells of each row.
+        notes: Sentences that say how to read it.
+        warnings: Sentences that must travel with every row.
+        row_notes: Clauses about single rows, by the row's first cell.
+        unit: What its intervals resample.
+        better: The better direction of each column that has one.
+        keys: The number of columns that name a row. Rows compete where all of those but the first are equal.
+        has_rivals: Whether its rows compete at all.
+        sort_by: The column that orders the rows: best first if it has a better direction, or else ascending.
+        ranks_by_cohort: Whether its columns are parts of the scores of the same names, and are ranked as those are.
+    """
+
     title: str
     columns: list[str]
     rows: list[list[Cell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """How to read it."""
     warnings: list[str] = field(default_factory=list)
-    """What must travel with every row."""
     row_notes: dict[str, list[str]] = field(default_factory=dict)
-    """By a row's first cell."""
     unit: str = "videos"
-    """What its intervals resample."""
     better: Mapping[str, Better] = field(default_factory=dict)
-    """By column, which way is."""
     keys: int = 1
-    """How many columns name a row. Rows compete where all of those but the first are the same."""
     has_rivals: bool = True
-    """Whether its rows compete at all."""
+    sort_by: str | None = None
+    ranks_by_cohort: bool = False
 
     def heading(self, column: int) -> str:
+        """Return a column's heading, with an arrow for its better direction."""
         return f"{self.columns[column]} {ARROWS[self.better.get(self.columns[column])]}".rstrip()
 
     def best(self) -> set[tuple[int, int]]:
-        """The row and column of each best number."""
+        """Return the row and column of each best number."""
         rivals: dict[tuple[Cell, ...], list[int]] = {}
-        for number, row in enumerate(self.rows if self.has_rivals else ()):
-            rivals.setdefault(tuple(row[1 : self.keys]), []).append(number)
-        found = set()
+        for index, row in enumerate(self.rows if self.has_rivals else ()):
+            rivals.setdefault(tuple(row[1 : self.keys]), []).append(index)
+        positions = set()
         for column, name in enumerate(self.columns):
-            for numbers in rivals.values():
-                cells = [self.rows[number][column] for number in numbers]
-                found |= {(numbers[place], column) for place in best_of(cells, self.better.get(name))}
-        return found
+            for indices in rivals.values():
+                cells = [self.rows[index][column] for index in indices]
+                positions |= {(indices[place], column) for place in best_of(cells, self.better.get(name))}
+        return positions
+
+    def sorted(self) -> "Table":
+        """Return the table with its rows in the order of `sort_by`."""
+        if self.sort_by is None:
+            return self
+        column, is_descending = self.columns.index(self.sort_by), self.better.get(self.sort_by) == "higher"
+        rows = sorted(self.rows, key=lambda row: getattr(row[column], "value", None) or 0, reverse=is_descending)
+        return replace(self, rows=rows)
 
     def with_columns(self, names: Sequence[str]) -> "Table":
-        """Those of these that it has, in that order, after the columns that name a row."""
+        """Return the table with the columns that name a row, followed by those of these that it has."""
         kept = [*range(self.keys), *(self.columns.index(name) for name in names if name in self.columns[self.keys :])]
         rows = [[row[column] for column in kept] for row in self.rows]
         return replace(self, columns=[self.columns[column] for column in kept], rows=rows)
 
     def without_intervals(self) -> "Table":
+        """Return the table without its intervals, and without the notes about them."""
         rows = [
             [replace(cell, interval=None) if isinstance(cell, Number) else cell for cell in row] for row in self.rows
         ]
@@ -127,11 +149,14 @@ class Table:
 
     @property
     def all_notes(self) -> list[str]:
+        """Every sentence that stands under the table."""
         return self.caveats + self.notes
 
     @property
     def caveats(self) -> list[str]:
+        """Its warnings, and a sentence for each row that has notes."""
         return self.warnings + [f"{name}: {'; '.join(notes)}." for name, notes in self.row_notes.items() if notes]
 
     def is_numeric(self, column: int) -> bool:
+        """Return whether a column holds any number."""
         return any(isinstance(row[column], Number) for row in self.rows)

@@ -12,12 +12,15 @@ KINDS = {"per_threshold": "actions", "retrieval": "retrieval", "detection": "det
 
 @dataclass(frozen=True)
 class Scores:
-    """The scores of one predictions file."""
+    """The scores of one predictions file.
+
+    Args:
+        data: The whole metrics file, whose keys are listed in docs/files.md.
+        videos: The truth and the prediction of each video or sentence, and how they match.
+    """
 
     data: dict[str, Any] = field(repr=False)
-    """The metrics file, whose keys are in docs/files.md."""
     videos: dict[str, Any] = field(repr=False)
-    """Each video's or query's truth and prediction, and how they match."""
 
     @property
     def kind(self) -> str:
@@ -54,6 +57,12 @@ class Scores:
     def missing(self) -> list[str]:
         """The videos or sentences that got no answer. A detector may rightly have none for a video."""
         return [] if self.kind == "detection" else self.data.get("coverage", {}).get("missing", [])
+
+    @property
+    def coverage(self) -> str:
+        """How many of those were answered, as in "9 of 10". The reference's files tell only the first number."""
+        answered = self.annotated - len(self.missing)
+        return f"{answered} of {self.annotated}" if "coverage" in self.data else str(answered)
 
     @property
     def true_counts(self) -> dict[str, int | None]:

@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from framegauge import __version__, files, locations
+from framegauge import __version__, files
 from framegauge.errors import FramegaugeError, counted, listed, require_choice, require_range
 from framegauge.files import StrPath
 from framegauge.grounding.data import units
 from framegauge.grounding.data.items import Annotations, Item, PredictionFile, mismatches
-from framegauge.grounding.data.scores import Scores, main_key, videos_path
+from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.data.segments import Segments
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation import EVALUATORS, raw_replies
 from framegauge.grounding.evaluation.interface import EvaluatorInput
 from framegauge.grounding.formats import read_annotations, read_predictions
 from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED
-from framegauge.grounding.storage import archive
+from framegauge.grounding.storage.metrics import write_scores
 from framegauge.grounding.storage.prediction_log import PredictionLog, read_failed_run, read_log
 from framegauge.redaction import without_folders
 
@@ -26,6 +26,27 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 1.0
 _MOST_THRESHOLDS = 101
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """The settings of the third stage, which `score` describes. Those that no protocol can score with are refused."""
+
+    thresholds: Sequence[float] | None
+    tolerance: float
+    time_unit: str | None
+    video_fps: float | None
+    parser: str = OURS
+
+    def __post_init__(self) -> None:
+        if self.time_unit is not None:
+            require_choice("time unit", self.time_unit, units.TIME_UNITS)
+        if self.thresholds is not None:
+            require_range("The number of thresholds", len(self.thresholds), 1, _MOST_THRESHOLDS)
+            for threshold in self.thresholds:
+                require_range("A tIoU threshold", threshold, 0, 1)
+        require_range("The tolerance", self.tolerance, 0, 3600)
+        require_choice("parser", self.parser, (OURS, *PUBLISHED_PARSERS))
 
 
 def score(
@@ -40,46 +61,68 @@ def score(
     time_unit: str | None = None,
     video_fps: float | None = None,
 ) -> Scores:
-    """Score a predictions file, and write the metrics file `out` if it is given. Formats are recognised from the files.
+    """Score a predictions file against annotations. The formats of both are recognised from their contents.
 
     Args:
-        annotations: For TimeLens' and lmms-eval's files, which hold the truth too, this may be the same file.
-        thresholds: By default, those of the annotations' protocol.
+        annotations: The true segments. TimeLens' and lmms-eval's predictions hold them too, and can be given here.
+        predictions: The predictions of framegauge or of another tool.
+        out: The metrics file to write, if any.
+        thresholds: The tIoU thresholds. By default, they are those of the annotations' protocol.
+        task: The task file that the predictions were made with, if there was one.
         parser: For files of raw replies: "ours", "timelens", "lmms-eval" or "lmms-eval-script".
         tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
         time_unit: The predictions' unit: "seconds", "milliseconds", "frames", or "percent" of the video's length. By
             default they are taken for seconds, and refused if most of them then lie past their videos' ends.
         video_fps: The rate of annotations or predictions that count frames.
+
+    Returns:
+        The scores, with their baseline and their notes.
     """
-    require_settings(thresholds, tolerance, time_unit)
-    require_choice("parser", parser, (OURS, *PUBLISHED_PARSERS))
+    settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps, parser)
     if out is not None and Path(out).resolve() in {Path(p).resolve() for p in (annotations, predictions, task) if p}:
         raise FramegaugeError(f"The output would overwrite {out}, which is an input. Name another file.")
-    sha256, details = read_log(Path(predictions))
+    path = Path(predictions)
+    sha256, details = read_log(path)
     truth = read_annotations(annotations, task, video_fps)
+    file = _with_annotated_ids(read_predictions(path), truth, path)
+    if read_failed_run(path):
+        raise FramegaugeError(
+            f"Every video failed in the latest run, and {path} holds an earlier one's. Predict again; or to "
+            "score the earlier run, delete the .failed.json beside it."
+        )
+    scores = evaluate(truth, file, details, settings, Path(annotations), path)
+    if out is not None:
+        write_scores(Path(out), scores, path, sha256)
+    return scores
+
+
+def evaluate(
+    truth: Annotations,
+    file: PredictionFile,
+    details: PredictionLog,
+    settings: ScoringSettings,
+    annotations: Path,
+    predictions: Path,
+) -> Scores:
+    """Score predictions that are in memory, under their annotated items' ids. The two paths only appear in messages."""
     units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in details.videos.items()})
-    file = _with_annotated_ids(read_predictions(predictions), truth, Path(predictions))
-    parsed = raw_replies.read_replies(file, truth, parser)
+    time_unit, tolerance = settings.time_unit, settings.tolerance
+    parsed = raw_replies.read_replies(file, truth, settings.parser)
     problems = [*truth.warnings, *file.warnings, *file.unreadable]
-    answered = _pair(truth, file, details, Path(predictions), problems)
+    answered = _pair(truth, file, details, predictions, problems)
     if not answered.items:
         raise FramegaugeError(
             f"No {'video' if truth.task.actions else 'query'} is in both files: {annotations} has "
             f"{listed(truth.items, 2)}, and {predictions} has {listed(file.segments, 2) or 'none'}."
         )
     if time_unit:
-        answered = _in_seconds(answered, time_unit, details, video_fps)
+        answered = _in_seconds(answered, time_unit, details, settings.video_fps)
     else:
         units.require_predictions_inside(answered.items, answered.predicted)
-    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=thresholds, tolerance=tolerance))
+    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=settings.thresholds, tolerance=tolerance))
     problems += measured.problems
     for problem in problems:
         log.warning("%s", problem)
-    if read_failed_run(Path(predictions)):
-        raise FramegaugeError(
-            f"Every video failed in the latest run, and {predictions} holds an earlier one's. Predict again; or to "
-            "score the earlier run, delete the .failed.json beside it."
-        )
 
     data = measured.data | {
         "coverage": {
@@ -101,30 +144,7 @@ def score(
     if parsed.by_parser and time_unit in (None, "seconds"):
         data["parsers"] = parsed.compared(answered, measured.data["summary"]["thresholds"])
     data["notes"] = [*_notes(data, truth, details), *parsed.notes, *measured.notes]
-    scores = Scores(data, measured.by_item)
-    if out is not None:
-        archive.archive_metrics(Path(out), scores)
-        beside = {
-            "format_version": files.FORMAT_VERSION,
-            "scores_sha256": files.digest(data[main_key(data) or ""]),
-            "predictions": locations.reference_to(Path(predictions), Path(out).parent, own_parts=2),
-            "predictions_sha256": sha256,
-            "videos": measured.by_item,
-        }
-        files.write_json(Path(out), data)
-        files.write_json(videos_path(Path(out)), beside, indent=None)
-    return scores
-
-
-def require_settings(thresholds: Sequence[float] | None, tolerance: float, time_unit: str | None) -> None:
-    """Refuse settings that no protocol can score with."""
-    if time_unit is not None:
-        require_choice("time unit", time_unit, units.TIME_UNITS)
-    if thresholds is not None:
-        require_range("The number of thresholds", len(thresholds), 1, _MOST_THRESHOLDS)
-        for threshold in thresholds:
-            require_range("A tIoU threshold", threshold, 0, 1)
-    require_range("The tolerance", tolerance, 0, 3600)
+    return Scores(data, measured.by_item)
 
 
 def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> PredictionFile:

@@ -15,6 +15,7 @@ from framegauge.grounding.frames import windows
 from framegauge.grounding.frames.selectors import SELECTORS, safr
 from framegauge.grounding.frames.similarity import Curves
 from framegauge.grounding.settings import Sampling
+from framegauge.grounding.storage.manifest import ManifestEntry, SafrCurve
 from framegauge.uncertainty import Floats
 from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import VideoFile
@@ -34,8 +35,8 @@ class Extraction:
     curves: Curves | None
     sampling: Sampling
 
-    def save(self, folder: Path) -> dict[str, dict[str, Any]]:
-        """Write the frames, and give the manifest's entries."""
+    def save(self, folder: Path, video_path: Path, encoder: str | None) -> dict[str, ManifestEntry]:
+        """Write the frames into a folder, and return their entries, which name this path and this encoder."""
         info = self.curves.info if self.curves else self.video.info
         chosen = self._choose(info)
         paths, seconds = self._write(chosen, folder)
@@ -50,24 +51,26 @@ class Extraction:
 
         entries, times = {}, [*seconds, info.duration]
         for (item, window), indices in chosen.items():
-            entry: dict[str, Any] = {
-                "duration": info.duration,
-                "fps": info.fps,
-                "total_frames": info.frames,
-                "nframes": len(indices),
-                "frames": [
-                    {"k": k, "idx": index, "t": round(seconds[index], 3), "path": _as_written(paths[index])}
-                    for k, index in enumerate(indices)
-                ],
-            }
-            key = item
+            key, start, duration = item, 0.0, info.duration
             if len(window) < info.frames:
-                start, end = round(times[window.start], 3), round(times[window.stop], 3)
-                key, entry = f"{item}@{window.start}", entry | {"start": start, "duration": round(end - start, 3)}
-            entries[key] = entry if key == self.name else entry | {"video": self.name, "item": item}
+                key, start = f"{item}@{window.start}", round(times[window.start], 3)
+                duration = round(round(times[window.stop], 3) - start, 3)
+            entries[key] = ManifestEntry(
+                video_path=video_path,
+                duration=duration,
+                seconds=[round(seconds[index], 3) for index in indices],
+                frame_paths=[paths[index] for index in indices],
+                encoder=encoder,
+                video=self.name,
+                item=item,
+                start=start,
+                fps=info.fps,
+                indices=indices,
+                total_frames=info.frames,
+            )
         return entries
 
-    def for_display(self) -> dict[str, dict[str, list[float]]]:
+    def for_display(self) -> dict[str, SafrCurve]:
         """By item, the curve that the selector saw, thinned for the report. The store has all of it."""
         shown = {}
         for item, task in self.tasks.items() if self.curves else ():
@@ -76,7 +79,7 @@ class Extraction:
             step = -(-len(best) // _CURVE_POINTS)
             peaks = [start + int(best[start : start + step].argmax()) for start in range(0, len(best), step)]
             seconds = self.curves.seconds[self.curves.candidates][peaks]
-            shown[item] = {"seconds": np.round(seconds, 3).tolist(), "values": np.round(best[peaks], 5).tolist()}
+            shown[item] = SafrCurve(np.round(seconds, 3).tolist(), np.round(best[peaks], 5).tolist())
         return shown
 
     def _scores(self, task: Task) -> Floats:
@@ -112,10 +115,3 @@ class Extraction:
         if resized:
             log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
         return paths, seconds
-
-
-def _as_written(frame: Path) -> str:
-    """Return a frame's path as the user gave it, which the reference's script opens, but without the home folder."""
-    if not frame.is_absolute() or not frame.is_relative_to(Path.home()):
-        return str(frame)
-    return str(frame.relative_to(Path.cwd() if frame.is_relative_to(Path.cwd()) else frame.parents[1]))

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from framegauge import files, locations, locks
+from framegauge import locations, locks
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.shards import Shard, open_store, working
 from framegauge.errors import Failure, VideoError, counted, listed
@@ -20,7 +20,13 @@ from framegauge.grounding.frames.similarity import Similarity
 from framegauge.grounding.inputs import Inputs, read_inputs
 from framegauge.grounding.settings import Encoder, Sampling
 from framegauge.grounding.storage import archive
-from framegauge.grounding.storage.manifest import MANIFEST_FILE, SELECTION_FILE
+from framegauge.grounding.storage.manifest import (
+    MANIFEST_FILE,
+    Manifest,
+    ManifestEntry,
+    SafrCurve,
+    SelectionFile,
+)
 from framegauge.models.hardware import thread_pool
 from framegauge.video.sources import VideoFile
 
@@ -31,13 +37,25 @@ _FARTHEST_SECONDS = 10
 
 @dataclass(frozen=True)
 class Selection:
-    """The frames that were chosen, and the manifest that lists them."""
+    """The frames that were chosen.
+
+    Args:
+        manifest: The path of the manifest that lists them.
+        indices: Their indices, by video name; or by sentence, where each has its own.
+        failed: The cause of each failure, by video name.
+    """
 
     manifest: Path
     indices: dict[str, list[int]]
-    """The chosen frames, by video name; or by query, where each has its own."""
     failed: dict[str, str]
-    """The cause, by video name."""
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        """Sum up a manifest that has just been made."""
+        indices: dict[str, set[int]] = {}
+        for entry in manifest.entries.values():
+            indices.setdefault(entry.item, set()).update(entry.indices)
+        return cls(manifest.path, {item: sorted(frames) for item, frames in indices.items()}, manifest.selection.failed)
 
 
 def select_frames(
@@ -53,17 +71,28 @@ def select_frames(
     ray: str | None = None,
     progress: bool = False,
 ) -> Selection:
-    """Choose frames from the annotated videos, or without annotations from every video in the folder.
+    """Choose the frames that a model will see, and write them with a manifest.
 
-    Similarity curves are stored in `out`, so that another budget or smoothing width needs no model. `video_fps`
-    is the rate of videos that are folders of numbered images. With `shard`, as in "0/8", only that share of the videos
-    is measured, for a later call without it.
+    Args:
+        video_dir: The folder of videos.
+        out: The output folder. Similarity curves are stored there, so that another budget needs no model.
+        annotations: A file of labels or sentences. Without it, every video in the folder is taken.
+        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        sampling: How many frames are chosen, and by which method.
+        encoder: The model that compares frames with the texts.
+        video_fps: The rate of videos that are folders of numbered images.
+        shard: "I/N" measures only that share of the videos, for a later call without it.
+        ray: "local", or the address of a Ray cluster.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The manifest's path, the chosen indices, and the failures.
     """
     part = None if shard is None else Shard.parse(shard, Path(out), [str(Path(video_dir).resolve()), repr(encoder)])
     sampling = sampling or Sampling()
     inputs = read_inputs(annotations, task, video_fps, needs_words=sampling.mode != UNIFORM)
     with working(part):
-        return choose_frames(
+        manifest = choose_frames(
             video_dir,
             Path(out),
             inputs=inputs,
@@ -74,6 +103,7 @@ def select_frames(
             ray=ray,
             progress=progress,
         )
+    return Selection.of(manifest)
 
 
 def choose_frames(
@@ -88,7 +118,8 @@ def choose_frames(
     ray: str | None,
     progress: bool,
     is_for_a_chat_model: bool = True,
-) -> Selection:
+) -> Manifest:
+    """Do what `select_frames` does, for inputs that are already read, and return the whole manifest."""
     annotated, actions = inputs.annotations, inputs.task
     # Papers on retrieval and detection show a model the whole video, so there the budget is part of what is tested.
     has_automatic_windows = is_for_a_chat_model and (annotated is None or annotated.protocol == "actions")
@@ -112,71 +143,56 @@ def choose_frames(
         if similarity:
             failed |= similarity.ensure(videos, items, store, ray, progress)
         chosen = {name: video for name, video in videos.items() if name not in failed}
-        shown: dict[str, Any] = {}
+        shown: dict[str, dict[str, SafrCurve]] = {}
+        encoder_name = similarity.facts["encoder"] if similarity else None
 
-        def extract(name: str) -> dict[str, Any] | Failure:
+        def extract(name: str) -> dict[str, ManifestEntry] | Failure:
             curves = similarity.curves(chosen[name], items[name], store) if similarity else None
             tasks = {item.id: item.task for item in items[name]} if similarity else {name: actions}
             extraction = Extraction(name, chosen[name], tasks, curves, samplings[name])
             shown[name] = extraction.for_display()
             try:
-                return extraction.save(folder / name)
+                return extraction.save(folder / name, _public_path(paths[name], name), encoder_name)
             except VideoError as error:
                 return Failure.of(error)
 
-        manifest: dict[str, dict[str, Any]] = {}
-        facts = {
-            "mode": sampling.mode,
-            "smooth_w": sampling.smoothing,
-            "clip_model": similarity.facts["encoder"] if similarity else None,
-        }
+        entries: dict[str, ManifestEntry] = {}
         with (
             thread_pool() as pool,
             progress_bar("Saving frames", len(chosen), "videos", progress) as advance,
         ):
             try:
-                for name, entries in zip(chosen, pool.map(extract, chosen), strict=True):
-                    if isinstance(entries, Failure):
-                        failed[name] = entries
+                for name, outcome in zip(chosen, pool.map(extract, chosen), strict=True):
+                    if isinstance(outcome, Failure):
+                        failed[name] = outcome
                     else:
-                        manifest |= {
-                            key: {"video_path": _public_path(paths[name], name)} | one | facts
-                            for key, one in entries.items()
-                        }
+                        entries |= outcome
                     advance(1)
             finally:
                 pool.shutdown(cancel_futures=True)
-        causes = {name: failure.cause for name, failure in failed.items()}
         saved = [name for name in chosen if name not in failed]
-        most_frames = max((entry["nframes"] for entry in manifest.values()), default=0)
-        is_encoder_a_folder = similarity and Path(similarity.weights.name).expanduser().is_dir()
-        selection = {
-            "format_version": files.FORMAT_VERSION,
-            "settings": sampling.recorded
-            | automatic_window
-            | {"most_frames": most_frames}
-            | (similarity.facts if similarity else {}),
-            "failed": causes,
-            "videos": {name: chosen[name].sha256 for name in saved},
-            "curves": {item: curve for name in saved for item, curve in shown[name].items()},
-            "warnings": warnings,
-            "needs_annotations": inputs.is_task_from_annotations,
-            "video_folder": locations.register(Path(video_dir)),
-            "encoder_folder": locations.register(similarity.weights.path)
-            if similarity and is_encoder_a_folder
-            else None,
-        }
-        files.write_json(folder / SELECTION_FILE, selection, indent=None)
-        files.write_json(folder / MANIFEST_FILE, manifest)
-    indices: dict[str, set[int]] = {}
-    for key, entry in manifest.items():
-        indices.setdefault(entry.get("item", key), set()).update(frame["idx"] for frame in entry["frames"])
-    return Selection(folder / MANIFEST_FILE, {item: sorted(found) for item, found in indices.items()}, causes)
+        most_frames = {"most_frames": max((len(entry.indices) for entry in entries.values()), default=0)}
+        encoder_folder = None
+        if similarity and Path(similarity.weights.name).expanduser().is_dir():
+            encoder_folder = locations.register(similarity.weights.path)
+        selection = SelectionFile(
+            settings=sampling.recorded | automatic_window | most_frames | (similarity.facts if similarity else {}),
+            failed={name: failure.cause for name, failure in failed.items()},
+            curves={item: curve for name in saved for item, curve in shown[name].items()},
+            videos={name: chosen[name].sha256 for name in saved},
+            warnings=warnings,
+            needs_annotations=inputs.is_task_from_annotations,
+            video_folder=locations.register(Path(video_dir)),
+            encoder_folder=encoder_folder,
+        )
+        manifest = Manifest(folder / MANIFEST_FILE, entries, selection)
+        manifest.write()
+    return manifest
 
 
-def _public_path(video: Path, name: str) -> str:
+def _public_path(video: Path, name: str) -> Path:
     """Return a video's path as the user gave it, or only its name if the path leads outside the working folder."""
-    return name if video.is_absolute() or ".." in video.parts else str(video)
+    return Path(name) if video.is_absolute() or ".." in video.parts else video
 
 
 def _announce_windows(videos: Mapping[str, VideoFile], samplings: Mapping[str, Sampling]) -> dict[str, float]:

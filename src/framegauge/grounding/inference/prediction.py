@@ -20,7 +20,12 @@ from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, Predi
 from framegauge.grounding.inputs import read_inputs
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage import archive, prediction_log
-from framegauge.grounding.storage.manifest import SelectionFile, by_item, merge_windows, read_manifest, read_selection
+from framegauge.grounding.storage.manifest import (
+    Manifest,
+    SelectionFile,
+    by_item,
+    merge_windows,
+)
 from framegauge.grounding.storage.prediction_log import InputHashes, PredictionLog, VideoFacts
 
 log = logging.getLogger(__name__)
@@ -28,15 +33,22 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Predictions:
-    """The predictions file that was written, and what it holds and lacks."""
+    """The predictions that were written, and what they lack.
+
+    Args:
+        path: The predictions file.
+        segments: Its contents: for each video or sentence, and each key, a list of [start, end] in seconds. A
+            confidence may follow as a third number.
+        remarks: The number of replies that needed each kind of repair, or were "unparsed".
+        failed: For each video or sentence that is absent from the file, why it got no answer.
+        log: What is recorded beside the file, such as the settings and the raw replies.
+    """
 
     path: Path
     segments: dict[str, dict[str, list[list[float]]]] = field(repr=False)
-    """As in the file: by video or query, and by key, [start, end] in seconds, with any confidence after them."""
     remarks: dict[str, int]
-    """How many replies needed each kind of repair, or were "unparsed"."""
     failed: dict[str, str]
-    """Why each video or query that is absent from the file got no answer."""
+    log: PredictionLog = field(default_factory=PredictionLog, repr=False, compare=False)
 
 
 def predict(
@@ -53,10 +65,23 @@ def predict(
     ray: str | None = None,
     progress: bool = False,
 ) -> Predictions:
-    """Write the predictions file `out` for the annotated videos, or for all in the manifest or the folder.
+    """Ask a model when each action or sentence happens. Replies are stored as they arrive, and none is asked for twice.
 
-    Without a manifest, uniform frames are first chosen from `video_dir`. Replies are stored beside `out` as they
-    arrive, and none is asked for twice. `video_fps` and `shard` are as in `select_frames`.
+    Args:
+        out: The predictions file to write. The store of replies is in its folder.
+        manifest: The manifest from `select_frames`. Without it, evenly spaced frames are chosen from `video_dir`.
+        video_dir: The folder of videos.
+        annotations: A file of labels or sentences. Without it, every video of the manifest or the folder is taken.
+        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        model: The model, and how it is reached.
+        encoder: The encoder of the similarity back end.
+        video_fps: The rate of videos that are folders of numbered images.
+        shard: "I/N" asks about only that share of the videos, for a later call without it.
+        ray: "local", or the address of a Ray cluster.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The segments, the parser's remarks, and the failures.
     """
     model = model or Model()
     stage = PredictionStage(
@@ -70,7 +95,7 @@ def predict(
         shard=shard,
         ray=ray,
         progress=progress,
-        manifest=None if manifest is None else Path(manifest),
+        manifest=None if manifest is None else Manifest.read(Path(manifest)),
     )
     with working(stage.part):
         if manifest is None and stage.chat is not None and video_dir is not None:
@@ -93,12 +118,12 @@ class PredictionStage:
     shard: str | None
     ray: str | None
     progress: bool
-    manifest: Path | None = None
+    manifest: Manifest | None = None
 
     def __post_init__(self) -> None:
         job = [self.out.name, self.model.backend, self.model.name]
         self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
-        if self.manifest and not self.annotations and read_selection(self.manifest).needs_annotations:
+        if self.manifest and not self.annotations and self.manifest.selection.needs_annotations:
             raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
         self.inputs = read_inputs(self.annotations, self.task, self.video_fps, self.model.backend != "prior")
         self.chat = backends.open_chat(self.model)
@@ -106,7 +131,7 @@ class PredictionStage:
 
     def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
         assert self.video_dir is not None
-        selection = choose_frames(
+        self.manifest = choose_frames(
             self.video_dir,
             self.out.parent,
             inputs=self.inputs,
@@ -118,7 +143,7 @@ class PredictionStage:
             progress=self.progress,
             is_for_a_chat_model=self.chat is not None,
         )
-        self.manifest = selection.manifest
+        selection = Selection.of(self.manifest)
         if self.part and not selection.indices:
             return selection, Predictions(self._written, {}, {}, selection.failed)
         return selection, self.run(is_shared_out=True)
@@ -131,7 +156,7 @@ class PredictionStage:
         """`is_shared_out` says that the manifest has only this shard's videos."""
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
-        for source in (self.manifest, self.annotations, self.task):
+        for source in (self.manifest and self.manifest.path, self.annotations, self.task):
             if source and Path(source).resolve() == self.out.resolve():
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
@@ -148,9 +173,8 @@ class PredictionStage:
                 answers.settings["published_wording"] = self.inputs.is_published_wording
             return self._write(work, answers)
 
-    def _work(self, manifest: Path | None, is_shared_out: bool) -> PredictorInput:
-        entries = read_manifest(manifest) if manifest else {}
-        selection = read_selection(manifest) if manifest else SelectionFile()
+    def _work(self, manifest: Manifest | None, is_shared_out: bool) -> PredictorInput:
+        entries, selection = (manifest.entries, manifest.selection) if manifest else ({}, SelectionFile())
         annotations, task = self.inputs.annotations, self.inputs.task
         listed = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
         if annotations:
@@ -167,7 +191,7 @@ class PredictionStage:
             items=items,
             task=task,
             annotations=annotations,
-            manifest=manifest,
+            manifest=manifest.path if manifest else None,
             windows=by_item(entries),
             selection=selection,
             video_dir=None if self.video_dir is None else Path(self.video_dir),
@@ -204,7 +228,7 @@ class PredictionStage:
             archive.archive_predictions(out, segments, answers.settings)
         prediction_log.write_log(out, beside)
         files.write_json(out, segments)
-        return Predictions(out, segments, beside.remarks, failed)
+        return Predictions(out, segments, beside.remarks, failed, beside)
 
 
 def _cause(item: Item, work: PredictorInput, answers: PredictorOutput) -> str:

@@ -1,7 +1,7 @@
-"""Reading the manifest of chosen frames, whether framegauge or the reference wrote it."""
+"""The manifest of chosen frames, in the layout of EatBench's, and the file selection.json beside it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,18 +15,33 @@ SELECTION_FILE = "selection.json"
 
 @dataclass(frozen=True)
 class ManifestEntry:
+    """The frames that were chosen for one item, or for one window of it.
+
+    Args:
+        video_path: The video's path as the user gave it, or only its name.
+        duration: The length in seconds of the window, or else of the video.
+        seconds: The time of each frame, counted from the video's start.
+        frame_paths: The file of each frame.
+        encoder: The name of the encoder that chose them, if one did.
+        video: The video's name.
+        item: The id of the item that they were chosen for, or the video's name if they serve all its items.
+        start: The time at which the window begins.
+        fps: The video's frame rate.
+        indices: The index of each frame. It is not read back from a manifest.
+        total_frames: The number of frames in the video. It is not read back either.
+    """
+
     video_path: Path
     duration: float
     seconds: list[float]
     frame_paths: list[Path]
     encoder: str | None
     video: str = ""
-    """Its name."""
     item: str = ""
-    """The id of the item that the frames were chosen for, or the video's name if they serve all its items."""
     start: float = 0.0
-    """Where its window begins. `duration` is the window's, and `seconds` count from the video's start."""
     fps: float | None = None
+    indices: Sequence[int] = ()
+    total_frames: int | None = None
 
 
 def read_manifest(path: Path) -> dict[str, ManifestEntry]:
@@ -83,19 +98,74 @@ class SafrCurve:
 
 @dataclass(frozen=True)
 class SelectionFile:
-    """What framegauge keeps beside a manifest. The reference's has none, and then all is empty."""
+    """The schema of selection.json. The reference writes no such file, and then every field is empty.
+
+    Args:
+        settings: How the frames were chosen.
+        failed: The cause of each failure, by video.
+        curves: The curve of each item, thinned for the report.
+        videos: The hash of each video, where that was recorded.
+        warnings: What a reader of the run's scores must be told.
+        needs_annotations: Whether the task came from the annotations.
+        video_folder: The token by which `locations` finds the folder of videos.
+        encoder_folder: The same for the encoder, unless that was given by its name.
+    """
 
     settings: dict[str, Any] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     curves: dict[str, SafrCurve] = field(default_factory=dict)
     videos: dict[str, str] | None = None
-    """Each video's hash, where it was recorded."""
     warnings: list[str] = field(default_factory=list)
     needs_annotations: bool = False
-    """Whether the task came from them."""
     video_folder: str | None = None
     encoder_folder: str | None = None
-    """Both are tokens of `locations`. The second is None for an encoder that was given by its name."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A manifest's path and entries, with what is kept beside it. The first stage hands this to the second."""
+
+    path: Path
+    entries: Mapping[str, ManifestEntry]
+    selection: SelectionFile
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        """Read a manifest that framegauge or the reference wrote."""
+        return cls(path, read_manifest(path), read_selection(path))
+
+    def write(self) -> None:
+        """Write both files. The manifest comes last, since it is what a later stage looks for."""
+        settings = self.selection.settings
+        facts = {"mode": settings["mode"], "smooth_w": settings["smooth"]}
+        beside = {"format_version": files.FORMAT_VERSION} | asdict(self.selection)
+        files.write_json(self.path.with_name(SELECTION_FILE), beside, indent=None)
+        files.write_json(self.path, {key: _as_json(key, entry) | facts for key, entry in self.entries.items()})
+
+
+def _as_json(key: str, entry: ManifestEntry) -> dict[str, Any]:
+    frames = zip(entry.indices, entry.seconds, entry.frame_paths, strict=True)
+    return {
+        "video_path": str(entry.video_path),
+        "duration": entry.duration,
+        "fps": entry.fps,
+        "total_frames": entry.total_frames,
+        "nframes": len(entry.indices),
+        "frames": [
+            {"k": k, "idx": index, "t": seconds, "path": _as_written(path)}
+            for k, (index, seconds, path) in enumerate(frames)
+        ],
+        **({} if key == entry.item else {"start": entry.start}),
+        **({} if key == entry.video else {"video": entry.video, "item": entry.item}),
+        "clip_model": entry.encoder,
+    }
+
+
+def _as_written(frame: Path) -> str:
+    """Return a frame's path as the user gave it, which the reference's script opens, but without the home folder."""
+    if not frame.is_absolute() or not frame.is_relative_to(Path.home()):
+        return str(frame)
+    return str(frame.relative_to(Path.cwd() if frame.is_relative_to(Path.cwd()) else frame.parents[1]))
 
 
 def read_selection(manifest: Path) -> SelectionFile:

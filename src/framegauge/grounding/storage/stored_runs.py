@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import files, locations
-from framegauge.errors import FramegaugeError, listed
+from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.scores import Scores, main_key, videos_path
 from framegauge.grounding.data.segments import pairs, read_segments, tidy
 from framegauge.grounding.storage import prediction_log, schema
@@ -35,7 +35,7 @@ class StoredRun:
     scores: Scores | None
     videos: dict[str, Any]
     predictions: Path | None = None
-    details: PredictionLog = field(default_factory=PredictionLog)
+    log: PredictionLog = field(default_factory=PredictionLog)
     latest_failures: dict[str, str] = field(default_factory=dict)
     """Of a later run that gave nothing."""
 
@@ -43,40 +43,28 @@ class StoredRun:
     def warnings(self) -> list[str]:
         if self.latest_failures:
             return ["Every video failed in the latest run. What is shown is from an earlier one."]
-        return ["Every video failed, so there are no predictions."] if self.details.failed and not self.videos else []
-
-    def obstacles(self, other: "StoredRun") -> list[str]:
-        """Why the two runs' scores are not of one test, on the videos that they share."""
-        found = []
-        for what, own, others in (
-            ("annotations", self.scores.truths if self.scores else {}, other.scores.truths if other.scores else {}),
-            ("videos", self._hashes, other._hashes),
-        ):
-            if changed := [name for name, value in own.items() if others.get(name, value) != value]:
-                found.append(f"their {what} differ for {listed(changed, 3)}")
-        if len({run.scores.data.get("tolerance") for run in (self, other) if run.scores} - {None}) > 1:
-            found.append("they match instants within different tolerances")
-        return found
+        return ["Every video failed, so there are no predictions."] if self.log.failed and not self.videos else []
 
     @cached_property
-    def _hashes(self) -> dict[str, Any]:
-        return {name: origin.video for name, origin in (self.details.origins or {}).items() if origin.video}
+    def video_hashes(self) -> dict[str, Any]:
+        """The hash of the video behind each answer, where it was recorded."""
+        return {name: origin.video for name, origin in (self.log.origins or {}).items() if origin.video}
 
     def frames(self) -> tuple[dict[str, ManifestEntry], dict[str, SafrCurve]]:
         """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
-        if not (self.predictions and self.details.manifest):
+        if not (self.predictions and self.log.manifest):
             return {}, {}
-        if not (manifest := locations.follow(self.details.manifest, self.predictions.parent)):
+        if not (manifest := locations.follow(self.log.manifest, self.predictions.parent)):
             return {}, {}
         try:
             entries, selection = read_manifest(manifest), read_selection(manifest)
         except FramegaugeError:
             return {}, {}
         entries = {item: merge_windows(windows) for item, windows in by_item(entries).items()}
-        origins = self.details.origins
+        origins = self.log.origins
         if origins is None:
             # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
-            is_unchanged = selection.videos is None and self.details.settings.get("backend") != "prior"
+            is_unchanged = selection.videos is None and self.log.settings.get("backend") != "prior"
             return (entries, selection.curves) if is_unchanged else ({}, {})
         digests = {item: prediction_log.frames_digest(entry) for item, entry in entries.items()}
         sent, curves = {}, {}
@@ -93,7 +81,7 @@ class StoredRun:
 class StoredRuns:
     """The runs of a folder, and a sentence for each that cannot be read."""
 
-    found: list[StoredRun]
+    runs: list[StoredRun]
     unreadable: list[str]
 
 
@@ -148,7 +136,7 @@ def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
         stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."
         data["notes"] = [stale, *data.get("notes", ())]
         return run
-    run.predictions, run.details, run.latest_failures = predictions, found, prediction_log.read_failed_run(predictions)
+    run.predictions, run.log, run.latest_failures = predictions, found, prediction_log.read_failed_run(predictions)
     data["notes"] = [*run.warnings, *data.get("notes", ())]
     return run
 

@@ -1,11 +1,11 @@
-"""Scoring folders of videos into a results folder, all of them or one shard's."""
+"""A run over folders of videos: finding them, measuring what the store lacks, and updating each model's results."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from framegauge import locks
+from framegauge import files, locks
 from framegauge.engine import precision, runner
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.estimate import WorkEstimate, estimate
@@ -26,25 +26,26 @@ from framegauge.quality.pipeline.model_dirs import NamedFolder
 from framegauge.quality.pipeline.update import ModelRun, Update
 from framegauge.quality.results import ModelResult
 from framegauge.quality.selection import VideoSelection
-from framegauge.quality.storage import folder
-from framegauge.quality.storage.folder import StoredModels
+from framegauge.quality.storage import layout
+from framegauge.quality.storage.reading import StoredModels
 from framegauge.redaction import without_folders
 from framegauge.video.listing import VideoListing, find_videos
 from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
 
+# These are measured on every video, whatever the suite.
 _EXTRAS = (Diagnostics(), Filmstrip())
 
 
 @dataclass(frozen=True)
-class _Found:
-    """One model's videos, before any is opened."""
+class _ListedModel:
+    """One model's videos and the scores that they can have, before any video is opened."""
 
-    named: NamedFolder
+    folder: NamedFolder
     listing: VideoListing
     selection: VideoSelection
-    chosen: list[RequestedScore]
+    scores: list[RequestedScore]
     left_out: dict[str, str]
 
 
@@ -66,7 +67,9 @@ class _Group:
 
 @dataclass(frozen=True)
 class FolderRun:
-    choice: MetricSet
+    """The arguments of one call of `Scorer.score_folders`, which can be run whole, as one shard, or as a dry run."""
+
+    metric_set: MetricSet
     short: bool
     folders: model_dirs.Folders
     out: Path
@@ -77,123 +80,123 @@ class FolderRun:
     progress: bool
 
     def run(self) -> tuple[list[ModelResult], StoredModels]:
-        """Returns this run's models, and all that the output now holds."""
-        self.choice.skip_unavailable()
-        runs = [self._survey(found, is_whole=True) for found in self._find()]
+        """Measure and write everything. Return this run's models, and all those that the results folder now holds."""
+        self.metric_set.skip_unavailable()
+        runs = [self._scan(model, is_whole=True) for model in self._list_models()]
         self._groups(runs)  # Missing weights are refused before anything is written.
-        beside_models = (folder.TABLE_FILE, folder.MERGED_FILE, model_dirs.REPORT_FILE)
+        beside_models = (layout.TABLE_FILE, layout.MERGED_FILE, files.REPORT_FILE)
         with locks.exclusive(self.out, beside_models), open_store(self.out) as store:
             by_name = {}
-            for group in self._settled_groups(runs, store):
-                measured = runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
+            for group in self._ready_groups(runs, store):
+                measurements = self._measure(group, store)
                 for run in group.runs:
-                    metrics = {chosen: group.metrics[chosen] for chosen in run.chosen}
-                    by_name[run.named.name] = Update(run, metrics, measured, self.short).apply()
-            models = [by_name[run.named.name] for run in runs]
-            stored = (
-                StoredModels(models, []) if runs[0].named.results == self.out else reaggregate.refresh_table(self.out)
-            )
+                    metrics = {score: group.metrics[score] for score in run.scores}
+                    by_name[run.folder.name] = Update(run, metrics, measurements, self.short).apply()
+            models = [by_name[run.folder.name] for run in runs]
+            is_one_models_folder = runs[0].folder.results == self.out
+            stored = StoredModels(models, []) if is_one_models_folder else reaggregate.refresh_table(self.out, models)
         for run, model in zip(runs, models, strict=True):
             _announce_findings(run.inputs, model)
         return models, stored
 
     def run_shard(self, which: str) -> dict[str, str]:
-        """Returns the cause of each failure, by MODEL/VIDEO."""
-        self.choice.skip_unavailable()
+        """Measure the shard "I/N" into a store of its own, and return the cause of each failure, by MODEL/VIDEO."""
+        self.metric_set.skip_unavailable()
         shard, runs = self._shard_runs(which)
         self._groups(runs)
         failed: dict[str, str] = {}
         with working(shard), open_store(self.out, shard) as store:
-            for group in self._settled_groups(runs, store):
+            for group in self._ready_groups(runs, store):
                 if unkept := [name for name, metric in group.by_name.items() if not metric.reuses_stored_values]:
                     log.warning(
                         "The run without `shard=` will measure %s again. To keep the shards' values, declare a "
                         "custom metric's `version`, and name a judge with `judge_model=`.",
                         listed(unkept),
                     )
-                measured = runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
+                measurements = self._measure(group, store)
                 for run in group.runs:
-                    causes = _failures(run, group.metrics, measured)
-                    failed |= {f"{run.named.name}/{video}": cause for video, cause in causes.items()}
+                    causes = _failures(run, group.metrics, measurements)
+                    failed |= {f"{run.folder.name}/{video}": cause for video, cause in causes.items()}
         return failed
 
-    def dry_run(self, which: str | None) -> dict[str, WorkEstimate]:
-        """By model, what the whole run or one shard has still to do."""
-        runs = self._shard_runs(which)[1] if which else [self._survey(found, is_whole=True) for found in self._find()]
-        absent = {
-            one: None
+    def dry_run(self, shard: str | None) -> dict[str, WorkEstimate]:
+        """Return what the whole run, or one shard, has still to do for each model."""
+        if shard:
+            _, runs = self._shard_runs(shard)
+        else:
+            runs = [self._scan(model, is_whole=True) for model in self._list_models()]
+        without_weights = dict.fromkeys(
+            score
             for run in runs
-            for one in run.chosen
-            if not self.choice.has_local_weights(one, run.selection.options)
-        }
-        if absent:
-            names = listed(one.score.name for one in absent)
+            for score in run.scores
+            if not self.metric_set.has_local_weights(score, run.selection.options)
+        )
+        if without_weights:
+            names = listed(each.score.name for each in without_weights)
             log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", names)
-        runs = [replace(run, chosen=[one for one in run.chosen if one not in absent]) for run in runs]
+        runs = [replace(run, scores=[score for score in run.scores if score not in without_weights]) for run in runs]
         estimates: dict[str, WorkEstimate] = {}
         with reading(self.out) as store:
-            for group in self._settled_groups(runs, store):
+            for group in self._ready_groups(runs, store):
                 counts = estimate([list(run.jobs.values()) for run in group.runs], group.by_name, store)
-                estimates |= {run.named.name: count for run, count in zip(group.runs, counts, strict=True)}
-        return {run.named.name: estimates[run.named.name] for run in runs}
+                estimates |= {run.folder.name: count for run, count in zip(group.runs, counts, strict=True)}
+        return {run.folder.name: estimates[run.folder.name] for run in runs}
+
+    def _measure(self, group: _Group, store: Store) -> Measurements:
+        return runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
 
     def _shard_runs(self, which: str) -> tuple[Shard, list[ModelRun]]:
-        found = self._find()
-        job = [[str(model.named.source), [chosen.score.name for chosen in model.chosen]] for model in found]
-        shard = Shard.parse(which, self.out, [job, self.short])
-        own = set(shard.share((model.named.name, video) for model in found for video in model.listing.videos))
+        models = self._list_models()
+        work = [[str(model.folder.source), [each.score.name for each in model.scores]] for model in models]
+        shard = Shard.parse(which, self.out, [work, self.short])
+        share = set(shard.share((model.folder.name, video) for model in models for video in model.listing.videos))
         runs = []
-        for model in found:
-            videos = {name: path for name, path in model.listing.videos.items() if (model.named.name, name) in own}
-            runs.append(self._survey(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
+        for model in models:
+            videos = {name: path for name, path in model.listing.videos.items() if (model.folder.name, name) in share}
+            runs.append(self._scan(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
         return shard, runs
 
-    def _find(self) -> list[_Found]:
-        are_needed = any(chosen.score.needs_prompt for chosen in self.choice.chosen)
-        source = replace(self.prompts, are_needed=are_needed)
-        found, left_out = [], list[str]()
-        for named in model_dirs.name_models(self.folders, self.out):
-            listing = find_videos(named.videos, self.subfolders, self.fps)
-            selection = self.choice.suite.select(named.videos, listing, source, self.choice.setup)
+    def _list_models(self) -> list[_ListedModel]:
+        metric_set = self.metric_set
+        source = replace(self.prompts, are_needed=any(each.score.needs_prompt for each in metric_set.scores))
+        models, warnings = [], list[str]()
+        for folder in model_dirs.name_models(self.folders, self.out):
+            listing = find_videos(folder.videos, self.subfolders, self.fps)
+            selection = metric_set.suite.select(folder.videos, listing, source, metric_set.setup)
             matches = selection.matches.by_video.values()
             prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
-            chosen, sentences = self.choice.possible(prompts, selection.subsets)
-            left_out += sentences.values()
-            found.append(_Found(named, listing, selection, chosen, self.choice.left_out | sentences))
-        for warning in (*dict.fromkeys(left_out), *self.prompts.warnings):
+            scores, left_out = metric_set.possible(prompts, selection.subsets)
+            warnings += left_out.values()
+            models.append(_ListedModel(folder, listing, selection, scores, metric_set.left_out | left_out))
+        for warning in (*dict.fromkeys(warnings), *self.prompts.warnings):
             log.warning("%s", warning)
-        return found
+        return models
 
-    def _survey(self, found: _Found, is_whole: bool) -> ModelRun:
-        last_run = cache.load(found.named.results)
-        inputs = scan_inputs(
-            found.named.name,
-            found.listing,
-            found.selection.matches,
-            self.fps,
-            last_run.scans,
-            self.choice.suite.max_frames,
-        )
-        jobs = {video.name: self._job(found, video, video.file) for video in inputs.videos if video.file}
+    def _scan(self, model: _ListedModel, is_whole: bool) -> ModelRun:
+        """Open a model's videos, and make their jobs. Only a whole run can tell whether they are another model's."""
+        last_run, max_frames = cache.load(model.folder.results), self.metric_set.suite.max_frames
+        matches = model.selection.matches
+        inputs = scan_inputs(model.folder.name, model.listing, matches, self.fps, last_run.scans, max_frames)
+        jobs = {video.name: self._job(model, video, video.file) for video in inputs.videos if video.file}
         hashes = {job.video.sha256 for job in jobs.values()}
-        is_another = is_whole and not model_dirs.is_same_model(found.named, hashes)
-        warnings = map(without_folders, self.prompts.warnings)
-        _announce(inputs, found.selection)
+        replaces_other_model = is_whole and not model_dirs.is_same_model(model.folder, hashes)
+        _announce(inputs, model.selection)
         return ModelRun(
-            named=found.named,
-            inputs=replace(inputs, warnings=[*inputs.warnings, *warnings]),
+            folder=model.folder,
+            inputs=replace(inputs, warnings=[*inputs.warnings, *map(without_folders, self.prompts.warnings)]),
             jobs=jobs,
-            chosen=found.chosen,
-            left_out=found.left_out,
-            selection=found.selection,
+            scores=model.scores,
+            left_out=model.left_out,
+            selection=model.selection,
             last_run=last_run,
-            replaces_other_model=is_another,
+            replaces_other_model=replaces_other_model,
         )
 
-    def _job(self, model: _Found, video: InputVideo, file: VideoFile) -> Job:
-        scores = [each for each in model.chosen if model.selection.applies_to(each.score.name, video.name)]
+    def _job(self, model: _ListedModel, video: InputVideo, file: VideoFile) -> Job:
+        scores = [each for each in model.scores if model.selection.applies_to(each.score.name, video.name)]
         metadata = {**(video.prompt.metadata if video.prompt else {}), **model.selection.metadata.get(video.name, {})}
-        return self.choice.job(file, Sample(video.name, file.path, video.prompt_for_metrics, metadata), scores, _EXTRAS)
+        sample = Sample(video.name, file.path, video.prompt_for_metrics, metadata)
+        return self.metric_set.job(file, sample, scores, _EXTRAS)
 
     def _groups(self, runs: Sequence[ModelRun], runtime: Runtime | None = None) -> list[_Group]:
         by_options: dict[str, list[ModelRun]] = {}
@@ -201,11 +204,11 @@ class FolderRun:
             by_options.setdefault(repr(run.selection.options), []).append(run)
         groups = []
         for members in by_options.values():
-            chosen = [one for run in members for one in run.chosen]
-            groups.append(_Group(members, self.choice.metrics(chosen, members[0].selection.options, runtime)))
+            scores = [score for run in members for score in run.scores]
+            groups.append(_Group(members, self.metric_set.metrics(scores, members[0].selection.options, runtime)))
         return groups
 
-    def _settled_groups(self, runs: Sequence[ModelRun], store: Store) -> list[_Group]:
+    def _ready_groups(self, runs: Sequence[ModelRun], store: Store) -> list[_Group]:
         """Return the groups with the precision that the store or the workers decide, ready to be measured."""
         work = (
             (job, metric)
@@ -214,25 +217,27 @@ class FolderRun:
             for job in group.jobs
             if name in job.metrics
         )
-        runtime = precision.resolve_auto(self.choice.setup.runtime, work, store, self.cluster)
+        runtime = precision.resolve_auto(self.metric_set.setup.runtime, work, store, self.cluster)
         runtime.announce(on_ray=self.cluster is not None)
-        groups = self._groups(runs, runtime=runtime)
+        groups = self._groups(runs, runtime)
         for metric in (metric for group in groups for metric in group.by_name.values()):
             metric.start_run()
         return groups
 
 
-def _failures(run: ModelRun, metrics: Mapping[RequestedScore, QualityMetric], measured: Measurements) -> dict[str, str]:
+def _failures(
+    run: ModelRun, metrics: Mapping[RequestedScore, QualityMetric], measurements: Measurements
+) -> dict[str, str]:
     failed = {}
     for video in run.inputs.videos:
-        for chosen in (one for one in run.chosen if run.selection.applies_to(one.score.name, video.name)):
+        for each in (each for each in run.scores if run.selection.applies_to(each.score.name, video.name)):
             if video.error:
                 failed[video.name] = video.error
                 continue
             job = run.jobs[video.name]
-            failure = measured.failure(job, metrics[chosen])
-            if cause := chosen.score.why_not(job.sample.prompt) or (failure and failure.cause):
-                failed.setdefault(video.name, f"{cause} (in {chosen.score.name})")
+            failure = measurements.failure(job, metrics[each])
+            if cause := each.score.why_not(job.sample.prompt) or (failure and failure.cause):
+                failed.setdefault(video.name, f"{cause} (in {each.score.name})")
     return failed
 
 
@@ -248,12 +253,12 @@ def _announce(inputs: ModelInputs, selection: VideoSelection) -> None:
 
 
 def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
-    """What only decoding could show."""
+    """Warn of what only decoding the videos could show."""
     findings = {}
-    for before in inputs.videos:
-        video = model.by_video[before.name]
-        found = [*video.warnings[len(before.warnings) :], *(flag.message for flag in video.flags)]
-        findings[f"{model.name}/{video.name}"] = found
+    for scanned in inputs.videos:
+        video = model.by_video[scanned.name]
+        warnings = [warning for warning in video.warnings if warning not in scanned.warnings]
+        findings[f"{model.name}/{video.name}"] = [*warnings, *(flag.message for flag in video.flags)]
     _warn(findings)
 
 

@@ -62,9 +62,9 @@ class MetricSet:
         self._built: dict[tuple[type[QualityMetric], str], QualityMetric] = {}
         self.left_out: dict[str, str] = {}
         """By score, why it cannot be measured here."""
-        self.chosen = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
+        self.scores = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
         # Whatever needs no download is made now, so that its settings are refused at once.
-        self.metrics([c for c in self.chosen if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
+        self.metrics([c for c in self.scores if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
 
     def _can_run(self, chosen: RequestedScore) -> bool:
         with _setting_up(chosen.metric):
@@ -79,10 +79,10 @@ class MetricSet:
 
     def skip_unavailable(self) -> None:
         """Before a run. An optional metric whose model does not download is left out, unless it was asked for."""
-        for metric in {one.metric for one in self.chosen if one.metric.is_optional} - {
+        for metric in {one.metric for one in self.scores if one.metric.is_optional} - {
             metric for metric, _ in self._built
         }:
-            its_own = [one for one in self.chosen if one.metric is metric]
+            its_own = [one for one in self.scores if one.metric is metric]
             try:
                 for name in metric.hub_models(self.setup):
                     if not is_cached(name):
@@ -93,14 +93,14 @@ class MetricSet:
                 log.warning("%s Without it, %s will not be measured.", error, listed(one.score.name for one in its_own))
                 for name in (one.score.name for one in its_own):
                     self.left_out[name] = f"{name} was not measured, since its model could not be downloaded."
-                self.chosen = [one for one in self.chosen if one not in its_own]
+                self.scores = [one for one in self.scores if one not in its_own]
 
     def possible(
         self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
     ) -> tuple[list[RequestedScore], dict[str, str]]:
         """The scores that at least one video with these prompts can have, and a sentence for each other."""
         possible, sentences = [], {}
-        for chosen in self.chosen:
+        for chosen in self.scores:
             name = chosen.score.name
             if name in self.suite.needs_subset and name not in shares:
                 if chosen.is_explicit:

@@ -11,22 +11,21 @@ from framegauge import files, transaction
 from framegauge.engine import shards, store
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath, as_path
-from framegauge.quality.storage import folder
+from framegauge.quality.storage import layout, reading
 from framegauge.video.listing import is_video_file
 
 log = logging.getLogger(__name__)
 
 Folders = StrPath | Sequence[StrPath] | Mapping[str, StrPath]
 
-REPORT_FILE = "report.html"
 OUT_ITSELF = ""
 """The name that makes the output folder the model's own, as the reference does."""
 _FILES_BESIDE_MODELS = (
-    REPORT_FILE,
+    files.REPORT_FILE,
     shards.FOLDER,
     *transaction.FOLDERS,
-    folder.TABLE_FILE,
-    folder.MERGED_FILE,
+    layout.TABLE_FILE,
+    layout.MERGED_FILE,
     store.FILE_NAME,
     f"{store.FILE_NAME}-journal",
 )
@@ -52,7 +51,7 @@ def name_models(given: Folders, out: Path) -> list[NamedFolder]:
         raise FramegaugeError("Give at least one folder of videos.")
     if [name for name, _ in pairs] == [OUT_ITSELF]:
         return [NamedFolder(files.folder_name(out), pairs[0][1], out, is_named=False)]
-    if out.is_dir() and folder.is_model_folder(out):
+    if out.is_dir() and layout.is_model_folder(out):
         raise FramegaugeError(f"{out} holds one model's results. Each model gets a subfolder, so give {out.parent}.")
 
     derived = _derived_names([path for name, path in pairs if name is None], {name for name, _ in pairs if name}, out)
@@ -110,9 +109,9 @@ def _was_scored_as(name: str, path: Path, out: Path) -> bool:
     """From this very folder, or from one that is gone, and may have moved here."""
     if len(os.fsencode(name)) > _LONGEST_NAME:
         return False
-    source = folder.read_source(out / name)
+    source = reading.read_source(out / name)
     has_moved = source is not None and name != files.folder_name(path) and not source.exists()
-    return has_moved or folder.was_scored_from(out / name, path)
+    return has_moved or reading.was_scored_from(out / name, path)
 
 
 def _require_usable(name: str, path: Path, out: Path) -> None:
@@ -127,12 +126,12 @@ def _require_usable(name: str, path: Path, out: Path) -> None:
 
 def is_same_model(model: NamedFolder, hashes: set[str]) -> bool:
     """Whether the results under its name are of these videos. If not, only a name given by the user replaces them."""
-    source = folder.read_source(model.results)
+    source = reading.read_source(model.results)
     try:
-        before = {video.sha256 for video in folder.read_listing(model.results).videos if video.sha256}
+        before = {video.sha256 for video in reading.read_videos(model.results).videos if video.sha256}
     except FramegaugeError:
         before = set()
-    if folder.was_scored_from(model.results, model.source):
+    if reading.was_scored_from(model.results, model.source):
         return not before or bool(before & hashes)  # If every video is new, another generator may have made them.
     if not (before or source):
         return True

@@ -1,11 +1,11 @@
-"""Rating stored results again, and writing the merged files and the table of models."""
+"""`quality rate`, which aggregates stored scores again, and writes the merged files and the table of models."""
 
 import logging
 import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -14,36 +14,35 @@ from typing import Any
 from framegauge import files
 from framegauge.errors import FramegaugeError, StorageError, require_choice
 from framegauge.files import StrPath
-from framegauge.quality import notes
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.results import ModelResult
-from framegauge.quality.storage.folder import (
-    MERGED_FILE,
-    TABLE_FILE,
-    StoredModels,
-    merged,
-    model_folders,
-    read_model,
-    read_models,
-    score_names,
-    table,
-    warn_of_deeper_models,
-    write_merged,
-)
+from framegauge.quality.storage.layout import MERGED_FILE, TABLE_FILE, model_folders, score_names, warn_of_deeper_models
+from framegauge.quality.storage.merged import merged_file, table_file
+from framegauge.quality.storage.reading import StoredModels, read_model, read_models
+from framegauge.quality.storage.writing import write_merged
 from framegauge.redaction import without_folders
+from framegauge.results.differences import difference_notes
+from framegauge.results.evaluation import SCORE_TYPES
 
 log = logging.getLogger(__name__)
 
-SCORE_TYPES = ("rating", "raw", "normalized")
 _IN_A_ZIP = r"(?!\.|__)([^/\\]+/)?[^/\\]+\.json"
 
 
 def rate(
     folder: StrPath, *, short: bool | None = None, score_type: str = "rating", out: StrPath | None = None
 ) -> list[ModelResult]:
-    """Rate one model's results folder, or a folder of them, and write the merged files again.
+    """Compute ratings, totals and intervals from stored scores, and write the merged files again.
 
-    By default each model is rated by the protocol that it was measured with, or else the long one. With `out`, a
-    folder or a .json file, the files go there and `folder` is left as it is.
+    Args:
+        folder: One model's results, a folder of them, or a zip for VBench's leaderboard. They may be a reference's.
+        short: Whether to rate by the short protocol. By default, each model is rated by the one that it was measured
+            with, or else by the long one.
+        score_type: How the table of models shows scores: "rating", "raw" or "normalized".
+        out: A folder or a .json file for the merged files. If it is given, `folder` is left as it is.
+
+    Returns:
+        The result of each model.
     """
     return rate_folder(Path(folder), short, score_type, out, only_the_table=False)
 
@@ -63,7 +62,7 @@ def rate_folder(
     for model in models:
         # A merged file that is all there is of a model is its only record, and stays as it is.
         if out is not None or (not only_the_table and score_names(model.folder)):
-            outputs[model.folder.relative_to(folder) / MERGED_FILE] = merged(model)
+            outputs[model.folder.relative_to(folder) / MERGED_FILE] = merged_file(model)
     if models[0].folder != folder:
         outputs |= _table_files(models, score_type, [])
 
@@ -98,19 +97,21 @@ def _unpacked(archive: Path) -> Iterator[Path]:
             raise FramegaugeError(str(error).replace(str(folder), str(archive))) from error
 
 
-def refresh_table(out: Path) -> StoredModels:
-    """A model that cannot be read is named and left out, so that it stops no other model's run."""
-    models = read_models(out)
-    for sentence in models.unreadable:
+def refresh_table(out: Path, known: Iterable[ModelResult] = ()) -> StoredModels:
+    """Write a folder's table of models again, reading only those that are not `known`.
+
+    A model that cannot be read is named and left out, so that it stops no other model's run.
+    """
+    stored = read_models(out, known)
+    for sentence in stored.unreadable:
         log.warning("%s", sentence)
-    _write(
-        out, _table_files(models.found, "rating", [without_folders(sentence, out) for sentence in models.unreadable])
-    )
-    return models
+    _write(out, _table_files(stored.models, "rating", [without_folders(line, out) for line in stored.unreadable]))
+    return stored
 
 
 def _table_files(models: Sequence[ModelResult], score_type: str, unreadable: list[str]) -> dict[Path, Any]:
-    data = table(models, score_type, [*unreadable, *notes.between_models(models)])
+    differences = difference_notes(list(map(ModelEvaluation.of, models))) if len(models) > 1 else []
+    data = table_file(models, score_type, [*unreadable, *differences])
     return {Path(TABLE_FILE): data, Path(MERGED_FILE): data}
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from framegauge.errors import FramegaugeError, require_range
 from framegauge.files import StrPath
 from framegauge.models.runtime import wait_for_gpus
-from framegauge.quality.aggregate import throughput_rule
 from framegauge.quality.pipeline import reaggregate
-from framegauge.quality.storage import folder
+from framegauge.quality.storage import layout, writing
+from framegauge.quality.suites import throughput_rule
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +60,12 @@ def throughput(
 
 def _store(result: Throughput, model_dir: Path) -> None:
     keys = ("fps", "score", "frames", "seconds", "height", "width")
-    folder.write_throughput(model_dir, {key: getattr(result, key) for key in keys})
-    if not folder.is_model_folder(model_dir):
+    writing.write_throughput(model_dir, {key: getattr(result, key) for key in keys})
+    if not layout.is_model_folder(model_dir):
         log.warning("%s has no scores yet. The rate is stored, and will be shown once it has.", model_dir)
         return
     reaggregate.rate(model_dir)
-    if (model_dir.parent / folder.TABLE_FILE).exists():
+    if (model_dir.parent / layout.TABLE_FILE).exists():
         reaggregate.refresh_table(model_dir.parent)
 
 

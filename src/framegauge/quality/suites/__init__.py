@@ -1,18 +1,22 @@
-"""The suites, each in a folder of its own. A new one is imported here, and added to `SUITES`."""
+"""The list of suites. A new suite is a folder here, whose `Suite` is imported below and added to `SUITES`."""
 
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.quality.metric import Score
-from framegauge.quality.suite import Suite
-from framegauge.quality.suites.helios import HELIOS
-from framegauge.quality.suites.lite import LITE
-from framegauge.quality.suites.vbench import VBENCH
+from framegauge.quality.results import ModelResult, VideoScore
+from framegauge.quality.suite import Suite, ThroughputRule
+from framegauge.quality.suites import helios, lite, vbench
 
-DEFAULT = HELIOS
-# New ones go last: `stored_name` depends on the order.
-SUITES = {suite.name: suite for suite in (HELIOS, LITE, VBENCH)}
+# A new suite goes last, since `stored_name` depends on the order.
+SUITES = {suite.name: suite for suite in (helios.HELIOS, lite.LITE, vbench.VBENCH)}
+DEFAULT = SUITES["helios"]
 
 
 def named(name: str, short: bool = False) -> Suite:
+    """Return the suite of this name, under its long or its short protocol."""
     require_choice("suite", name, SUITES)
     suite = SUITES[name].short if short else SUITES[name]
     if suite is None:
@@ -20,16 +24,44 @@ def named(name: str, short: bool = False) -> Suite:
     return suite
 
 
+def of_model(model: ModelResult) -> list[Suite]:
+    """Return the suites that a model has scores of, each under the protocol that the model is rated by."""
+    with_scores = [suite for suite in SUITES.values() if model.of_suite(suite.name)]
+    return [suite.short if model.short and suite.short else suite for suite in with_scores]
+
+
+def throughput_rule() -> ThroughputRule:
+    """Return the rule by which a generator's speed is scored, which is that of the first suite that has one."""
+    return next(suite.throughput for suite in SUITES.values() if suite.throughput)
+
+
 def stored_name(suite: str | None, score: str) -> str:
-    """A score's name in results. Where suites share a name, all but the first put their own before it."""
+    """Return a score's name in results. Where suites share a name, all but the first put their own before it."""
     first = next((other.name for other in SUITES.values() if score in other.scores), None)
     return score if suite is None or first in (None, suite) else f"{suite}_{score}"
 
 
 def known_scores() -> dict[str, tuple[str, Score]]:
-    """By stored name, in the order of tables: each score with its suite's name."""
+    """Return every suite's scores by their stored names, each with its suite's name, in the order of tables."""
     return {
         stored_name(suite.name, name): (suite.name, score)
         for suite in SUITES.values()
         for name, score in suite.scores.items()
     }
+
+
+def score_order() -> Callable[[str], tuple[Any, ...]]:
+    """Return a sort key for scores' names. The suites' scores come first, then custom ones, and then their drifts."""
+    positions = {name: position for position, name in enumerate(known_scores())}
+    return lambda name: (positions.get(name, len(positions)), name.startswith("drifting_"), files.natural_order(name))
+
+
+def implied_settings(
+    suite: str | None, official_weights: bool | None, facts: Mapping[str, Any], video_scores: Iterable[VideoScore]
+) -> dict[str, Any]:
+    """Return the settings of a score that are not in its signature, but that its results show."""
+    settings = {"kind of weights": "unofficial" if official_weights is False else "not known to be unofficial"}
+    if suite not in SUITES:
+        return settings
+    recorded = SUITES[suite].recorded_settings(facts, [result.extra for result in video_scores])
+    return settings | {name: value for name, value in recorded.items() if value}

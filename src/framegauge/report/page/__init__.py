@@ -9,22 +9,23 @@ from pathlib import Path
 
 from framegauge import __version__, files
 from framegauge.report.contents import Contents
-from framegauge.report.page import grounding, quality
+from framegauge.report.page import model_section, run_section
 from framegauge.report.page.answer import for_the_page
 from framegauge.report.page.data import Page
 
 _SCRIPTS = ("dom", "table", "answer", "list", "frames", "chart", "player", "quality", "timeline", "grounding", "main")
 
 
-def html(contents: Contents, out: Path, previews: bool, said: Sequence[str]) -> str:
+def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[str]) -> str:
+    """Return the page that will be written to `out`. Each section shows those evaluations that it can draw."""
     import jinja2
 
     title = files.folder_name(contents.folder)
     page = Page(
         warnings=[for_the_page(message, contents.folder) for message in contents.unreadable],
-        quality=quality.build(contents, out, previews) if contents.models else None,
-        grounding=grounding.build(contents.named_runs, out),
-        said=[for_the_page(message, contents.folder) for message in said],
+        quality=model_section.build(contents, out, previews),
+        grounding=run_section.build(contents, out),
+        said=[for_the_page(message, contents.folder) for message in run_warnings],
     )
     web = resources.files("framegauge.report") / "web"
     script = "\n".join(['"use strict";', *((web / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)])

@@ -1,17 +1,21 @@
 """Scores as the page shows them: tables, and each model's or run's gaps from a chosen one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
-from framegauge.quality.common.curves import spread
 from framegauge.redaction import without_folders
-from framegauge.report.comparison.result import Comparison
+from framegauge.report.contents import scored
 from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
-from framegauge.report.standings import Standing
+from framegauge.report.standings import Standing, warnings_of
+from framegauge.report.standings import standings as standings_of
+from framegauge.results.compare import Comparison, compare_evaluations
+from framegauge.results.evaluation import Evaluation
 from framegauge.results.table import Number, Table, best_of
 from framegauge.results.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 
@@ -21,8 +25,6 @@ _METHOD = (
     "A number's [low, high] is its 95% interval. Intervals that overlap can hide a real gap, so go by the verdict: "
     f"a paired test on the shared {{}}s, with p under {LEVEL} after Holm's correction for the number of scores"
 )
-
-Compare = Callable[[str, str], Comparison]
 
 
 def for_the_page(message: str, own_folder: Path | None = None) -> str:
@@ -56,16 +58,21 @@ def _cell(cell: str | Number, is_best: bool = False, rating: Number | None = Non
     return Cell(cell.text, cell.value, list(filter(None, small)), is_best)
 
 
-def answer(
-    names: Sequence[str], standings: Sequence[Standing], compare: Compare, unit: str, warnings: list[str]
-) -> Answer:
-    choices = spread(len(names), _MOST_CHOICES) if len(names) > 1 and standings else []
+def answer(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> Answer:
+    """Return the top of a section: a card for each score, and each evaluation's gaps from every other."""
+    names, unit = [evaluation.name for evaluation in evaluations], evaluations[0].kind.unit
+    standings = standings_of(scored(evaluations))
+    warnings = [*more_warnings, *warnings_of(evaluations, with_details=True)]
+    evenly_spaced = np.unique(np.linspace(0, len(names) - 1, _MOST_CHOICES).round().astype(int)).tolist()
+    choices = evenly_spaced if len(names) > 1 and standings else []
     pairs: dict[tuple[int, int], Comparison | str] = {}
     for a, b in combinations(range(len(names)), 2):
         if a in choices or b in choices:
             try:
-                pairs[a, b] = found = compare(names[a], names[b])
-                pairs[b, a] = found.reversed
+                if not evaluations[a].units or not evaluations[b].units:
+                    raise FramegaugeError("Not tested, since one of the two has no scores for each video.")
+                pairs[a, b] = comparison = compare_evaluations(evaluations[a], evaluations[b])
+                pairs[b, a] = comparison.reversed
             except FramegaugeError as error:
                 pairs[a, b] = pairs[b, a] = str(error)
     versus = {a: _beside({b: pairs[a, b] for b in range(len(names)) if b != a}, standings) for a in choices}
@@ -144,9 +151,8 @@ def _summary(verdicts: Mapping[str, Verdict], found: Comparison) -> str:
     return " ".join([*sentences, f"{counted(found.shared, f'shared {found.unit}')}."])
 
 
-def _caveats(found: Comparison) -> list[str]:
-    lines = [f"Not comparable: {'; '.join(found.obstacles)}."] if found.obstacles else []
-    if found.unit == "prompt":  # what differs between grounding runs is said once, for all of them
-        differing = [f"{name} ({b} against {a})" for name, (a, b) in found.settings.items()]
-        lines += [f"It differs in {'; '.join(differing)}."] if differing else []
-    return lines + [note for note in found.notes if not note.startswith(("A: ", "B: "))]
+def _caveats(comparison: Comparison) -> list[str]:
+    lines = [f"Not comparable: {'; '.join(comparison.obstacles)}."] if comparison.obstacles else []
+    if differing := [f"{name} ({b} against {a})" for name, (a, b) in comparison.settings.items()]:
+        lines.append(f"It differs in {'; '.join(differing)}.")
+    return lines + comparison.pairing_notes

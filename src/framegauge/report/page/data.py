@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from framegauge.report.drift import Band
+from framegauge.results.evaluation import Band
 from framegauge.results.table import Better
 
 

@@ -1,5 +1,6 @@
 """Grounding items as the page shows them: each run's answer, marked at each threshold."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.parsing import UNPARSED
 from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.stored_runs import StoredRun
-from framegauge.report.contents import Runs
 from framegauge.report.page.data import Attempt, Item, Lane
 from framegauge.report.page.sent import Sent
 
@@ -30,7 +30,9 @@ KINDS = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
 _CUT_OFF = "The reply was cut off at its limit of tokens."
 
 
-def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str, Item], list[ManifestEntry]]:
+def items_of(
+    runs: Mapping[str, StoredRun], thresholds: list[float], sent: Sent
+) -> tuple[dict[str, Item], list[ManifestEntry]]:
     """By id; and the frames of each strip that their attempts name."""
     items: dict[str, Item] = {}
     strips: dict[tuple[Path, ...], tuple[int, ManifestEntry]] = {}
@@ -59,7 +61,7 @@ def items_of(runs: Runs, thresholds: list[float], sent: Sent) -> tuple[dict[str,
 def _unanswered(run: StoredRun) -> dict[str, Attempt]:
     missing = run.scores.data.get("coverage", {}).get("missing", ()) if run.scores else ()
     found = {name: Attempt(tags=["missing"], warnings=["It is missing from the predictions."]) for name in missing}
-    return found | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.details.failed.items()}
+    return found | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.log.failed.items()}
 
 
 def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: ManifestEntry | None) -> Attempt:
@@ -79,7 +81,7 @@ def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Manifest
             {key: [Segment(*pair) for pair in found] for key, found in side.items()} for side in (prediction, truth)
         )
         marks = MARKERS[run.scores.kind](said, true, thresholds, run.scores.data.get("tolerance", TOLERANCE))
-    reply, tags, warnings = run.details.replies.get(name), [], []
+    reply, tags, warnings = run.log.replies.get(name), [], []
     if reply and reply.finish_reason == "length":
         tags.append("cut off")
         warnings.append(_CUT_OFF)

@@ -1,71 +1,83 @@
-"""The parts of the page that depend on one model alone. They are kept, so that adding a model makes only its own."""
+"""The parts of the page that depend on one model alone. They are cached, so that adding a model makes only its own."""
 
 import json
 import logging
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.quality.bands import mean_bands
 from framegauge.quality.common.curves import Curve
-from framegauge.quality.results import Breakdown, ModelResult, breakdown
-from framegauge.quality.storage import folder
-from framegauge.report import drift
-from framegauge.report.drift import Band
+from framegauge.quality.evaluation import ModelEvaluation
+from framegauge.quality.storage.layout import MERGED_FILE
+from framegauge.quality.storage.reading import read_curves
 from framegauge.report.page.data import Video
 from framegauge.report.page.videos import describe
+from framegauge.results.evaluation import Band
+from framegauge.results.table import Table
 
 log = logging.getLogger(__name__)
 
 _FILE = ".page"
-# Detail is set by these steps in a page's number of videos, so that one more model rarely changes the others'.
-_CROWDS = (300, 600, 1200, 2400, 4800, 9600)
+# The detail depends on the page's number of videos in these steps, so that one more model rarely changes the others'.
+_PAGE_SIZES = (300, 600, 1200, 2400, 4800, 9600)
 
 
 @dataclass(frozen=True)
 class ModelPart:
+    """What the page shows of one model.
+
+    Args:
+        key: A hash of all that it was made from.
+        bands: Its mean curves, by title and axis.
+        videos: Its videos.
+        tables: The tables that break its scores down.
+        unreadable: A sentence for each curve that cannot be read.
+    """
+
     key: str
     bands: dict[str, dict[str, Band]]
-    """By title and axis."""
     videos: list[Video]
-    breakdown: Breakdown
+    tables: list[Table]
     unreadable: list[str]
 
 
-def model_part(model: ModelResult, videos_on_page: int, keep: bool) -> ModelPart:
-    crowd = next((size for size in _CROWDS if videos_on_page <= size), videos_on_page)
-    titles, path = drift.curve_titles(model), model.folder / _FILE
-    sources = sorted(found for pattern in ("*.json", "*/*.json", "*/*.jpg") for found in model.folder.glob(pattern))
-    stats = [source.stat() for source in sources if source.name != folder.MERGED_FILE]
-    states = [(found.st_size, found.st_mtime_ns) for found in stats]
-    key = files.digest([files.code_digest(), crowd, titles, states])
+def model_part(evaluation: ModelEvaluation, videos_on_page: int, keep: bool) -> ModelPart:
+    """Return a model's part of the page, from its cache if that is current. With `keep`, a new one is cached."""
+    page_size = next((size for size in _PAGE_SIZES if videos_on_page <= size), videos_on_page)
+    folder = evaluation.model.folder
+    sources = sorted(path for pattern in ("*.json", "*/*.json", "*/*.jpg") for path in folder.glob(pattern))
+    stats = [source.stat() for source in sources if source.name != MERGED_FILE]
+    states = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
+    key = files.digest([files.code_digest(), evaluation.name, page_size, evaluation.curve_titles(), states])
     with suppress(FramegaugeError):
-        if (kept := files.validate(path, files.read_result(path), ModelPart)).key == key:
-            return kept
-    made = _make(model, titles, crowd, key)
-    if keep and made.bands and not made.unreadable:
+        if (cached := files.validate(folder / _FILE, files.read_result(folder / _FILE), ModelPart)).key == key:
+            return cached
+    part = _make(evaluation, page_size, key)
+    if keep and part.bands and not part.unreadable:
         with suppress(FramegaugeError):
-            files.write_text(path, json.dumps(made, default=vars))
-    return made
+            files.write_text(folder / _FILE, json.dumps(part, default=vars))
+    return part
 
 
-def _make(model: ModelResult, titles: Mapping[str, str], crowd: int, key: str) -> ModelPart:
+def _make(evaluation: ModelEvaluation, page_size: int, key: str) -> ModelPart:
+    model, titles = evaluation.model, evaluation.curve_titles()
     bands, unreadable = {}, []
-    own: dict[str, dict[str, Curve]] = {name: {} for name in model.by_video}
+    curves_by_video: dict[str, dict[str, Curve]] = {name: {} for name in model.by_video}
     for name, title in titles.items():
         try:
-            curves = folder.read_curves(model.folder, name)
+            curves = read_curves(model.folder, name)
         except FramegaugeError as error:
             unreadable.append(f"A curve is left out: {error}")
             log.warning("%s", unreadable[-1])
             continue
         if curves:
-            bands[title] = drift.bands(model, name, curves)
-        for video_name in curves.keys() & own.keys():
-            own[video_name][title] = curves[video_name]
+            bands[title] = mean_bands(model, name, curves)
+        for video_name in curves.keys() & curves_by_video.keys():
+            curves_by_video[video_name][title] = curves[video_name]
     declines, videos = model.declines, []
     for video in model.by_video.values():
         onsets = {titles.get(name, name): onset for name, onset in declines.get(video.name, {}).items()}
-        videos.append(describe(model, video, own[video.name], onsets, crowd))
-    return ModelPart(key, bands, videos, breakdown(model), unreadable)
+        videos.append(describe(model, video, curves_by_video[video.name], onsets, page_size))
+    return ModelPart(key, bands, videos, evaluation.detail_tables(), unreadable)

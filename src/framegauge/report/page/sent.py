@@ -1,13 +1,13 @@
 """The frames that grounding runs chose, and the curves that they were chosen by, within one page's size."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from framegauge.grounding.storage.manifest import ManifestEntry
+from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.models.hardware import thread_pool
-from framegauge.report.contents import Runs
 from framegauge.report.page import pictures, playback
 from framegauge.report.page.data import Line, Strip
 
@@ -19,7 +19,7 @@ LEFT_OUT = "To stay small, the page holds only the worst items' frames. It loads
 class Sent:
     """Of all the runs on a page. Items that were shown the same frames share one strip."""
 
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: Mapping[str, StoredRun]) -> None:
         self._by_run = {title: run.frames() for title, run in runs.items()}
         distinct = {tuple(entry.frame_paths) for entries, _ in self._by_run.values() for entry in entries.values()}
         self._frames = sum(map(len, distinct)) or 1

@@ -9,7 +9,7 @@ from framegauge.quality.common.curves import Curve
 from framegauge.quality.diagnostics.filmstrip import strip_indices
 from framegauge.quality.diagnostics.findings import HEADLINE
 from framegauge.quality.results import ModelResult, VideoResult
-from framegauge.quality.storage import folder
+from framegauge.quality.storage import layout
 from framegauge.report.page import pictures
 from framegauge.report.page.data import Line, Strip, Video
 
@@ -21,11 +21,7 @@ def describe(
     model: ModelResult, video: VideoResult, curves: Mapping[str, Curve], onsets: Mapping[str, float], among: int
 ) -> Video:
     """`curves` and `onsets` are by title. It is one of `among` videos, which share the page's size."""
-    failed: dict[str, list[str]] = {}
-    for name, metric in model.metrics.items():
-        if video.name in metric.failed:
-            failed.setdefault(metric.failed[video.name], []).append(name)
-    errors = [cause if cause == video.error else f"{cause} (in {listed(names, 3)})" for cause, names in failed.items()]
+    errors = model.failures_of(video.name)
     too_short = [name for name, metric in model.metrics.items() if video.name in metric.not_applicable]
     remarks = [f"too short for {listed(too_short, 3)}"] if too_short else []
     tags = ["failed"] if errors else []
@@ -74,12 +70,12 @@ def _strips(
     if not video.sha256:
         return []
     pixels, indices = pictures.PIXELS_FOR_ALL / among / _FRAMES_A_VIDEO, strip_indices(len(seconds))
-    sheet = pictures.of_strip(model.folder / folder.filmstrip_file(video.sha256), len(indices), pixels)
+    sheet = pictures.of_strip(model.folder / layout.filmstrip_file(video.sha256), len(indices), pixels)
     strips = [Strip(np.round(seconds[indices], 3).tolist(), sheet)] if sheet else []
     beginnings = [(flag.start, flag.kind.replace("_", " ")) for flag in video.flags]
     beginnings += [(time, "decline") for time in set(onsets.values())]
     for time in model.marked_seconds(video.name):
-        if sheet := pictures.of_strip(model.folder / folder.frame_file(video.sha256, time), 1, pixels):
+        if sheet := pictures.of_strip(model.folder / layout.frame_file(video.sha256, time), 1, pixels):
             exact, what = zip(*(pair for pair in beginnings if round(pair[0], 3) == time), strict=True)
             strips.append(Strip([time], sheet, caption=f"{exact[0]:.1f} s: {', '.join(what)}"))
     return strips

@@ -1,6 +1,6 @@
 """HeliosBench: the protocol of the Helios paper, as its released scripts compute it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,21 +12,22 @@ from framegauge.quality.suites.helios.amplitude import MotionAmplitude
 from framegauge.quality.suites.helios.naturalness import RUBRIC_SCRIPT, Naturalness
 from framegauge.quality.suites.helios.semantic import Semantic
 from framegauge.quality.suites.helios.smoothness import MotionSmoothness
+from framegauge.results.notes import Note
 
 _SHORT_FRAMES = 81
 
 
 class _Helios(Suite):
-    def notes(self, model: ModelResult) -> list[str]:
-        found = list(paper.departures(model))
+    def notes(self, model: ModelResult) -> Iterator[str]:
+        yield from paper.departures(model)
         aesthetic = model.of_suite(self.name).get("aesthetic")
         if aesthetic and aesthetic.raw is not None:
             by_paper = ratings.rating("aesthetic", aesthetic.raw, short=True)
             if by_paper != aesthetic.rating:
-                found.append(
+                text = (
                     f"aesthetic rates {aesthetic.rating} by the reference's long thresholds, {by_paper} by the paper's"
                 )
-        return found
+                yield Note(text, ["aesthetic"])
 
     def recorded_settings(self, facts: Mapping[str, Any], extras: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         return {

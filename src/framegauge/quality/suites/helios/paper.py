@@ -96,7 +96,7 @@ def departures(model: ModelResult) -> Iterator[str]:
         if answered_by := base.provenance.settings.get("answered by"):
             settings["judge"] = ", ".join(answered_by)
         for found in differences(_SETTINGS, Provenance(settings)):
-            if found.is_known and not found.is_harmless:
+            if found.is_known:
                 yield _WORDS[found.setting].format(found.b)
         # The published scores were made at the reference's precision, which float32 matches within their noise.
         if (precision := settings.get("precision")) not in (None, REFERENCE, "float32"):

@@ -8,13 +8,18 @@ from framegauge.quality.suites.vbench.modes import FLICKERING, MODE, OWN, STANDA
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.prompt_suite import SEEDS
 from framegauge.quality.suites.vbench.writing import SUITE
+from framegauge.results.notes import Note
 
 _LONG_SECONDS = 5
 
 
 def notes(model: ModelResult) -> list[str]:
     metrics = model.of_suite(SUITE)
-    return [*_videos(metrics), *_flickering(model, metrics), *_departures(model, metrics)]
+    return [
+        *_videos(metrics),
+        *(Note(text, [FLICKERING]) for text in _flickering(metrics)),
+        *_departures(model, metrics),
+    ]
 
 
 def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
@@ -23,19 +28,19 @@ def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         yield "own videos, not VBench's standard suite"
     if set(modes.values()) - {OWN, STANDARD, None}:
         yield "a changed file of prompts, not VBench's standard suite"
-    counts = []
+    counts = {}
     for name, metric in metrics.items():
-        found, is_imported = len(metric.seen), modes[name] is None
+        found, is_imported = len(metric.attempted), modes[name] is None
         # A file may hold a score alone, and the reference drops from color the videos that lack the object.
         if is_imported and (not found or name == "color"):
             continue
         if modes[name] != OWN and found != metric.subset_size:
-            counts.append(f"{name} {found} of {metric.subset_size}")
+            counts[name] = f"{name} {found} of {metric.subset_size}"
     if counts:
-        yield f"partial suite: {listed(counts, 16)}"
+        yield Note(f"partial suite: {listed(counts.values(), 16)}", counts)
 
 
-def _flickering(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def _flickering(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     if not (metric := metrics.get(FLICKERING)):
         return
     is_filtered = metric.provenance.settings.get("static filter")
@@ -53,11 +58,11 @@ def _departures(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iter
     if imaging := metrics.get("imaging_quality"):
         mode = imaging.provenance.settings.get("imaging mode", VBenchOptions.imaging_mode)
         if mode != VBenchOptions.imaging_mode:
-            yield f"imaging_quality in the mode {mode}, not the leaderboard's"
+            yield Note(f"imaging_quality in the mode {mode}, not the leaderboard's", ["imaging_quality"])
     dynamic = metrics.get("dynamic_degree")
-    if dynamic and (count := sum(extra.get("pairs") == 1 for extra in dynamic.extras.values())):
+    if dynamic and (count := sum(result.extra.get("pairs") == 1 for result in dynamic.video_scores.values())):
         yield f"{counted(count, 'video')} dynamic only because VBench calls any video of two sampled frames so"
-    videos = [model.by_video[name] for name in model.seen]
+    videos = [model.by_video[name] for name in model.attempted]
     if count := sum(video.frames / video.fps >= _LONG_SECONDS for video in videos if video.frames and video.fps):
         yield (
             f"{counted(count, 'video')} of {_LONG_SECONDS} s or more: for those the leaderboard uses VBench-Long, "

@@ -11,7 +11,7 @@ from framegauge import files
 from framegauge.errors import FramegaugeError, listed
 from framegauge.quality.inputs import names
 from framegauge.quality.metric import Score
-from framegauge.quality.results import MetricResult, VideoResult
+from framegauge.quality.results import MetricResult, VideoResult, VideoScore
 from framegauge.quality.suite import Imported
 from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, prompt_and_seed
 from framegauge.quality.suites.vbench.writing import RESULTS_FILE, SUITE
@@ -154,16 +154,10 @@ def _metric(score: Score, result: _Result, known: _Videos, lengths: Mapping[str,
     return MetricResult(
         name=score.name,
         raw=raw,
-        interval=None,
-        rating=None,
-        rating_range=None,
         num_videos=len(values),
-        per_video={name_of[path]: value for path, value in values.items()},
-        failed={},
-        data={},
+        video_scores={name_of[path]: VideoScore(value, weights[path]) for path, value in values.items()},
         score=score,
         provenance=Provenance(suite=SUITE),
-        video_weights={name_of[path]: weight for path, weight in weights.items()},
         subset_size=SEEDS * PROMPTS[score.name],
     )
 

@@ -40,10 +40,10 @@ def _entries(metric: MetricResult) -> dict[str, dict[str, Any]]:
         if metric.score.name == "dynamic_degree":
             entry["video_results"] = bool(value)
         elif metric.score.name == "background_consistency":
-            pairs = round(metric.video_weights.get(video, 1))
+            pairs = round(metric.video_scores[video].weight)
             entry |= {"video_sim": value * pairs, "cnt_per_video": pairs}
         elif metric.score.name == "appearance_style":
-            by_frame = metric.extras[video]["frame_results"]
+            by_frame = metric.video_scores[video].extra["frame_results"]
             entry |= {"frame_results": by_frame, "cur_sim": by_frame[-1]}
     return entries
 
@@ -58,7 +58,7 @@ def _own_info(model: ModelResult, own: Mapping[str, MetricResult], where: Mappin
 def _suite_info(
     model: ModelResult, own: Mapping[str, MetricResult], where: Mapping[str, str], entries: Sequence[SuiteEntry]
 ) -> list[dict[str, Any]]:
-    seen = {name: _by_prompt(model, metric.seen, where) for name, metric in own.items()}
+    seen = {name: _by_prompt(model, metric.attempted, where) for name, metric in own.items()}
     info = []
     for entry in entries:
         if asked := [name for name in entry.dimension if name in own]:

@@ -1,23 +1,41 @@
-"""The tables of a comparison."""
+"""Comparing two stored runs, and the tables that show the comparison."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from framegauge.errors import counted
-from framegauge.report.comparison.result import Comparison
+from framegauge.files import StrPath
+from framegauge.report.contents import read_evaluation
+from framegauge.results.compare import Comparison, compare_evaluations
 from framegauge.results.table import Number, Table
 from framegauge.results.verdicts import LEVEL
 
 
-def tables(result: Comparison) -> list[Table]:
+def compare(a: StrPath, b: StrPath) -> Comparison:
+    """Test whether the gap between two runs is real, on the prompts or videos that they share.
+
+    Args:
+        a: One model's folder of quality results, or a grounding run's folder or metrics file.
+        b: Another of the same kind.
+
+    Returns:
+        B minus A for each score, with its interval, p-value and verdict, and everything in which the runs differ.
+    """
+    comparison = compare_evaluations(read_evaluation(Path(a)), read_evaluation(Path(b)))
+    return replace(comparison, a=str(a), b=str(b))
+
+
+def comparison_tables(result: Comparison) -> list[Table]:
+    """Return the table of gaps, then those of the settings that differ and of the videos that differ most."""
     scores = Table(
         f"B minus A on {counted(result.shared, f'shared {result.unit}')}",
         ["score", "A", "B", "difference", "p", "corrected p", "verdict on B"],
     )
     for name, verdict in result.verdicts.items():
-        found = result.differences[name]
-        difference = Number(found.difference, found.interval, signed=True)
-        p_values = Number(found.p_value), Number(verdict.corrected_p)
-        scores.rows.append([name, Number(found.a), Number(found.b), difference, *p_values, verdict.words])
+        test = result.differences[name]
+        difference = Number(test.difference, test.interval, signed=True)
+        p_values = Number(test.p_value), Number(verdict.corrected_p)
+        scores.rows.append([name, Number(test.a), Number(test.b), difference, *p_values, verdict.words])
     obstacles = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
     scores.warnings = obstacles + result.notes
     name_a, name_b = _short_names(result.a, result.b)

@@ -1,28 +1,24 @@
-"""What the page shows of the quality job."""
+"""The page's section for generators: their scores and mean curves, and their videos by prompt."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from framegauge.errors import by_cause, counted
-from framegauge.quality import notes
+from framegauge.errors import counted
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.results import ModelResult
-from framegauge.quality.storage import folder
-from framegauge.report import quality_tables, standings
-from framegauge.report.comparison.models import ByPrompt, compare_models
-from framegauge.report.comparison.result import Comparison
+from framegauge.quality.storage.reading import read_source
 from framegauge.report.contents import Contents
-from framegauge.report.drift import Band
+from framegauge.report.leaderboard import overview, stacked
 from framegauge.report.page import playback
 from framegauge.report.page.answer import answer, grid
-from framegauge.report.page.data import Answer, Entry, Prompt, Quality
+from framegauge.report.page.data import Entry, Prompt, Quality
 from framegauge.report.page.model_part import ModelPart, model_part
-from framegauge.results.table import Table
+from framegauge.results.evaluation import Band
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +26,14 @@ _FAILED, _FLAGGED = 1000.0, 0.01
 """What each adds to a video's badness, which is otherwise in standard deviations."""
 
 
-def build(contents: Contents, out: Path, previews: bool) -> Quality:
-    models, count = contents.models, sum(len(model.by_video) for model in contents.models)
+def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
+    """Return the section for the page at `out`, or None if the folder has no generator's results."""
+    if not (evaluations := [each for each in contents.evaluations if isinstance(each, ModelEvaluation)]):
+        return None
+    models = [evaluation.model for evaluation in evaluations]
+    count = sum(len(model.by_video) for model in models)
     # A report that goes elsewhere leaves the folder as it is.
-    parts = [model_part(model, count, keep=out.parent == contents.folder) for model in models]
+    parts = [model_part(evaluation, count, keep=out.parent == contents.folder) for evaluation in evaluations]
     curves: dict[str, dict[int, dict[str, Band]]] = defaultdict(dict)
     for number, part in enumerate(parts):
         for title, bands in part.bands.items():
@@ -46,45 +46,16 @@ def build(contents: Contents, out: Path, previews: bool) -> Quality:
             "needs `framegauge report --previews`."
         )
     signatures = {metric.signature for model in models for metric in model.metrics.values() if metric.signature}
-    tables = [
-        *reversed(quality_tables.overview(models)),
-        *quality_tables.beside_paper(models),
-        *_not_beside_paper(models),
-    ]
+    tables = [*reversed(overview(evaluations)), *stacked(evaluations, (each.paper_tables() for each in evaluations))]
     return Quality(
-        answer=_answer(models, [sentence for part in parts for sentence in part.unreadable]),
+        answer=answer(evaluations, [sentence for part in parts for sentence in part.unreadable]),
         tables=list(map(grid, tables)),
         curves=curves,
-        details=list(map(grid, quality_tables.details(models, [part.breakdown for part in parts]))),
+        details=list(map(grid, stacked(evaluations, (part.tables for part in parts)))),
         prompts=prompts,
         playback_notes=playback_notes,
         signatures=sorted(signatures),
     )
-
-
-def _answer(models: Sequence[ModelResult], unreadable: list[str]) -> Answer:
-    by_name = {model.name: model for model in models}
-    side = cache(lambda name: ByPrompt(by_name[name]))
-    warnings = [*unreadable, *notes.between_models(models)]
-    for model in models:
-        warnings += standings.warnings_of(model)
-        of_videos = by_cause((video.name, text) for video in model.by_video.values() for text in video.warnings)
-        warnings += [f"{model.name}: {line}." for line in of_videos[:3]]
-        if len(of_videos) > 3:
-            warnings.append(f"{model.name}: {len(of_videos) - 3} more warnings stand with their videos.")
-    return answer(
-        list(by_name),
-        standings.of_models(models),
-        compare=lambda a, b: compare_models(Comparison(a, b, 0), side(a), side(b)),
-        unit="prompt",
-        warnings=warnings,
-    )
-
-
-def _not_beside_paper(models: Sequence[ModelResult]) -> list[Table]:
-    table = Table("Not comparable with the paper's table", ["model", "because of"])
-    table.rows = [[model.name, "; ".join(why)] for model in models if (why := quality_tables.paper_obstacles(model))]
-    return [table] if table.rows else []
 
 
 def _entries(models: Sequence[ModelResult], parts: Sequence[ModelPart], out: Path) -> list[Entry]:
@@ -100,7 +71,7 @@ def _entries(models: Sequence[ModelResult], parts: Sequence[ModelPart], out: Pat
             counts += has
     badness = distances / np.maximum(counts, 1)
     badness += [_FAILED if "failed" in video.tags else _FLAGGED * bool(video.spans) for _, video in videos]
-    sources = [folder.read_source(model.folder) for model in models]
+    sources = [read_source(model.folder) for model in models]
     links = playback.links([(models[number].by_video[video.name], sources[number]) for number, video in videos], out)
     return [
         Entry(number, video, round(bad, 3), link)
@@ -136,7 +107,7 @@ def _pack(models: Sequence[ModelResult], prompts: Sequence[Prompt]) -> list[str]
         if seconds + its_length <= playback.PREVIEW_SECONDS:
             chosen.append(prompt)
             seconds += its_length
-    sources = [folder.read_source(model.folder) for model in models]
+    sources = [read_source(model.folder) for model in models]
     places = [(prompt, place, entry) for prompt in chosen for place, entry in enumerate(prompt.entries)]
     packed = playback.previews([(models[one.model].by_video[one.video.name], sources[one.model]) for *_, one in places])
     lacking = 0

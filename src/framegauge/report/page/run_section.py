@@ -1,18 +1,15 @@
-"""What the page shows of the grounding job: runs on the same items stand together."""
+"""The page's sections for grounding runs. Runs on the same items stand together, with a timeline for each item."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from framegauge.errors import FramegaugeError, by_cause
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.matching import ERROR_KINDS
-from framegauge.grounding.storage.stored_runs import StoredRun
-from framegauge.report import grounding_tables, standings
-from framegauge.report.comparison.result import Comparison
-from framegauge.report.comparison.runs import compare_runs
-from framegauge.report.contents import Runs, by_test, not_comparable, scored
+from framegauge.grounding.reporting.evaluation import RunEvaluation
+from framegauge.report.contents import Contents, by_test
 from framegauge.report.page.answer import answer, grid
-from framegauge.report.page.data import Answer, Run, Test
+from framegauge.report.page.data import Run, Test
 from framegauge.report.page.items import KINDS, items_of
 from framegauge.report.page.sent import LEFT_OUT, Sent
 
@@ -35,14 +32,17 @@ _SETTINGS = (
 _THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def build(runs: Runs, out: Path) -> list[Test]:
-    sent = Sent(runs)
-    return [_test(group, sent, out) for group in by_test(runs)]
+def build(contents: Contents, out: Path) -> list[Test]:
+    """Return a section for each group of runs, for the page at `out`."""
+    evaluations = [each for each in contents.evaluations if isinstance(each, RunEvaluation)]
+    sent = Sent({evaluation.name: evaluation.run for evaluation in evaluations})
+    return [_test(group, sent, out) for group in by_test(evaluations)]
 
 
-def _test(runs: Runs, sent: Sent, out: Path) -> Test:
-    scores = scored(runs)
-    kind = next((one.kind for one in scores.values()), None)
+def _test(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
+    runs = {evaluation.name: evaluation.run for evaluation in evaluations}
+    scores = {name: run.scores for name, run in runs.items() if run.scores}
+    kind = next((each.kind for each in scores.values()), None)
     own = [one for found in scores.values() for one in _thresholds(found)]
     thresholds = sorted({*own, *_THRESHOLDS}) if scores else []
     first = thresholds.index(0.5 if 0.5 in own else own[0]) if own else 0
@@ -60,8 +60,8 @@ def _test(runs: Runs, sent: Sent, out: Path) -> Test:
         title=_TITLES[kind],
         noun="sentence" if kind == "retrieval" or any(">>>" in name for name in items) else "video",
         score_name="IoU" if kind == "retrieval" else "F1",
-        answer=_answer(runs),
-        runs=[_run(title, run) for title, run in runs.items()],
+        answer=answer(evaluations),
+        runs=list(map(_run, evaluations)),
         thresholds=thresholds,
         first_threshold=first,
         kinds=KINDS,
@@ -80,31 +80,12 @@ def _thresholds(scores: Scores) -> list[float]:
     ]
 
 
-def _answer(runs: Runs) -> Answer:
-    warnings = [*not_comparable(runs), *grounding_tables.differing_settings(scored(runs))]
-    for title, run in runs.items():
-        found = (
-            [*run.scores.notes, *run.scores.data.get("problems", ())]
-            if run.scores
-            else run.warnings + run.details.warnings
-        )
-        found += [f"Failed: {line}." for line in by_cause((run.latest_failures or run.details.failed).items())]
-        warnings += [f"{title}: {line}" if len(runs) > 1 else line for line in found]
-
-    def compare(a: str, b: str) -> Comparison:
-        if not runs[a].videos or not runs[b].videos:
-            raise FramegaugeError("Not tested, since one of the two has no scores for each video.")
-        return compare_runs(Comparison(a, b, 0), runs[a], runs[b])
-
-    return answer(list(runs), standings.of_runs(scored(runs)), compare, "video", warnings)
-
-
-def _run(title: str, run: StoredRun) -> Run:
-    settings = {name: str(value) for name, value in run.details.settings.items() if name in _SETTINGS and value}
-    if remarks := (run.scores and run.scores.data.get("remarks")) or run.details.remarks:
+def _run(evaluation: RunEvaluation) -> Run:
+    run = evaluation.run
+    settings = {name: str(value) for name, value in run.log.settings.items() if name in _SETTINGS and value}
+    if remarks := (run.scores and run.scores.data.get("remarks")) or run.log.remarks:
         settings["replies"] = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in remarks.items())
-    tables = []
-    if scores := run.scores:
-        headline = replace(grounding_tables.headline(scores), warnings=[])  # those stand with the answer
-        tables = [headline, *grounding_tables.details(scores), *grounding_tables.breakdowns(scores)]
-    return Run(title, settings, list(map(grid, tables)))
+    tables = evaluation.detail_tables()
+    if headline := evaluation.headline():
+        tables.insert(0, replace(headline, warnings=[]))  # The warnings stand at the top of the section.
+    return Run(evaluation.name, settings, list(map(grid, tables)))

@@ -1,41 +1,23 @@
-"""A model's mean curves, with bands."""
+"""A model's mean curves, with their 95% bands over prompts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from framegauge import uncertainty
 from framegauge.quality.common.curves import Curve
-from framegauge.quality.diagnostics.findings import CURVES
 from framegauge.quality.results import ModelResult
+from framegauge.results.evaluation import Band
 from framegauge.uncertainty import Floats
 
-AXES = ("position", "seconds")
 _POINTS = 41
 
 
-@dataclass(frozen=True)
-class Band:
-    """The mean at each x, its 95% interval over prompts where two reach so far, and the videos behind it."""
+def mean_bands(model: ModelResult, name: str, curves: Mapping[str, Curve]) -> dict[str, Band]:
+    """Average the videos' curves of one score, against their position in percent and against time in seconds.
 
-    x: list[float]
-    y: list[float]
-    low: list[float]
-    high: list[float]
-    videos: list[int]
-    expected: int
-    """The number of videos that the model should have for this curve."""
-
-
-def curve_titles(model: ModelResult) -> dict[str, str]:
-    scores = {name: metric.score for name, metric in model.metrics.items() if not metric.score.drift_of}
-    titles = {name: score.curve_title or name.replace("_", " ") for name, score in scores.items()}
-    return titles | {name: name.replace("_", " ") for name in CURVES}
-
-
-def bands(model: ModelResult, name: str, curves: Mapping[str, Curve]) -> dict[str, Band]:
-    """By axis. Position is in percent of each video's length. In seconds, a video counts for as long as it lasts."""
+    Against time, a video counts for as long as it lasts.
+    """
     ends = np.array([curve.seconds[-1] for curve in curves.values()])
     shares, seconds = np.linspace(0, 1, _POINTS), np.linspace(0, ends.max(), _POINTS)
     by_position, by_seconds = [], []
@@ -58,5 +40,5 @@ def _band(x: Floats, values: Floats, prompts: list[str], expected: int) -> Band:
     # Where all prompts agree there is no interval, and the band closes on the line.
     intervals = [interval or (mean, mean) for interval, mean in zip(uncertainty.mean_intervals(rows), y, strict=True)]
     low, high = np.array(intervals[:with_two_prompts]).reshape(-1, 2).T
-    x, y, low, high = (np.round(one, 6) for one in (x, y, low, high))
+    x, y, low, high = (np.round(series, 6) for series in (x, y, low, high))
     return Band(x.tolist(), y.tolist(), low.tolist(), high.tolist(), np.isfinite(values).sum(0).tolist(), expected)

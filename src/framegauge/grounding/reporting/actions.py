@@ -1,0 +1,135 @@
+"""The scores and tables of a run of labelled actions. The reference's metrics files fill only some of them."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from framegauge.grounding.data.normalization import normalize_label
+from framegauge.grounding.data.scores import Scores, threshold_of
+from framegauge.grounding.data.task import EATBENCH
+from framegauge.grounding.evaluation import matching
+from framegauge.grounding.evaluation.baselines import THREE_PARTS
+from framegauge.results.evaluation import Aggregate, SummedRows
+from framegauge.results.table import INTERVAL_NOTE, Number, Table
+from framegauge.uncertainty import ENOUGH_ROWS, Floats
+
+_BASELINE = "blind baseline"
+_MEANING = "The F1 of each action, averaged, where a prediction must overlap its truth by a tIoU of {:g}"
+_COUNTS = ("tp", "fp", "fn")
+
+
+def aggregates(scores: Scores) -> dict[str, Aggregate]:
+    """Return the Macro-F1 at each threshold, with its baseline."""
+    baseline = scores.data.get("baseline", {})
+    return {
+        f"Macro-F1 {name}": Aggregate(
+            meaning=_MEANING.format(threshold_of(name)),
+            better="higher",
+            raw=_macro_f1(entry, scores.annotated),
+            baselines={_BASELINE: _macro_f1(baseline[name], scores.annotated)} if baseline else {},
+            facet=("Macro-F1", name),
+        )
+        for name, entry in scores.by_threshold.items()
+    }
+
+
+def rows(scores: Scores) -> tuple[dict[str, SummedRows], dict[str, Floats]]:
+    """Return each video's counts for every Macro-F1, and each video's own F1 at every threshold."""
+    # Where there are many labels, a video lists only its own.
+    keys = dict.fromkeys(key for video in scores.videos.values() for key in video["truth"])
+    positions = {key: position for position, key in enumerate(keys)}
+    columns = [(normalize_label(key), count) for key in keys for count in _COUNTS]
+    summed, f1s = {}, {}
+    for name, entry in scores.by_threshold.items():
+        counts = np.zeros((len(scores.videos), len(keys), len(_COUNTS)))
+        for row, video in zip(counts, scores.videos.values(), strict=True):
+            for key, its_counts in zip(video["truth"], video["counts"][name], strict=False):
+                row[positions[key]] = its_counts
+        labels = frozenset(map(normalize_label, entry["per_class"]))
+        statistic = partial(_macro_f1_of_sums, len(labels), scores.data.get("absent_labels_count", True))
+        summed[f"Macro-F1 {name}"] = SummedRows(counts.reshape(len(counts), -1), columns, statistic, labels)
+        f1s[f"F1 {name}"] = np.round([matching.f1_of_video(tp, fp + fn) for tp, fp, fn in counts.sum(1).tolist()], 4)
+    return summed, f1s
+
+
+def _macro_f1_of_sums(labels: int, counts_absent_labels: bool, sums: Floats) -> Floats:
+    unlisted = np.zeros((*sums.shape[:-1], max(len(_COUNTS) * labels - sums.shape[-1], 0)))
+    return matching.macro_f1(np.concatenate([sums, unlisted], -1), counts_absent_labels=counts_absent_labels)
+
+
+def headline(scores: Scores) -> Table:
+    """Return the table of Macro-F1 by threshold, with the baseline and any mAP beside it."""
+    data, by_threshold = scores.data, scores.by_threshold
+    table = Table("Macro-F1", [], better={"Macro-F1": "higher", "mAP": "higher"}, has_rivals=False)
+    columns = {"Macro-F1": {name: _macro_f1(entry, scores.annotated) for name, entry in by_threshold.items()}}
+    as_reference = {name: entry["Macro_F1"] for name, entry in data["per_threshold"].items()}
+    if any(number.value != as_reference[name] for name, number in columns["Macro-F1"].items()):
+        columns["answered only"] = {name: Number(value) for name, value in as_reference.items()}
+        table.notes.append(
+            "Answered only is the reference's figure, which leaves out whatever the model did not answer."
+        )
+    if baseline := data.get("baseline"):
+        columns[_BASELINE] = {name: _macro_f1(entry, scores.annotated) for name, entry in baseline.items()}
+        table.notes.append(data.get("baseline_method") or THREE_PARTS)
+    if data.get("mAP"):
+        columns["mAP"] = {
+            name: Number(entry.get("mAP", None if scores.missing else data["mAP"][name]["mAP"]))
+            for name, entry in by_threshold.items()
+        }
+    table.columns = ["threshold", *columns, "videos"]
+    table.rows = [[name, *(numbers[name] for numbers in columns.values()), scores.coverage] for name in as_reference]
+    if any(number.interval for number in columns["Macro-F1"].values()):
+        table.notes.append(INTERVAL_NOTE.format(table.unit))
+    return table
+
+
+def summary_tables(scores: Scores) -> list[Table]:
+    """Return a table of the classes for each threshold, and for a user's own labels the table of counts."""
+    tables = []
+    for name, entry in scores.by_threshold.items():
+        table = Table(f"{name}  Macro-F1: {entry['Macro_F1']:.4f}", ["Class", "P", "R", "F1", "mIoU"])
+        for label, row in entry["per_class"].items():
+            is_left_out = not (scores.data.get("absent_labels_count", True) or row.get("GT") or row.get("Pred"))
+            numbers = (Number(None if is_left_out else row[key]) for key in ("Precision", "Recall", "F1", "mIoU"))
+            table.rows.append([label, *numbers])
+        tables.append(table)
+    return [*tables, *_counts(scores)]
+
+
+def _counts(scores: Scores) -> list[Table]:
+    counts = scores.data.get("counts", {})
+    if not counts or list(counts) == [action.label for action in EATBENCH.actions]:
+        return []
+    keys = ["true_a_minute", "predicted_a_minute", "mean_error_a_video"]
+    keys = [key for key in keys if any(row[key] is not None for row in counts.values())]
+    table = Table("Counts", ["Class", "true", "predicted", *(key.replace("_", " ") for key in keys)])
+    for label, row in counts.items():
+        rates = (Number(row[key], digits=2) for key in keys)
+        table.rows.append([label, Number(row["true"], digits=0), Number(row["predicted"], digits=0), *rates])
+    return [table]
+
+
+def breakdowns(scores: Scores) -> list[Table]:
+    """Return the tables by category, by the length of the action and by the kind of error, if the file has them."""
+    if not (by_threshold := scores.data.get("breakdowns")):
+        return []
+    parts = list(by_threshold.values())
+    thresholds = [f"tIoU {threshold_of(name):g}" for name in by_threshold]
+    categories = Table("Macro-F1 by category", ["category", *thresholds, "videos"])
+    for name, entry in parts[0]["by_category"].items():
+        cells = (_macro_f1(part["by_category"][name], entry["num_videos"]) for part in parts)
+        categories.rows.append([name, *cells, Number(entry["num_videos"], digits=0)])
+    lengths = Table("Recall by action length", ["length", *thresholds, "actions"])
+    for name, entry in parts[0]["by_length"].items():
+        recalls = (Number(part["by_length"][name]["Recall"]) for part in parts)
+        lengths.rows.append([name, *recalls, Number(entry["GT"], digits=0)])
+    errors = Table("Kinds of error", ["error", *thresholds])
+    for kind in parts[0]["errors"]:
+        errors.rows.append([kind.replace("_", " "), *(Number(part["errors"][kind], digits=0) for part in parts)])
+    return [table for table in (categories, lengths, errors) if table.rows]
+
+
+def _macro_f1(entry: dict[str, Any], videos: int) -> Number:
+    # Release 0.1.0 stored intervals from fewer videos too, and those are too narrow.
+    return Number(entry["Macro_F1"], entry.get("interval") if videos >= ENOUGH_ROWS else None)

@@ -1,0 +1,153 @@
+"""A grounding run as an `Evaluation`, which tables, figures, the page and comparisons take."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
+
+from framegauge import files
+from framegauge.errors import by_cause
+from framegauge.grounding.data.scores import Scores
+from framegauge.grounding.reporting import actions, moments
+from framegauge.grounding.storage.archive import METRICS_FILE
+from framegauge.grounding.storage.stored_runs import StoredRun
+from framegauge.results.evaluation import Aggregate, Evaluation, Kind, Population, SummedRows, Unit
+from framegauge.results.notes import Note
+from framegauge.results.provenance import Effect, Provenance, brief
+from framegauge.results.table import Table
+from framegauge.uncertainty import Floats
+
+
+def _effect_of(setting: str) -> Effect:
+    """A run's settings are what is under test, so none of them bars a comparison."""
+    return "incidental" if setting == "coverage" else "stated"
+
+
+_kind = partial(Kind, subject="run", unit="video", items="videos", figure="grounding", effect_of=_effect_of)
+_KINDS = {
+    "actions": _kind("actions", title="Macro-F1", facet="threshold"),
+    "retrieval": _kind("retrieval", title=moments.TITLES["retrieval"], items="queries"),
+    "detection": _kind("detection", title=moments.TITLES["detection"]),
+}
+_UNSCORED = _kind("nothing")
+
+
+@dataclass(frozen=True, eq=False)
+class RunEvaluation(Evaluation):
+    """The evaluation of one grounding run. Its units are videos or sentences. An unscored run has no aggregates."""
+
+    run: StoredRun
+
+    @classmethod
+    def of(cls, run: StoredRun, name: str) -> Self:
+        """Describe a run under this name."""
+        if not (scores := run.scores):
+            provenance = Provenance(inputs={"videos": run.video_hashes})
+            return cls(name, _UNSCORED, {}, "", provenance, list(_notes(run)), run)
+        aggregates = actions.aggregates(scores) if scores.kind == "actions" else moments.aggregates(scores)
+        population = _population(scores)
+        aggregates = {score: _with_coverage(each, scores, population) for score, each in aggregates.items()}
+        tolerance = scores.data.get("tolerance")
+        inputs = {"annotations": scores.truths, "videos": run.video_hashes}
+        inputs["tolerances"] = {} if tolerance is None else {"instants": tolerance}
+        provenance = Provenance(_settings(scores), inputs=inputs)
+        return cls(name, _KINDS[scores.kind], aggregates, scores.coverage, provenance, list(_notes(run)), run)
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        return [
+            Unit(name, "{video}: {query}".format(**item) if "query" in item else name, (name,), item.get("video", name))
+            for name, item in self.run.videos.items()
+        ]
+
+    @cached_property
+    def _rows_and_scores(self) -> tuple[dict[str, SummedRows], dict[str, Floats]]:
+        if not (scores := self.run.scores) or not scores.videos:
+            return {}, {}
+        return actions.rows(scores) if scores.kind == "actions" else moments.rows(scores)
+
+    @cached_property
+    def rows(self) -> dict[str, SummedRows]:
+        return self._rows_and_scores[0]
+
+    @cached_property
+    def unit_scores(self) -> dict[str, Floats]:
+        return self._rows_and_scores[1]
+
+    def stands_with(self, other: Evaluation) -> bool:
+        """Runs stand together if they are of one kind and share an item, or name none, as the reference's do."""
+        if not isinstance(other, RunEvaluation) or self.kind != other.kind:
+            return False
+        return not self.run.videos or not other.run.videos or not self.run.videos.keys().isdisjoint(other.run.videos)
+
+    def describe_setting(self, setting: str, value: object) -> str:
+        """A budget of frames comes with how much of it was used."""
+        used = self.run.scores.data.get("settings", {}).get("most_frames") if self.run.scores else None
+        if setting == "max_frames" and isinstance(value, int) and used and used < value:
+            return f"{used} at most, of the {value} allowed, as fps gave no more"
+        return brief(value)
+
+    def headline(self) -> Table | None:
+        if not (scores := self.run.scores):
+            return None
+        table = actions.headline(scores) if scores.kind == "actions" else moments.headline(scores)
+        return replace(table, warnings=scores.notes)
+
+    def summary_tables(self) -> list[Table]:
+        if not (scores := self.run.scores):
+            return []
+        return actions.summary_tables(scores) if scores.kind == "actions" else moments.summary_tables(scores)
+
+    def detail_tables(self) -> list[Table]:
+        return [*self.summary_tables(), *(actions.breakdowns(self.run.scores) if self.run.scores else ())]
+
+
+def evaluation_of_scores(scores: Scores) -> RunEvaluation:
+    """Describe scores that have just been computed, and need not have been stored."""
+    return RunEvaluation.of(StoredRun(Path(), scores, scores.videos), "model")
+
+
+def evaluations_of_runs(runs: Sequence[StoredRun], folder: Path) -> list[RunEvaluation]:
+    """Describe the runs of a results folder. A run in a folder of its own is called after that folder."""
+    by_name: dict[str, StoredRun] = {}
+    for run in runs:
+        path = run.path.relative_to(folder)
+        name = str(path.parent if path.name == METRICS_FILE else path)
+        name = files.folder_name(folder) if name == "." else name
+        by_name[str(path) if name in by_name else name] = run
+    return [RunEvaluation.of(run, name) for name, run in by_name.items()]
+
+
+def _with_coverage(aggregate: Aggregate, scores: Scores, population: Population) -> Aggregate:
+    answered = scores.annotated - len(scores.missing)
+    raw = replace(aggregate.raw, count=answered, out_of=scores.annotated, has_failures=bool(scores.missing))
+    return replace(aggregate, raw=raw, population=population)
+
+
+def _population(scores: Scores) -> Population:
+    """The reference's metrics name no videos, but they count each label's annotations."""
+    identities = (frozenset([*scores.videos, *scores.missing]),) if scores.videos else ()
+    return Population(scores.annotated, identities, (scores.annotated, frozenset(scores.true_counts.items())))
+
+
+def _settings(scores: Scores) -> Mapping[str, Any]:
+    """Return a run's settings, with words for those that its file leaves out because they were not in force."""
+    settings = dict(scores.data.get("settings", {}))
+    automatic_window = settings.pop("automatic_window", None)
+    settings.pop("most_frames", None)
+    if "mode" in settings:
+        window = f"{automatic_window} for long videos" if automatic_window else "none"
+        settings = {"window": window, "candidate_fps": "default"} | settings
+    if "timestamps" in settings:
+        settings["send"] = "images" if settings["timestamps"] is None else "video"
+        settings["timestamps"] = settings["timestamps"] or "in the text alone"
+    return settings | {"coverage": f"{scores.coverage} {_KINDS[scores.kind].items}"}
+
+
+def _notes(run: StoredRun) -> Iterator[Note]:
+    if run.scores:
+        yield from map(Note, run.scores.notes)
+    details = run.scores.data.get("problems", ()) if run.scores else (*run.warnings, *run.log.warnings)
+    failures = (f"Failed: {line}" for line in by_cause((run.latest_failures or run.log.failed).items()))
+    yield from (Note(text, level="detail") for text in (*details, *failures))

@@ -1,0 +1,21 @@
+"""Writing a metrics file, and the file beside it that holds each video's results."""
+
+from pathlib import Path
+
+from framegauge import files, locations
+from framegauge.grounding.data.scores import Scores, main_key, videos_path
+from framegauge.grounding.storage.archive import archive_metrics
+
+
+def write_scores(out: Path, scores: Scores, predictions: Path, predictions_sha256: str | None) -> None:
+    """Write the scores of these predictions to `out`. Other scores that are there are set aside first."""
+    archive_metrics(out, scores)
+    beside = {
+        "format_version": files.FORMAT_VERSION,
+        "scores_sha256": files.digest(scores.data[main_key(scores.data) or ""]),
+        "predictions": locations.reference_to(predictions, out.parent, own_parts=2),
+        "predictions_sha256": predictions_sha256,
+        "videos": scores.videos,
+    }
+    files.write_json(out, scores.data)
+    files.write_json(videos_path(out), beside, indent=None)

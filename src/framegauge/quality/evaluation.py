@@ -1,0 +1,227 @@
+"""A model's quality results as an `Evaluation`, which tables, figures, the page and comparisons take."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from framegauge import files, uncertainty
+from framegauge.errors import by_cause, counted, listed
+from framegauge.quality import means, suites, tables
+from framegauge.quality.bands import mean_bands
+from framegauge.quality.common.provenance import effect_of
+from framegauge.quality.diagnostics.findings import CURVES, HEADLINE
+from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
+from framegauge.quality.storage.reading import read_curves
+from framegauge.quality.tables import as_number
+from framegauge.results.evaluation import Aggregate, Band, Evaluation, Kind, MeanRows, Population, Unit
+from framegauge.results.notes import Note
+from framegauge.results.provenance import Provenance
+from framegauge.results.table import Number, Table
+from framegauge.uncertainty import Floats
+
+QUALITY = Kind("quality", subject="model", unit="prompt", items="videos", figure="comparison", effect_of=effect_of)
+
+# Columns come in these groups, in this order.
+_SCORES, _TOTALS, _SPEEDS, _DIAGNOSTICS = range(4)
+_DIAGNOSTICS_HINT = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
+_VIDEO_WARNINGS_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ModelEvaluation(Evaluation):
+    """The evaluation of one generator. Its units are prompts, and a prompt's videos are averaged."""
+
+    model: ModelResult
+
+    @classmethod
+    def of(cls, model: ModelResult) -> Self:
+        """Describe a model's results."""
+        aggregates = {**_scores(model), **_totals(model), **_speeds(model), **_diagnostics(model)}
+        coverage = "{} of {}".format(*model.coverage)
+        return cls(model.name, QUALITY, aggregates, coverage, _provenance(model), list(_notes(model)), model)
+
+    @cached_property
+    def units(self) -> list[Unit]:
+        ids: dict[str, dict[str, None]] = {}
+        for video, prompt in self.model.prompt_of.items():
+            ids.setdefault(prompt, {})[str(self.model.by_video[video].id)] = None
+        return [
+            Unit(prompt, f"id {first}", (first, *others), group=prompt, order=files.natural_order(first))
+            for prompt, (first, *others) in ids.items()
+        ]
+
+    @cached_property
+    def rows(self) -> dict[str, MeanRows]:
+        model, rows = self.model, {}
+        videos, prompts = list(model.by_video), list(model.prompt_of.values())
+
+        def by_prompt(video_rows: Floats) -> Floats:
+            return uncertainty.means(uncertainty.grouped(video_rows, prompts))[:, 0]
+
+        for name, metric in model.metrics.items():
+            attempted = {model.prompt_of.get(video) for video in metric.attempted}
+            expected = [metric.subset_size is None or unit.key in attempted for unit in self.units]
+            rows[name] = MeanRows(by_prompt(means.score_rows([metric], videos)), expected)
+        for name in HEADLINE.keys() & model.diagnostics.keys():
+            values = np.array([model.diagnostics[name].get(video, np.nan) for video in videos])
+            rows[name] = MeanRows(by_prompt(uncertainty.with_counts(values[:, None])))
+        return rows
+
+    @cached_property
+    def unit_scores(self) -> dict[str, Floats]:
+        return {name: self.rows[name].values for name in self.model.metrics}
+
+    def summary_tables(self) -> list[Table]:
+        return tables.drift_at_stated_times(self.model)
+
+    def detail_tables(self) -> list[Table]:
+        by_length = [
+            replace(table, row_notes={self.name: self.critical_notes}) for table in tables.by_target_length(self.model)
+        ]
+        return [*tables.companions(self.model), *by_length, *self.summary_tables()]
+
+    def paper_tables(self) -> list[Table]:
+        return tables.beside_papers(self.model)
+
+    def curve_titles(self) -> dict[str, str]:
+        scores = {name: metric.score for name, metric in self.model.metrics.items() if not metric.score.drift_of}
+        titles = {name: score.curve_title or name.replace("_", " ") for name, score in scores.items()}
+        return titles | {name: name.replace("_", " ") for name in CURVES}
+
+    def bands(self, curve: str) -> Mapping[str, Band]:
+        curves = read_curves(self.model.folder, curve)
+        return mean_bands(self.model, curve, curves) if curves else {}
+
+
+def _scores(model: ModelResult) -> dict[str, Aggregate]:
+    order, aggregates = suites.score_order(), {}
+    score_of_drift = {drift.name: name for name, drift in model.drifts.items()}
+    for name, metric in model.metrics.items():
+        out_of = metric.subset_size or model.coverage[1]
+        raw = replace(as_number(metric.shown_as("raw"), out_of), has_failures=bool(metric.failed))
+        forms = {}
+        if metric.rating is not None and metric.normalized:
+            forms["rating"] = replace(raw, value=metric.rating, interval=metric.rating_range, digits=0)
+            forms["normalized"] = replace(raw, value=metric.normalized.value, interval=metric.normalized.interval)
+        aggregates[name] = Aggregate(
+            meaning=metric.score.meaning,
+            better=metric.score.better,
+            raw=raw,
+            order=(_SCORES, *order(name)),
+            forms=forms,
+            population=_population(model, metric.video_scores, metric.num_videos),
+            provenance=metric.provenance,
+            parts=(score_of_drift[name],) if name in score_of_drift else (),
+        )
+    return aggregates
+
+
+def _totals(model: ModelResult) -> dict[str, Aggregate]:
+    complete, expected = model.coverage
+    has_failures = any(metric.failed for metric in model.metrics.values() if metric.provenance.suite)
+    aggregates = {}
+    for name, total in model.totals.items():
+        # A total is of the videos that have every score. Its count is shown only where some are lacking.
+        count = complete if total.value is not None and complete < expected else None
+        aggregates[name] = Aggregate(
+            meaning=total.meaning,
+            better="higher",
+            raw=Number(total.value, total.interval, total.digits, False, count, expected, has_failures=has_failures),
+            role="total",
+            order=(_SPEEDS, 1) if name == WITH_THROUGHPUT else (_TOTALS,),
+            parts=total.needs,
+            combine=total.combine,
+        )
+    return aggregates
+
+
+def _speeds(model: ModelResult) -> dict[str, Aggregate]:
+    if model.fps is None:
+        return {}
+    size = suites.throughput_rule().accepts(model.timed_frame_size) or model.timed_frame_size
+    speeds = {
+        "fps": ("The frames that the generator makes in a second", Number(model.fps, digits=2)),
+        "throughput_score": ("That speed, rated from 1 to 10", Number(model.throughput_score, digits=0)),
+    }
+    return {
+        name: Aggregate(meaning, "higher", number, "speed", (_SPEEDS, 0), population=Population(summary=size))
+        for name, (meaning, number) in speeds.items()
+    }
+
+
+def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
+    has_failures = any(video.error for video in model.by_video.values())
+    aggregates = {}
+    for position, (name, score) in enumerate(HEADLINE.items()):
+        if by_video := model.diagnostics.get(name):
+            is_drift = name.endswith("_drift")
+            number = as_number(means.mean_of_values(model, by_video), model.coverage[1])
+            aggregates[name] = Aggregate(
+                meaning=score.meaning,
+                better=score.better,
+                raw=replace(number, digits=4 if is_drift else 2, signed=is_drift, has_failures=has_failures),
+                role="diagnostic",
+                order=(_DIAGNOSTICS, position),
+                population=_population(model, by_video, len(by_video)),
+                hint=_DIAGNOSTICS_HINT,
+            )
+    return aggregates
+
+
+def _population(model: ModelResult, videos: Collection[str], count: int) -> Population:
+    """Identify a mean by the weight of each prompt in it, once by the prompts' words and once by their ids."""
+    if not videos:  # Only the mean was stored, so nothing but its count can be compared.
+        return Population(count, summary=count)
+    by_words = Counter(model.prompt_of[video] for video in videos)
+    by_id = Counter(str(model.by_video[video].id) for video in videos)
+    identities = []
+    for counts in (by_words, by_id):
+        seeds = math.gcd(*counts.values())  # Five seeds of every prompt estimate the same mean as one seed of each.
+        identities.append(frozenset((key, count // seeds) for key, count in counts.items()))
+    return Population(len(by_words), tuple(identities))
+
+
+def _provenance(model: ModelResult) -> Provenance:
+    readable = [video for video in model.by_video.values() if video.fps is not None]
+    complete, expected = model.coverage
+    settings = {
+        "protocol": "short" if model.short else "long",
+        "frame rate": sorted({f"{video.fps:.4g}" for video in readable}) or None,
+        "resolution": sorted({f"{video.width}x{video.height}" for video in readable}) or None,
+        "coverage": f"{complete} of {counted(expected, 'video')} scored",
+    }
+    return Provenance(settings, {str(video.id): video.prompt for video in model.by_video.values() if video.prompt})
+
+
+def _notes(model: ModelResult) -> Iterator[Note]:
+    yield from model.notes
+    yield from (Note(warning, level="warning") for warning in model.warnings)
+    yield from (Note(reason, [score], "warning") for score, reason in model.left_out.items())
+    for name in (*model.totals, *model.metrics):
+        if gaps := list(_gaps_in(model, name)):
+            yield Note("; ".join(gaps), [name], "detail")
+    lines = by_cause((video.name, warning) for video in model.by_video.values() for warning in video.warnings)
+    yield from (Note(line, level="detail") for line in lines[:_VIDEO_WARNINGS_SHOWN])
+    if (more := len(lines) - _VIDEO_WARNINGS_SHOWN) > 0:
+        yield Note(f"{more} more warnings stand with their videos", level="detail")
+
+
+def _gaps_in(model: ModelResult, name: str) -> Iterator[str]:
+    """Yield what one score or total of the model lacks."""
+    if total := model.totals.get(name):
+        if total.missing:
+            yield f"it needs {listed(total.missing, 9)}"
+        if total.conflicts:
+            yield f"its scores differ in {listed(total.conflicts)}"
+    if metric := model.metrics.get(name):
+        if metric.official_weights is False:
+            yield UNOFFICIAL
+        if metric.failed:
+            yield f"{counted(len(metric.failed), 'video')} failed: {listed(dict.fromkeys(metric.failed.values()), 2)}"
+        if metric.not_applicable:
+            yield f"{counted(len(metric.not_applicable), 'video')} too short"

@@ -1,0 +1,136 @@
+"""What a run does with the results that are already in a model's folder: it keeps them, or it sets them aside."""
+
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import FramegaugeError, listed
+from framegauge.quality import suites
+from framegauge.quality.common.provenance import conflicts
+from framegauge.quality.inputs.scan import InputVideo
+from framegauge.quality.results import MetricResult, VideoList
+from framegauge.quality.storage import layout, reading
+from framegauge.quality.storage.reading import StoredScore
+from framegauge.results.provenance import Provenance
+from framegauge.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+
+class EarlierResults:
+    """The results in a model's folder before a run changes it.
+
+    Args:
+        folder: The model's folder.
+        change: The transaction that the run writes through.
+        videos: The videos of the run.
+        provenance: The run's protocol, the hash of its videos, and its prompts.
+    """
+
+    def __init__(self, folder: Path, change: Transaction, videos: Sequence[InputVideo], provenance: Provenance) -> None:
+        self._folder, self._change, self._provenance = folder, change, provenance
+        self._video_names = {video.name for video in videos}
+        self._outdated_suites: set[str | None] = set()
+        self._listed = VideoList()
+        with suppress(FramegaugeError):
+            self._listed = reading.read_videos(folder)
+        # A score whose file is damaged stays None.
+        self._scores: dict[str, StoredScore | None] = dict.fromkeys(layout.score_names(folder))
+        for name in self._scores:
+            with suppress(FramegaugeError):
+                self._scores[name] = reading.read_score(folder, name)
+        current = {(video.name, video.file.sha256) for video in videos if video.file}
+        self._hashes = {sha256 for _, sha256 in current}
+        self.has_replaced_videos = any(
+            old.sha256 and (old.name, old.sha256) not in current for old in self._listed.videos
+        )
+        """This says whether a video that the folder's results describe has changed, or is gone."""
+
+    def with_known_prompts(self, listed: VideoList) -> VideoList:
+        """Give a run without prompts what an earlier run knew of these same videos, as it keeps that run's scores."""
+        before = {video.name: video for video in self._listed.videos}
+        is_same = self._listed.provenance.settings == self._provenance.settings and len(before) == len(listed.videos)
+        if self._provenance.prompts or not is_same or not any(video.prompt for video in before.values()):
+            return listed
+        videos = []
+        for video in listed.videos:
+            old = before.get(video.name, video)
+            warnings = tuple(dict.fromkeys([*old.warnings, *video.warnings]))
+            videos.append(
+                replace(video, id=old.id, prompt=old.prompt, target_frames=old.target_frames, warnings=warnings)
+            )
+        return replace(
+            self._listed, videos=videos, warnings=list(dict.fromkeys([*self._listed.warnings, *listed.warnings]))
+        )
+
+    def keep_compatible_scores(self, new: Sequence[MetricResult]) -> list[StoredScore]:
+        """Return the other scores that could have come from this run, and remove the rest."""
+        kept = []
+        for name, old in self._scores.items():
+            if name in [metric.name for metric in new]:
+                continue
+            if reason := self._why_outdated(old.metric, new) if old else "is damaged":
+                log.warning("%s %s.", self._folder / layout.score_file(name), reason)
+                self._change.remove(layout.score_file(name))
+                self._change.remove(layout.curves_file(name))
+                self._outdated_suites.add(suites.known_scores().get(name, (None,))[0])
+            elif old:
+                kept.append(old)
+        return kept
+
+    def _why_outdated(self, old: MetricResult, new: Sequence[MetricResult]) -> str | None:
+        is_of_these_videos = old.video_scores.keys() == self._video_names and not self.has_replaced_videos
+        is_short = self._provenance.settings["protocol"] == "short"
+        if not old.provenance.is_complete and (is_short or not is_of_these_videos):
+            return "is from other videos, or another protocol"
+        for provenance in (self._provenance, *(metric.provenance for metric in new)):
+            if its_conflicts := conflicts(old.provenance, provenance):
+                return f"differs from this run in {its_conflicts[0].setting}"
+        return None
+
+    def set_aside(self, new: Sequence[MetricResult], exported: Collection[str]) -> None:
+        """Remove what no longer holds, and copy to outdated/ every result file that the run replaces or removes.
+
+        Nothing is copied if the run only adds to the files. Call this last, when the transaction holds all else.
+        """
+        self._remove_stale_files({metric.provenance.suite for metric in new}, exported)
+        changes = self._change.changes
+        names = [
+            name
+            for name in changes
+            if name.endswith((".json", ".csv")) and not name.startswith("curves/") and (self._folder / name).is_file()
+        ]
+        only_adds = bool(self._listed.videos) and all(map(self._repeats_earlier_values, new))
+        if only_adds and all(changes[name] is not None for name in names):
+            names = [name for name in names if name == layout.MERGED_FILE and not layout.is_ours(self._folder / name)]
+        run_hash = files.digest([files.sha256(self._folder / name) for name in names])
+        for name in names:
+            self._change.write(layout.outdated_file(name, run_hash), (self._folder / name).read_bytes())
+        if names:
+            place = self._folder / layout.OUTDATED_FOLDER
+            log.warning(
+                "Earlier results are moved to %s, with %s in their names: %s.", place, run_hash[:8], listed(names)
+            )
+
+    def _remove_stale_files(self, measured_suites: set[str | None], exported: Collection[str]) -> None:
+        old_hashes = {video.sha256 for video in self._listed.videos if video.sha256}
+        stale = list(map(layout.filmstrip_file, old_hashes - self._hashes))
+        for suite in suites.SUITES.values():
+            if self.has_replaced_videos:
+                stale += [path.relative_to(self._folder).as_posix() for path in suite.imported_files(self._folder)]
+            if suite.name in self._outdated_suites | measured_suites:
+                stale += [name for name in suite.exported_files if name not in exported]
+        for name in stale:
+            self._change.remove(name)
+
+    def _repeats_earlier_values(self, new: MetricResult) -> bool:
+        """Return whether a score has no earlier file, or repeats every value of an earlier one that we wrote."""
+        if new.name not in self._scores:
+            return True
+        old = self._scores[new.name]
+        if old is None or not old.metric.provenance.is_complete:
+            return False
+        return old.metric.per_video.items() <= new.per_video.items()

@@ -1,0 +1,94 @@
+"""Building one score's result in memory, from a metric's summary of each video."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from framegauge.errors import Failure
+from framegauge.quality import suites
+from framegauge.quality.common.curves import changes_at_stated_times, decline_onset
+from framegauge.quality.metric import QualityMetric, Score, Summary
+from framegauge.quality.results import MetricResult, VideoResult, VideoScore
+from framegauge.results.provenance import Provenance, brief
+
+
+def score_result(
+    suite: str | None,
+    score: Score,
+    metric: QualityMetric,
+    summaries: Sequence[tuple[VideoResult, Summary | Failure]],
+    run_settings: Mapping[str, Any],
+    selection_settings: Mapping[str, Any],
+    subset_size: int | None,
+) -> MetricResult:
+    """Return a score's mean and its value for each video. `aggregate` adds its interval and rating.
+
+    Args:
+        suite: The name of the score's suite, or None for a custom metric.
+        score: The score, which may be a drift.
+        metric: The metric that measured it.
+        summaries: Each video that the score applies to, with the metric's summary of it.
+        run_settings: The run's protocol, and the hash of its videos.
+        selection_settings: How the suite chose the videos.
+        subset_size: The number of videos that are expected, if the score applies to only some.
+    """
+    video_scores, failed, not_applicable = {}, {}, []
+    for video, summary in summaries:
+        if isinstance(summary, Failure):
+            failed[video.name] = summary.cause
+        elif video_score := _video_score(score, summary):
+            video_scores[video.name] = video_score
+        else:
+            not_applicable.append(video.name)
+    total = math.fsum(result.value * score.scale * result.weight for result in video_scores.values())
+    weight = math.fsum(result.weight for result in video_scores.values())
+
+    checked_weights = [weights.official for weights in metric.weights if weights.official is not None]
+    official = all(checked_weights) if checked_weights else None
+    # They must equal the same settings when those are read from a file, where a tuple has become a list.
+    settings = json.loads(json.dumps({**metric.signature, **selection_settings}))
+    implied = suites.implied_settings(suite, official, metric.facts, video_scores.values())
+    prompts = {video.name: video.prompt for video, _ in summaries if video.name in video_scores and video.prompt}
+    return MetricResult(
+        name=suites.stored_name(suite, score.name),
+        raw=total / weight if video_scores else None,
+        num_videos=len(video_scores),
+        failed=failed,
+        score=score,
+        video_scores=video_scores,
+        not_applicable=tuple(not_applicable),
+        provenance=Provenance(
+            {**run_settings, **implied, **{name: value for name, value in settings.items() if value != []}},
+            prompts if score.needs_prompt else {},
+            suite,
+            is_complete=True,
+        ),
+        settings=settings,
+        signature=_short_signature(settings),
+        official_weights=official,
+        facts=metric.facts,
+        subset_size=subset_size,
+    )
+
+
+def _video_score(score: Score, summary: Summary) -> VideoScore | None:
+    """Return None if the video is too short for the score."""
+    if not score.drift_of:
+        changes = changes_at_stated_times(summary.curve) if summary.curve and not score.curve_title else {}
+        if summary.value is None:
+            return None
+        return VideoScore(summary.value, summary.weight, changes=changes, extra=summary.extra)
+    if summary.start is None or summary.end is None:
+        return None
+    onset = None
+    if summary.curve and score.smallest_decline is not None:
+        onset = decline_onset(summary.curve, score.smallest_decline)
+    ends = summary.start, summary.end
+    return VideoScore(abs(summary.end - summary.start), summary.weight, ends, onset, extra=summary.drift_extra)
+
+
+def _short_signature(settings: Mapping[str, Any]) -> str:
+    """Return the settings as one line to quote beside a score, with hashes cut to eight digits."""
+    parts = {**settings, "weights": "+".join(sha256[:8] for sha256 in settings["weights"])}
+    return "|".join(f"{name}:{brief(value)}" for name, value in parts.items() if value != "")

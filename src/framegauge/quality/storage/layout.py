@@ -1,0 +1,111 @@
+"""The names of the files in a quality results folder, and finding the models and scores that a folder holds."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+from framegauge import files, transaction
+from framegauge.errors import FramegaugeError, listed
+from framegauge.quality import suites
+
+log = logging.getLogger(__name__)
+
+VIDEOS_FILE = "videos.json"
+MERGED_FILE = "merged_results.json"
+TABLE_FILE = "all_models_merged.json"
+THROUGHPUT_FILE = "throughput.json"
+ROWS_FILE = "per_video.csv"
+SOURCE_FILE = "video_folder.txt"
+OUTDATED_FOLDER = "outdated"
+_SCORE_SUFFIX = "_results.json"
+
+
+def score_file(name: str) -> str:
+    """Return the path of a score's file inside a model's folder."""
+    return name + _SCORE_SUFFIX
+
+
+def curves_file(name: str) -> str:
+    """Return the path of the file that holds each video's curve of a score."""
+    return f"curves/{name}.json"
+
+
+def filmstrip_file(sha256: str) -> str:
+    """Return the path of the filmstrip of the video that has this hash."""
+    return f"filmstrips/{Path(sha256).name[:16]}.jpg"
+
+
+def frame_file(sha256: str, seconds: float) -> str:
+    """Return the path of the single frame that shows a video at this time."""
+    return f"{filmstrip_file(sha256).removesuffix('.jpg')}-{round(1000 * seconds)}ms.jpg"
+
+
+def frame_files(folder: Path) -> list[str]:
+    """Return the paths of all single frames that a model's folder holds."""
+    return [path.relative_to(folder).as_posix() for path in folder.glob("filmstrips/*-*ms.jpg")]
+
+
+def outdated_file(name: str, content_hash: str) -> str:
+    """Return where a file of a model's folder goes when it is set aside. The hash keeps runs from colliding."""
+    path = Path(name.replace("/", "."))
+    return f"{OUTDATED_FOLDER}/{path.stem}.{content_hash[:8]}{path.suffix}"
+
+
+def is_ours(path: Path) -> bool:
+    """Return whether framegauge wrote this JSON file. The references' files have no format version."""
+    return b'"format_version"' in path.read_bytes()
+
+
+def score_names(folder: Path) -> list[str]:
+    """Return the scores in a model's folder, in the order of tables. An unknown one counts only if we wrote it."""
+    names = {path.name.removesuffix(_SCORE_SUFFIX) for path in folder.glob("*" + _SCORE_SUFFIX) if path.is_file()}
+    known = suites.known_scores()
+    scores = [name for name in names - {"merged"} if name in known or _is_custom_score(folder, name)]
+    return sorted(scores, key=suites.score_order())
+
+
+def _is_custom_score(folder: Path, name: str) -> bool:
+    # Our scores have curves, which also tells a damaged one from a file of the user's.
+    if (folder / curves_file(name.removeprefix("drifting_"))).exists():
+        return True
+    try:
+        return {"score", "format_version"} <= files.read_result(folder / score_file(name)).keys()
+    except FramegaugeError:
+        return False
+
+
+def is_model_folder(folder: Path) -> bool:
+    """Return whether a folder holds one model's results, rather than several models' or none."""
+    transaction.finish_committed(folder)
+    if score_names(folder) or any(suite.reference_files(folder) for suite in suites.SUITES.values()):
+        return True
+    if not (folder / MERGED_FILE).is_file():
+        return False
+    try:
+        return "summary" in files.read_result(folder / MERGED_FILE)
+    except FramegaugeError:
+        # The table of models has the same name.
+        return not (folder / TABLE_FILE).exists() and not any(map(score_names, folder.glob("*/")))
+
+
+def model_folders(folder: Path) -> list[Path]:
+    """Return the folder itself if it is one model's, or else the models' folders in it."""
+    if not folder.is_dir():
+        raise FramegaugeError(f"{folder} is not a folder.")
+    if is_model_folder(folder):
+        return [folder]
+    folders = []
+    for path in sorted(folder.glob("*/"), key=lambda path: files.natural_order(path.name)):
+        if is_model_folder(path):
+            folders.append(path)
+        elif is_model_folder(path / path.name):  # `--video_dir m --output_path results/m` writes results/m/m.
+            folders.append(path / path.name)
+    return folders
+
+
+def warn_of_deeper_models(folder: Path, folders_in_table: Collection[Path]) -> None:
+    """Warn of any model whose results lie too deep in the folder to be part of its table."""
+    if deeper := sorted({path.parent for path in folder.glob(f"*/*/{MERGED_FILE}")} - set(folders_in_table)):
+        log.warning(
+            "These lie deeper in %s than its models do, and are not in its table: %s.", folder, listed(deeper, 3)
+        )

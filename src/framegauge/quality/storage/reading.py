@@ -1,0 +1,241 @@
+"""Reading a model's results folder, whether framegauge or a reference wrote it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framegauge import files, locations, transaction
+from framegauge.errors import FramegaugeError
+from framegauge.quality import suites
+from framegauge.quality.aggregate import aggregate
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.diagnostics.findings import DIAGNOSTICS
+from framegauge.quality.inputs.names import VideoName
+from framegauge.quality.metric import Score
+from framegauge.quality.results import MetricResult, ModelResult, Speed, VideoList, VideoResult, VideoScore
+from framegauge.quality.storage import layout, schema
+from framegauge.quality.storage.schema import Json
+from framegauge.results.notes import Note
+from framegauge.results.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class StoredModels:
+    """The models of a results folder, and a sentence for each that cannot be read."""
+
+    models: list[ModelResult]
+    unreadable: list[str]
+
+
+@dataclass(frozen=True)
+class StoredScore:
+    """A score as its file holds it, with the videos that the file names."""
+
+    metric: MetricResult
+    videos: list[VideoResult]
+
+
+def read_models(folder: Path, known: Iterable[ModelResult] = ()) -> StoredModels:
+    """Read every model of a results folder, except the `known` ones, which are taken as they are."""
+    stored, by_folder = StoredModels([], []), {model.folder: model for model in known}
+    layout.warn_of_deeper_models(folder, paths := layout.model_folders(folder))
+    for path in paths:
+        try:
+            stored.models.append(by_folder.get(path) or read_model(path))
+        except FramegaugeError as error:
+            stored.unreadable.append(f"{files.folder_name(path)} is left out: {error}")
+    return stored
+
+
+def read_model(folder: Path, short: bool | None = None) -> ModelResult:
+    """Read one model. Unless `short` says otherwise, it is rated by the protocol that it was measured with."""
+    transaction.finish_committed(folder)
+    scores = [read_score(folder, name) for name in layout.score_names(folder)]
+    metrics, videos, notes = with_imported(folder, [score.metric for score in scores], read_videos(folder))
+    if not metrics:
+        metrics, notes = _read_merged(folder / layout.MERGED_FILE)
+    provenances = [videos.provenance, *(metric.provenance for metric in metrics)]
+    runs = {(each.settings["protocol"], each.settings["videos"]) for each in provenances if "protocol" in each.settings}
+    if len(runs) > 1:
+        raise FramegaugeError(f"The files in {folder} come from different videos or protocols. Score the model again.")
+    videos, speed = with_videos_of(scores, videos), read_throughput(folder)
+    if short is None:
+        short = runs.pop()[0] == "short" if runs else _was_rated_short(folder, metrics, videos)
+    return aggregate(folder, metrics, videos, speed, short, notes)
+
+
+def with_imported(
+    folder: Path, own: Sequence[MetricResult], listed: VideoList
+) -> tuple[list[MetricResult], VideoList, list[Note]]:
+    """Add the scores and videos of the files that are in a reference's own format, and return the notes on those."""
+    metrics, videos, notes = {metric.name: metric for metric in own}, list(listed.videos), list[Note]()
+    for suite in suites.SUITES.values():
+        imported = suite.read_reference(folder, [each for each in own if each.provenance.suite == suite.name], videos)
+        for metric in imported.metrics:
+            name = suites.stored_name(suite.name, metric.name)
+            metrics[name] = replace(metric, name=name)
+        videos += imported.videos
+        notes += imported.notes
+    return list(metrics.values()), replace(listed, videos=videos), notes
+
+
+def with_videos_of(scores: Iterable[StoredScore], listed: VideoList) -> VideoList:
+    """Add the videos and prompts that only the scores' files name. HeliosBench's scripts write no list of videos."""
+    videos = {video.name: video for video in listed.videos}
+    for video in (video for score in scores for video in score.videos):
+        if not videos.setdefault(video.name, video).prompt and video.prompt:
+            videos[video.name] = replace(videos[video.name], prompt=video.prompt)
+    return replace(listed, videos=list(videos.values()))
+
+
+def read_score(folder: Path, name: str) -> StoredScore:
+    """Read one score's file."""
+    path = folder / layout.score_file(name)
+    data = files.read_result(path)
+    if "score" in data or name not in suites.known_scores():
+        described = files.validate(path, data, schema.DescribedScoreFile)
+        return _parse_score(path, name, data, described.suite, described.score.to_score())
+    return _parse_score(path, name, data, *suites.known_scores()[name])
+
+
+def _parse_score(path: Path, name: str, data: Json, suite: str | None, score: Score) -> StoredScore:
+    file = files.validate(path, data, schema.ScoreFile)
+    failed = {entry.video_name: entry.error for entry in file.failed}
+    video_scores = {}
+    with files.expecting(path, "results file"):
+        average = data[schema.average_key(score)]
+        raw_entries = data["per_video_results"] if "format_version" in data else data.get("per_video_results", [])
+        for entry, raw_entry in zip(file.per_video_results, raw_entries, strict=True):
+            if (value := _number(raw_entry[schema.video_key(score)])) is None:
+                failed[entry.video_name] = f"its stored score is {raw_entry[schema.video_key(score)]}"
+                continue
+            extra = raw_entry | {companion: _number(raw_entry.get(companion)) for companion in score.companions}
+            onset, changes = entry.decline_onset_seconds, entry.change_at_seconds
+            video_scores[entry.video_name] = VideoScore(value, entry.weight, None, onset, changes, extra)
+        count = len(video_scores) if file.num_videos is None else file.num_videos
+        if count and average is None:
+            raise ValueError(f"{schema.average_key(score)} is null")
+        mean = _number(average) if count else None
+
+    settings = file.run_settings | suites.implied_settings(suite, file.official_weights, data, video_scores.values())
+    settings |= {setting: value for setting, value in file.settings.items() if value != []}
+    prompts = {entry.video_name: entry.prompt for entry in file.per_video_results if entry.prompt}
+    metric = MetricResult(
+        name=name,
+        raw=mean,
+        num_videos=count,
+        failed=failed,
+        score=score,
+        video_scores=video_scores,
+        not_applicable=file.not_applicable,
+        provenance=Provenance(settings, prompts, suite, is_complete=bool(file.settings)),
+        settings=file.settings,
+        signature=file.signature,
+        official_weights=file.official_weights,
+        facts={key: data[key] for key in schema.JUDGE_FACTS if key in data},
+        subset_size=None if file.sees_every_video else file.num_expected,
+    )
+    return StoredScore(metric, list(map(_named_video, file.per_video_results)))
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(float(value)) else None
+
+
+def _named_video(entry: schema.ScoreEntry) -> VideoResult:
+    name = VideoName.parse(entry.video_name)
+    return VideoResult(entry.video_name, name.id if entry.id is None else entry.id, entry.prompt, name.target_frames)
+
+
+def _read_merged(path: Path) -> tuple[list[MetricResult], list[Note]]:
+    """Read a model of which only the merged file was kept. The file's notes are then all that is known."""
+    file = files.validate(path, files.read_result(path), schema.MergedFile)
+    metrics = []
+    for name, entry in (file.summary.non_drifting | file.summary.drifting).items():
+        suite, score = suites.known_scores().get(name, (None, Score(name, better=None)))
+        with files.expecting(path, "merged results file"):
+            data = entry | {schema.average_key(score): entry["raw_score"], "protocol": file.protocol}
+        metrics.append(_parse_score(path, name, data, suite, score).metric)
+    if not metrics:
+        raise FramegaugeError(f"{path} holds no scores.")
+    return metrics, list(map(Note, file.notes))
+
+
+def _was_rated_short(folder: Path, metrics: Sequence[MetricResult], videos: VideoList) -> bool:
+    """The reference records no protocol, but a stored total over just the short protocol's scores gives it away."""
+    names = {metric.name for metric in metrics}
+    short_totals = [total for suite in suites.SUITES.values() if suite.short for total in suite.short.totals]
+    total = next((total for total in short_totals if set(total.needs) == names), None)
+    if total is None or not (path := folder / layout.MERGED_FILE).is_file():
+        return False
+    with files.expecting(path, "merged results file"):
+        stored = files.read_result(path)["summary"].get(total.name)
+    return stored is not None and stored == aggregate(folder, metrics, videos, None, short=True).total
+
+
+def read_videos(folder: Path) -> VideoList:
+    """Read a model's list of videos, which is empty if a reference wrote the folder."""
+    if not (path := folder / layout.VIDEOS_FILE).is_file():
+        return VideoList()
+    data = files.read_result(path)
+    file = files.validate(path, data, schema.VideosFile)
+    videos = []
+    for entry, raw_entry in zip(file.videos, data.get("videos", ()), strict=True):
+        diagnostics = {name: raw_entry[name] for name in DIAGNOSTICS if raw_entry.get(name) is not None}
+        videos.append(
+            VideoResult(
+                name=entry.video_name,
+                id=entry.id,
+                prompt=entry.prompt,
+                target_frames=entry.target_frames,
+                error=entry.error,
+                warnings=entry.warnings,
+                flags=tuple(flag.to_flag() for flag in entry.flags),
+                diagnostics=files.validate(path, diagnostics, dict[str, float]),
+                **{fact: getattr(entry, fact) for fact in schema.FILE_FACTS},
+            )
+        )
+    return VideoList(videos, file.prompts_without_video, file.warnings, Provenance(file.run_settings), file.left_out)
+
+
+def read_curves(folder: Path, name: str) -> dict[str, Curve]:
+    """Read each video's curve of a score, or none if the score has no curves."""
+    if not (path := folder / layout.curves_file(name)).exists():
+        return {}
+    curves = {}
+    with files.expecting(path, "curves file"):
+        for video, points in files.read_result(path)["curves"].items():
+            seconds, values = np.array([points["seconds"], points["values"]], float)
+            if not len(values) or not np.isfinite(seconds + values).all():
+                raise ValueError(f"the curve of {video} lacks values")
+            curves[video] = Curve(seconds, values)
+    return curves
+
+
+def read_throughput(folder: Path) -> Speed | None:
+    """Read the throughput of a model's generator, if one was stored."""
+    if not (path := folder / layout.THROUGHPUT_FILE).is_file():
+        return None
+    file = files.validate(path, files.read_result(path), schema.ThroughputFile)
+    if not 0 < file.fps < math.inf:
+        raise FramegaugeError(f"{path} is damaged: its fps is {file.fps}.")
+    return Speed(file.fps, (file.height, file.width) if file.height and file.width else None)
+
+
+def read_source(folder: Path) -> Path | None:
+    """Return where the model's videos were when it was scored, if this user can know that."""
+    return next(filter(None, (locations.follow(line, folder) for line in _source_lines(folder))), None)
+
+
+def was_scored_from(folder: Path, videos: Path) -> bool:
+    """Return whether the results in `folder` were made from the folder `videos`."""
+    return locations.token_for(videos) in _source_lines(folder) or read_source(folder) == videos.resolve()
+
+
+def _source_lines(folder: Path) -> list[str]:
+    path = folder / layout.SOURCE_FILE
+    return files.read_text(path).removesuffix("\n").split("\n") if path.is_file() else []

@@ -1,0 +1,137 @@
+"""Writing a model's result files from results that are already in memory."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from framegauge import __version__, files, locations
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.metric import Score
+from framegauge.quality.results import MetricResult, ModelResult, VideoList, VideoResult, VideoScore
+from framegauge.quality.storage import layout, schema
+from framegauge.quality.storage.merged import merged_file
+from framegauge.quality.storage.schema import Json
+from framegauge.transaction import Transaction
+
+
+class ModelWriter:
+    """Adds a model's files to a transaction, which writes all of them or none.
+
+    Args:
+        change: The transaction on the model's folder.
+        run_settings: The run's protocol and the hash of its videos, which every file records.
+    """
+
+    def __init__(self, change: Transaction, run_settings: Mapping[str, Any]) -> None:
+        self._change = change
+        header = schema.Header(run_settings["protocol"], run_settings["videos"])
+        self._header = {"format_version": files.FORMAT_VERSION, "framegauge": __version__, **vars(header)}
+
+    def write_curves(self, name: str, curves: Mapping[str, Curve]) -> None:
+        """Write each video's curve of one score or diagnostic."""
+        points = {
+            video: {"seconds": np.round(curve.seconds, 3).tolist(), "values": np.round(curve.values, 6).tolist()}
+            for video, curve in curves.items()
+        }
+        self._change.write(layout.curves_file(name), files.encoded_json(self._header | {"curves": points}, indent=None))
+
+    def write_model(self, model: ModelResult, scores: Iterable[MetricResult], videos: VideoList, source: Path) -> None:
+        """Write the scores that this run measured, and the files that describe the model as a whole.
+
+        Args:
+            model: The model's whole result, which may include scores that earlier runs wrote.
+            scores: The scores to write.
+            videos: The videos that this run found.
+            source: The folder that holds those videos.
+        """
+        for metric in scores:
+            self._change.write(layout.score_file(metric.name), files.encoded_json(self._score_file(model, metric)))
+        videos_file = self._header | {
+            "prompts_without_video": videos.prompts_without_video,
+            "warnings": videos.warnings,
+            "left_out": videos.left_out,
+            "videos": list(map(_video_entry, videos.videos)),
+        }
+        self._change.write(layout.VIDEOS_FILE, files.encoded_json(videos_file))
+        references = filter(None, [locations.register(source), locations.relative_path(source, model.folder)])
+        self._change.write(layout.SOURCE_FILE, files.encoded("".join(f"{line}\n" for line in references)))
+        self._change.write(layout.MERGED_FILE, files.encoded_json(merged_file(model)))
+        rows = model.rows()
+        text = files.EXCEL_MARK + files.csv_text([rows[0], *(row.values() for row in rows)])
+        self._change.write(layout.ROWS_FILE, files.encoded(text))
+
+    def _score_file(self, model: ModelResult, metric: MetricResult) -> Json:
+        score = metric.score
+        return {
+            "metric": score.reference_key or score.name,
+            "description": score.meaning,
+            schema.average_key(score): metric.raw,
+            "interval": metric.interval,
+            "num_videos": metric.num_videos,
+            "num_prompts": metric.num_prompts,
+            "num_expected": metric.subset_size or len(metric.attempted) + len(model.prompts_without_video),
+            **({} if metric.subset_size is None else {"sees_every_video": False}),
+            "num_failed": len(metric.failed),
+            "failed": [vars(schema.FailedEntry(video, cause)) for video, cause in metric.failed.items()],
+            "not_applicable": metric.not_applicable,
+            "official_weights": metric.official_weights,
+            **metric.facts,
+            "suite": metric.provenance.suite,
+            "score": vars(schema.ScoreDescription.of(score)),
+            "signature": metric.signature,
+            "settings": metric.settings,
+            **self._header,
+            "per_video_results": [
+                _score_entry(score, model.by_video[video], result) for video, result in metric.video_scores.items()
+            ],
+        }
+
+
+def _score_entry(score: Score, video: VideoResult, result: VideoScore) -> Json:
+    entry: Json = {"id": video.id, "video_name": video.name}
+    if score.needs_prompt:
+        entry["prompt"] = video.prompt
+    if result.weight != 1:
+        entry["weight"] = result.weight
+    if result.changes:
+        entry["change_at_seconds"] = result.changes
+    entry[schema.video_key(score)] = result.value
+    if result.ends:
+        start, end = result.ends
+        entry |= {f"start_{score.drift_of}_score": start, f"end_{score.drift_of}_score": end}
+        entry["signed_drift"] = end - start
+        if score.smallest_decline is not None:
+            entry["decline_onset_seconds"] = result.decline_onset
+    return {**entry, **result.extra}
+
+
+def _video_entry(video: VideoResult) -> Json:
+    facts = {fact: getattr(video, fact) for fact in schema.FILE_FACTS}
+    entry = schema.VideoEntry(
+        video.id, video.name, video.prompt, video.target_frames, **facts, error=video.error, warnings=video.warnings
+    )
+    keys = {key: value for key, value in vars(entry).items() if video.sha256 or key not in facts}
+    flags = [vars(schema.FlagEntry.of(flag)).items() for flag in video.flags]
+    return keys | {"flags": [{key: x for key, x in flag if x is not None} for flag in flags]} | video.diagnostics
+
+
+def write_throughput(folder: Path, measured: Json) -> None:
+    """Write a model's throughput. A different one that is already there is set aside first."""
+    path = folder / layout.THROUGHPUT_FILE
+    data = files.encoded_json(measured | {"format_version": files.FORMAT_VERSION})
+    if path.is_file() and path.read_bytes() != data:
+        _copy_to_outdated(path)
+    files.write_bytes(path, data)
+
+
+def write_merged(path: Path, data: Json) -> None:
+    """Write a merged file or a table of models. One that another tool wrote at that path is set aside first."""
+    if path.is_file() and not layout.is_ours(path):
+        _copy_to_outdated(path)
+    files.write_json(path, data)
+
+
+def _copy_to_outdated(path: Path) -> None:
+    files.write_bytes(path.parent / layout.outdated_file(path.name, files.sha256(path)), path.read_bytes())

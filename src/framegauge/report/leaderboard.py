@@ -1,0 +1,176 @@
+"""Tables that set several evaluations side by side."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from framegauge.errors import FramegaugeError, listed
+from framegauge.results.differences import difference_notes
+from framegauge.results.evaluation import SCORE_TYPES, Aggregate, Evaluation
+from framegauge.results.ranking import cohorts
+from framegauge.results.table import INTERVAL_NOTE, RANGE_NOTE, Cell, Cohort, Number, Table
+
+
+def overview(evaluations: Sequence[Evaluation]) -> list[Table]:
+    """Return the leaderboard of raw scores, and that of ratings if there are any. Only the last has all the notes."""
+    tables = [leaderboard(evaluations, "raw")]
+    if _has_other_forms(evaluations):
+        tables[0].row_notes = {evaluation.name: evaluation.critical_notes for evaluation in evaluations}
+        tables.append(leaderboard(evaluations, "rating"))
+    return tables
+
+
+def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: Collection[str] = ()) -> Table:
+    """Return a table with a row for each evaluation and a column for each score.
+
+    Args:
+        evaluations: Evaluations of one kind.
+        score_type: The form in which to show the scores that have several.
+        asked_for: The columns that the user named. Unless they are, diagnostics stand only among raw scores.
+    """
+    kind = evaluations[0].kind
+    score_type = score_type if _has_other_forms(evaluations) else "raw"
+    scores = {
+        name: aggregate
+        for name, aggregate in all_scores(evaluations).items()
+        if aggregate.role != "diagnostic" or score_type == "raw" or name in asked_for
+    }
+    table = Table(kind.title or SCORE_TYPES[score_type], [], unit=f"{kind.unit}s")
+    table.warnings = list(difference_notes(evaluations))
+    table.row_notes = {evaluation.name: evaluation.caveats for evaluation in evaluations}
+    numbers = ranked_numbers(evaluations, score_type)
+    if kind.facet:
+        _add_rows_by_facet(table, evaluations, numbers)
+    else:
+        _add_rows(table, evaluations, numbers, list(scores))
+    aggregates = [pair for evaluation in evaluations for pair in evaluation.aggregates.items()]
+    table.better = {each.facet[0] if each.facet else name: each.better for name, each in scores.items()}
+    if score_type == "rating":
+        table.better |= {name: "higher" for name, aggregate in aggregates if "rating" in aggregate.forms}
+
+    shown = [number for by_score in numbers for number in by_score.values()]
+    if any(number.digits == 0 and number.interval_text for number in shown):
+        table.notes.append(RANGE_NOTE)
+    measured = [(name, each) for name, each in aggregates if each.role == "score" and each.raw.value is not None]
+    only_raw = dict.fromkeys(name for name, aggregate in measured if not aggregate.forms)
+    if only_raw and score_type != "raw":
+        table.notes.append(f"These are {SCORE_TYPES[score_type].lower()}, but for the raw {listed(only_raw, 20)}.")
+    table.notes += dict.fromkeys(aggregate.hint for aggregate in scores.values() if aggregate.hint)
+    if any(number.digits and number.interval for number in shown):
+        table.notes.append(INTERVAL_NOTE.format(table.unit))
+    return table
+
+
+def all_scores(evaluations: Iterable[Evaluation]) -> dict[str, Aggregate]:
+    """Return every score that any evaluation has, in the order of a table's columns."""
+    scores = {name: aggregate for evaluation in evaluations for name, aggregate in evaluation.aggregates.items()}
+    return dict(sorted(scores.items(), key=lambda pair: pair[1].order))
+
+
+def ranked_numbers(evaluations: Sequence[Evaluation], score_type: str) -> list[dict[str, Number]]:
+    """Return each evaluation's numbers by score, each marked with the cohort in which it may be ranked."""
+    return [
+        {
+            name: replace(aggregate.shown_as(score_type), cohort=by_score[name])
+            for name, aggregate in evaluation.aggregates.items()
+        }
+        for evaluation, by_score in zip(evaluations, cohorts(evaluations), strict=True)
+    ]
+
+
+def baselines(evaluations: Sequence[Evaluation], numbers: Sequence[dict[str, Number]]) -> dict[str, dict[str, Number]]:
+    """Return the baselines' numbers, by title and score. A baseline that all evaluations share stands once."""
+    by_evaluation: list[dict[str, dict[str, Number]]] = [{} for _ in evaluations]
+    for evaluation, own_numbers, by_title in zip(evaluations, numbers, by_evaluation, strict=True):
+        for score, aggregate in evaluation.aggregates.items():
+            for title, number in aggregate.baselines.items():
+                cohort = own_numbers[score].cohort if number.cohort == Cohort() else number.cohort
+                by_title.setdefault(title, {})[score] = replace(number, cohort=cohort)
+    return {
+        title if all(other.get(title) == row for other in by_evaluation) else f"{title}, for {evaluation.name}": row
+        for evaluation, by_title in zip(evaluations, by_evaluation, strict=True)
+        for title, row in by_title.items()
+    }
+
+
+def _has_other_forms(evaluations: Sequence[Evaluation]) -> bool:
+    return any(aggregate.forms for evaluation in evaluations for aggregate in evaluation.aggregates.values())
+
+
+def _add_rows(
+    table: Table, evaluations: Sequence[Evaluation], numbers: Sequence[dict[str, Number]], scores: list[str]
+) -> None:
+    """Give each evaluation a row, and then each baseline."""
+    kind = evaluations[0].kind
+    table.columns = [kind.subject, *scores, kind.items]
+    rows = [(evaluation.name, row, evaluation.coverage) for evaluation, row in zip(evaluations, numbers, strict=True)]
+    rows += [(title, row, "") for title, row in baselines(evaluations, numbers).items()]
+    table.rows = [[name, *(row.get(score, Number(None)) for score in scores), count] for name, row, count in rows]
+
+
+def _add_rows_by_facet(table: Table, evaluations: Sequence[Evaluation], numbers: Sequence[dict[str, Number]]) -> None:
+    """Give each evaluation a row for each facet, such as a threshold, with its baselines in columns."""
+    kind = evaluations[0].kind
+    rows: dict[tuple[str, str, str], dict[str, Number]] = {}
+    for evaluation, by_score in zip(evaluations, numbers, strict=True):
+        for name, aggregate in evaluation.aggregates.items():
+            column, facet = aggregate.facet or (name, "")
+            row = rows.setdefault((evaluation.name, facet, evaluation.coverage), {})
+            row |= {column: by_score[name], **aggregate.baselines}
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    table.columns, table.keys = [kind.subject, str(kind.facet), *columns, kind.items], 2
+    table.rows = [
+        [name, facet, *(row.get(column, Number(None)) for column in columns), count]
+        for (name, facet, count), row in rows.items()
+    ]
+
+
+def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]) -> list[Table]:
+    """Join the tables of one title that several evaluations give. `tables` has those of each evaluation.
+
+    Only tables whose first column names the evaluation can be joined. The others are kept if it stands alone.
+    """
+    by_title: dict[str, list[tuple[Evaluation, Table]]] = {}
+    for evaluation, its_tables in zip(evaluations, tables, strict=True):
+        for table in its_tables:
+            if table.columns[0] == evaluation.kind.subject or len(evaluations) == 1:
+                by_title.setdefault(table.title, []).append((evaluation, table))
+    if len(evaluations) == 1:
+        return [table for [(_, table)] in by_title.values()]
+    cohorts_by_name = dict(zip((evaluation.name for evaluation in evaluations), cohorts(evaluations), strict=True))
+    return [_joined(parts, cohorts_by_name) for parts in by_title.values()]
+
+
+def _joined(parts: Sequence[tuple[Evaluation, Table]], cohorts_by_name: dict[str, dict[str, Cohort]]) -> Table:
+    first, columns = parts[0][1], list[str]()
+    for _, table in parts:
+        for position, column in enumerate(table.columns):
+            if column not in columns:
+                columns.insert(columns.index(table.columns[position - 1]) + 1 if position else 0, column)
+    joined = replace(first, columns=columns, rows=[], row_notes={}, better={})
+    joined.warnings = list(difference_notes([evaluation for evaluation, _ in parts]))
+    for evaluation, table in parts:
+        joined.row_notes |= table.row_notes
+        joined.better = {**joined.better, **table.better}
+        its_cohorts = cohorts_by_name[evaluation.name] if table.ranks_by_cohort else {}
+        for row in table.rows:
+            cells = dict(zip(table.columns, row, strict=True))
+            full_row = [_in_cohort(cells.get(column, Number(None)), its_cohorts.get(column)) for column in columns]
+            if full_row not in joined.rows:  # Each evaluation repeats a paper's rows.
+                joined.rows.append(full_row)
+    return joined.sorted()
+
+
+def _in_cohort(cell: Cell, cohort: Cohort | None) -> Cell:
+    return replace(cell, cohort=cohort) if cohort and isinstance(cell, Number) else cell
+
+
+def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -> list[str]:
+    """Return the columns that the user named. A name that two suites share needs its suite's name before it."""
+    qualified = {}
+    for name, aggregate in all_scores(evaluations).items():
+        if suite := aggregate.provenance and aggregate.provenance.suite:
+            qualified[f"{suite}_{name.removeprefix(f'{suite}_')}"] = name, name.removeprefix(f"{suite}_")
+    for column in columns:
+        if len(meanings := [name for name, (_, short_name) in qualified.items() if short_name == column]) > 1:
+            raise FramegaugeError(f"Several suites here have a score called {column}. Name {' or '.join(meanings)}.")
+    return [qualified[column][0] if column in qualified else column for column in columns]

@@ -1,0 +1,199 @@
+"""Comparing two evaluations by paired tests on the units that they share."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from framegauge import uncertainty
+from framegauge.errors import FramegaugeError, listed
+from framegauge.results.differences import barred_scores, differences, share_ids
+from framegauge.results.evaluation import Evaluation, MeanRows, SummedRows
+from framegauge.results.table import Better
+from framegauge.results.verdicts import Verdict, judge
+from framegauge.uncertainty import Floats, Paired, Statistic
+
+_UNITS_SHOWN = 3
+
+
+@dataclass
+class Comparison:
+    """B minus A for each score, with everything in which the two runs differ.
+
+    Args:
+        a: The name of the first run.
+        b: The name of the second run.
+        shared: The number of prompts or videos that were paired. A model's videos of one prompt are averaged.
+        obstacles: The reasons why the runs are not comparable. It is empty if they are.
+        differences: The paired test of each score.
+        largest: For each score, the videos that differ most, as their names and their values in A and in B.
+        settings: Every setting in which the runs differ, with its values in A and in B.
+        notes: The notes of both runs, followed by the `pairing_notes`.
+        unit: What was paired: "prompt" or "video".
+        better: The better direction of each score.
+        not_comparable: The scores that the obstacles concern.
+        pairing_notes: The notes on scores that could not be paired at every shared unit.
+    """
+
+    a: str
+    b: str
+    shared: int
+    obstacles: list[str] = field(default_factory=list)
+    differences: dict[str, Paired] = field(default_factory=dict)
+    largest: dict[str, list[tuple[str, float, float]]] = field(default_factory=dict)
+    settings: dict[str, tuple[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    unit: str = "video"
+    better: dict[str, Better] = field(default_factory=dict)
+    not_comparable: set[str] = field(default_factory=set)
+    pairing_notes: list[str] = field(default_factory=list)
+
+    @property
+    def reversed(self) -> "Comparison":
+        """The comparison of A minus B. Its notes stay as they are."""
+        return replace(
+            self,
+            a=self.b,
+            b=self.a,
+            differences={name: test.reversed for name, test in self.differences.items()},
+            largest={name: [(video, b, a) for video, a, b in rows] for name, rows in self.largest.items()},
+            settings={name: (b, a) for name, (a, b) in self.settings.items()},
+        )
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """What can be said of B beside A in each score, allowing for the number of scores that were tested."""
+        tested = {name: test for name, test in self.differences.items() if name not in self.not_comparable}
+        verdicts = judge(tested, self.better, self.unit)
+        return {name: verdicts.get(name, Verdict("not comparable")) for name in self.differences}
+
+
+def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
+    """Test every score that both evaluations have, or raise an error if they have nothing in common."""
+    if a.kind != b.kind:
+        raise FramegaugeError(f"The runs are not comparable: one scores {a.kind.name}, and the other {b.kind.name}.")
+    names = sorted((name for name in a.aggregates if name in b.aggregates), key=lambda name: a.aggregates[name].order)
+    pairs, has_scores = _Pairs(a, b), any(a.aggregates[name].role == "score" for name in names)
+    if not has_scores or not pairs.groups:
+        lacking = a.kind.unit if has_scores else a.kind.facet or "metric"
+        raise FramegaugeError(f"The runs are not comparable: they have no {lacking} in common.")
+
+    result = Comparison(a.name, b.name, len(set(pairs.groups)), unit=a.kind.unit)
+    tests = _test_scores(pairs, names, result.pairing_notes)
+    untested = [name for name in names if a.aggregates[name].role == "score" and not pairs.have_rows(name)]
+    for name in untested:
+        first, second = a.aggregates[name].raw.value, b.aggregates[name].raw.value
+        if first is not None and second is not None:
+            tests[name] = Paired(first, second, second - first, None, None)
+    if untested:
+        result.pairing_notes.append(f"There is no paired test of {listed(untested, 3)}, for no video has its own.")
+    result.differences = {name: tests[name] for name in names if name in tests}
+    result.better = {name: a.aggregates[name].better for name in result.differences}
+    result.largest = {name: pairs.largest(name) for name in a.unit_scores if name in b.unit_scores}
+    result.notes = [f"{side}: {'; '.join(run.caveats)}." for side, run in (("A", a), ("B", b)) if run.caveats]
+    result.notes += result.pairing_notes
+
+    all_differences = differences(a, b)
+    result.settings = {
+        each.title: (a.describe_setting(each.setting, each.a), b.describe_setting(each.setting, each.b))
+        for each in all_differences
+        if not each.items
+    }
+    result.obstacles = [difference.obstacle for difference in all_differences if difference.bars_comparison]
+    result.not_comparable = barred_scores(a, all_differences) & tests.keys()
+    if untested and not len(pairs.groups) == len(a.units) == len(b.units):
+        result.obstacles.append("they are scored on different videos")
+        result.not_comparable |= tests.keys() & untested
+    return result
+
+
+class _Pairs:
+    """The units that two evaluations share: by their keys, or else by an id that means the same on both sides."""
+
+    def __init__(self, a: Evaluation, b: Evaluation) -> None:
+        self.a, self.b = a, b
+        keys_of_a, by_key = {unit.key for unit in a.units}, {unit.key: row for row, unit in enumerate(b.units)}
+        by_id = {unit.ids[0]: row for row, unit in enumerate(b.units) if unit.key not in keys_of_a}
+        by_id = by_id if share_ids(a, b) else {}
+        pairs = [
+            (row, other)
+            for row, unit in enumerate(a.units)
+            if (other := by_key[unit.key] if unit.key in by_key else by_id.pop(unit.ids[0], None)) is not None
+        ]
+        pairs.sort(key=lambda pair: sorted((list(a.units[pair[0]].order), list(b.units[pair[1]].order))))
+        self.rows_of_a, self.rows_of_b = np.array(pairs, int).reshape(-1, 2).T
+        self.groups = [a.units[row].group for row in self.rows_of_a]
+
+    def have_rows(self, score: str) -> bool:
+        return score in self.a.rows and score in self.b.rows
+
+    def side_by_side(self, of_a: Floats, of_b: Floats) -> Floats:
+        """Return both sides' values at the shared units. Where one side lacks a value, both are NaN."""
+        values = np.array([of_a[self.rows_of_a], of_b[self.rows_of_b]], float)
+        values[:, np.isnan(values).any(0)] = np.nan
+        return values
+
+    def largest(self, name: str) -> list[tuple[str, float, float]]:
+        a, b = self.side_by_side(self.a.unit_scores[name], self.b.unit_scores[name])
+        rows = np.argsort(-np.abs(b - a), kind="stable")[:_UNITS_SHOWN]  # NaN sorts last.
+        return [
+            (self.a.units[self.rows_of_a[row]].label, float(a[row]), float(b[row]))
+            for row in rows
+            if abs(b[row] - a[row]) > 0
+        ]
+
+
+def _test_scores(pairs: _Pairs, names: Sequence[str], notes: list[str]) -> dict[str, Paired]:
+    """Test the scores that have rows, and the totals of those. What cannot be paired is said in `notes`."""
+    tests, means = {}, {}
+    for name in filter(pairs.have_rows, names):
+        a, b = pairs.a.rows[name], pairs.b.rows[name]
+        if isinstance(a, SummedRows) and isinstance(b, SummedRows):
+            tests[name] = _test_sums(pairs, a, b)
+        elif isinstance(a, MeanRows) and isinstance(b, MeanRows):
+            means[name] = pairs.side_by_side(a.values, b.values)
+            if a.expected is not None and b.expected is not None:
+                expected = np.sum(np.array(a.expected)[pairs.rows_of_a] | np.array(b.expected)[pairs.rows_of_b])
+                if (paired := np.isfinite(means[name][0]).sum()) < expected:
+                    notes.append(f"{name} pairs only {paired} of the {expected} shared {pairs.a.kind.unit}s.")
+    tests |= _test_means(means)
+    for name in names:
+        total, other = pairs.a.aggregates[name], pairs.b.aggregates[name]
+        is_in_both = None not in (total.raw.value, other.raw.value) and total.parts == other.parts
+        if total.combine and is_in_both and set(total.parts) <= tests.keys():
+            tests[name] = _test_total(np.stack([means[part] for part in total.parts], -1), total.combine)
+    return tests
+
+
+def _test_means(means: dict[str, Floats]) -> dict[str, Paired]:
+    """Test each mean at the units that have it. Means of the same units are resampled together, which is faster."""
+    by_units = defaultdict(list)
+    for name, values in means.items():
+        if (is_paired := np.isfinite(values[0])).any():
+            by_units[is_paired.tobytes()].append(name)
+    tests: dict[str, Paired] = {}
+    for names in by_units.values():
+        a, b = np.stack([means[name] for name in names], -1)[:, np.isfinite(means[names[0]][0])]
+        tests.update(zip(names, uncertainty.paired_means(a, b), strict=True))
+    return tests
+
+
+def _test_total(parts: Floats, combine: Statistic) -> Paired:
+    a, b = (uncertainty.with_counts(side) for side in parts)
+    return uncertainty.paired(a, b, lambda sums: combine(uncertainty.means(sums)))
+
+
+def _test_sums(pairs: _Pairs, a: SummedRows, b: SummedRows) -> Paired:
+    if a.classes != b.classes:
+        raise FramegaugeError(
+            f"The runs are not comparable: one scores {listed(sorted(a.classes))}, and the other "
+            f"{listed(sorted(b.classes))}."
+        )
+    positions: dict[Hashable, int] = {name: i for i, name in enumerate(dict.fromkeys([*a.columns, *b.columns]))}
+    sides = []
+    for rows, shared in ((a, pairs.rows_of_a), (b, pairs.rows_of_b)):
+        aligned = np.zeros((len(shared), len(positions)))
+        aligned[:, [positions[name] for name in rows.columns]] = rows.values[shared]
+        sides.append(uncertainty.grouped(aligned, pairs.groups))
+    return uncertainty.paired(sides[0], sides[1], a.statistic)

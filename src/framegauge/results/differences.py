@@ -1,0 +1,90 @@
+"""How evaluations differ in their settings and inputs, and the sentences that say so."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from framegauge.errors import listed
+from framegauge.results import provenance
+from framegauge.results.evaluation import Evaluation
+from framegauge.results.notes import Note
+from framegauge.results.provenance import PROMPTS, Difference, Provenance
+
+
+def differences(a: Evaluation, b: Evaluation) -> list[Difference]:
+    """Return every setting and input in which two evaluations differ, for single scores and then as a whole."""
+    shared = [name for name in a.aggregates if name in b.aggregates]
+    by_score = provenance.between_scores(_own_provenances(a, shared), _own_provenances(b, shared))
+    return [
+        replace(difference, effect=a.kind.effect_of(difference.setting))
+        for difference in (*by_score, *provenance.differences(a.provenance, b.provenance))
+        if difference.setting != PROMPTS or share_ids(a, b)
+    ]
+
+
+def _own_provenances(evaluation: Evaluation, names: Sequence[str]) -> dict[str, Provenance]:
+    """Leave out a score that was measured together with its parts, since they already show its settings."""
+    aggregates = {name: evaluation.aggregates[name] for name in names}
+    return {
+        name: aggregate.provenance
+        for name, aggregate in aggregates.items()
+        if aggregate.provenance and aggregates.keys().isdisjoint(aggregate.parts)
+    }
+
+
+def share_ids(a: Evaluation, b: Evaluation) -> bool:
+    """Return whether an id seems to mean the same unit in both. A CSV may count from 1, and a text file from 0."""
+    ids = {unit.key: set(unit.ids) for unit in a.units}
+    return all(ids[unit.key].intersection(unit.ids) for unit in b.units if unit.key in ids)
+
+
+def barred_scores(evaluation: Evaluation, found_differences: Iterable[Difference]) -> set[str]:
+    """Return the evaluation's scores that cannot be compared, given how it differs from another."""
+    barred = {difference.score for difference in found_differences if difference.bars_comparison}
+    if None in barred:
+        return set(evaluation.aggregates)
+    for name, aggregate in evaluation.aggregates.items():  # A score's parts come before it.
+        if barred.intersection(aggregate.parts):
+            barred.add(name)
+    return {name for name in evaluation.aggregates if name in barred}
+
+
+def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
+    """Return a sentence for each way in which the evaluations of one table were measured differently."""
+    values: dict[tuple[str, str | None], dict[str, str]] = {}
+    reworded_ids: dict[str, None] = {}
+    with_other_prompts: dict[str, None] = {}
+    notes = []
+    for a, b in combinations(evaluations, 2):
+        obstacles = []
+        for difference in differences(a, b):
+            if difference.setting == PROMPTS:
+                reworded_ids |= dict.fromkeys(difference.items)
+                with_other_prompts |= dict.fromkeys((a.name, b.name))
+            elif difference.items:
+                obstacles.append(difference.obstacle)
+            elif difference.is_known and difference.effect != "incidental":
+                by_name = values.setdefault((difference.setting, difference.score), {})
+                by_name[a.name] = a.describe_setting(difference.setting, difference.a)
+                by_name[b.name] = b.describe_setting(difference.setting, difference.b)
+        if obstacles:
+            notes.append(Note(f"{a.name} and {b.name} are not comparable: {'; '.join(obstacles)}."))
+
+    # Most settings differ in the same way for several scores, and get one sentence for all of them.
+    scores: dict[tuple[str, str], list[str | None]] = {}
+    for (setting, score), by_name in values.items():
+        scores.setdefault((setting, _who_has_which(by_name)), []).append(score)
+    for (setting, who_has_which), its_scores in scores.items():
+        names = list(filter(None, its_scores))
+        where = f" ({listed(names)})" if names else ""
+        notes.append(Note(f"These {evaluations[0].kind.subject}s differ in {setting}{where}: {who_has_which}.", names))
+    if reworded_ids:
+        notes.append(Note(f"The prompts of {listed(with_other_prompts, 20)} differ for id {listed(reworded_ids, 3)}."))
+    return notes
+
+
+def _who_has_which(values: dict[str, str]) -> str:
+    names_by_value: dict[str, list[str]] = {}
+    for name, value in values.items():
+        names_by_value.setdefault(value, []).append(name)
+    return "; ".join(f"{value} for {listed(names, 20)}" for value, names in names_by_value.items())

@@ -1,0 +1,242 @@
+"""`Evaluation`, the one form in which every job hands its results to tables, figures, the page and comparisons."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from framegauge.results.notes import Note
+from framegauge.results.provenance import Effect, Provenance, brief
+from framegauge.results.table import Better, Number, Table
+from framegauge.uncertainty import Floats, Statistic
+
+AXES = ("position", "seconds")
+"""A curve is drawn against the position in the video, in percent, or against time."""
+
+SCORE_TYPES = {"rating": "Ratings", "raw": "Raw scores", "normalized": "Normalised scores"}
+"""These are the forms in which a table can show a score, with the titles of such tables."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of evaluation, with the words that describe it. Only evaluations of one kind are compared.
+
+    Args:
+        name: The kind's name in messages, such as "quality" or "retrieval".
+        subject: What is evaluated: "model" or "run".
+        unit: What intervals resample and comparisons pair: "prompt" or "video".
+        items: The heading of the column that counts what was scored.
+        figure: The file name of its comparison figure.
+        effect_of: Tells what it means when two evaluations differ in a setting of this name.
+        title: The title of its leaderboard. By default, that is the name of the score type.
+        facet: The heading of the column that holds its aggregates' facets, such as "threshold".
+    """
+
+    name: str
+    subject: str
+    unit: str
+    items: str
+    figure: str
+    effect_of: Callable[[str], Effect]
+    title: str | None = None
+    facet: str | None = None
+
+
+@dataclass(frozen=True)
+class Population:
+    """The items that a score was averaged over. Only scores of the same population are ranked together.
+
+    Args:
+        size: The number of items.
+        identities: Several ways to identify the items, such as by their words and by their ids. One match is enough.
+        summary: What must be equal instead if either side has no identities.
+    """
+
+    size: int = 0
+    identities: tuple[Hashable, ...] = ()
+    summary: Hashable = None
+
+    def is_same_as(self, other: "Population") -> bool:
+        """Return whether both scores are of the same items, as far as that is recorded."""
+        if self.identities and other.identities:
+            return any(own == others for own, others in zip(self.identities, other.identities, strict=True))
+        return self.summary == other.summary
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """One score of one evaluation, over all of its items.
+
+    Args:
+        meaning: A sentence that says what the score measures.
+        better: Which direction is better, or None if neither is.
+        raw: The value, with its interval and the number of items behind it.
+        role: A "total" is made of other scores, and a "diagnostic" is shown only beside raw scores.
+        order: Its place among the columns of a table.
+        forms: The value in other score types, such as "rating".
+        baselines: The values that a method which never sees the video gets, by the method's name.
+        population: The items that it is of.
+        provenance: The settings that it was measured with, if it has any of its own.
+        parts: The scores that it is computed from. What bars comparing those also bars comparing this.
+        combine: For a total, the function from its parts' values along the last axis to its own.
+        facet: For a score that is given at several thresholds, the score's name and this threshold's.
+        hint: A sentence for a table's reader, which says how to read the score.
+    """
+
+    meaning: str
+    better: Better
+    raw: Number
+    role: Literal["score", "total", "speed", "diagnostic"] = "score"
+    order: tuple[Any, ...] = ()
+    forms: Mapping[str, Number] = field(default_factory=dict)
+    baselines: Mapping[str, Number] = field(default_factory=dict)
+    population: Population = Population()
+    provenance: Provenance | None = None
+    parts: tuple[str, ...] = ()
+    combine: Statistic | None = None
+    facet: tuple[str, str] | None = None
+    hint: str | None = None
+
+    def shown_as(self, score_type: str) -> Number:
+        """Return the value in this score type, or the raw value if it has no such form."""
+        return self.forms.get(score_type, self.raw)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A prompt, video or sentence on which two evaluations can be paired.
+
+    Args:
+        key: What identifies it across evaluations, such as a prompt's words.
+        label: Its name in a table.
+        ids: Its ids, by which it is paired if its key is not in both evaluations.
+        group: Units of one group, such as the sentences of one video, are resampled together.
+        order: Pairs are sorted by this, so that resampling does not depend on which evaluation comes first.
+    """
+
+    key: str
+    label: str
+    ids: tuple[str, ...]
+    group: str
+    order: Sequence[Any] = ()
+
+
+@dataclass(frozen=True)
+class MeanRows:
+    """The value at each unit of a score that is a mean. NaN marks a unit that lacks one.
+
+    Args:
+        values: The values, in the order of the evaluation's units.
+        expected: Whether each unit should have a value. None says that a gap needs no remark.
+    """
+
+    values: Floats
+    expected: Sequence[bool] | None = None
+
+
+@dataclass(frozen=True)
+class SummedRows:
+    """The counts at each unit of a score that is a function of their sums, as F1 is of hits and misses.
+
+    Args:
+        values: A row for each unit.
+        columns: The name of each column. A column that only one evaluation has is zero in the other.
+        statistic: The function from the sums of the rows to the score.
+        classes: The classes that the score averages over. Scores of different classes cannot be compared.
+    """
+
+    values: Floats
+    columns: Sequence[Hashable]
+    statistic: Statistic
+    classes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Band:
+    """A mean curve, with its 95% interval as far as two prompts reach, and the number of videos at each point."""
+
+    x: list[float]
+    y: list[float]
+    low: list[float]
+    high: list[float]
+    videos: list[int]
+    expected: int
+    """The number of videos that should have the curve."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The results of one model or run. Each job has a subclass, which supplies the parts that are costly to compute.
+
+    Args:
+        name: The name that a reader sees.
+        kind: What kind of evaluation it is.
+        aggregates: Its scores, by name.
+        coverage: How many of its items were scored, as in "140 of 240".
+        provenance: The settings and inputs that hold for all of its scores.
+        notes: What a reader must be told.
+    """
+
+    name: str
+    kind: Kind
+    aggregates: Mapping[str, Aggregate]
+    coverage: str
+    provenance: Provenance
+    notes: Sequence[Note]
+
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that must stand under its main table, without their full stops."""
+        return [note.rstrip(".") for note in self.notes if note.level in ("critical", "caveat")]
+
+    @property
+    def critical_notes(self) -> list[str]:
+        """The notes that must stand under every table."""
+        return [note for note in self.notes if note.level == "critical"]
+
+    @cached_property
+    def units(self) -> Sequence[Unit]:
+        """The units that have results of their own. It is empty if only the means were stored."""
+        return ()
+
+    @cached_property
+    def rows(self) -> Mapping[str, MeanRows | SummedRows]:
+        """The rows behind each score that can be tested unit by unit."""
+        return {}
+
+    @cached_property
+    def unit_scores(self) -> Mapping[str, Floats]:
+        """Named values for each unit, by which a comparison finds the units that differ most."""
+        return {}
+
+    def stands_with(self, other: "Evaluation") -> bool:
+        """Return whether both belong in one figure, and in one section of the page."""
+        return self.kind == other.kind
+
+    def describe_setting(self, setting: str, value: object) -> str:
+        """Return the value of one of its settings as a table shows it."""
+        return brief(value)
+
+    def headline(self) -> Table | None:
+        """Return its protocol's own main table, which replaces the leaderboard when it stands alone."""
+        return None
+
+    def summary_tables(self) -> list[Table]:
+        """Return the tables that a terminal shows beside the main one."""
+        return []
+
+    def detail_tables(self) -> list[Table]:
+        """Return all the tables that break its scores down, including the summary tables."""
+        return []
+
+    def paper_tables(self) -> list[Table]:
+        """Return the tables that set it beside published results, or that say why they cannot."""
+        return []
+
+    def curve_titles(self) -> Mapping[str, str]:
+        """Return the title of each curve that it may have, by the curve's name."""
+        return {}
+
+    def bands(self, curve: str) -> Mapping[str, Band]:
+        """Return the mean of a curve against each of `AXES`, or nothing if it lacks the curve."""
+        return {}
