@@ -77,7 +77,7 @@ def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monk
         ("quality rate .", "No quality results in ."),
         ("quality score --out o", "Give at least one folder of videos"),
         ("quality score v --out o --prompts nowhere.csv", "Cannot read nowhere.csv"),
-        ("quality throughput", "either a function to time or --fps"),
+        ("quality throughput", "either a function to time or --generator-fps"),
         ("quality throughput --fps nan", "fps must be between"),
         ("grounding frames --out o", "Give one folder of videos"),
         ("grounding run . --out o --backend magic", "Unknown back end 'magic'. Choose from: auto, vllm"),
@@ -103,3 +103,20 @@ def test_the_library_names_arguments_and_the_command_flags(model, out):
     assert (
         "give --judge-url)" in cli("quality", "score", model, "--out", out, "--metrics", "naturalness", code=2).stderr
     )
+
+
+def test_list_names_every_score_of_every_suite_with_what_it_needs():
+    text = " ".join(cli("list").stdout.split())
+    for score in quality.list_scores():
+        assert f" {score.name} {score.meaning}." in text
+    needs = {(score.suite, score.name): score.needs for score in quality.list_scores()}
+    assert needs["helios", "naturalness"] == ("a judge",)
+    assert needs["lite", "prompt_match"] == ("prompts", "google/siglip-base-patch16-224")
+
+
+def test_python_can_do_a_dry_run_too(model, out):
+    scorer = quality.Scorer(metrics="motion_amplitude", width=96, height=64)
+    assert scorer.dry_run(model, out)["model"].frames == 36
+    assert not out.exists()
+    scorer.score_folders(model, out)
+    assert scorer.dry_run(model, out)["model"].frames == 0

@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 
 from framegauge import FramegaugeError, grounding, locks, quality
-from framegauge.quality.storage.folder import merged
+from framegauge.quality.storage.merged import merged_file
 from framegauge.report import write_report
 from framegauge.report.contents import read_contents
 from framegauge.report.page import quality as quality_page
@@ -81,7 +81,7 @@ def assert_read_or_named(path, folder):
         else:
             write_contents(contents, folder.parent / "page.html")
             for model in contents.models:
-                merged(model)
+                merged_file(model)
     save(path, whole)
 
 

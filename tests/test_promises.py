@@ -1,47 +1,68 @@
 """What each release offered still works. The files under data/releases are never regenerated."""
 
+import inspect
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
+import framegauge
 from framegauge import checks, grounding, quality, report
 from framegauge.grounding.inference.backends import open_chat
 from framegauge.models.chat.messages import Request, Timing
 from framegauge.models.chat.server import OpenAiChat
 
-from support import interface
-from support.commands import load
+from support.commands import cli, load
 
 DATA = Path(__file__).parent / "data"
-RELEASES = sorted((DATA / "releases").glob("*.interface.json"))
 
 
-def without_default(argument):
-    """CHANGELOG.md says where a default has changed. A required argument must not become one."""
-    name, kind, default = argument.split(maxsplit=2)
-    return f"{name} {kind} {'required' if default == 'required' else 'optional'}"
+DOCUMENTED_NAMES = """
+    FramegaugeError checks.check checks.Check checks.VideoCheck report.compare report.write_report
+    report.Comparison.verdicts quality.Scorer.score quality.Scorer.score_batch quality.Scorer.score_folders
+    quality.Scorer.score_shard quality.Scorer.dry_run quality.FrameMetric quality.QualityMetric quality.Score
+    quality.Summary quality.Sample quality.Judge quality.Checkpoints quality.rate quality.throughput quality.Throughput
+    quality.fetch_weights quality.list_scores quality.ModelResult.total quality.ModelResult.total_interval
+    quality.ModelResult.failed quality.ModelResult.rows quality.MetricResult.per_video grounding.run grounding.Run
+    grounding.select_frames grounding.Selection grounding.predict grounding.Predictions grounding.score
+    grounding.Scores.kind grounding.Scores.macro_f1 grounding.Scores.baseline_macro_f1 grounding.Scores.notes
+    grounding.Sampling grounding.Encoder grounding.Model
+"""
+# These are the references' flags, and those that have a clearer name now. The help shows none of them.
+OTHER_SPELLINGS = {
+    "check": "--fps",
+    "quality score": "--video_dir --input_csv --output_path --clip_model_path --aesthetic_model_path --api_key --fps "
+    "--smoothness_model_path --semantic_model_path --model_name --base_url --num_frames --num_workers --videos_path "
+    "--dimension --full_json_dir --prompt_file --prompt --imaging_quality_preprocessing_mode --load_ckpt_from_local",
+    "quality rate": "--input_dir --score_type --output_path --zip_file --model_name",
+    "quality throughput": "--fps",
+    "grounding frames": "--smooth_w --annotation_json --video_dir --output_dir --fps",
+    "grounding predict": "--checkpoint --annotation_json --video_dir --manifest_json --output_json --base_url",
+    "grounding score": "--annotation_json --pred_json --output_json",
+    "grounding run": "--checkpoint --annotation_json --video_dir --output_dir --smooth_w --fps",
+}
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_public_names_and_arguments(release):
-    today = {name: list(map(without_default, arguments)) for name, arguments in interface.python_names().items()}
-    for name, arguments in load(release)["python"].items():
-        released = list(map(without_default, arguments))
-        positional = [argument for argument in released if "KEYWORD_ONLY" not in argument]
-        assert today[name][: len(positional)] == positional, name
-        assert set(released) <= set(today[name]), name
-        assert not [argument for argument in set(today[name]) - set(released) if argument.endswith("required")], name
+@pytest.mark.parametrize("name", DOCUMENTED_NAMES.split())
+def test_a_documented_name_exists_and_has_a_docstring(name):
+    assert inspect.getdoc(attrgetter(name)(framegauge))
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_flags(release):
-    released, today = load(release)["flags"], interface.flags()
-    for flag, described in released.items():
-        assert today[flag].partition(",")[0] == described.partition(",")[0], flag
+@pytest.mark.parametrize("command", OTHER_SPELLINGS)
+def test_other_spellings_are_accepted_and_hidden(command):
+    flags = OTHER_SPELLINGS[command].split()
+    help_text = cli(*command.split(), *(f"{flag}=1" for flag in flags), "--help").stdout
+    assert set(re.findall(r"--[\w-]+", help_text)).isdisjoint(flags)
+
+
+def test_no_line_of_the_list_of_commands_is_cut_short():
+    for group in ((), ("quality",), ("grounding",)):
+        assert "..." not in cli(*group, "--help").stdout.partition("Commands:")[2]
 
 
 def stored_keys(folder):

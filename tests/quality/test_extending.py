@@ -1,12 +1,17 @@
 """Users' own metrics, and a new suite. The examples are those of docs/extending.md."""
 
 import importlib
+import os
+import shutil
+import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import framegauge
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
 from framegauge.quality.diagnostics.findings import HEADLINE
@@ -17,7 +22,7 @@ from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 
 from support.commands import SMALL, cli, load
-from support.own import CHANGE, CONTRAST, PSNR, SUITE
+from support.own import CHANGE, CONTRAST, PSNR, SUITE, SUITE_WITH_OPTIONS
 from support.results import page_data
 from support.videos import model_folder, moving, write
 
@@ -368,3 +373,23 @@ def test_only_the_metadata_that_a_metric_uses_enters_its_key(model, out, tmp_pat
     assert targets("1,A.,5,x\n2,B.,6,x\n3,C.,7,x\n") == [5, 6, 7]
     assert targets("1,A.,5,y\n2,B.,9,x\n3,D.,7,x\n") == [5, 9, 7]
     assert measured == [("2_120_ori12.mp4", {"target"})]
+
+
+def test_a_suite_with_an_option_data_and_a_total_is_one_folder_and_one_line(tmp_path, out):
+    package = shutil.copytree(Path(framegauge.__file__).parent, tmp_path / "source/framegauge")
+    (package / "quality/suites/lighting").mkdir()
+    (package / "quality/suites/lighting/__init__.py").write_text(SUITE_WITH_OPTIONS)
+    registry = package / "quality/suites/__init__.py"
+    registry.write_text(registry.read_text().replace('"vbench")', '"vbench", "lighting")'))
+    for number, brightness in enumerate((0.1, 0.1, 0.65)):
+        write(tmp_path / f"m/{number}.mp4", [np.full((64, 96, 3), round(255 * brightness), np.uint8)] * 3)
+    (tmp_path / "prompts.txt").write_text("A street at night.\nA beach.\nA field.\n")
+
+    def total(*flags):
+        command = "quality", "score", "m", "--prompts", "prompts.txt", "--out", out, "--suite", "lighting", *flags
+        environment = os.environ | {"PYTHONPATH": str(package.parent)}
+        subprocess.run([sys.executable, "-m", "framegauge", *command], cwd=tmp_path, env=environment, check=True)
+        return load(out / "all_models_merged.json")["models"]["m"]["lighting_total"]
+
+    assert total() == pytest.approx(100 / 3)
+    assert total("--slack", "0.2") == pytest.approx(200 / 3)

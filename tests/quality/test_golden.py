@@ -73,7 +73,7 @@ def test_seeded_scores(shared, seeded, tmp_path, size, clips, device, precision,
         if name in found:
             assert found[name]["motion_fb"] == pytest.approx(published["motion_fb"], abs=1e-4)
     [result] = quality.rate(tmp_path / "out")
-    assert not result.declines and not any(video["flags"] for video in result.videos)
+    assert not result.declines and not any(video.flags for video in result.by_video.values())
 
 
 @pytest.mark.slow

@@ -80,4 +80,4 @@ def test_nothing_is_invented_on_the_toy_videos(siglip, shared, out):
         shared / "data/toy-video", out, shared / "data/helios_t2v_prompts.csv"
     )
     assert result.declines == {}
-    assert [video["flags"] for video in result.videos] == [[], []]
+    assert [video.flags for video in result.by_video.values()] == [(), ()]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from framegauge import files, quality
+from framegauge.quality.common.provenance import effect_of
 from framegauge.results.provenance import Provenance, differences
 
 from support.commands import SMALL, cli, json_files, load, save
@@ -34,7 +35,8 @@ def score(model, prompts, out, checkpoints, server):
 
 def test_a_setting_that_nobody_declared_counts():
     [found] = differences(Provenance({"new": 1}), Provenance({"new": 2}))
-    assert found.is_known and not found.is_harmless
+    assert found.is_known
+    assert effect_of(found.setting) == "barring"
     assert not differences(Provenance({"new": 1}), Provenance())[0].is_known
     assert differences(Provenance({"new": 1}), Provenance(is_complete=True))[0].is_known
 
@@ -45,12 +47,12 @@ def test_no_total_mixes_precisions_whether_written_now_or_found_so(score, out, t
     before = shutil.copytree(out / "model", tmp_path / "before")
     assert "differs from this run in precision" in score("--metrics", "semantic", "--precision", "float16").stderr
     [result] = quality.rate(out)
-    assert result.total is None and "aesthetic" in result.missing and "naturalness" in result.metrics
+    assert result.total is None and "aesthetic" in result.main_total.missing and "naturalness" in result.metrics
 
     for path in (out / "model").glob("*semantic_results.json"):
         shutil.copy(path, before)
     [mixed] = quality.rate(before)
-    assert (mixed.total, mixed.total_interval, mixed.missing) == (None, None, [])
+    assert (mixed.total, mixed.total_interval, mixed.main_total.missing) == (None, None, ())
     assert "its scores differ in precision (aesthetic and semantic)" in " ".join(mixed.notes)
 
 
@@ -151,7 +153,7 @@ def test_a_rerun_with_nothing_to_do_scans_and_writes_nothing_but_mends_what_is_d
     score("--metrics", "motion_amplitude")
     before = json_files(out)
     with monkeypatch.context() as patch:
-        for name in ("video.sources.scan", "transaction.changing", "quality.storage.folder.read_curves"):
+        for name in ("video.sources.scan", "transaction.changing", "report.page.model_part.read_curves"):
             patch.setattr(f"framegauge.{name}", None)
         score("--metrics", "motion_amplitude")
     for name in ("curves/motion_amplitude.json", "motion_amplitude_results.json", "videos.json"):

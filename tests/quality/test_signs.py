@@ -18,7 +18,8 @@ def describe(tmp_path, out):
     def run(frames):
         write(tmp_path / "m/1.mp4", frames, fps=20, options={"crf": "26", "g": "24"})
         scorer = quality.Scorer(metrics=["motion_amplitude"], width=96, height=64)
-        return scorer.score_folders(tmp_path / "m", out)[0].videos[0]
+        scorer.score_folders(tmp_path / "m", out)
+        return load(out / "m/videos.json")["videos"][0]
 
     return run
 

@@ -122,10 +122,14 @@ def test_the_standard_suite_and_its_files(shared, golden, cache, tmp_path, monke
     for folder in (written.parent, written, golden / "suite"):
         [result] = quality.rate(folder)
         assert result.totals["quality_score"].value == pytest.approx(expected["quality"], abs=1e-4)
-        assert result.total is None and result.totals["semantic_score"].value is None and len(result.missing) == 6
+        assert (
+            result.total is None
+            and result.totals["semantic_score"].value is None
+            and len(result.main_total.missing) == 6
+        )
     assert len(list(written.iterdir())) == 2
 
-    zeros = {name: [0, []] for name in result.missing}
+    zeros = {name: [0, []] for name in result.main_total.missing}
     save(written / "more_eval_results.json", zeros)
     [result] = quality.rate(written.parent)
     found = {"total": result.total, "semantic": result.totals["semantic_score"].value}

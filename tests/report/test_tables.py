@@ -4,10 +4,12 @@ import io
 import pytest
 
 from framegauge import grounding, quality
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.suites.helios import paper
-from framegauge.report import quality_tables, write_report
+from framegauge.report import write_report
 from framegauge.report.exports import to_csv, to_latex, to_markdown
+from framegauge.report.leaderboard import stacked
 from framegauge.results.table import Number, Table
 
 from support.commands import cli, save
@@ -61,7 +63,9 @@ def test_the_papers_rows_appear_only_beside_a_comparable_run(shared, tmp_path):
         ["not the benchmark's prompts"],
         ["10 prompts, not the benchmark's 240"],
     ]
-    [table] = quality_tables.beside_paper(models)
+    evaluations = list(map(ModelEvaluation.of, models))
+    tables = stacked(evaluations, (evaluation.paper_tables() for evaluation in evaluations))
+    [table] = [table for table in tables if table.title.startswith("Beside the paper")]
     assert [row[0] for row in table.rows[:2]] == ["full", "Helios-Base"] and len(table.rows) == 21
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from support.commands import SMALL, cli, load, save
 
 CONTRAST = Path(__file__).parents[1] / "data/7f8eb26/contrast.py"
-# These differ between releases, between the ports of two loopback servers, or between JPEG encoders.
-VARYING_KEYS = ("framegauge", "server", "signature", "video_folder", "encoder_folder", "origins")
+# These differ between releases, loopback servers, temporary folders or JPEG encoders.
+VARYING_KEYS = ("framegauge", "server", "signature", "video_folder", "encoder_folder", "encoder", "origins")
 
 
 def score_quality(videos, vbench_checkpoints, checkpoints, encoder, server):

@@ -1,4 +1,4 @@
-"""What all commands share: two argument forms that Typer lacks, and errors as messages and exit codes."""
+"""What all commands share: help in groups, other spellings of flags, and errors as messages and exit codes."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from framegauge.cli import console
+from framegauge.cli.reference_flags import with_our_flags
 from framegauge.errors import FramegaugeError, by_cause
 
 SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
@@ -29,9 +30,11 @@ def stop_on_sigterm() -> None:
 
 
 def group(help_text: str) -> typer.Typer:
+    """Return a command that has subcommands."""
     # Typer's pretty tracebacks can print local variables, and with them a key.
     return typer.Typer(
         help=help_text,
+        short_help=help_text,
         no_args_is_help=True,
         add_completion=False,
         rich_markup_mode=None,
@@ -41,7 +44,30 @@ def group(help_text: str) -> typer.Typer:
 
 
 class Command(TyperCommand):
+    """A command whose help is in groups, and whose errors become a message and an exit code."""
+
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """Return the whole first paragraph, which a list of commands wraps rather than cuts."""
+        return " ".join((self.help or "").split("\n\n")[0].split())
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                default = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                sections.setdefault(getattr(parameter, "rich_help_panel", None) or default, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The context of the program itself has no parent.
+        name = f"{ctx.parent.info_name} {self.name}" if ctx.parent and ctx.parent.parent else str(self.name)
+        try:
+            args = with_our_flags(name, args)
+        except FramegaugeError as error:
+            ctx.fail(str(error))
         return super().parse_args(ctx, _expand(args))
 
     def invoke(self, ctx: Any) -> Any:
@@ -83,6 +109,7 @@ def finish(failed: dict[str, str]) -> None:
 
 
 def finish_shard(shard: str, failed: dict[str, str]) -> NoReturn:
+    """Say what to do after a shard, name its failures, and exit."""
     console.say(f"Shard {shard} is done. When all are, run the same command without --shard.")
     finish(failed)
     raise typer.Exit

@@ -1,82 +1,98 @@
-"""framegauge grounding frames | predict | score | run"""
+"""The commands `framegauge grounding frames`, `predict`, `score` and `run`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from framegauge import grounding
-from framegauge.cli import console, options
+from framegauge.cli import console, options, reference_flags
 from framegauge.cli.command import SOME_FAILED, Command, finish, finish_shard, group
+from framegauge.cli.options import SERVER, choices, option
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.data.units import TIME_UNITS
 from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.formats import holds_its_truth
-from framegauge.grounding.parsing import OURS
+from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
-from framegauge.grounding.settings import DEFAULT_CHECKPOINT, SAFR_ENCODER
+from framegauge.grounding.settings import BACKENDS, DEFAULT_CHECKPOINT, MODES, SAFR_ENCODER
 from framegauge.report.contents import read_contents
 from framegauge.report.writing import write_contents
 
 app = group("Find actions or sentences in videos with a vision-language model, and score it.")
 
+_FRAMES, _MODEL, _SCORING = "Choosing frames", "The model", "Scoring"
+
 Folder = Annotated[Path | None, Argument(help="The folder of videos.", metavar="VIDEO_DIR")]
-VideoDir = Annotated[Path | None, Option("--video-dir", "--video_dir", help="The same, as an option.", metavar="DIR")]
-OutDir = Annotated[Path, Option("--out", "--output_dir", help="The output folder.", metavar="DIR")]
-Mode = Annotated[str, Option(help="safr, aks, bolt or uniform.", metavar="NAME")]
-Smooth = Annotated[int, Option("--smooth", "--smooth_w", help="The width of SAFR's moving average, in frames.")]
-Fps = Annotated[float, Option(help="Frames to choose for each second of video.")]
-VideoFps = Annotated[float | None, Option(help="The rate of folders of images, and of labels that count frames.")]
-MaxFrames = Annotated[int, Option(help="The most frames to choose from one video.")]
+VideoDir = Annotated[Path | None, option("The folder of videos, if it is not given as the argument.", metavar="DIR")]
+OutDir = Annotated[Path, option("The output folder.", metavar="DIR")]
+VideoFps = Annotated[
+    float | None,
+    option("The frame rate of folders of images, and of times that are counted in frames.", metavar="RATE"),
+]
+
+Mode = Annotated[str, option("The frame selector.", _FRAMES, choices(MODES))]
+SampleFps = Annotated[float, option("The number of frames to choose for each second of video.", _FRAMES, "RATE")]
+MaxFrames = Annotated[int, option("The most frames to choose from one video or window.", _FRAMES, "N")]
+Smooth = Annotated[int, option("The width of SAFR's moving average, in frames.", _FRAMES, "N")]
 Window = Annotated[
     float | None,
-    Option(
-        help="Ask in overlapping windows of this length. Default: chosen for long videos of actions.", metavar="SECONDS"
+    option(
+        "Ask in overlapping windows of this length. Long videos of actions get them by default.", _FRAMES, "SECONDS"
     ),
 ]
 CandidateFps = Annotated[
-    float | None, Option(help="Frames a second to choose among. The default suits the mode and the video's length.")
+    float | None,
+    option("The frames a second to choose among. The default suits the mode and the video's length.", _FRAMES, "RATE"),
 ]
-Tolerance = Annotated[float, Option(help="How near a prediction must come to an instant.", metavar="SECONDS")]
 EncoderName = Annotated[
     str | None,
-    Option(help=f"A CLIP- or SigLIP-like model, by name or folder. Default: {SAFR_ENCODER}.", metavar="NAME"),
+    option(f"The CLIP- or SigLIP-like model, by name or folder. The default is {SAFR_ENCODER}.", _FRAMES, "NAME"),
 ]
+
 Backend = Annotated[
     str,
-    Option(
-        help="vllm, transformers, openai, similarity or prior. auto: openai with --url, else vllm if installed.",
-        metavar="NAME",
+    option(
+        "What answers. auto means openai if --url is given, else vllm if it is installed.", _MODEL, choices(BACKENDS)
     ),
 ]
-Checkpoint = Annotated[
-    str | None,
-    Option(
-        "--checkpoint", "--model", help=f"The model's name or folder. Default: {DEFAULT_CHECKPOINT}.", metavar="NAME"
-    ),
-]
-TimeUnit = Annotated[
-    str | None,
-    Option(help="The predictions' unit: seconds, milliseconds, frames, or percent of the video.", metavar="NAME"),
+ModelName = Annotated[
+    str | None, option(f"The model's name or folder. The default is {DEFAULT_CHECKPOINT}.", _MODEL, "NAME", "--model")
 ]
 Timestamps = Annotated[
-    str, Option(help="true, or reference for the times that the reference makes up.", metavar="NAME")
-]
-MaxTokens = Annotated[int, Option(help="The longest reply.")]
-Url = Annotated[
-    str | None,
-    Option(
-        "--url", "--base_url", help="An OpenAI-compatible server. Its key comes from OPENAI_API_KEY.", metavar="URL"
+    str,
+    option(
+        "Whether the model gets the frames' true times, or the reference's.", _MODEL, choices(["true", "reference"])
     ),
 ]
-Send = Annotated[str, Option(help="images, which any server takes, or video, which vLLM's does.", metavar="NAME")]
-Concurrency = Annotated[int, Option(help="Requests to the server at once.")]
-TensorParallel = Annotated[int, Option(help="GPUs for one vLLM model.")]
-GpuMemory = Annotated[float | None, Option(help="The share of each GPU's memory for vLLM. Default: what is free.")]
-Thresholds = Annotated[list[str] | None, Option(help="tIoU thresholds. Default: the protocol's own.", metavar="T...")]
+MaxTokens = Annotated[int, option("The most tokens in a reply.", _MODEL, "N")]
+TensorParallel = Annotated[int, option("The number of GPUs for one vLLM model.", _MODEL, "N")]
+GpuMemory = Annotated[
+    float | None, option("The share of each GPU's memory for vLLM. By default, it takes what is free.", _MODEL, "SHARE")
+]
+
+Url = Annotated[str | None, option("An OpenAI-compatible server. Its key comes from OPENAI_API_KEY.", SERVER, "URL")]
+SameModelAs = Annotated[str | None, option(options.SAME_MODEL_HELP, SERVER, "URL")]
+Send = Annotated[
+    str,
+    option("How frames travel. Any server takes images, and vLLM's takes video.", SERVER, choices(["images", "video"])),
+]
+Concurrency = Annotated[int, option("The number of requests at once.", SERVER, "N")]
+Timeout = Annotated[float, option(options.TIMEOUT_HELP, SERVER, "SECONDS")]
+Retries = Annotated[int, option(options.RETRIES_HELP, SERVER, "N")]
+
+Thresholds = Annotated[
+    list[str] | None, option("The tIoU thresholds. By default, they are the protocol's own.", _SCORING, "T...")
+]
+Tolerance = Annotated[float, option("How near a prediction must come to an instant.", _SCORING, "SECONDS")]
+TimeUnit = Annotated[
+    str | None, option("The unit of the predictions' times. percent is of the video.", _SCORING, choices(TIME_UNITS))
+]
+Parser = Annotated[str, option("The parser of raw replies.", _SCORING, choices([OURS, *PUBLISHED_PARSERS]))]
 
 
 @app.command(cls=Command)
@@ -88,7 +104,7 @@ def frames(
     task: options.Task = None,
     mode: Mode = Sampling.mode,
     smooth: Smooth = Sampling.smooth,
-    fps: Fps = Sampling.fps,
+    sample_fps: SampleFps = Sampling.fps,
     max_frames: MaxFrames = Sampling.max_frames,
     window: Window = None,
     candidate_fps: CandidateFps = None,
@@ -107,7 +123,7 @@ def frames(
         out,
         annotations=annotations,
         task=task,
-        sampling=Sampling(mode, smooth, fps, max_frames, window, candidate_fps),
+        sampling=Sampling(mode, smooth, sample_fps, max_frames, window, candidate_fps),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
         video_fps=video_fps,
         shard=shard,
@@ -123,25 +139,25 @@ def frames(
 
 @app.command(cls=Command)
 def predict(
-    out: Annotated[Path, Option("--out", "--output_json", help="The predictions file.", metavar="JSON")],
+    out: Annotated[Path, option("The predictions file to write.", metavar="JSON")],
     folder: Folder = None,
     video_dir: VideoDir = None,
     manifest: Annotated[
         Path | None,
-        Option("--manifest", "--manifest_json", help="From `frames`. Default: uniform frames.", metavar="JSON"),
+        option("The manifest that `frames` wrote. Without it, evenly spaced frames are chosen.", metavar="JSON"),
     ] = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
     backend: Backend = Model.backend,
-    checkpoint: Checkpoint = None,
+    model_name: ModelName = None,
     timestamps: Timestamps = Model.timestamps,
     max_tokens: MaxTokens = Model.max_tokens,
     url: Url = None,
-    same_model_as: options.SameModelAs = None,
+    same_model_as: SameModelAs = None,
     send: Send = Model.send,
     concurrency: Concurrency = Model.concurrency,
-    timeout: options.Timeout = Model.timeout,
-    retries: options.Retries = Model.retries,
+    timeout: Timeout = Model.timeout,
+    retries: Retries = Model.retries,
     tensor_parallel: TensorParallel = Model.tensor_parallel,
     gpu_memory: GpuMemory = Model.gpu_memory,
     encoder: EncoderName = None,
@@ -152,7 +168,7 @@ def predict(
     shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
-    api_key: options.ApiKey = None,
+    api_key: reference_flags.ApiKey = None,
 ) -> None:
     """Ask a model when each action or sentence happens. A second run asks only for what is missing."""
     predictions = grounding.predict(
@@ -163,7 +179,7 @@ def predict(
         task=task,
         model=Model(
             backend=backend,
-            checkpoint=checkpoint,
+            checkpoint=model_name,
             timestamps=timestamps,
             max_tokens=max_tokens,
             url=url,
@@ -193,24 +209,18 @@ def predict(
 
 @app.command(cls=Command)
 def score(
-    predictions: Annotated[
-        Path, Option("--predictions", "--pred_json", help="Ours, or another tool's.", metavar="FILE")
-    ],
+    predictions: Annotated[Path, option("The predictions, of framegauge or of another tool.", metavar="FILE")],
     annotations: Annotated[
         Path | None,
-        Option("--annotations", "--annotation_json", help="The truth, unless the predictions hold it.", metavar="FILE"),
+        option("The true segments, unless the predictions hold them too.", metavar="FILE"),
     ] = None,
-    out: Annotated[
-        Path | None, Option("--out", "--output_json", help="The metrics file to write.", metavar="JSON")
-    ] = None,
+    out: Annotated[Path | None, option("The metrics file to write.", metavar="JSON")] = None,
     thresholds: Thresholds = None,
     tolerance: Tolerance = TOLERANCE,
     time_unit: TimeUnit = None,
     task: options.Task = None,
-    parser: Annotated[
-        str, Option(help="For raw replies: ours, timelens, lmms-eval or lmms-eval-script.", metavar="NAME")
-    ] = OURS,
-    video_fps: Annotated[float | None, Option(help="The rate of labels or predictions that count frames.")] = None,
+    parser: Parser = OURS,
+    video_fps: VideoFps = None,
     format_name: options.Format = "table",
 ) -> None:
     """Score predictions, beside a baseline that never sees the video."""
@@ -242,21 +252,21 @@ def run(
     task: options.Task = None,
     mode: Mode = Sampling.mode,
     smooth: Smooth = Sampling.smooth,
-    fps: Fps = Sampling.fps,
+    sample_fps: SampleFps = Sampling.fps,
     max_frames: MaxFrames = Sampling.max_frames,
     window: Window = None,
     candidate_fps: CandidateFps = None,
     encoder: EncoderName = None,
     backend: Backend = Model.backend,
-    checkpoint: Checkpoint = None,
+    model_name: ModelName = None,
     timestamps: Timestamps = Model.timestamps,
     max_tokens: MaxTokens = Model.max_tokens,
     url: Url = None,
-    same_model_as: options.SameModelAs = None,
+    same_model_as: SameModelAs = None,
     send: Send = Model.send,
     concurrency: Concurrency = Model.concurrency,
-    timeout: options.Timeout = Model.timeout,
-    retries: options.Retries = Model.retries,
+    timeout: Timeout = Model.timeout,
+    retries: Retries = Model.retries,
     tensor_parallel: TensorParallel = Model.tensor_parallel,
     gpu_memory: GpuMemory = Model.gpu_memory,
     thresholds: Thresholds = None,
@@ -269,7 +279,7 @@ def run(
     shard: options.Shard = None,
     ray: options.Ray = None,
     trust_remote_code: options.TrustRemoteCode = False,
-    api_key: options.ApiKey = None,
+    api_key: reference_flags.ApiKey = None,
 ) -> None:
     """Choose frames, predict, score and write a report."""
     result = grounding.run(
@@ -277,11 +287,11 @@ def run(
         out,
         annotations=annotations,
         task=task,
-        sampling=Sampling(mode, smooth, fps, max_frames, window, candidate_fps),
+        sampling=Sampling(mode, smooth, sample_fps, max_frames, window, candidate_fps),
         encoder=Encoder(encoder, device, precision, batch_size, trust_remote_code),
         model=Model(
             backend=backend,
-            checkpoint=checkpoint,
+            checkpoint=model_name,
             timestamps=timestamps,
             max_tokens=max_tokens,
             url=url,

@@ -14,6 +14,7 @@ from framegauge.cli.command import Command, group, stop_on_sigterm
 app = group("Evaluate video models: the quality of generated video, and finding actions in video.")
 app.add_typer(quality.app, name="quality")
 app.add_typer(grounding.app, name="grounding")
+app.command("list", cls=Command)(tools.list_scores)
 for function in (tools.demo, tools.check, tools.compare, tools.report, tools.weights, tools.selftest):
     app.command(cls=Command)(function)
 

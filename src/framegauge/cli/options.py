@@ -1,82 +1,95 @@
-"""Options that several commands have. Spellings with underscores are the references'."""
+"""The options that several commands have, and the groups in which the help shows options."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from framegauge.cli.console import FORMATS
+from framegauge.models.runtime import PRECISIONS
+from framegauge.quality.suites import SUITES
 from framegauge.report.exports import Trimming
+from framegauge.results.evaluation import SCORE_TYPES
 
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.", metavar="NAME")]
-Precision = Annotated[
-    str,
-    Option(help="auto, reference, float32, bfloat16 or float16.", metavar="NAME"),
-]
-BatchSize = Annotated[int | None, Option(help="Frames or requests in a batch. The default suits the device.")]
-Ray = Annotated[
-    str | None,
-    Option(help="Spread the videos over Ray: this machine's GPUs, or the cluster at ADDRESS.", metavar="[ADDRESS]"),
-]
-TrustRemoteCode = Annotated[
-    bool, Option("--trust-remote-code", help="Let a model run Python code from its repository.")
-]
-Format = Annotated[str, Option("--format", help="table, csv, markdown or latex.", metavar="NAME")]
-Prompts = Annotated[
-    Path | None,
-    Option(
-        "--prompts",
-        "--input_csv",
-        help="Text, CSV, JSON or JSON Lines; `names`, for the videos' own; or `standard`, for VBench's.",
-        metavar="FILE",
-    ),
-]
-Suite = Annotated[str, Option(help="helios, vbench, or lite, which needs two small models and no key.", metavar="NAME")]
-Checkpoints = Annotated[
-    Path | None,
-    Option(help="The suite's weights, in its reference's layout. Default: a cache, or a download.", metavar="DIR"),
-]
-JudgeUrl = Annotated[
-    str | None, Option("--judge-url", "--base_url", help="An OpenAI-compatible server for naturalness.", metavar="URL")
-]
-ApiKey = Annotated[str | None, Option("--api_key", "--api-key", hidden=True)]
-Timeout = Annotated[float, Option(help="Seconds to wait for one reply from the server.")]
-Retries = Annotated[int, Option(help="Further tries after a server's error or a time-out.")]
-ScoreType = Annotated[str, Option("--score-type", "--score_type", help="rating, raw or normalized.", metavar="NAME")]
-Annotations = Annotated[
-    Path | None,
-    Option("--annotations", "--annotation_json", help="Labels or sentences, with their times.", metavar="FILE"),
-]
-Task = Annotated[
-    str | None,
-    Option(
-        help="Other actions or wording, as TOML or JSON; or `builtin` for our wording. Default: EatBench's own "
-        "wording for its labels, and ours for any others.",
-        metavar="FILE",
-    ),
+INPUTS, JUDGE, SERVER, TABLES = "Videos and prompts", "The judge", "A model on a server", "Tables"
+HARDWARE = "Hardware and parallel runs"
+
+
+def option(help_text: str, group: str | None = None, metavar: str | None = None, flag: str | None = None) -> Any:
+    """Declare an option, which the help shows under the heading `group`. By default, its flag is its name."""
+    return Option(*([flag] if flag else []), help=help_text, metavar=metavar, rich_help_panel=group)
+
+
+def choices(names: Iterable[str]) -> str:
+    """Return the values that an option can take, as the help shows them."""
+    return f"[{'|'.join(names)}]"
+
+
+Device = Annotated[str, option("Where the networks run.", HARDWARE, choices(["auto", "cpu", "cuda", "cuda:N", "mps"]))]
+Precision = Annotated[str, option("The networks' arithmetic.", HARDWARE, choices(PRECISIONS))]
+BatchSize = Annotated[
+    int | None, option("The frames or requests in a batch. The default suits the device.", HARDWARE, "N")
 ]
 Shard = Annotated[
     str | None,
-    Option(help="Do share I of N, from 0, beside other processes. Then run the command without it.", metavar="I/N"),
+    option("Do only share I of N, counted from 0. When all are done, run the command without it.", HARDWARE, "I/N"),
 ]
-Subfolders = Annotated[
-    bool | None,
-    Option("--subfolders/--no-subfolders", help="Whether subfolders' videos count, if the folder has some of its own."),
+Ray = Annotated[
+    str | None,
+    option("Spread the videos over this machine's GPUs, or over the Ray cluster at ADDRESS.", HARDWARE, "[ADDRESS]"),
+]
+TrustRemoteCode = Annotated[
+    bool, option("Let a model run Python code from its repository.", flag="--trust-remote-code")
+]
+
+Prompts = Annotated[
+    Path | None,
+    option(
+        "The prompts, as text, CSV, JSON or JSON Lines. `names` takes the videos' names for them, and `standard` takes "
+        "VBench's.",
+        INPUTS,
+        "FILE",
+    ),
 ]
 NumberedFrom = Annotated[
-    int | None, Option(help="The number of the first prompt's video, if the prompts have no ids.", metavar="N")
+    int | None, option("The number of the first prompt's video, if the prompts have no ids.", INPUTS, "N")
 ]
-SameModelAs = Annotated[
+Subfolders = Annotated[
+    bool | None, option("Whether the videos in subfolders count, if the folder has some of its own.", INPUTS)
+]
+VideoFps = Annotated[
+    float | None, option("The frame rate of videos that are folders of numbered images.", INPUTS, "RATE")
+]
+
+Suite = Annotated[str, option("The benchmark. `framegauge list` describes each.", metavar=choices(SUITES))]
+Checkpoints = Annotated[
+    Path | None,
+    option("A folder of the suite's weights, in its reference's layout. By default, they are cached.", metavar="DIR"),
+]
+JudgeUrl = Annotated[
+    str | None, option("An OpenAI-compatible server that judges naturalness. The default is OpenAI's.", JUDGE, "URL")
+]
+SAME_MODEL_HELP = "The URL at which this same model was served before, so that its stored replies are used."
+TIMEOUT_HELP = "How long to wait for one reply."
+RETRIES_HELP = "The number of further tries after a server's error or a time-out."
+
+Annotations = Annotated[Path | None, option("The labels or sentences to find, with their true times.", metavar="FILE")]
+Task = Annotated[
     str | None,
-    Option(help="The URL at which this same model was served before. Its stored replies are used.", metavar="URL"),
+    option(
+        "Other actions or wording, as TOML or JSON, or `builtin` for our wording. By default, EatBench's labels get "
+        "its own wording, and any others get ours.",
+        metavar="FILE",
+    ),
 ]
-ImagesFps = Annotated[
-    float | None, Option("--fps", "--video-fps", help="The rate of videos that are folders of numbered images.")
-]
-Columns = Annotated[
-    str | None, Option(help="The scores to show, in this order, with commas between.", metavar="NAME,...")
-]
-Intervals = Annotated[bool, Option(help="Whether tables show them.")]
+
+Format = Annotated[str, option("How tables are printed.", TABLES, choices(FORMATS), "--format")]
+ScoreType = Annotated[str, option("The form in which quality scores are shown.", TABLES, choices(SCORE_TYPES))]
+Columns = Annotated[str | None, option("The scores to show, in this order, separated by commas.", TABLES, "NAME,...")]
+Intervals = Annotated[bool, option("Whether tables show 95% intervals.", TABLES)]
 
 
 def trimming(columns: str | None, intervals: bool) -> Trimming:
+    """Return what the options --columns and --intervals keep of a table."""
     return Trimming([name.strip() for name in (columns or "").split(",") if name.strip()], intervals)

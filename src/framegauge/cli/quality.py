@@ -1,4 +1,4 @@
-"""framegauge quality score | rate | throughput"""
+"""The commands `framegauge quality score`, `rate` and `throughput`."""
 
 import importlib
 import os
@@ -9,21 +9,20 @@ from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from framegauge import quality
-from framegauge.cli import console, options
+from framegauge.cli import console, options, reference_flags
 from framegauge.cli.command import Command, finish, finish_shard, group
-from framegauge.cli.reference_flags import ScoreCommand
+from framegauge.cli.options import JUDGE, option
+from framegauge.cli.suite_options import with_suite_options
 from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import REPORT_FILE, folder_name
-from framegauge.models.published import SIGLIP_BASE as DEFAULT_ENCODER
 from framegauge.quality import suites
 from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.pipeline import reaggregate
 from framegauge.quality.pipeline.model_dirs import OUT_ITSELF, Folders
-from framegauge.quality.scorer import folder_run
 from framegauge.quality.storage.layout import is_model_folder, model_folders
 from framegauge.quality.storage.reading import read_model
 from framegauge.report import write_report
@@ -32,82 +31,74 @@ from framegauge.report.leaderboard import leaderboard, overview, resolve_columns
 from framegauge.report.writing import write_contents
 from framegauge.results.table import Number, Table
 
-app = group("Score generated videos (HeliosBench, VBench, or the lite suite).")
+app = group("Score generated videos with HeliosBench, VBench or the lite suite.")
+
+_SAMPLING = "What the metrics see"
 
 
-@app.command(cls=ScoreCommand)
+@app.command(cls=Command)
+@with_suite_options
 def score(
-    out: Annotated[Path, Option("--out", "--output_path", help="The results folder.", metavar="DIR")],
+    out: Annotated[Path, option("The results folder.", metavar="DIR")],
     folders: Annotated[
         list[str] | None,
         Argument(help="One folder of videos for each model, which is named after it.", metavar="[NAME=]VIDEO_DIR..."),
     ] = None,
-    prompts: options.Prompts = None,
-    numbered_from: options.NumberedFrom = None,
-    subfolders: options.Subfolders = None,
-    fps: options.ImagesFps = None,
     suite: options.Suite = suites.DEFAULT.name,
     metrics: Annotated[
         str | None,
-        Option(
-            help="With commas between: some of the suite's metrics, its name for all, and your own as FILE.py:CLASS.",
-            metavar="NAMES",
+        option(
+            "The metrics to measure, separated by commas: some of the suite's, its name for all of them, and your own "
+            "as FILE.py:CLASS.",
+            metavar="NAME,...",
         ),
     ] = None,
-    short: Annotated[bool, Option("--short", help="The short protocol: the first 81 frames, and no drift.")] = False,
     checkpoints: options.Checkpoints = None,
+    dry_run: Annotated[
+        bool, option("Print the videos, frames, requests and tokens that are still to do, and stop.", flag="--dry-run")
+    ] = False,
+    trust_remote_code: options.TrustRemoteCode = False,
+    prompts: options.Prompts = None,
+    numbered_from: options.NumberedFrom = None,
+    subfolders: options.Subfolders = None,
+    video_fps: options.VideoFps = None,
+    short: Annotated[
+        bool,
+        option("Use the short protocol, which reads the first 81 frames and has no drift.", _SAMPLING, flag="--short"),
+    ] = False,
+    width: Annotated[int | None, option("The working width. The default is 640.", _SAMPLING, "PIXELS")] = None,
+    height: Annotated[int | None, option("The working height. The default is 384.", _SAMPLING, "PIXELS")] = None,
+    samples: Annotated[
+        int | None, option("The frames of each video that the lite suite looks at. The default is 20.", _SAMPLING, "N")
+    ] = None,
     judge_url: options.JudgeUrl = None,
     judge_model: Annotated[
-        str | None,
-        Option("--judge-model", "--model_name", help="The judge. Default: HeliosBench's, GPT-5.2.", metavar="NAME"),
+        str | None, option("The judge's name. The default is HeliosBench's judge, GPT-5.2.", JUDGE, "NAME")
     ] = None,
-    same_model_as: options.SameModelAs = None,
+    same_model_as: Annotated[str | None, option(options.SAME_MODEL_HELP, JUDGE, "URL")] = None,
     judge_prompt: Annotated[
-        str | None, Option(help="Another rubric, or `builtin` for ours. Default: HeliosBench's own.", metavar="FILE")
+        str | None, option("Another rubric, or `builtin` for ours. The default is HeliosBench's own.", JUDGE, "FILE")
     ] = None,
-    judge_frames: Annotated[
-        int, Option("--judge-frames", "--num_frames", help="Frames in a request.")
-    ] = quality.Judge.frames,
-    concurrency: Annotated[
-        int, Option("--concurrency", "--num_workers", help="Requests to the judge at once.")
-    ] = quality.Judge.concurrency,
+    judge_frames: Annotated[int, option("The number of frames in a request.", JUDGE, "N")] = quality.Judge.frames,
+    concurrency: Annotated[int, option("The number of requests at once.", JUDGE, "N")] = quality.Judge.concurrency,
     max_requests: Annotated[
-        int | None, Option(help="Stop asking the judge after this many requests. A rerun goes on.")
+        int | None, option("Stop asking after this many requests. The next run goes on from there.", JUDGE, "N")
     ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Print the videos, frames, requests and tokens still to do, and do none.")
-    ] = False,
-    timeout: options.Timeout = quality.Judge.timeout,
-    retries: options.Retries = quality.Judge.retries,
-    encoder: Annotated[
-        str | None, Option(help=f"The lite suite's dual encoder. Default: {DEFAULT_ENCODER}.", metavar="NAME")
-    ] = None,
-    samples: Annotated[
-        int | None, Option(help="The frames of each video that the lite suite looks at. Default: 20.")
-    ] = None,
-    static_filter: Annotated[
-        bool | None,
-        Option(
-            "--static-filter/--no-static-filter",
-            help="Whether VBench's flickering counts only still videos. Default: in the standard suite, yes.",
-        ),
-    ] = None,
-    width: Annotated[int | None, Option(help="The working width. Default: 640.")] = None,
-    height: Annotated[int | None, Option(help="The working height. Default: 384.")] = None,
+    timeout: Annotated[float, option(options.TIMEOUT_HELP, JUDGE, "SECONDS")] = quality.Judge.timeout,
+    retries: Annotated[int, option(options.RETRIES_HELP, JUDGE, "N")] = quality.Judge.retries,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = None,
     shard: options.Shard = None,
     ray: options.Ray = None,
-    trust_remote_code: options.TrustRemoteCode = False,
-    video_dir: Annotated[list[str] | None, Option("--video_dir", "--video-dir", hidden=True)] = None,
-    clip: Annotated[Path | None, Option("--clip_model_path", hidden=True)] = None,
-    head: Annotated[Path | None, Option("--aesthetic_model_path", hidden=True)] = None,
-    amt: Annotated[Path | None, Option("--smoothness_model_path", hidden=True)] = None,
-    viclip: Annotated[Path | None, Option("--semantic_model_path", hidden=True)] = None,
-    api_key: options.ApiKey = None,
-    prompt: Annotated[str | None, Option(hidden=True)] = None,
-    imaging_mode: Annotated[str | None, Option(hidden=True)] = None,
+    video_dir: reference_flags.VideoDirs = None,
+    clip: reference_flags.ClipPath = None,
+    head: reference_flags.HeadPath = None,
+    amt: reference_flags.AmtPath = None,
+    viclip: reference_flags.ViClipPath = None,
+    api_key: reference_flags.ApiKey = None,
+    prompt: reference_flags.OnePrompt = None,
+    **suite_options: Any,
 ) -> None:
     """Score folders of videos, and write the results and a report.
 
@@ -125,37 +116,24 @@ def score(
         max_requests=max_requests,
         same_model_as=same_model_as,
     )
-    with redirect_stdout(sys.stderr):  # whatever a user's metric prints is not our result
+    with redirect_stdout(sys.stderr):  # Whatever a user's metric prints is not our result.
         scorer = quality.Scorer(
             suite,
             metrics=_metric_names(metrics or ""),
             short=short,
             checkpoints=quality.Checkpoints(checkpoints, clip=clip, aesthetic_head=head, amt=amt, viclip=viclip),
             judge=judge,
-            encoder=encoder,
             samples=samples,
-            static_filter=static_filter,
-            imaging_mode=imaging_mode,
             device=device,
             precision=precision,
             batch_size=batch_size,
             width=width,
             height=height,
             trust_remote_code=trust_remote_code,
+            **suite_options,
         )
         given = _folders(folders or [], video_dir or [], out)
-        run = folder_run(
-            scorer,
-            given,
-            out,
-            prompts,
-            numbered_from=numbered_from,
-            subfolders=subfolders,
-            fps=fps,
-            ray=ray,
-            progress=True,
-            prompt=prompt,
-        )
+        run = scorer.prepare(given, out, prompts, prompt, numbered_from, subfolders, video_fps, ray, progress=True)
         if dry_run:
             estimates = run.dry_run(shard)
         elif shard is None:
@@ -212,22 +190,21 @@ def rate(
         Path | None, Argument(help="One model's results, a folder of them, or VBench's zip.", metavar="RESULTS_DIR")
     ] = None,
     short: Annotated[
-        bool, Option("--short", help="Rate by the short protocol. Default: as measured, or else long.")
+        bool, option("Rate by the short protocol. By default, a model is rated as it was measured.", flag="--short")
     ] = False,
+    out: Annotated[
+        Path | None, option("A folder or a .json file for the merged results. By default, they stay in place.")
+    ] = None,
     score_type: options.ScoreType = "rating",
     format_name: options.Format = "table",
     columns: options.Columns = None,
     intervals: options.Intervals = True,
-    out: Annotated[
-        Path | None,
-        Option("--out", "--output_path", help="A folder or .json file for the merged results. Default: in place."),
-    ] = None,
-    input_dir: Annotated[Path | None, Option("--input_dir", hidden=True)] = None,
-    is_long: Annotated[bool, Option("--is_long", hidden=True)] = False,
-    zip_file: Annotated[Path | None, Option("--zip_file", hidden=True)] = None,
-    model_name: Annotated[str | None, Option("--model_name", hidden=True)] = None,
+    input_dir: reference_flags.InputDir = None,
+    is_long: reference_flags.IsLong = False,
+    zip_file: reference_flags.ZipFile = None,
+    model_name: reference_flags.ModelName = None,
 ) -> None:
-    """Give ratings, totals and the table of models, also for the reference's result folders."""
+    """Print the ratings, totals and table of models of stored results, which may also be a reference's."""
     console.require_format(format_name)
     given = [path for path in (folder, input_dir, zip_file) if path]
     if len(given) != 1:
@@ -255,22 +232,26 @@ def rate(
 @app.command(cls=Command)
 def throughput(
     function: Annotated[
-        str | None, Argument(help="Takes no arguments, and returns one video's frames.", metavar="[MODULE:FUNCTION]")
+        str | None,
+        Argument(help="A function that takes no arguments and returns a video's frames.", metavar="[MODULE:FUNCTION]"),
     ] = None,
-    fps: Annotated[float | None, Option(help="A rate that you measured yourself.")] = None,
+    generator_fps: Annotated[
+        float | None, option("The frames a second that you measured yourself, in place of a function.", metavar="RATE")
+    ] = None,
     model_dir: Annotated[
-        Path | None,
-        Option("--model-dir", help="Store the rate in this model's results, as in results/my-model.", metavar="DIR"),
+        Path | None, option("Store the rate in this model's results, such as results/my-model.", metavar="DIR")
     ] = None,
-    warmup: Annotated[int, Option(help="Calls before the timed ones.")] = 1,
-    repeats: Annotated[int, Option(help="Timed calls.")] = 3,
+    warmup: Annotated[int, option("The number of calls before the timed ones.", metavar="N")] = 1,
+    repeats: Annotated[int, option("The number of timed calls.", metavar="N")] = 3,
 ) -> None:
-    """Time a generator, or take its --fps, and give the throughput score."""
+    """Time a generator, and give its throughput score."""
+    if (function is None) == (generator_fps is None):
+        raise FramegaugeError("Give either a function to time or --generator-fps, and not both.")
     if model_dir and model_dir.is_dir() and (inside := model_folders(model_dir)) not in ([], [model_dir]):
         raise FramegaugeError(f"{model_dir} holds several models. Name one, as in {inside[0]}.")
-    with redirect_stdout(sys.stderr):  # whatever the user's code prints is not our result
+    with redirect_stdout(sys.stderr):  # Whatever the user's code prints is not our result.
         generate = _imported(function) if function else None
-        result = quality.throughput(generate, fps=fps, warmup=warmup, repeats=repeats, model_dir=model_dir)
+        result = quality.throughput(generate, fps=generator_fps, warmup=warmup, repeats=repeats, model_dir=model_dir)
     has_scores = model_dir is not None and is_model_folder(model_dir)
     if model_dir and has_scores:
         for folder in (model_dir, model_dir.parent):

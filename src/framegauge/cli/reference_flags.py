@@ -1,30 +1,69 @@
-"""VBench's spelling of `quality score`'s arguments, turned into ours."""
+"""The other spellings of our flags, most of which are the references'. They all work, and the help shows none."""
 
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from typing import Annotated
 
-from framegauge.cli.command import Command
+from typer import Option
+
 from framegauge.errors import FramegaugeError
 
-_RENAMED = {"--prompt_file": "--prompts", "--imaging_quality_preprocessing_mode": "--imaging-mode"}
-_TAKEN_OUT = ("--videos_path", "--dimension", "--mode", "--full_json_dir", "--load_ckpt_from_local", "--read_frame")
-_EXPLAINED = {
+_PROMPTS = {"--input_csv": "--prompts", "--base_url": "--judge-url", "--fps": "--video-fps"}
+_GROUNDING = {"--video_dir": "--video-dir", "--annotation_json": "--annotations"}
+_FRAMES = {"--output_dir": "--out", "--smooth_w": "--smooth", "--fps": "--sample-fps"}
+_MODEL = {"--checkpoint": "--model", "--base_url": "--url", "--api-key": "--api_key"}
+
+ALIASES = {
+    "check": _PROMPTS | {"--annotation_json": "--annotations"},
+    "report": {"--score_type": "--score-type"},
+    "quality score": _PROMPTS
+    | {
+        "--output_path": "--out",
+        "--model_name": "--judge-model",
+        "--num_frames": "--judge-frames",
+        "--num_workers": "--concurrency",
+        "--prompt_file": "--prompts",
+        "--imaging_quality_preprocessing_mode": "--imaging-mode",
+    },
+    "quality rate": {"--output_path": "--out", "--score_type": "--score-type"},
+    "quality throughput": {"--fps": "--generator-fps"},
+    "grounding frames": _GROUNDING | _FRAMES,
+    "grounding predict": _GROUNDING | _MODEL | {"--output_json": "--out", "--manifest_json": "--manifest"},
+    "grounding score": _GROUNDING | {"--output_json": "--out", "--pred_json": "--predictions"},
+    "grounding run": _GROUNDING | _FRAMES | _MODEL,
+}
+"""For each command, this gives our flag for each other spelling."""
+
+# These flags of HeliosBench's scripts and of VBench's have no twin among ours.
+ApiKey = Annotated[str | None, Option("--api_key", hidden=True)]
+VideoDirs = Annotated[list[str] | None, Option("--video_dir", hidden=True)]
+ClipPath = Annotated[Path | None, Option("--clip_model_path", hidden=True)]
+HeadPath = Annotated[Path | None, Option("--aesthetic_model_path", hidden=True)]
+AmtPath = Annotated[Path | None, Option("--smoothness_model_path", hidden=True)]
+ViClipPath = Annotated[Path | None, Option("--semantic_model_path", hidden=True)]
+OnePrompt = Annotated[str | None, Option("--prompt", hidden=True)]
+InputDir = Annotated[Path | None, Option("--input_dir", hidden=True)]
+IsLong = Annotated[bool, Option("--is_long", hidden=True)]
+ZipFile = Annotated[Path | None, Option("--zip_file", hidden=True)]
+ModelName = Annotated[str | None, Option("--model_name", hidden=True)]
+
+# Any of these flags of VBench's also chooses its suite.
+_VBENCH_FLAGS = ("--videos_path", "--dimension", "--mode", "--full_json_dir", "--load_ckpt_from_local", "--read_frame")
+_NOT_OFFERED = {
     "--category": "--category is not offered. Put that category's videos in a folder, and score it.",
     "--ngpus": "In place of --ngpus give --ray, which uses every GPU that CUDA_VISIBLE_DEVICES shows.",
 }
 
 
-class ScoreCommand(Command):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        try:
-            args = _translated(args)
-        except FramegaugeError as error:
-            ctx.fail(str(error))
-        return super().parse_args(ctx, args)
+def with_our_flags(command: str, args: list[str]) -> list[str]:
+    """Return the arguments of a command, such as "quality score", with every other spelling replaced by ours."""
+    aliases = ALIASES.get(command, {})
+    args = [aliases.get(flag, flag) + equals + value for flag, equals, value in (arg.partition("=") for arg in args)]
+    return _from_vbench(args) if command == "quality score" else args
 
 
-def _translated(args: list[str]) -> list[str]:
-    ours, theirs = _parted(args)
+def _from_vbench(args: list[str]) -> list[str]:
+    ours, theirs = _split_off_vbench(args)
     if not theirs:
         return ours
 
@@ -45,22 +84,22 @@ def _translated(args: list[str]) -> list[str]:
         ours += ["--metrics", ",".join(theirs["--dimension"])]
     if not has("--suite"):
         ours += ["--suite", "vbench"]
-    if not has("--out", "--output_path"):
+    if not has("--out"):
         ours += ["--out", "evaluation_results"]
     return [*theirs.get("--videos_path", ()), *ours]
 
 
-def _parted(args: list[str]) -> tuple[list[str], dict[str, list[str]]]:
-    """The arguments that stay, and the values of those that only VBench has."""
+def _split_off_vbench(args: list[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the arguments that stay as they are, and the values of the flags that only VBench has."""
     ours: list[str] = []
     theirs: dict[str, list[str]] = {}
     rest = list(args)
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
-        if flag in _EXPLAINED:
-            raise FramegaugeError(_EXPLAINED[flag])
-        if flag not in _TAKEN_OUT:
-            ours.append(_RENAMED.get(flag, flag) + equals + value)
+        if flag in _NOT_OFFERED:
+            raise FramegaugeError(_NOT_OFFERED[flag])
+        if flag not in _VBENCH_FLAGS:
+            ours.append(flag + equals + value)
             continue
         following = [] if equals else list(takewhile(lambda arg: not arg.startswith("--"), rest))
         following = following if flag == "--dimension" else following[:1]

@@ -1,8 +1,10 @@
-"""framegauge demo | check | compare | report | weights"""
+"""The commands that belong to neither job: demo, list, check, compare, report, weights and selftest."""
 
 import json
+import textwrap
 from collections import Counter
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated
 
@@ -16,10 +18,8 @@ from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
 from framegauge.grounding.data import published_texts
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
-from framegauge.models.weights import hub_model
 from framegauge.quality import suites
 from framegauge.quality.evaluation import ModelEvaluation
-from framegauge.quality.metric import Setup
 from framegauge.quality.pipeline.weights import fetch_script
 from framegauge.report import comparison, writing
 from framegauge.report.contents import read_contents
@@ -30,7 +30,7 @@ from framegauge.results.table import Cell, Number, Table
 def demo(
     out: Annotated[Path, Option(help="Where the clips and results go.", metavar="DIR")] = Path("demo-output"),
 ) -> None:
-    """Run both jobs on a few small clips. Downloads two models of 0.9 GB in all."""
+    """Run both jobs on a few small clips. This downloads two models of 0.9 GB in all."""
     from framegauge.demo import run_demo
 
     result = run_demo(out)
@@ -49,12 +49,27 @@ def demo(
     finish(result.models[0].failed | result.models[1].failed | failed)
 
 
+def list_scores() -> None:
+    """List the suites and their scores, with what each needs."""
+    for name, scores in groupby(quality.list_scores(), key=lambda score: score.suite):
+        console.say(f"{name}: {suites.named(name).description}".removesuffix(": "))
+        for score in scores:
+            text = f"{score.meaning}."
+            text += f" {score.better.capitalize()} is better." if score.better else ""
+            text += " It has a drift." if score.has_drift else ""
+            text += f" It needs {listed(score.needs)}." if score.needs else ""
+            console.say(
+                textwrap.fill(f"  {score.name:<23} {text}", 110, subsequent_indent=" " * 26, break_on_hyphens=False)
+            )
+        console.say()
+
+
 def check(
     paths: Annotated[list[Path], Argument(help="Videos, or folders of them.", metavar="PATH...")],
     prompts: options.Prompts = None,
     numbered_from: options.NumberedFrom = None,
     subfolders: options.Subfolders = None,
-    fps: options.ImagesFps = None,
+    video_fps: options.VideoFps = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
     suite: options.Suite = suites.DEFAULT.name,
@@ -63,7 +78,7 @@ def check(
     quick: Annotated[bool, Option("--quick", help="Read packets only, without decoding every frame.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print a list with one object for each video.")] = False,
 ) -> None:
-    """List each video's true length, size, rate and prompt, and every problem. Loads no model."""
+    """List each video's true length, size, rate and prompt, and every problem, without loading a model."""
     result = checks.check(
         paths,
         prompts,
@@ -74,7 +89,7 @@ def check(
         judge_url=judge_url,
         numbered_from=numbered_from,
         subfolders=subfolders,
-        fps=fps,
+        fps=video_fps,
         quick=quick,
         progress=True,
     )
@@ -117,7 +132,7 @@ def compare(
     run_b: Annotated[Path, Argument(help="The same for the other run.")],
     format_name: options.Format = "table",
 ) -> None:
-    """Is the gap between two runs real? Gives paired differences, with a verdict for each."""
+    """Test whether the gap between two runs is real, and give a verdict for each score."""
     console.require_format(format_name)
     result = comparison.compare(run_a, run_b)
     tables = comparison.comparison_tables(result)
@@ -170,8 +185,6 @@ def weights(
 ) -> None:
     """Download a suite's weights and the benchmarks' own prompts ahead of time, and show each file's status."""
     chosen = suites.named(suite)
-    for name in chosen.hub_models(Setup()):
-        console.say(f"{name} ({chosen.licences.get(name, 'see its model card')}): {hub_model(name).path}")
     statuses = quality.fetch_weights(checkpoints, download=download, suite=suite)
     if chosen is suites.DEFAULT:  # Grounding has no suite, so its texts come with the default one.
         statuses += [fetch_script(script, checkpoints, download) for script in published_texts.SCRIPTS]
@@ -186,8 +199,12 @@ def weights(
     console.show([table])
     if missing := [status for status in statuses if status.path is None]:
         for status in missing:
-            console.warn(f"Missing: save {status.url} as {(checkpoints or Path('DIR')) / status.file}")
-        console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
+            place = (
+                "in Hugging Face's cache" if status.is_hub_model else f"as {(checkpoints or Path('DIR')) / status.file}"
+            )
+            console.warn(f"Missing: save {status.url} {place}")
+        if not all(status.is_hub_model for status in missing):
+            console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
         if any(status.url == script.url for status in missing for script in published_texts.SCRIPTS):
             console.warn(f"For grounding, copy its folder texts into {files.cache_folder()}.")
         raise typer.Exit(SOME_FAILED)
@@ -199,7 +216,7 @@ def selftest(
     checkpoints: options.Checkpoints = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Check every network on this device and precision against float32 on the CPU. Downloads nothing."""
+    """Check every network on this device and precision against float32 on the CPU, with no download."""
     from framegauge.selftest import selftest as run_selftest
 
     result = run_selftest(device, precision, checkpoints)

@@ -10,6 +10,7 @@ from framegauge.models.runtime import Runtime
 
 SAFR_ENCODER = "openai/clip-vit-base-patch32"
 DEFAULT_CHECKPOINT = "OneThink/OneThinker-8B"
+MODES = (*SELECTORS, UNIFORM)
 BACKENDS = ("auto", "vllm", "transformers", "openai", "similarity", "prior")
 
 
@@ -29,7 +30,7 @@ class Sampling:
     """How many frames a second are compared with the texts. The default suits the mode and the video's length."""
 
     def __post_init__(self) -> None:
-        require_choice("mode", self.mode, (*SELECTORS, UNIFORM))
+        require_choice("mode", self.mode, MODES)
         require_range("The smoothing width", self.smooth, 1, 10_000)
         require_range("The sampling rate", self.fps, 0.0001, 1000)
         require_range("The frame budget", self.max_frames, 1, limits.FRAMES_SHOWN)

@@ -1,6 +1,7 @@
 """How good generated videos are, and how they drift from start to end: by a suite, or by metrics of your own."""
 
 from framegauge.engine.metric import Sample
+from framegauge.quality.catalogue import list_scores
 from framegauge.quality.common.checkpoints import Checkpoints
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.metric import FrameMetric, QualityMetric, Score, Summary
@@ -23,6 +24,7 @@ __all__ = [
     "Summary",
     "Throughput",
     "fetch_weights",
+    "list_scores",
     "rate",
     "throughput",
 ]

@@ -10,6 +10,7 @@ from typing import Any
 from framegauge import limits
 from framegauge.engine import runner
 from framegauge.engine.cluster import Cluster
+from framegauge.engine.estimate import WorkEstimate
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric, Prompt, Record, Sample
 from framegauge.engine.runner import Measurements
@@ -199,64 +200,96 @@ class Scorer:
         out: StrPath,
         prompts: StrPath | None = None,
         *,
+        prompt: str | None = None,
         numbered_from: int | None = None,
         subfolders: bool | None = None,
         fps: float | None = None,
         ray: str | None = None,
         progress: bool = False,
     ) -> list[ModelResult]:
-        """Score one folder of videos for each model, and write the results under `out`.
+        """Score one folder of videos for each model, and write the results.
 
         What `out` already holds, and what shards have measured for it, is not measured again. A video that fails is
         named in the result's `failed`, and does not stop the others.
 
         Args:
-            folders: A model is named after its folder, unless it is given as "NAME=DIR" or in a dict by name.
-            prompts: A file of them, "names" to take the videos' names for them, or "standard" for VBench's suite.
+            folders: The folders. A model is named after its folder, unless it is given as "NAME=DIR" or in a dict.
+            out: The results folder.
+            prompts: A file of prompts, "names" to take the videos' names for them, or "standard" for VBench's suite.
+            prompt: One prompt for every video, in place of `prompts`.
             numbered_from: The number of the first prompt's video, for a file of prompts that has no ids.
             subfolders: Whether the videos of subfolders count, where the folder also has some of its own.
-            fps: The rate of videos that are folders of numbered images.
-            ray: "local", or a cluster's address.
+            fps: The frame rate of videos that are folders of numbered images.
+            ray: "local", or the address of a Ray cluster.
+            progress: Whether to show progress on standard error.
+
+        Returns:
+            The result of each model, in the order of `folders`.
         """
-        run = folder_run(
-            self,
-            folders,
-            out,
-            prompts,
-            numbered_from=numbered_from,
-            subfolders=subfolders,
-            fps=fps,
-            ray=ray,
-            progress=progress,
-        )
-        return run.run()[0]
+        return self.prepare(folders, out, prompts, prompt, numbered_from, subfolders, fps, ray, progress).run()[0]
 
     def score_shard(
+        self, shard: str, folders: Folders, out: StrPath, prompts: StrPath | None = None, **arguments: Any
+    ) -> dict[str, str]:
+        """Measure one share of the videos, for a later `score_folders` to take in.
+
+        Args:
+            shard: "I/N" stands for every Nth video, with I counted from 0.
+            folders, out, prompts, **arguments: These are as in `score_folders`.
+
+        Returns:
+            The cause of each failure, by "MODEL/VIDEO".
+        """
+        return self.prepare(folders, out, prompts, **arguments).run_shard(shard)
+
+    def dry_run(
         self,
-        shard: str,
         folders: Folders,
         out: StrPath,
         prompts: StrPath | None = None,
         *,
+        shard: str | None = None,
+        **arguments: Any,
+    ) -> dict[str, WorkEstimate]:
+        """Count what `score_folders` would still have to do. This loads no network, and sends and writes nothing.
+
+        Args:
+            shard: Count only the work of this shard.
+            folders, out, prompts, **arguments: These are as in `score_folders`.
+
+        Returns:
+            The videos, frames, requests, images and tokens that are still to do, by model.
+        """
+        return self.prepare(folders, out, prompts, **arguments).dry_run(shard)
+
+    def prepare(
+        self,
+        folders: Folders,
+        out: StrPath,
+        prompts: StrPath | None = None,
+        prompt: str | None = None,
         numbered_from: int | None = None,
         subfolders: bool | None = None,
         fps: float | None = None,
         ray: str | None = None,
         progress: bool = False,
-    ) -> dict[str, str]:
-        """Measure shard "I/N" of the videos, for a later `score_folders`. Returns why each failed, by MODEL/VIDEO."""
-        run = folder_run(
-            self,
-            folders,
-            out,
-            prompts,
-            numbered_from=numbered_from,
+    ) -> FolderRun:
+        """Check the arguments of `score_folders`, and return the run that they describe. It is not public API."""
+        if prompt is not None and prompts is not None:
+            raise FramegaugeError("Give `prompt=` or `prompts=`, not both.")
+        require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
+        require_type("ray", ray or "", str, '"local" or an address')
+        return FolderRun(
+            metric_set=self._metric_set,
+            short=self._short,
+            folders=folders,
+            out=as_path("out", out),
+            cluster=Cluster(ray, self._setup.runtime.device_name) if ray else None,
+            prompts=PromptSource(prompts, None if prompt is None else str(_checked_prompt(prompt)), numbered_from),
             subfolders=subfolders,
             fps=fps,
-            ray=ray,
             progress=progress,
         )
-        return run.run_shard(shard)
 
     def _score(
         self,
@@ -319,37 +352,6 @@ class Scorer:
         if causes:
             raise VideoError(f"{label} failed in {'; '.join(causes)}.")
         return scores | drifts
-
-
-def folder_run(
-    scorer: Scorer,
-    folders: Folders,
-    out: StrPath,
-    prompts: StrPath | None,
-    *,
-    numbered_from: int | None,
-    subfolders: bool | None,
-    fps: float | None,
-    ray: str | None,
-    progress: bool,
-    prompt: str | None = None,
-) -> FolderRun:
-    """`prompt` is one for every video."""
-    if prompt is not None and prompts is not None:
-        raise FramegaugeError("Give `prompt=` or `prompts=`, not both.")
-    require_type("prompts", prompts, str | os.PathLike | None, "the path of a file of prompts")
-    require_type("ray", ray or "", str, '"local" or an address')
-    return FolderRun(
-        metric_set=scorer._metric_set,
-        short=scorer._short,
-        folders=folders,
-        out=as_path("out", out),
-        cluster=Cluster(ray, scorer._setup.runtime.device_name) if ray else None,
-        prompts=PromptSource(prompts, None if prompt is None else str(_checked_prompt(prompt)), numbered_from),
-        subfolders=subfolders,
-        fps=fps,
-        progress=progress,
-    )
 
 
 def _is_path(video: Any) -> bool:

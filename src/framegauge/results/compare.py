@@ -87,7 +87,9 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
         if first is not None and second is not None:
             tests[name] = Paired(first, second, second - first, None, None)
     if untested:
-        result.pairing_notes.append(f"There is no paired test of {listed(untested, 3)}, for no video has its own.")
+        result.pairing_notes.append(
+            f"Single videos have no value of {listed(untested, 3)}, so there is no paired test."
+        )
     result.differences = {name: tests[name] for name in names if name in tests}
     result.better = {name: a.aggregates[name].better for name in result.differences}
     result.largest = {name: pairs.largest(name) for name in a.unit_scores if name in b.unit_scores}

@@ -85,7 +85,7 @@ class RunEvaluation(Evaluation):
         """A budget of frames comes with how much of it was used."""
         used = self.run.scores.data.get("settings", {}).get("most_frames") if self.run.scores else None
         if setting == "max_frames" and isinstance(value, int) and used and used < value:
-            return f"{used} at most, of the {value} allowed, as fps gave no more"
+            return f"{used} at most, of the {value} allowed, as the sampling rate gave no more"
         return brief(value)
 
     def headline(self) -> Table | None:

@@ -1,6 +1,7 @@
-"""The list of suites. A new suite is a folder here, whose `Suite` is imported below and added to `SUITES`."""
+"""The list of suites. A new suite is a folder here that defines `NAME` in capitals, and its name in `_NAMES`."""
 
 from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 from framegauge import files
@@ -8,10 +9,10 @@ from framegauge.errors import FramegaugeError, require_choice
 from framegauge.quality.metric import Score
 from framegauge.quality.results import ModelResult, VideoScore
 from framegauge.quality.suite import Suite, ThroughputRule
-from framegauge.quality.suites import helios, lite, vbench
 
 # A new suite goes last, since `stored_name` depends on the order.
-SUITES = {suite.name: suite for suite in (helios.HELIOS, lite.LITE, vbench.VBENCH)}
+_NAMES = ("helios", "lite", "vbench")
+SUITES: dict[str, Suite] = {name: getattr(import_module(f"{__name__}.{name}"), name.upper()) for name in _NAMES}
 DEFAULT = SUITES["helios"]
 
 
