@@ -1,1 +1,1 @@
-"""The networks, and reading their checkpoints."""
+"""The neural networks that metrics use, and the code that reads their checkpoints."""

@@ -1,4 +1,4 @@
-"""AMT-S: the frame halfway between two others, and how far a real frame is from it."""
+"""AMT-S, which predicts the frame halfway between two others, and the error of that prediction on real frames."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,14 +18,17 @@ from framegauge.models.ops.warping import warp
 from framegauge.video.views import Pixels
 
 _CANDIDATES = 3
-# The coarsest correlation level is 1/64 of the padded picture.
+# The coarsest correlation level is 1/64 the size of the padded frame, so a shorter side would leave it empty.
 _SMALLEST_SIDE = 49
-# Counted on fake tensors, with some to spare.
-_BYTES_A_PIXEL = 800
+# This estimate of peak memory was counted on fake tensors, and includes a margin.
+_BYTES_PER_PIXEL = 800
 
 
 class AmtS(nn.Module):
-    """Flows are kept as one tensor of four channels: to the first image, then to the second."""
+    """The AMT-S frame interpolation network.
+
+    Its two flows are kept in one tensor of four channels: the flow to the first image, then the flow to the second.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,12 +46,18 @@ class AmtS(nn.Module):
         self.comb_block = nn.Sequential(conv(9, 18), nn.PReLU(18), conv(18, 3))
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        """Images in 0..1, with sides that are multiples of 16."""
+        """Return the image halfway between each pair of images.
+
+        Images have values in 0..1, and sides that are multiples of 16.
+        """
         centre = (first.mean((1, 2, 3), keepdim=True) + second.mean((1, 2, 3), keepdim=True)) / 2
         first, second = first - centre, second - centre
         x = torch.cat([first, second]).contiguous(memory_format=torch.channels_last)
-        ours, theirs = self.feat_encoder(x).chunk(2)
-        correlations = Correlation(ours, theirs, RADIUS), Correlation(theirs, ours, RADIUS)
+        first_features, second_features = self.feat_encoder(x).chunk(2)
+        correlations = (
+            Correlation(first_features, second_features, RADIUS),
+            Correlation(second_features, first_features, RADIUS),
+        )
         pyramid = []
         for level in self.encoder.values():
             x = level(x)
@@ -62,8 +71,8 @@ class AmtS(nn.Module):
             (self.update3, self.decoder2),
             (self.update2, self.decoder1),
         ):
-            more_features, more_flow = update(output[:, 4:], flows, *correlations)
-            features, flows = output[:, 4:] + more_features, flows + more_flow
+            feature_delta, flow_delta = update(output[:, 4:], flows, *correlations)
+            features, flows = output[:, 4:] + feature_delta, flows + flow_delta
             from_first, from_second = pyramid.pop()
             output = decoder(features, warp(from_first, flows[:, :2]), warp(from_second, flows[:, 2:]), flows)
             flows = 2 * scale(flows, 2)
@@ -72,6 +81,7 @@ class AmtS(nn.Module):
         return self._blend(first.contiguous(), second.contiguous(), centre, flows.contiguous(), output.contiguous())
 
     def _blend(self, first: Tensor, second: Tensor, centre: Tensor, flows: Tensor, output: Tensor) -> Tensor:
+        """Build candidate frames from the last decoder's flows, masks and residuals, and merge them into one."""
         parts = (part.chunk(_CANDIDATES, 1) for part in output.split([6, 6, 3, 9], 1))
         candidates = [
             torch.lerp(warp(second, flows[:, 2:] + to_second), warp(first, flows[:, :2] + to_first), mask.sigmoid())
@@ -84,36 +94,41 @@ class AmtS(nn.Module):
 
 
 class Interpolator:
+    """AMT-S loaded on a device, which measures how well a frame can be predicted from its two neighbours."""
+
     def __init__(self, weights: Path, device: Device) -> None:
         self._device = device
         with checkpoint.loading(weights):
             self.network = checkpoint.build(AmtS, checkpoint.read(weights)["state_dict"])
-        probe.move_checked("AMT", device, self._move, lambda on: self._errors([probe.frames(3, 256, 144)], on) / 255)
+        probe.move_checked(
+            "AMT", device, self._move, lambda target: self._errors([probe.frames(3, 256, 144)], target) / 255
+        )
 
     def _move(self) -> None:
         self.network.to(self._device.target, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def max_batch_size(self, frame: Pixels) -> int:
+        """Return how many triples of frames like this one fit in a batch on the device."""
         height, width = (side + -side % 16 for side in frame.shape[:2])
         return self._device.max_batch_size(
-            _BYTES_A_PIXEL * height * width + 2 * Correlation.bytes_for(height * width // 64)
+            _BYTES_PER_PIXEL * height * width + 2 * Correlation.bytes_for(height * width // 64)
         )
 
     def errors(self, triples: Sequence[Sequence[Pixels]]) -> Tensor:
-        """For each triple of RGB frames, the mean absolute error, in 0..255, of predicting its middle one."""
+        """Return the mean absolute error, in 0..255, of predicting the middle frame of each triple of RGB frames."""
         return self._errors(triples, self._device)
 
     def _errors(self, triples: Sequence[Sequence[Pixels]], device: Device) -> Tensor:
         height, width, _ = triples[0][0].shape
         if min(height, width) < _SMALLEST_SIDE:
             raise VideoError(f"the working size of {width}x{height} is too small for AMT")
-        rows, columns = -height % 16, -width % 16
-        top, left = rows // 2, columns // 2
+        pad_rows, pad_columns = -height % 16, -width % 16
+        top, left = pad_rows // 2, pad_columns // 2
         with device.inference():
             first, middle, last = (device.upload(frames).permute(0, 3, 1, 2) for frames in zip(*triples, strict=True))
-            padding = (left, columns - left, top, rows - top)
-            ends = [functional.pad(frames / 255, padding, mode="replicate") for frames in (first, last)]
+            padding = (left, pad_columns - left, top, pad_rows - top)
+            neighbours = [functional.pad(frames / 255, padding, mode="replicate") for frames in (first, last)]
             with device.reduced():
-                predicted: Tensor = self.network(*ends)[..., top : top + height, left : left + width]
-            # Truncated as a float: a cast to uint8 would turn a NaN into a score.
+                predicted: Tensor = self.network(*neighbours)[..., top : top + height, left : left + width]
+            # The prediction is truncated as a float, because a cast to uint8 would turn a NaN into a valid score.
             return ((predicted * 255).floor_() - middle).abs_().mean((1, 2, 3))

@@ -1,4 +1,4 @@
-"""The parts of AMT-S (Li et al., CVPR 2023). Attribute names are those of the official tensors."""
+"""The building blocks of AMT-S (Li et al., CVPR 2023). Attribute names match the official checkpoint's keys."""
 
 import torch
 from torch import Tensor, nn
@@ -11,29 +11,34 @@ _SIDE_CHANNELS = 20
 
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d:
+    """Return a convolution that is padded to keep its input's size at stride 1."""
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
 
 
 def unit(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """Return a 3x3 convolution followed by a PReLU with a slope for each channel."""
     return nn.Sequential(conv(inputs, outputs, stride=stride), nn.PReLU(outputs))
 
 
 def scale(x: Tensor, factor: float) -> Tensor:
+    """Resize a batch of feature maps by a factor, with bilinear interpolation."""
     return x if factor == 1 else functional.interpolate(x, scale_factor=factor, mode="bilinear", align_corners=False)
 
 
 def join(*parts: Tensor) -> Tensor:
-    """Concatenate channels, keeping them innermost: the layout that convolutions are fastest in."""
+    """Concatenate tensors along their channels, in the channels-last layout, where convolutions are fastest."""
     return torch.cat([part.permute(0, 2, 3, 1) for part in parts], -1).permute(0, 3, 1, 2)
 
 
-def _norm(x: Tensor) -> Tensor:
-    """Instance norm. PyTorch's own would copy the tensor out of the channels-last layout."""
+def _instance_norm(x: Tensor) -> Tensor:
+    """Apply instance normalisation. PyTorch's version would copy the tensor out of the channels-last layout."""
     centred = x - x.mean((2, 3), keepdim=True, dtype=torch.float32)
     return centred.mul_(centred.square().mean((2, 3), keepdim=True).add_(1e-5).rsqrt_())
 
 
 class Bottleneck(nn.Module):
+    """A residual block of three convolutions, which narrows to a quarter of its output channels in the middle."""
+
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         narrow = outputs // 4
@@ -47,11 +52,13 @@ class Bottleneck(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = x
         for layer in (self.conv1, self.conv2, self.conv3):
-            y = _norm(layer(y)).relu_()
-        return y.add_(x if self.downsample is None else _norm(self.downsample(x))).relu_()
+            y = _instance_norm(layer(y)).relu_()
+        return y.add_(x if self.downsample is None else _instance_norm(self.downsample(x))).relu_()
 
 
 class MatchingEncoder(nn.Module):
+    """The encoder whose features are correlated between the two images. They have 1/8 of an image's resolution."""
+
     def __init__(self) -> None:
         super().__init__()
         self.conv1 = conv(3, 32, 7, stride=2)
@@ -61,10 +68,12 @@ class MatchingEncoder(nn.Module):
         self.conv2 = conv(96, 84, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.conv2.forward(self.layer3(self.layer2(self.layer1(_norm(self.conv1(images)).relu_()))))
+        return self.conv2.forward(self.layer3(self.layer2(self.layer1(_instance_norm(self.conv1(images)).relu_()))))
 
 
 class Residual(nn.Module):
+    """A decoder's residual block, in which the last 20 channels go through two extra convolutions."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.conv1, self.conv3 = unit(channels, channels), unit(channels, channels)
@@ -73,13 +82,15 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
-        for whole, side in ((self.conv1, self.conv2), (self.conv3, self.conv4)):
-            y = whole(y)
+        for main, side in ((self.conv1, self.conv2), (self.conv3, self.conv4)):
+            y = main(y)
             y[:, -_SIDE_CHANNELS:] = side(y[:, -_SIDE_CHANNELS:].contiguous(memory_format=torch.channels_last))
         return self.prelu.forward(self.conv5(y).add_(x))
 
 
 class Decoder(nn.Module):
+    """One level of the coarse-to-fine decoder. It concatenates its inputs and doubles their resolution."""
+
     def __init__(self, inputs: int, channels: int, outputs: int) -> None:
         super().__init__()
         self.convblock = nn.Sequential(
@@ -92,7 +103,12 @@ class Decoder(nn.Module):
 
 
 class Update(nn.Module):
-    """Corrects flows and features from the correlation, on the 1/8 grid. `ratio` is their grid's size over that."""
+    """A block that corrects the flows and features by looking up the correlation, at 1/8 of the image's resolution.
+
+    Args:
+        channels: The number of channels in the features.
+        ratio: The resolution of the flows and features, as a multiple of that 1/8 resolution.
+    """
 
     def __init__(self, channels: int, ratio: int) -> None:
         super().__init__()
@@ -108,7 +124,7 @@ class Update(nn.Module):
     def forward(
         self, features: Tensor, flows: Tensor, forward: Correlation, backward: Correlation
     ) -> tuple[Tensor, Tensor]:
-        """The increments to the features and to the flows."""
+        """Return the corrections to add to the features and to the flows."""
 
         def leaky(x: Tensor) -> Tensor:
             return functional.leaky_relu_(x, 0.1)

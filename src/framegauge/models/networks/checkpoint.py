@@ -1,4 +1,4 @@
-"""Reading checkpoints without running code from them, and loading them strictly."""
+"""Functions that read checkpoints without running any code from them, and load them strictly into networks."""
 
 import pickle
 import zipfile
@@ -16,15 +16,18 @@ from framegauge.models import hardware
 from framegauge.models.device import to_host
 
 Tensors = dict[str, Tensor]
-"""Each step of loading takes tensors out of the last one's dict, so that no network is in memory twice."""
+"""This is a state dict. Each loading step pops tensors from its input, so that no network is in memory twice."""
 Network = TypeVar("Network", bound=nn.Module)
 
-_STORAGES = {"HalfStorage": torch.float16, "FloatStorage": torch.float32, "LongStorage": torch.int64}
+_STORAGE_DTYPES = {"HalfStorage": torch.float16, "FloatStorage": torch.float32, "LongStorage": torch.int64}
 
 
 @contextmanager
 def loading(path: Path) -> Iterator[None]:
-    """Name the file in whatever goes wrong while it is read or fitted to a network."""
+    """Turn any error in reading or loading a checkpoint into a `FramegaugeError` that names the file.
+
+    Inside this context, new tensors are made on the CPU, whatever default device the caller has set.
+    """
     try:
         with to_host():
             yield
@@ -39,25 +42,38 @@ def loading(path: Path) -> Iterator[None]:
 
 
 def read(path: Path, prefix: str = "", mapped: bool = False) -> Any:
-    """Of a TorchScript archive, only the tensors whose names start with `prefix` are read.
+    """Return the contents of a checkpoint, with its tensors on the CPU.
 
-    `mapped` tensors stay in the file, and take memory only once they are used.
+    Args:
+        path: A file that `torch.save` wrote, or a TorchScript archive, whose state dict is returned.
+        prefix: From a TorchScript archive, only the tensors whose names start with this are read. Other files are read
+            whole.
+        mapped: Whether to memory-map the tensors, so that they take memory only once they are used. This applies only
+            to `torch.save`'s zip format.
     """
     if is_zip := zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 return _read_torchscript(archive, prefix)
-    # AMT's authors pickled their state dict under the alias in `typing`.
+    # AMT's authors pickled their state dict as `typing.OrderedDict`, an alias that has to be allowed by name.
     with torch.serialization.safe_globals([(OrderedDict, "typing.OrderedDict")]):
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped and is_zip)
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:
+    """Remove the tensors whose names start with a prefix from a state dict, and return them without the prefix."""
     return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
 
 
 def build(make: Callable[[], Network], tensors: Tensors) -> Network:
-    """A float32 network holding exactly these tensors."""
+    """Return a float32 network, ready for inference, that holds exactly the given tensors.
+
+    It raises an error if any tensor is missing, unexpected, wrongly shaped or not finite.
+
+    Args:
+        make: A function that constructs the network. It runs on the meta device, so it allocates no weights.
+        tensors: The network's state dict, which this function empties.
+    """
     with torch.device("meta"):
         network = make()
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
@@ -78,17 +94,19 @@ def build(make: Callable[[], Network], tensors: Tensors) -> Network:
 
 
 class _ScriptModule:
-    """Takes the attributes of a TorchScript module, and none of its code."""
+    """A stand-in that receives the attributes of a TorchScript module, and none of its code."""
 
 
 class _StoredTensor:
-    """Read only if it is wanted."""
+    """A tensor in a TorchScript archive, whose data is not read until `read` is called."""
 
     def __init__(self, storage: Callable[[], Tensor], offset: int, shape: Any, strides: Any, *_: Any) -> None:
         self.read: Callable[[], Tensor] = lambda: storage().as_strided(shape, strides, offset)
 
 
 class _ScriptUnpickler(pickle.Unpickler):
+    """An unpickler for TorchScript archives that builds only stand-ins and plain data, and refuses other classes."""
+
     def __init__(self, file: IO[bytes], archive: zipfile.ZipFile, root: str) -> None:
         super().__init__(file)
         self._archive, self._root = archive, root
@@ -96,13 +114,13 @@ class _ScriptUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "__torch__":
             return type(name, (_ScriptModule,), {})
-        if module == "torch" and name in _STORAGES:
-            return _STORAGES[name]
+        if module == "torch" and name in _STORAGE_DTYPES:
+            return _STORAGE_DTYPES[name]
         if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
             return _StoredTensor
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
-        if module == "torch.jit._pickle":  # type tags around plain lists and dicts
+        if module == "torch.jit._pickle":  # These only add type tags to plain lists and dicts.
             return lambda value, *_: value
         raise pickle.UnpicklingError(f"{module}.{name} is not allowed")
 
@@ -116,14 +134,17 @@ class _ScriptUnpickler(pickle.Unpickler):
         return storage
 
 
-def _read_torchscript(archive: zipfile.ZipFile, wanted: str) -> Tensors:
-    """The state dict of a TorchScript archive. `torch.jit.load` has no `weights_only`, and runs the archive's code."""
+def _read_torchscript(archive: zipfile.ZipFile, wanted_prefix: str) -> Tensors:
+    """Return the tensors of a TorchScript archive whose names start with a prefix.
+
+    `torch.jit.load` is avoided because it has no `weights_only` option, and runs the archive's code.
+    """
 
     def tensors(module: _ScriptModule, prefix: str) -> Iterator[tuple[str, Tensor]]:
         for name, value in vars(module).items():
             if isinstance(value, _ScriptModule):
                 yield from tensors(value, f"{prefix}{name}.")
-            elif isinstance(value, _StoredTensor) and (prefix + name).startswith(wanted):
+            elif isinstance(value, _StoredTensor) and (prefix + name).startswith(wanted_prefix):
                 yield prefix + name, value.read()
 
     root = archive.namelist()[0].partition("/")[0]

@@ -1,4 +1,4 @@
-"""CLIP's image tower, with LAION's aesthetic head on it."""
+"""CLIP's preprocessing and image tower, and LAION's aesthetic predictor, which is a linear head on that tower."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,31 +15,46 @@ from framegauge.models.ops import colour, linear
 from framegauge.models.ops.colour import Picture
 
 SIDE, PATCH = 224, 14
-# Counted on fake tensors, with some to spare.
-_BYTES_A_PIXEL, _BYTES_A_FEATURE, _BYTES_AN_INPUT = 32, 80, 2**22
+# These estimates of peak memory were counted on fake tensors, and include a margin.
+_BYTES_PER_PIXEL, _BYTES_PER_FEATURE, _BYTES_PER_INPUT = 32, 80, 2**22
 _MEAN = (0.48145466, 0.4578275, 0.40821073)
-_DEVIATION = (0.26862954, 0.26130258, 0.27577711)
+_STD = (0.26862954, 0.26130258, 0.27577711)
 
 
 def resized_shape(images: Tensor) -> list[int]:
+    """Return the height and width that give the images a short side of 224 and keep their aspect ratio."""
     height, width = images.shape[-2:]
     return [int(SIDE * side / min(height, width)) for side in (height, width)]
 
 
 def preprocess(rgb: Tensor, device: Device, rounded: bool) -> Tensor:
-    """Float RGB in 0..255, channels first, to the network's input."""
+    """Resize, centre-crop and normalise images into CLIP's input.
+
+    Args:
+        rgb: A batch of float RGB images in 0..255, channels first.
+        device: The device that the images are on.
+        rounded: Whether to clamp and round the resized pixels to whole numbers in 0..255.
+    """
     size = resized_shape(rgb)
     resized = functional.interpolate(rgb, size, mode="bicubic", align_corners=False)
     top, left = (round((side - SIDE) / 2) for side in size)
     crop = resized[..., top : top + SIDE, left : left + SIDE]
     if rounded:
         crop = crop.clamp(0, 255).round()
-    mean, deviation = device.constant([_MEAN, _DEVIATION])[..., None, None]
-    return (crop / 255 - mean) / deviation
+    mean, std = device.constant([_MEAN, _STD])[..., None, None]
+    return (crop / 255 - mean) / std
 
 
 class VisionTower(nn.Module):
-    """Embeds images, or clips of `frames` images as one sequence."""
+    """CLIP's vision transformer, which embeds single images or, for ViCLIP, whole clips.
+
+    Args:
+        width: The number of features in a token.
+        depth: The number of transformer blocks.
+        embedding: The size of the output embedding.
+        frames: The number of frames in a clip, whose patches form one sequence. It is None for single images.
+        patch: The side of a patch, in pixels.
+    """
 
     def __init__(self, width: int, depth: int, embedding: int, frames: int | None = None, patch: int = PATCH) -> None:
         super().__init__()
@@ -55,31 +70,43 @@ class VisionTower(nn.Module):
 
     @classmethod
     def load(cls, tensors: Tensors, frames: int | None = None, patch: int = PATCH) -> "VisionTower":
+        """Build a tower from an official state dict, which determines its width, depth and embedding size."""
         width, embedding = tensors["proj"].shape
         depth = transformer.depth(tensors)
         return checkpoint.build(lambda: cls(width, depth, embedding, frames, patch), transformer.adapted(tensors))
 
     def bytes_for(self, frame: Picture) -> int:
-        """The most memory that one more frame of a batch takes."""
+        """Return an upper estimate of the memory, in bytes, that each frame like this one adds to a batch."""
         tokens, width = self.positional_embedding.shape
-        return _BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * tokens * width + _BYTES_AN_INPUT
+        return _BYTES_PER_PIXEL * colour.area(frame) + _BYTES_PER_FEATURE * tokens * width + _BYTES_PER_INPUT
 
     def forward(self, images: Tensor, device: Device) -> Tensor:
-        """Only the blocks' matrix work is at the device's precision."""
+        """Return an embedding for each preprocessed image, or for each clip of consecutive images.
+
+        Only the matrix products in the transformer blocks run at the device's precision. The rest stays in float32.
+        """
         patch = self.conv1.weight.shape[-1]
         patches = functional.conv2d(images, self.conv1.weight.view(-1, 3, patch, patch), stride=patch)
         x = patches.flatten(2).transpose(1, 2) + self.positional_embedding[1:]
         if self.temporal_positional_embedding is not None:
-            times = self.temporal_positional_embedding[:, : len(x)]  # a probe is shorter than a clip
-            x = (x.unflatten(0, (-1, times.shape[1])) + times[:, :, None]).flatten(1, 2)
-        first = (self.class_embedding + self.positional_embedding[0]).expand(len(x), 1, -1)
+            temporal = self.temporal_positional_embedding[:, : len(x)]  # The device probe is shorter than a clip.
+            x = (x.unflatten(0, (-1, temporal.shape[1])) + temporal[:, :, None]).flatten(1, 2)
+        class_token = (self.class_embedding + self.positional_embedding[0]).expand(len(x), 1, -1)
         with device.reduced():
-            x = self.transformer(self.ln_pre(torch.cat([first, x], 1)), first_only=True)
+            x = self.transformer(self.ln_pre(torch.cat([class_token, x], 1)), first_only=True)
         embedding: Tensor = self.ln_post(x[:, 0]) @ self.proj
         return embedding
 
 
 class AestheticPredictor:
+    """LAION's aesthetic predictor, loaded on a device.
+
+    Args:
+        clip: The path of the CLIP checkpoint.
+        head: The path of the checkpoint of the linear head.
+        device: The device to run on.
+    """
+
     def __init__(self, clip: Path, head: Path, device: Device) -> None:
         self._device = device.for_clip()
         with checkpoint.loading(clip):
@@ -96,13 +123,15 @@ class AestheticPredictor:
         self._head.to(self._device.target)
 
     def max_batch_size(self, frame: Picture) -> int:
+        """Return how many frames like this one fit in a batch on the device."""
         return self._device.max_batch_size(self._tower.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
+        """Return the CLIP embedding of each float RGB image in 0..255, channels first."""
         return self._tower.forward(preprocess(rgb, device, rounded=False), device)
 
     def __call__(self, frames: Sequence[Picture]) -> Tensor:
-        """LAION's 1 to 10 rating of each frame."""
+        """Return each frame's aesthetic rating, on LAION's scale of 1 to 10."""
         return self._rate(frames, self._device)
 
     def _rate(self, frames: Sequence[Picture], device: Device) -> Tensor:

@@ -1,4 +1,4 @@
-"""Both towers of CLIP ViT-B/32."""
+"""The image and text towers of CLIP ViT-B/32."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +20,8 @@ _NOT_WEIGHTS = ("input_resolution", "context_length", "vocab_size")
 
 
 class ClipImages:
+    """The image tower of CLIP ViT-B/32, loaded on a device."""
+
     def __init__(self, weights: Path, device: Device) -> None:
         self._device = device.for_clip()
         with checkpoint.loading(weights):
@@ -32,9 +34,11 @@ class ClipImages:
         return functional.cosine_similarity(first, second, dim=0)
 
     def max_batch_size(self, frame: Pixels) -> int:
+        """Return how many frames like this one fit in a batch on the device."""
         return self._device.max_batch_size(self._tower.bytes_for(frame))
 
     def embed(self, frames: Sequence[Pixels]) -> Tensor:
+        """Return an embedding for each RGB frame. The embeddings are not normalised."""
         return self._embed(frames, self._device)
 
     def _embed(self, frames: Sequence[Pixels], device: Device) -> Tensor:
@@ -44,17 +48,21 @@ class ClipImages:
 
 
 class ClipTexts:
-    """A few short texts a run, so it stays on the CPU."""
+    """The text tower of CLIP ViT-B/32. It stays on the CPU, because a run embeds only a few short texts.
+
+    Its `logit_factor` is the learned factor by which CLIP multiplies a cosine similarity to get a logit.
+    """
 
     def __init__(self, weights: Path, vocabulary: Path) -> None:
         with checkpoint.loading(weights):
-            read = checkpoint.read(weights).items()
-            tensors = {name: tensor for name, tensor in read if not name.startswith(("visual.", *_NOT_WEIGHTS))}
+            entries = checkpoint.read(weights).items()
+            tensors = {name: tensor for name, tensor in entries if not name.startswith(("visual.", *_NOT_WEIGHTS))}
             self.logit_factor = float(tensors.pop("logit_scale").float().exp())
             self._tower = TextTower.load(tensors, CONTEXT)
         self.tokenizer = self._tower.tokenizer(vocabulary)
 
     def embed(self, text: str) -> NDArray[np.float32]:
+        """Return the embedding of a text. It is not normalised."""
         tokens = self.tokenizer(text)
         with CPU.inference():
             return self._tower.forward(CPU.constant([tokens], np.int64), tokens.index(self.tokenizer.end))[0].numpy()

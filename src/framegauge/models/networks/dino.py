@@ -1,4 +1,4 @@
-"""DINO ViT-B/16 (Caron et al., ICCV 2021), on whole frames of any shape."""
+"""DINO ViT-B/16 (Caron et al., ICCV 2021), which embeds uncropped frames of any aspect ratio."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +15,13 @@ from framegauge.models.ops import colour, linear
 from framegauge.video.views import Pixels
 
 _PATCH, _GRID = 16, 14
-# Counted on fake tensors, with some to spare.
-_BYTES_A_PIXEL, _BYTES_A_FEATURE = 32, 96
+# These estimates of peak memory were counted on fake tensors, and include a margin.
+_BYTES_PER_PIXEL, _BYTES_PER_FEATURE = 32, 96
 
 
 class DinoVit(nn.Module):
+    """DINO's vision transformer, whose output is the class token after the final layer norm."""
+
     def __init__(self, width: int, hidden: int, depth: int) -> None:
         super().__init__()
         self.cls_token, self.pos_embed = parameter(1, 1, width), parameter(1, 1 + _GRID**2, width)
@@ -28,10 +30,12 @@ class DinoVit(nn.Module):
         self.norm = nn.LayerNorm(width, vit.EPSILON)
 
     def positions(self, height: int, width: int) -> Tensor:
+        """Return the positional embeddings, interpolated to fit an image of this height and width in pixels."""
         if height == width == _GRID * _PATCH:
             return self.pos_embed
         grid = self.pos_embed[:, 1:].unflatten(1, (_GRID, _GRID)).permute(0, 3, 1, 2)
-        # By factors, as DINO does: a target size samples elsewhere, and moves the embedding by 5%.
+        # The grid is resized by scale factors, as DINO does it. Passing a target size instead would sample other
+        # points, and change the embedding by 5%.
         factors = [(side // _PATCH + 0.1) / _GRID for side in (height, width)]
         resized = functional.interpolate(grid, scale_factor=factors, mode="bicubic", align_corners=False)
         return torch.cat([self.pos_embed[:, :1], resized.flatten(2).transpose(1, 2)], 1)
@@ -45,6 +49,8 @@ class DinoVit(nn.Module):
 
 
 class Dino:
+    """DINO loaded on a device, together with its preprocessing."""
+
     def __init__(self, weights: Path, device: Device) -> None:
         self._device = device
         with checkpoint.loading(weights):
@@ -58,10 +64,12 @@ class Dino:
         return functional.cosine_similarity(first, second, dim=0)
 
     def max_batch_size(self, frame: Pixels) -> int:
+        """Return how many frames like this one fit in a batch on the device."""
         features = _GRID**2 * max(frame.shape[:2]) / min(frame.shape[:2]) * self.network.pos_embed.shape[-1]
-        return self._device.max_batch_size(_BYTES_A_PIXEL * colour.area(frame) + _BYTES_A_FEATURE * features)
+        return self._device.max_batch_size(_BYTES_PER_PIXEL * colour.area(frame) + _BYTES_PER_FEATURE * features)
 
     def embed(self, frames: Sequence[Pixels]) -> Tensor:
+        """Return an embedding for each RGB frame, which is first resized to a short side of 224."""
         return self._embed(frames, self._device)
 
     def _embed(self, frames: Sequence[Pixels], device: Device) -> Tensor:

@@ -1,4 +1,4 @@
-"""DINOv2 from transformers: features of a whole frame, with no crop."""
+"""DINOv2 from the transformers library, which gives patch features for a whole frame without cropping it."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,8 @@ from framegauge.video.views import Pixels
 
 
 class Dinov2:
+    """DINOv2 loaded on a device, which compares frames patch by patch."""
+
     def __init__(self, weights: Weights, device: Device) -> None:
         self._device = device
         with pretrained.loading(weights):
@@ -26,7 +28,7 @@ class Dinov2:
         return (first * second).sum(-1)
 
     def patches(self, frames: Sequence[Pixels]) -> Tensor:
-        """For each frame, a unit vector for each patch."""
+        """Return a unit feature vector for each patch of each RGB frame."""
         return self._patches(frames, self._device)
 
     def _patches(self, frames: Sequence[Pixels], device: Device) -> Tensor:
@@ -35,14 +37,22 @@ class Dinov2:
             return functional.normalize(self._model(pixel_values=images).last_hidden_state[:, 1:], dim=-1)
 
     def likeness(self, patches: Pixels) -> Pixels:
-        """Above the diagonal: how well the later frame's worst quarter of patches is found anywhere in the earlier one.
+        """Return a matrix of how similar each frame is to each earlier frame.
 
-        That tells a changed subject better than all patches do, or one feature for the whole frame.
+        Each patch of the later frame is matched with its most similar patch anywhere in the earlier frame. The frames'
+        similarity is the mean cosine of the worst quarter of those matches. That detects a changed subject better than
+        using all patches, or a single feature for the whole frame.
+
+        Args:
+            patches: The features that the `patches` method returned, with the shape (frames, patches, features).
+
+        Returns:
+            A square matrix, indexed by the earlier frame and then the later one. It is zero on and below the diagonal.
         """
         with self._device.inference():
             frames = self._device.upload(list(patches))
-            found = frames.new_zeros(len(frames), len(frames))
-            for number, earlier in enumerate(frames[:-1]):
-                best = (frames[number + 1 :] @ earlier.T).amax(-1)
-                found[number, number + 1 :] = best.topk(max(1, best.shape[1] // 4), largest=False).values.mean(1)
-            return found.cpu().numpy()
+            similarity = frames.new_zeros(len(frames), len(frames))
+            for index, earlier in enumerate(frames[:-1]):
+                best = (frames[index + 1 :] @ earlier.T).amax(-1)
+                similarity[index, index + 1 :] = best.topk(max(1, best.shape[1] // 4), largest=False).values.mean(1)
+            return similarity.cpu().numpy()

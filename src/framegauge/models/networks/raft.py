@@ -1,4 +1,4 @@
-"""RAFT (Teed and Deng, ECCV 2020): torchvision's layers, with the authors' own weights."""
+"""RAFT optical flow (Teed and Deng, ECCV 2020), built from torchvision's layers with the authors' weights."""
 
 import re
 from collections.abc import Sequence
@@ -19,10 +19,10 @@ from framegauge.models.ops import colour
 from framegauge.models.ops.correlation import Correlation
 from framegauge.video.views import Pixels
 
-_ITERATIONS, _RADIUS, _STATE = 20, 4, 128
+_ITERATIONS, _RADIUS, _STATE_CHANNELS = 20, 4, 128
 
-# From the authors' names to torchvision's, applied in turn.
-_RENAMED = {
+# These substitutions are applied in order, and turn the authors' checkpoint keys into torchvision's.
+_KEY_RENAMES = {
     r"^module\.": "",
     r"^(.net)\.conv1": r"\1.convnormrelu.0",
     r"^(.net)\.norm1": r"\1.convnormrelu.1",
@@ -40,46 +40,59 @@ _RENAMED = {
 }
 
 
-def _adapted(official: Tensors) -> Tensors:
+def _convert_checkpoint(official: Tensors) -> Tensors:
+    """Return the authors' tensors under torchvision's names."""
     tensors = {}
     for name, tensor in official.items():
-        if ".norm3." not in name:  # a second name of downsample.1
-            for pattern, ours in _RENAMED.items():
-                name = re.sub(pattern, ours, name)
+        if ".norm3." not in name:  # The checkpoint holds the same layer again as downsample.1.
+            for pattern, replacement in _KEY_RENAMES.items():
+                name = re.sub(pattern, replacement, name)
             tensors[name] = tensor
     return tensors
 
 
 class Raft:
+    """RAFT loaded on a device, which measures the largest motion between two frames."""
+
     def __init__(self, weights: Path, device: Device) -> None:
         self._device = device
         with checkpoint.loading(weights):
-            self.network: Any = checkpoint.build(raft_large, _adapted(checkpoint.read(weights)))
+            self.network: Any = checkpoint.build(raft_large, _convert_checkpoint(checkpoint.read(weights)))
         probe.move_checked("RAFT", device, self._move, self._probe)
 
     def _move(self) -> None:
         self.network.to(self._device.target, memory_format=torch.channels_last)
 
     def _probe(self, device: Device) -> Tensor:
-        """As a logarithm, so that the tolerance is a share of the motion."""
+        """Return the logarithm of the motion in a test pair, so that the probe's tolerance is a relative one."""
         return self._largest_motion([probe.frames(4, 192, 128)[::3]], 0.05, device).log()
 
     def largest_motion(self, pairs: Sequence[Sequence[Pixels]], share: float) -> Tensor:
-        """For each pair of RGB frames, the mean length of this share of its longest flow vectors, padding included."""
+        """Return the mean length, in pixels, of the longest flow vectors between each pair of frames.
+
+        Args:
+            pairs: Pairs of RGB frames, all of one size.
+            share: The fraction of the vectors to average. Frames are padded to a multiple of 8, and the vectors in the
+                padding count too.
+        """
         return self._largest_motion(pairs, share, self._device)
 
     def _largest_motion(self, pairs: Sequence[Sequence[Pixels]], share: float, device: Device) -> Tensor:
         with device.inference():
-            first, second = (_prepared(colour.to_rgb(frames, device)) for frames in zip(*pairs, strict=True))
+            first, second = (_preprocess(colour.to_rgb(frames, device)) for frames in zip(*pairs, strict=True))
             lengths = torch.hypot(*self.flow(first, second).flatten(2).unbind(1))
             return lengths.topk(int(share * lengths.shape[1]), sorted=False).values.mean(1)
 
     def flow(self, first: Tensor, second: Tensor, iterations: int = _ITERATIONS) -> Tensor:
-        """torchvision's own loop enlarges the flow of every iteration, and holds the correlation twice."""
+        """Return the flow from each first image to its second image.
+
+        Images have values in -1..1, and sides that are multiples of 8. This replaces torchvision's loop, which
+        upsamples the flow in every iteration and holds the correlation in memory twice.
+        """
         network = self.network
-        own, other = (network.feature_encoder(images) for images in (first, second))
-        correlation = Correlation(own, other, _RADIUS, always_kept=True)
-        state, context = network.context_encoder(first).split(_STATE, 1)
+        first_features, second_features = (network.feature_encoder(images) for images in (first, second))
+        correlation = Correlation(first_features, second_features, _RADIUS, always_kept=True)
+        state, context = network.context_encoder(first).split(_STATE_CHANNELS, 1)
         state, context = state.tanh(), context.relu()
         flow = torch.zeros_like(state[:, :2])
         update = network.update_block
@@ -89,40 +102,46 @@ class Raft:
             for gru in passes:
                 state = gru(state, motion)
             flow = flow + update.flow_head(state)
-        return _enlarged(flow, network.mask_predictor(state))
+        return _upsample_flow(flow, network.mask_predictor(state))
 
 
 class _GruPass:
-    """torchvision's ConvGRU. A third of its input is the context, which is convolved once, as it never changes."""
+    """An equivalent of torchvision's ConvGRU that convolves the context only once.
+
+    The context is a third of the GRU's input, and it is the same in every iteration.
+    """
 
     def __init__(self, gru: Any, context: Tensor) -> None:
         self._padding, self._parts = gru.convz.padding, []
         for layers in ((gru.convz, gru.convr), (gru.convq,)):
-            for_state, for_context, for_motion = torch.cat([layer.weight for layer in layers]).split(_STATE, 1)
+            state_weight, context_weight, motion_weight = torch.cat([layer.weight for layer in layers]).split(
+                _STATE_CHANNELS, 1
+            )
             bias = torch.cat([layer.bias for layer in layers])
             self._parts.append(
-                (join(for_state, for_motion), functional.conv2d(context, for_context, bias, 1, self._padding))
+                (join(state_weight, motion_weight), functional.conv2d(context, context_weight, bias, 1, self._padding))
             )
 
     def __call__(self, state: Tensor, motion: Tensor) -> Tensor:
-        update, reset = self._convolved(0, state, motion).sigmoid_().chunk(2, 1)
-        return torch.lerp(state, self._convolved(1, reset * state, motion).tanh_(), update)
+        update, reset = self._convolve(0, state, motion).sigmoid_().chunk(2, 1)
+        return torch.lerp(state, self._convolve(1, reset * state, motion).tanh_(), update)
 
-    def _convolved(self, part: int, state: Tensor, motion: Tensor) -> Tensor:
-        weight, from_context = self._parts[part]
-        return functional.conv2d(join(state, motion), weight, None, 1, self._padding).add_(from_context)
+    def _convolve(self, part: int, state: Tensor, motion: Tensor) -> Tensor:
+        weight, context_term = self._parts[part]
+        return functional.conv2d(join(state, motion), weight, None, 1, self._padding).add_(context_term)
 
 
-def _prepared(rgb: Tensor) -> Tensor:
+def _preprocess(rgb: Tensor) -> Tensor:
+    """Scale RGB images to -1..1, and pad their sides to multiples of 8 by repeating the border."""
     rows, columns = (-side % 8 for side in rgb.shape[-2:])
     padding = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
     images = functional.pad(2 * (rgb / 255) - 1, padding, mode="replicate")
     return images.contiguous(memory_format=torch.channels_last)
 
 
-def _enlarged(flow: Tensor, mask: Tensor) -> Tensor:
-    """Eight times: each pixel's vector is a weighted mean of the nine coarse ones around it."""
+def _upsample_flow(flow: Tensor, mask: Tensor) -> Tensor:
+    """Upsample a flow eight times. Each pixel's vector is a weighted mean of the nine coarse vectors around it."""
     count, _, height, width = flow.shape
     weights = mask.reshape(count, 1, 9, 64, height, width).softmax(2)
-    around = functional.unfold(8 * flow, 3, padding=1).view(count, 2, 9, 1, height, width)
-    return functional.pixel_shuffle((weights * around).sum(2).flatten(1, 2), 8)
+    neighbours = functional.unfold(8 * flow, 3, padding=1).view(count, 2, 9, 1, height, width)
+    return functional.pixel_shuffle((weights * neighbours).sum(2).flatten(1, 2), 8)

@@ -1,4 +1,7 @@
-"""Networks of seeded noise in formats that the loaders read, for checking a device where there are no real weights."""
+"""Checkpoints of seeded random weights, for checking a device when the real weights are not available.
+
+They are written in formats that the real loaders read.
+"""
 
 import gzip
 import json
@@ -21,68 +24,78 @@ from framegauge.models.networks.musiq import MusiqNetwork
 from framegauge.models.networks.viclip import FRAMES, TextTower
 from framegauge.models.weights import PublishedFile
 
-# The width and depth of the image towers, then of the text tower, and the size of an embedding.
+# A size lists the image towers' width and depth, the text tower's width and depth, and the length of an embedding.
 SMALL, FULL = (128, 2, 128, 2, 768), (1024, 24, 768, 12, 768)
 _MERGES = b"#version\nt e\nte x\n"
-_TOKENS = 2 * 256 + 2 + 2
+# The vocabulary has each byte with and without the end-of-word suffix, two merges, and the start and end tokens.
+_VOCABULARY_SIZE = 2 * 256 + 2 + 2
 
 
 def write_checkpoints(
     folder: Path, wanted: Iterable[PublishedFile], size: tuple[int, ...] = SMALL, seed: int = 0
 ) -> Path:
+    """Write a random stand-in for each published file, and return the folder.
+
+    Args:
+        folder: The checkpoints folder, in which each file is written at its usual relative path.
+        wanted: The files to write. A vocabulary file gets a tiny fixed vocabulary.
+        size: The dimensions of the transformers, such as `SMALL` or `FULL`.
+        seed: The seed of the random weights.
+    """
     for file in wanted:
         path = folder / file.relative_path
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".gz":
             path.write_bytes(gzip.compress(_MERGES, mtime=0))
         else:
-            torch.save(_content(file.network, size, torch.Generator().manual_seed(seed)), path)
+            torch.save(_random_checkpoint(file.network, size, torch.Generator().manual_seed(seed)), path)
     return folder
 
 
-def _content(network: str, size: tuple[int, ...], random: torch.Generator) -> dict[str, Any]:
+def _random_checkpoint(network: str, size: tuple[int, ...], generator: torch.Generator) -> dict[str, Any]:
+    """Return the contents of a random checkpoint for the named network, laid out as its loader expects."""
     width, depth, text_width, text_depth, embedding = size
-    parts: dict[str, Callable[[], dict[str, nn.Module]]] = {
+    builders: dict[str, Callable[[], dict[str, nn.Module]]] = {
         "clip": lambda: {"visual.": VisionTower(width, depth, embedding)},
         "aesthetic_head": lambda: {"": nn.Linear(embedding, 1)},
         "amt": lambda: {"": AmtS()},
         "viclip": lambda: {
             "vision_encoder.": VisionTower(width, depth, embedding, FRAMES),
-            "text_encoder.": TextTower(text_width, text_depth, embedding, _TOKENS),
+            "text_encoder.": TextTower(text_width, text_depth, embedding, _VOCABULARY_SIZE),
         },
         "clip_b32": lambda: {
             "visual.": VisionTower(width, depth, embedding, patch=clip_b32.PATCH),
-            "": TextTower(text_width, text_depth, embedding, _TOKENS, clip_b32.CONTEXT),
+            "": TextTower(text_width, text_depth, embedding, _VOCABULARY_SIZE, clip_b32.CONTEXT),
         },
         "dino": lambda: {"": DinoVit(width, 4 * width, depth)},
         "musiq": lambda: {"": MusiqNetwork(width, 3 * width, depth)},
         "raft": lambda: {"": raft_large()},
     }
     with torch.device("meta"):
-        modules = parts[network]()
+        modules = builders[network]()
     tensors = {
-        prefix + name.replace("in_proj.", "in_proj_"): _noise(name, tensor.shape, random)
+        prefix + name.replace("in_proj.", "in_proj_"): _noise(name, tensor.shape, generator)
         for prefix, module in modules.items()
         for name, tensor in module.state_dict().items()
     }
-    if network == "aesthetic_head":  # on the scale of the real one, whose ratings run from 1 to 10
+    if network == "aesthetic_head":  # This matches the scale of the real head, whose ratings run from 1 to 10.
         return {"weight": tensors["weight"] * embedding**0.5, "bias": tensors["bias"] + 5}
     if network == "clip_b32":
         tensors["logit_scale"] = torch.tensor(100.0, device="cpu").log()
     return {"amt": {"state_dict": tensors}, "viclip": {"model": tensors}}.get(network, tensors)
 
 
-def _noise(name: str, shape: torch.Size, random: torch.Generator) -> Tensor:
-    """At scales where every layer moves the output, and none saturates."""
-    noise = torch.randn(shape, generator=random, device="cpu")
+def _noise(name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
+    """Return random values for a tensor, scaled so that every layer affects the output and none saturates."""
+    noise = torch.randn(shape, generator=generator, device="cpu")
     if len(shape) < 2:
-        is_a_gain = re.search(r"(ln_|norm|gn|downsample).*weight|running_var", name)
-        return noise * 0.05 + bool(is_a_gain)
+        is_gain = re.search(r"(ln_|norm|gn|downsample).*weight|running_var", name)
+        return noise * 0.05 + bool(is_gain)
     return noise * 0.5 * shape[1:].numel() ** -0.5
 
 
 def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
-    """A small CLIP for transformers, with a tokenizer of single bytes."""
+    """Write a small random CLIP in transformers' format, with a tokenizer of single bytes, and return the folder."""
     import transformers
 
     from framegauge.models import pretrained
@@ -95,9 +108,9 @@ def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
     with to_host(), torch.random.fork_rng([]), pretrained.quietly():
         torch.manual_seed(seed)
         transformers.CLIPModel(config).save_pretrained(folder)
-    # As files, since the classes that write them differ between transformers' releases.
+    # These files are written directly, because the classes that save them differ between releases of transformers.
     contents = {
-        "vocab.json": {symbol: number for number, symbol in enumerate(symbols)},
+        "vocab.json": {symbol: token_id for token_id, symbol in enumerate(symbols)},
         "tokenizer_config.json": {"tokenizer_class": "CLIPTokenizer", "model_max_length": 77},
         "preprocessor_config.json": {"image_processor_type": "CLIPImageProcessor"},
     }
@@ -108,6 +121,7 @@ def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
 
 
 def write_dinov2(folder: Path) -> Path:
+    """Write a small random DINOv2 in transformers' format, and return the folder."""
     import transformers
 
     from framegauge.models import pretrained

@@ -1,4 +1,4 @@
-"""The transformer that CLIP and ViCLIP share. Attribute names are those of the official tensors."""
+"""The transformer that CLIP and ViCLIP share. Attribute names follow the official checkpoints' keys."""
 
 from collections.abc import Mapping
 
@@ -14,9 +14,15 @@ _GELU_GAIN = 1.702
 
 
 def attend(stacked: Tensor, causal: bool = False, first_only: bool = False) -> Tensor:
-    """Self-attention from each token's query, key and value, side by side."""
+    """Apply multi-head self-attention, and return the heads' outputs concatenated.
+
+    Args:
+        stacked: Each token's query, key and value, concatenated in the last dimension.
+        causal: Whether a token may attend only to itself and to earlier tokens.
+        first_only: Whether to compute the output for the first token only.
+    """
     heads = stacked.unflatten(-1, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-    # The CPU's kernel is a quarter faster on heads that lie together.
+    # The CPU's attention kernel is a quarter faster when each head is contiguous in memory.
     query, key, value = heads.contiguous() if heads.is_cpu else heads
     if first_only:
         query = query[:, :, :1]
@@ -24,6 +30,8 @@ def attend(stacked: Tensor, causal: bool = False, first_only: bool = False) -> T
 
 
 class Block(nn.Module):
+    """A pre-norm transformer block with CLIP's QuickGELU. Its weights must have gone through `adapted`."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.ln_1, self.ln_2 = nn.LayerNorm(width), nn.LayerNorm(width)
@@ -37,35 +45,42 @@ class Block(nn.Module):
 
 
 class Transformer(nn.Module):
+    """A stack of CLIP's transformer blocks."""
+
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
         self.resblocks = nn.ModuleList(Block(width) for _ in range(depth))
 
     def forward(self, x: Tensor, causal: bool = False, first_only: bool = False) -> Tensor:
-        """With `first_only`, the last block works on the class token alone, since nothing else is read."""
+        """Run the tokens through every block.
+
+        With `first_only`, the last block computes only the class token, for callers that read nothing else.
+        """
         for number, block in enumerate(self.resblocks, 1):
             x = block(x, causal, first_only and number == len(self.resblocks))
         return x
 
 
 def depth(tensors: Mapping[str, Tensor]) -> int:
+    """Return the number of transformer blocks in a state dict."""
     return 1 + max(int(name.split(".")[2]) for name in tensors if name.startswith("transformer.resblocks."))
 
 
 def adapted(tensors: Tensors) -> Tensors:
-    """Official tensors as `Block` wants them.
+    """Convert an official state dict into the form that `Block` expects, emptying the original.
 
-    `z * sigmoid(g z)` is `silu(g z) / g`, which is one fused kernel. g goes into the norm and the biases around it, so
-    that no matrix is copied.
+    CLIP's activation, `z * sigmoid(g * z)`, equals `silu(g * z) / g`, and SiLU runs as one fused kernel. The gain `g`
+    is folded into the layer norm and the biases around the activation, so that no weight matrix has to be copied.
     """
-    result = {}
+    converted = {}
     for name in list(tensors):
         tensor = tensors.pop(name)
         if name.endswith(("ln_2.weight", "ln_2.bias", "c_fc.bias", "c_proj.bias")):
             tensor = tensor.float() * _GELU_GAIN
-        result[name.replace("in_proj_", "in_proj.")] = tensor
-    return result
+        converted[name.replace("in_proj_", "in_proj.")] = tensor
+    return converted
 
 
 def parameter(*shape: int) -> nn.Parameter:
+    """Return an uninitialised parameter, for a checkpoint to fill."""
     return nn.Parameter(torch.empty(shape))

@@ -1,4 +1,4 @@
-"""ViCLIP: one embedding for eight frames, and one for a text."""
+"""ViCLIP, which embeds clips of eight frames and texts in one space."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,6 +21,16 @@ FRAMES = 8
 
 
 class TextTower(nn.Module):
+    """The text transformer of CLIP and ViCLIP.
+
+    Args:
+        width: The number of features in a token.
+        depth: The number of transformer blocks.
+        embedding: The size of the output embedding.
+        vocabulary: The number of tokens in the vocabulary.
+        context: The number of tokens in an input.
+    """
+
     def __init__(self, width: int, depth: int, embedding: int, vocabulary: int, context: int = CONTEXT) -> None:
         super().__init__()
         self.token_embedding = nn.ParameterDict({"weight": transformer.parameter(vocabulary, width)})
@@ -31,11 +41,13 @@ class TextTower(nn.Module):
 
     @classmethod
     def load(cls, tensors: Tensors, context: int = CONTEXT) -> "TextTower":
+        """Build a tower from an official state dict, which determines every size but the context length."""
         width, embedding = tensors["text_projection"].shape
         depth, vocabulary = transformer.depth(tensors), len(tensors["token_embedding.weight"])
         return checkpoint.build(lambda: cls(width, depth, embedding, vocabulary, context), transformer.adapted(tensors))
 
     def tokenizer(self, vocabulary: Path) -> ClipTokenizer:
+        """Return a tokenizer for a vocabulary file, or raise an error if its size does not match the network's."""
         with checkpoint.loading(vocabulary):
             tokenizer = ClipTokenizer(vocabulary, len(self.positional_embedding))
             if (size := len(self.token_embedding["weight"])) != tokenizer.end + 1:
@@ -43,31 +55,37 @@ class TextTower(nn.Module):
         return tokenizer
 
     def forward(self, tokens: Tensor, end: int) -> Tensor:
+        """Return an embedding for each row of token ids, read at `end`, the position of the end-of-text token."""
         x = self.transformer(self.token_embedding["weight"][tokens] + self.positional_embedding, causal=True)
         embedding: Tensor = self.ln_final(x[:, end]) @ self.text_projection
         return embedding
 
 
 class ViClip:
+    """ViCLIP's video and text towers, loaded on a device."""
+
     def __init__(self, weights: Path, vocabulary: Path, device: Device) -> None:
         self._device = device
         with checkpoint.loading(weights):
             tensors = checkpoint.read(weights)["model"]
             self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
-            # It is half a gigabyte, used once a video, so on the CPU it stays in its file in between.
+            # The text tower takes half a gigabyte and is used once per video, so on the CPU it is memory-mapped and
+            # stays in its file between uses.
             if device.is_cpu:
                 tensors = checkpoint.read(weights, mapped=True)["model"]
             self._text = TextTower.load(checkpoint.under("text_encoder.", tensors))
         self._tokenizer = self._text.tokenizer(vocabulary)
-        self._rest_text()
+        self._page_out_text_tower()
         probe.move_checked("ViCLIP", device, self._move, self._probe)
 
     def _move(self) -> None:
         linear.prepare(self._vision, self._device)
-        # A few tokens a video are not worth a lower precision, or the time and memory of packing.
+        # The text tower sees only a few tokens per video, which does not justify a lower precision, or the time and
+        # memory that packing its weights takes.
         self._text.to(self._device.target)
 
-    def _rest_text(self) -> None:
+    def _page_out_text_tower(self) -> None:
+        """On the CPU, ask the operating system to reclaim the text tower's memory until it is next used."""
         for tensor in self._text.parameters() if self._device.is_cpu else ():
             hardware.page_out(tensor.data_ptr(), tensor.nbytes)
 
@@ -77,18 +95,21 @@ class ViClip:
             return functional.cosine_similarity(video, self._embed_text("A wall of colours.", device))
 
     def max_batch_size(self, frame: Picture) -> int:
+        """Return how many clips of frames like this one fit in a batch on the device."""
         return self._device.max_batch_size(FRAMES * self._vision.bytes_for(frame))
 
     def embed(self, rgb: Tensor, device: Device) -> Tensor:
-        """One embedding for each run of eight frames."""
+        """Return an embedding for every eight consecutive frames, given as float RGB in 0..255, channels first."""
         return self._vision.forward(clip.preprocess(rgb, device, rounded=True), device)
 
     def embed_clips(self, clips: Sequence[Sequence[Picture]]) -> Tensor:
+        """Return an embedding for each clip of eight frames. The embeddings are not normalised."""
         with self._device.inference():
             rgb = colour.to_rgb([frame for frames in clips for frame in frames], self._device)
             return self.embed(rgb.float(), self._device)
 
     def embed_text(self, text: str) -> NDArray[np.float32]:
+        """Return the embedding of a text. It is not normalised."""
         with self._device.inference():
             return self._embed_text(text, self._device)[0].cpu().numpy()
 
@@ -97,5 +118,5 @@ class ViClip:
         if self._device.is_cpu:
             hardware.return_freed_memory()
         embedding = self._text.forward(device.constant([tokens], np.int64), tokens.index(self._tokenizer.end))
-        self._rest_text()
+        self._page_out_text_tower()
         return embedding

@@ -1,4 +1,4 @@
-"""The transformer that DINO and MUSIQ share. Attribute names are those of DINO's tensors."""
+"""The transformer that DINO and MUSIQ share. Attribute names match the keys of DINO's checkpoint."""
 
 from torch import Tensor, nn
 
@@ -9,6 +9,8 @@ EPSILON = 1e-6
 
 
 class Block(nn.Module):
+    """A pre-norm transformer block with the exact GELU. `hidden` is the width of its MLP."""
+
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.norm1, self.norm2 = nn.LayerNorm(width, EPSILON), nn.LayerNorm(width, EPSILON)
@@ -22,17 +24,19 @@ class Block(nn.Module):
 
 
 class Blocks(nn.ModuleList):
+    """A stack of transformer blocks whose output is the class token."""
+
     def __init__(self, width: int, hidden: int, depth: int) -> None:
         super().__init__(Block(width, hidden) for _ in range(depth))
 
     def forward(self, x: Tensor) -> Tensor:
-        """The first token, on which alone the last block works."""
+        """Return the class token after the last block, which computes no other token."""
         for number, block in enumerate(self, 1):
             x = block(x, first_only=number == len(self))
         return x[:, 0]
 
 
 def size(tensors: dict[str, Tensor]) -> tuple[int, int, int]:
-    """The width, hidden width and depth of the blocks among these tensors."""
+    """Return the width, the MLP's hidden width and the number of the blocks in a state dict."""
     hidden, width = tensors["blocks.0.mlp.fc1.weight"].shape
     return width, hidden, 1 + max(int(name.split(".")[1]) for name in tensors if name.startswith("blocks."))
