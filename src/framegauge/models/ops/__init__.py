@@ -1,1 +1,1 @@
-"""Operations on tensors that have no weights of their own: colour, flow, warping."""
+"""Tensor operations that have no weights of their own, such as colour conversion, optical flow and warping."""

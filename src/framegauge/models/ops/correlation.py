@@ -1,4 +1,4 @@
-"""All-pairs correlation, as AMT and RAFT look it up."""
+"""The all-pairs correlation between two feature maps, which AMT and RAFT look up to refine their flows."""
 
 import torch
 from torch import Tensor
@@ -7,15 +7,22 @@ from torch.nn import functional
 from framegauge.models.ops.warping import displaced, sample
 
 LEVELS = 4
-# Landscape video at the default size has under 4,000 cells, and portrait 11,520.
+# A cell is one position in a feature map. At the default size, landscape video has under 4,000 cells, and portrait
+# video has 11,520.
 _MOST_CELLS_KEPT, _CELLS_IN_A_PART = 8192, 1024
 
 
 class Correlation:
-    """For each pixel of one image, how well it matches every pixel of the other, at four scales.
+    """A pyramid of how well each cell of one feature map matches every cell of another, at four scales.
 
-    That grows with the square of the area. Past a size it is not kept, and each look makes it anew in parts, unless it
-    is `always_kept`, for a network that looks many times.
+    Its size grows with the square of the area. A large one is therefore not kept in memory, and each lookup computes it
+    again in chunks.
+
+    Args:
+        own: The features of the image that the flow starts from.
+        other: The features of the image that the flow points into.
+        radius: How many cells a lookup reaches on each side of a position.
+        always_kept: Whether to keep the pyramid at any size, which suits a network that looks it up many times.
     """
 
     def __init__(self, own: Tensor, other: Tensor, radius: int, always_kept: bool = False) -> None:
@@ -23,35 +30,39 @@ class Correlation:
         self._queries = own.flatten(2).transpose(1, 2) / own.shape[1] ** 0.5
         self._levels = [other]
         for _ in range(1, LEVELS):
-            # Pooling is linear, so pooling the small features equals pooling the large maps.
+            # Pooling is linear, so pooling the features gives the same as pooling the much larger correlation maps.
             self._levels.append(functional.avg_pool2d(self._levels[-1], 2))
         cells = self._queries.shape[1]
         self._kept = self._maps(self._queries) if always_kept or cells <= _MOST_CELLS_KEPT else None
 
     @staticmethod
     def bytes_for(cells: int) -> int:
-        """The most that it holds at once for one pair."""
+        """Return the peak memory, in bytes, of the correlation of one pair of feature maps with this many cells."""
         return 6 * cells * (cells if cells <= _MOST_CELLS_KEPT else _CELLS_IN_A_PART)
 
     def _maps(self, queries: Tensor) -> list[Tensor]:
-        return [(queries @ level.flatten(2)).float().view(-1, 1, *level.shape[-2:]) for level in self._levels]
+        return [
+            (queries @ level_map.flatten(2)).float().view(-1, 1, *level_map.shape[-2:]) for level_map in self._levels
+        ]
 
     def look(self, flow: Tensor) -> Tensor:
+        """Return the correlations in a window around where each cell's flow points, at every scale, as channels."""
         x, y = (position.flatten(1) for position in displaced(flow))
         if self._kept is not None:
-            found = _windows(self._kept, x, y, self._radius)
+            windows = _windows(self._kept, x, y, self._radius)
         else:
-            parts = zip(*(whole.split(_CELLS_IN_A_PART, 1) for whole in (self._queries, x, y)), strict=True)
-            found = torch.cat([_windows(self._maps(queries), xs, ys, self._radius) for queries, xs, ys in parts], 1)
-        return found.unflatten(1, flow.shape[-2:]).permute(0, 3, 1, 2)
+            chunks = zip(*(tensor.split(_CELLS_IN_A_PART, 1) for tensor in (self._queries, x, y)), strict=True)
+            windows = torch.cat([_windows(self._maps(queries), xs, ys, self._radius) for queries, xs, ys in chunks], 1)
+        return windows.unflatten(1, flow.shape[-2:]).permute(0, 3, 1, 2)
 
 
 def _windows(maps: list[Tensor], x: Tensor, y: Tensor, radius: int) -> Tensor:
-    """For each pair and pixel, each level's values around the position."""
+    """Return each level's values in a window around the position (x, y), for every cell of every pair."""
     offsets = torch.arange(-radius, radius + 1, device=x.device, dtype=torch.float32)
-    across, down = x.reshape(-1, 1, 1), y.reshape(-1, 1, 1)
+    centre_x, centre_y = x.reshape(-1, 1, 1), y.reshape(-1, 1, 1)
+    # Within a window, the x offset is the outer index and the y offset is the inner one.
     windows = [
-        sample(level, across / 2**number + offsets[:, None], down / 2**number + offsets)  # x is the outer offset
-        for number, level in enumerate(maps)
+        sample(level_map, centre_x / 2**level + offsets[:, None], centre_y / 2**level + offsets)
+        for level, level_map in enumerate(maps)
     ]
     return torch.cat(windows, 1).view(*x.shape, -1)

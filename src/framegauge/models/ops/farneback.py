@@ -1,4 +1,4 @@
-"""Farnebäck flow as batched tensor operations, equal to OpenCV's with the settings in `flow.py`."""
+"""Farnebäck optical flow as batched tensor operations. It matches OpenCV's with the settings that `flow.py` uses."""
 
 from functools import cache
 
@@ -17,7 +17,16 @@ _EDGE_WEIGHTS = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
 
 
 def farneback(greys: Tensor, first: Tensor, second: Tensor, device: Device) -> Tensor:
-    """The flow from `greys[first]` to `greys[second]`. A frame in two pairs is expanded once."""
+    """Return the optical flow for pairs of frames, with the shape (pairs, 2, height, width).
+
+    The polynomial expansion of a frame is computed once, even if the frame is in two pairs.
+
+    Args:
+        greys: The grey frames in 0..255, with the shape (frames, height, width).
+        first: For each pair, the index in `greys` of the frame that the flow starts from.
+        second: For each pair, the index of the frame that the flow leads to.
+        device: The device that the tensors are on.
+    """
     greys = greys[:, None].float()
     height, width = greys.shape[-2:]
     coarsest = max(k for k in range(LEVELS + 1) if k == 0 or min(height, width) / 2**k >= _SMALLEST_SIDE)
@@ -45,20 +54,23 @@ def _blur(images: Tensor, level: int, device: Device) -> Tensor:
 
 
 def _expand(images: Tensor, device: Device) -> Tensor:
-    """The coefficients of x, y, x², y² and xy in a quadratic fitted around each pixel."""
+    """Fit a quadratic around each pixel, and return its coefficients of x, y, x², y² and xy."""
     down, across = _expansion_filters(device)
-    # The filters ignore a constant; removing one keeps float32 from cancelling large sums.
+    # The filters ignore a constant offset. Subtracting 128 avoids large sums that would cancel and lose precision.
     padded = functional.pad(images - 128, [POLY_RADIUS] * 4, mode="replicate")
     return functional.conv2d(functional.conv2d(padded, down), across)
 
 
 @cache
 def _expansion_filters(device: Device) -> tuple[Tensor, Tensor]:
-    """Weighted least squares as two separable passes: three moments down the columns, then five sums across."""
+    """Return the filters that do the weighted least-squares fit in two separable passes.
+
+    The first pass takes three moments down the columns, and the second combines them along the rows into five sums.
+    """
     offsets = np.arange(-POLY_RADIUS, POLY_RADIUS + 1.0)
     gaussian = np.exp(-(offsets**2) / (2 * POLY_SIGMA**2))
     moments = np.stack([gaussian * offsets**power for power in range(3)]) / gaussian.sum()
-    powers = [(0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1)]  # of x and of y
+    powers = [(0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1)]  # Each pair holds the powers of x and y in one term.
     gram = [[(moments[x] @ offsets**i) * (moments[y] @ offsets**j) for i, j in powers] for x, y in powers]
     across = np.zeros((5, 3, len(offsets)))
     for weights, (x, y) in zip(np.linalg.inv(gram)[1:].T, powers, strict=True):
@@ -67,6 +79,8 @@ def _expansion_filters(device: Device) -> tuple[Tensor, Tensor]:
 
 
 def _edge_weights(size: tuple[int, int], device: Device) -> Tensor:
+    """Return a weight for each pixel, which is lower for the five pixels nearest to each border."""
+
     def along(length: int) -> Tensor:
         from_start = np.ones(length)
         from_start[: len(_EDGE_WEIGHTS)] = _EDGE_WEIGHTS[:length]
@@ -76,6 +90,7 @@ def _edge_weights(size: tuple[int, int], device: Device) -> Tensor:
 
 
 def _refine(flow: Tensor, before: Tensor, after: Tensor, edges: Tensor) -> Tensor:
+    """Return the flow after one more iteration, given both frames' polynomial coefficients and the edge weights."""
     height, width = flow.shape[-2:]
     x, y = displaced(flow)
     inside = ((x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1))[:, None]

@@ -1,4 +1,4 @@
-"""Linear layers made ready for inference on one device."""
+"""Functions that prepare a network's linear layers for inference on one device, and fuse their activations."""
 
 import platform
 
@@ -11,7 +11,7 @@ from framegauge.models.device import Device
 
 
 class PackedLinear(nn.Module):
-    """A linear layer run by oneDNN on weights packed once.
+    """A linear layer that runs on oneDNN, with weights that are packed into its layout only once.
 
     PyTorch's default, MKL, leaves AVX-512 unused on AMD processors, and repacks the weights on every call.
     """
@@ -23,40 +23,47 @@ class PackedLinear(nn.Module):
         self._dtype = dtype
 
     def forward(self, x: Tensor, activation: str = "none", algorithm: str = "") -> Tensor:
+        """Apply the layer and an optional fused activation. `activation` and `algorithm` are passed to oneDNN."""
         x = x.to(self._dtype).contiguous()
         result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], algorithm)
         return result
 
 
 def with_silu(layer: nn.Module, x: Tensor) -> Tensor:
-    """`silu(layer(x))`, in one pass over memory where the layer can."""
+    """Apply a linear layer and then SiLU, in one pass over memory if the layer is packed."""
     return layer.forward(x, "swish") if isinstance(layer, PackedLinear) else functional.silu(layer(x), inplace=True)
 
 
 def with_gelu(layer: nn.Module, x: Tensor) -> Tensor:
-    """The same for the exact GELU."""
+    """Apply a linear layer and then the exact GELU, in one pass over memory if the layer is packed."""
     return layer.forward(x, "gelu", "none") if isinstance(layer, PackedLinear) else functional.gelu(layer(x))
 
 
 def prepare(network: nn.Module, device: Device) -> None:
-    """Move a network to the device. Only linear layers take its precision; norms and sums stay float32."""
-    pack = device.is_cpu and _packing_pays(device.dtype)
+    """Move a network to the device for inference, and pack its linear layers on a CPU where that is faster.
+
+    Only the linear layers take the device's precision. Norms and sums stay in float32.
+    """
+    pack = device.is_cpu and _should_pack(device.dtype)
     network.eval().requires_grad_(False).to(device.target)
     for parent in [module for module in network.modules() if any(module.children())]:
-        for name in [name for name, _ in parent.named_children()]:  # by name, so that each is freed once replaced
-            if type(child := getattr(parent, name)) is nn.Linear:  # a subclass has its weights read by its owner
+        # The list holds only names, so that each layer is freed as soon as it is replaced.
+        for name in [name for name, _ in parent.named_children()]:
+            # A subclass of `nn.Linear` is left alone, because its parent module reads its weights directly.
+            if type(child := getattr(parent, name)) is nn.Linear:
                 setattr(parent, name, PackedLinear(child, device.dtype) if pack else child.to(device.dtype))
     hardware.return_freed_memory()
 
 
-def _packing_pays(dtype: torch.dtype) -> bool:
-    is_there = (
+def _should_pack(dtype: torch.dtype) -> bool:
+    """Return whether oneDNN's packed layers are available, and worth using, for this dtype on this CPU."""
+    has_onednn = (
         platform.machine() in ("x86_64", "AMD64")
         and torch.backends.mkldnn.is_available()
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     )
-    if is_there and dtype == torch.bfloat16:
+    if has_onednn and dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
     # Without AVX-512, MKL is a quarter faster.
-    return is_there and dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return has_onednn and dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
