@@ -1,1 +1,1 @@
-"""One video through many metrics, the store of results, and the local and Ray runners."""
+"""The engine, which runs many metrics on each video, in this process or on Ray, and stores the results."""

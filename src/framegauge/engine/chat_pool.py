@@ -1,4 +1,7 @@
-"""Requests to a chat server. A reply is stored before anything parses it, and is then never asked for again."""
+"""`ChatPool`, which sends requests to a chat server and stores each reply before anything parses it.
+
+A request that has a usable stored reply is never sent again.
+"""
 
 import logging
 import queue
@@ -18,15 +21,23 @@ log = logging.getLogger(__name__)
 
 Answer = Reply | Failure
 
-_PENDING_BYTES = 64 * 2**20
+_MAX_PENDING_BYTES = 64 * 2**20
 _ATTEMPTS = 3
-_FAILURES_IN_A_ROW = 16
-# Rate limits are counted by the minute, so two of them without one reply are no passing limit.
+_MAX_FAILURES_IN_A_ROW = 16
+# Rate limits are counted per minute, so one that allows no reply for two minutes is not going to pass.
 _FIRST_PAUSE, _LONGEST_PAUSE, _MOST_PAUSED_SECONDS = 2.0, 20.0, 120.0
 
 
 class ChatPool:
-    """Sends requests from threads. `submit` waits only when too many bytes are pending."""
+    """A pool of threads that send requests to a chat server. Use it as a context manager.
+
+    Args:
+        model: The model and its server.
+        store: Where replies are looked up and saved.
+        concurrency: The number of threads, and so of requests in flight.
+        is_usable: Tells whether a reply holds an answer. If it does not, the request is sent again.
+        max_requests: The most requests to send, or None for no limit. Any further ones fail.
+    """
 
     def __init__(
         self,
@@ -42,35 +53,41 @@ class ChatPool:
         self._queue: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
         self._futures: dict[str, Future[Answer]] = {}
         self._changed = threading.Condition()
-        self._pending_bytes = self._failures = self._sent = 0
-        self._bill: Counter[str] = Counter()
+        self._pending_bytes = self._failures_in_a_row = self._sent = 0
+        self._usage: Counter[str] = Counter()
         self._paused_until = self._paused_for = 0.0
-        self._stopped: FramegaugeError | None = None
-        # A higher limit of tokens holds for later requests only once it has worked, as it may overflow the context.
+        self._stop_reason: FramegaugeError | None = None
+        # A raised token limit applies to later requests only once it has worked, as it may overflow the context.
         self._raised_limit: int | None = None
         for _ in range(concurrency):
-            # Daemons, so that Ctrl-C need not wait for a slow server.
+            # The threads are daemons, so that Ctrl-C need not wait for a slow server.
             threading.Thread(target=self._work, daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stopped = FramegaugeError("the run was stopped")
+        self._stop_reason = FramegaugeError("the run was stopped")
         for _thread in range(self._concurrency):
             self._queue.put(None)
-        if replies := self._bill["replies"]:
-            tokens = "{prompt_tokens:,} tokens in and {completion_tokens:,} out".format_map(self._bill)
-            counted_ones = self._bill["with usage"]
-            rest = "" if counted_ones == replies else f", and gave no count for {replies - counted_ones:,}"
-            log.info("Usage: %s answered. The server counted %s%s.", counted(replies, "request"), tokens, rest)
+        if replies := self._usage["replies"]:
+            tokens = "{prompt_tokens:,} tokens in and {completion_tokens:,} out".format_map(self._usage)
+            with_usage = self._usage["with usage"]
+            uncounted_note = "" if with_usage == replies else f", and gave no count for {replies - with_usage:,}"
+            log.info(
+                "Usage: %s answered. The server counted %s%s.", counted(replies, "request"), tokens, uncounted_note
+            )
 
     def submit(self, request: Request) -> Future[Answer]:
-        """The future raises only if a reply cannot be stored."""
+        """Queue a request, and return the future of its answer. Equal requests share one future.
+
+        This blocks only while too many bytes are pending. The future raises an error only if a reply cannot be stored.
+        Any other problem gives a `Failure` as its result.
+        """
         key = request.key(self._model.signature)
         if key not in self._futures:
             with self._changed:
-                self._changed.wait_for(lambda: self._pending_bytes < _PENDING_BYTES)
+                self._changed.wait_for(lambda: self._pending_bytes < _MAX_PENDING_BYTES)
                 self._pending_bytes += request.nbytes
             self._futures[key] = Future()
             self._queue.put((key, request))
@@ -81,7 +98,7 @@ class ChatPool:
             try:
                 self._futures[key].set_result(self._answer(key, request))
             except StorageError as error:
-                self._stopped = error
+                self._stop_reason = error
                 self._futures[key].set_exception(error)
             except Exception as error:
                 self._futures[key].set_result(Failure.of(error))
@@ -90,6 +107,7 @@ class ChatPool:
                 self._changed.notify_all()
 
     def _answer(self, key: str, request: Request) -> Reply:
+        """Return a usable reply, from the store or the server. After a cut-off reply, retry with more tokens."""
         if stored := stored_reply(self._store, self._model, request, self._is_usable):
             return stored
         limit = self._raised_limit
@@ -110,45 +128,52 @@ class ChatPool:
         raise FramegaugeError(f"no usable reply in {_ATTEMPTS} tries; the last was {reply.text[:80]!r}")
 
     def _ask(self, key: str, request: Request, limit: int | None) -> Reply:
+        """Send the request and store its reply. Stop the pool if the server refuses, or fails too often in a row."""
         with self._changed:
-            if not self._stopped and self._sent == self._max_requests:
+            if not self._stop_reason and self._sent == self._max_requests:
                 raise FramegaugeError(f"not asked, since `max_requests=` is {self._sent:,}")
             self._sent += 1
         try:
             reply = self._send(request, limit)
         except ChatRefusedError as error:
-            self._stopped = error
+            self._stop_reason = error
             raise
         except FramegaugeError as error:
-            # A request that always fails comes first in every rerun, and must not stop the others each time.
-            if not self._stopped and not isinstance(error, FilteredError) and not self._store.has_failed(key):
+            # A request that always fails comes first in every rerun, so only its first failure counts towards stopping
+            # the others.
+            if not self._stop_reason and not isinstance(error, FilteredError) and not self._store.has_failed(key):
                 self._store.add_failure(key)
-                self._failures += 1
-                if self._failures >= _FAILURES_IN_A_ROW + self._concurrency:
-                    self._stopped = FramegaugeError(f"{error}; asking stopped after many failures in a row")
+                self._failures_in_a_row += 1
+                if self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW + self._concurrency:
+                    self._stop_reason = FramegaugeError(f"{error}; asking stopped after many failures in a row")
             raise
         self._store.add_reply(key, reply)
         with self._changed:
-            self._failures, self._paused_for = 0, 0.0
+            self._failures_in_a_row, self._paused_for = 0, 0.0
             tokens = {name: count for name, count in (reply.usage or {}).items() if isinstance(count, int)}
-            self._bill.update(tokens | {"replies": 1, "with usage": int(bool(tokens))})
+            self._usage.update(tokens | {"replies": 1, "with usage": int(bool(tokens))})
         return self._store.replies(key)[-1]
 
     def _send(self, request: Request, limit: int | None) -> Reply:
-        """The client retries for seconds. A rate limit can last a minute, and holds for every thread."""
+        """Send the request, and wait out any rate limit.
+
+        The client itself retries only for seconds. A rate limit can last a minute, and applies to every thread.
+        """
         while True:
             time.sleep(max(0, self._paused_until - time.monotonic()))
-            if self._stopped:
-                raise type(self._stopped)(str(self._stopped))
+            if self._stop_reason:
+                raise type(self._stop_reason)(str(self._stop_reason))
             try:
                 return self._model.ask(request, limit)
             except RateLimitedError as error:
                 self._pause(error)
 
     def _pause(self, error: RateLimitedError) -> None:
+        """Pause all threads after a rate limit, for longer each time, or give up if it has lasted too long."""
         with self._changed:
             if time.monotonic() < self._paused_until:
-                return  # another thread has met the same limit
+                # Another thread has already paused for the same limit.
+                return
             if self._paused_for >= _MOST_PAUSED_SECONDS:
                 raise ChatRefusedError(f"{error}; still so after {self._paused_for:.0f} s of waiting")
             if not self._paused_for:
@@ -163,5 +188,5 @@ def stored_reply(store: Store, model: OpenAiChat, request: Request, is_usable: C
         return None
     key = request.key(model.signature)
     store.adopt(request.key(model.earlier_signature), key, lambda reply: model.could_have_given(request, reply))
-    whole = (reply for reply in store.replies(key) if not reply.is_an_error and not reply.is_filtered)
-    return next(filter(is_usable, whole), None)
+    complete_replies = (reply for reply in store.replies(key) if not reply.is_an_error and not reply.is_filtered)
+    return next(filter(is_usable, complete_replies), None)

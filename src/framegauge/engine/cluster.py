@@ -1,4 +1,4 @@
-"""Spreading work over Ray actors. Workers compute and return; only the driver writes."""
+"""Spreading work over Ray actors. Workers compute and return results, and only the driver writes them."""
 
 import importlib.util
 import logging
@@ -29,19 +29,29 @@ _START_SECONDS = 1800
 
 
 class BrokenWorkerError(Exception):
-    """Raised by work that can do no more, so that its worker is replaced and its task tried again."""
+    """The error that a worker raises when it can do no more, so that it is replaced and its task is retried."""
 
 
 class WorkerTask(Protocol):
-    """Settings and paths that are sent to each worker, which loads its models once."""
+    """The work that is sent to each worker. It holds settings and paths, and the worker loads its models once."""
 
-    def load(self) -> None: ...
+    def load(self) -> None:
+        """Load the models. Each worker calls this once, before its first task."""
 
-    def __call__(self, task: Any, /) -> Any: ...
+    def __call__(self, task: Any, /) -> Any:
+        """Run one task, and return its result."""
 
 
 @dataclass(frozen=True)
 class Cluster:
+    """A Ray cluster to run work on.
+
+    Args:
+        address: Ray's address, or "local" to start Ray on this machine.
+        device_name: "cpu", "cuda", or "auto" to use GPUs if the cluster has any.
+        gpus_per_worker: The number of GPUs that each worker gets, if GPUs are used.
+    """
+
     address: str
     device_name: str = "auto"
     gpus_per_worker: int = 1
@@ -55,7 +65,14 @@ class Cluster:
     def map(
         self, work: WorkerTask, tasks: Iterable[Task], count: int, modules: Collection[ModuleType] = ()
     ) -> Generator[tuple[Task, Any], None, None]:
-        """Each of `count` tasks with its result or `Failure`, as they finish. The `modules` travel with the work."""
+        """Run the tasks on workers, and yield each task with its result or `Failure` as it finishes.
+
+        Args:
+            work: What each worker loads once, and then calls with each task.
+            tasks: The tasks, which are taken one at a time as workers become free.
+            count: The number of tasks. No more workers than this are started.
+            modules: The modules to send along with the work, since the workers cannot import them.
+        """
         with self._connected() as ray:
             _prepare_to_send(ray, work, modules)
             scheduler = _Scheduler(ray, work, self._shares(ray)[:count], tasks)
@@ -75,10 +92,12 @@ class Cluster:
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
+        """Yield the `ray` module, connected to the cluster. A connection that was already open is left open."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         options: dict[str, Any] = {}
         if self.address == "local":
-            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # stay on loopback; read at import
+            # This keeps Ray on the loopback interface. Ray reads it when it is imported.
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
             options["include_dashboard"] = False
         import ray
 
@@ -87,12 +106,13 @@ class Cluster:
             return
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
-            _knock(self.address)
+            _require_listening(self.address)
             ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **options)
         except Exception as error:
             raise FramegaugeError(f"Cannot use Ray at {self.address}: {describe(error)}") from error
         if on_sigterm is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler takes it for a crash, and dumps the stack
+            # Ray's own handler treats SIGTERM as a crash and dumps the stack, so the previous one is restored.
+            signal.signal(signal.SIGTERM, on_sigterm)
         try:
             yield ray
         finally:
@@ -100,12 +120,12 @@ class Cluster:
 
     def _shares(self, ray: Any) -> list[dict[str, int]]:
         """Return each worker's resources, taken from what other jobs have left free."""
-        total = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        uses_gpus = self.device_name == "cuda" or (self.device_name == "auto" and any("GPU" in node for node in total))
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        uses_gpus = self.device_name == "cuda" or (self.device_name == "auto" and any("GPU" in node for node in nodes))
         gpus_per_worker = self.gpus_per_worker if uses_gpus else 0
         if shares := worker_shares(ray._private.state.available_resources_per_node().values(), gpus_per_worker):
             return shares
-        if not (shares := worker_shares(total, gpus_per_worker)):
+        if not (shares := worker_shares(nodes, gpus_per_worker)):
             raise FramegaugeError("No node of the Ray cluster has the GPUs or cores that one worker needs.")
         log.warning("Other jobs fill the Ray cluster. This run waits up to %d minutes for room.", _START_SECONDS // 60)
         return [share | {"num_cpus": min(share["num_cpus"], 1)} for share in shares]
@@ -121,20 +141,22 @@ def worker_shares(nodes: Iterable[Mapping[str, float]], gpus_per_worker: int) ->
     return sorted(shares, key=lambda share: -share["num_cpus"])
 
 
-def _knock(address: str) -> None:
-    """Raise if nothing listens at the address, where Ray itself would go on trying for many minutes."""
+def _require_listening(address: str) -> None:
+    """Raise an error if nothing listens at the address, since Ray itself would keep trying for many minutes."""
     parts = urlsplit(address if "//" in address else f"//{address}")
     if parts.port is not None:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
 def _prepare_to_send(ray: Any, work: WorkerTask, modules: Collection[ModuleType]) -> None:
+    """Set up pickling for the work and its modules, and raise an error if the work cannot be pickled."""
     for module in modules:
-        if module.__name__ in sys.modules:  # any other is sent by value anyway
+        # A module that is not in `sys.modules` is sent by value anyway.
+        if module.__name__ in sys.modules:
             ray.cloudpickle.register_pickle_by_value(module)
-    # Python 3.11's holds a lock, which cannot be sent.
+    # In Python 3.11 a `cached_property` holds a lock, which cannot be pickled.
     ray.util.register_serializer(
-        cached_property, serializer=lambda found: (found.func, found.attrname), deserializer=_rebuild_cached_property
+        cached_property, serializer=lambda prop: (prop.func, prop.attrname), deserializer=_rebuild_cached_property
     )
     try:
         ray.cloudpickle.dumps(work)
@@ -151,10 +173,13 @@ def _rebuild_cached_property(parts: tuple[Any, str]) -> Any:
 
 
 class _Actor:
+    """The Ray actor that runs the work inside a worker process."""
+
     def __init__(self, work: WorkerTask) -> None:
         self._work = work
 
     def load(self) -> str | None:
+        """Load the work's models, and return a description of the error if that fails."""
         try:
             self._work.load()
         except Exception as error:
@@ -162,6 +187,7 @@ class _Actor:
         return None
 
     def run(self, task: Any) -> Any:
+        """Return the task's result, or a `Failure` if the task raised an error."""
         try:
             result = self._work(task)
         except BrokenWorkerError:
@@ -175,20 +201,25 @@ class _Actor:
 
 @dataclass
 class _Worker:
+    """The driver's record of one actor, with its resources and its current task."""
+
     actor: Any
     share: dict[str, int]
     failed_starts: int
     task: Any = None
     attempt: int = 0
-    """Which try at its task this is; 0 while the worker loads."""
+    """This counts the attempts at its task, starting from 1. It is 0 while the worker loads."""
 
 
 class _Scheduler:
-    """Plain actors under `ray.wait`: Ray's own pools retry a crash for ever, or lose its task."""
+    """A scheduler that hands tasks to plain actors with `ray.wait`, and replaces actors that crash.
+
+    Ray's own pools either retry a crash for ever, or lose its task.
+    """
 
     def __init__(self, ray: Any, work: WorkerTask, shares: list[dict[str, int]], tasks: Iterable[Any]) -> None:
         self._ray, self._work = ray, work
-        self._fresh = iter(tasks)
+        self._new_tasks = iter(tasks)
         self._queue: deque[tuple[Any, int]] = deque()
         self._busy: dict[Any, _Worker] = {}
         self._idle: list[_Worker] = []
@@ -198,12 +229,13 @@ class _Scheduler:
             self._start(share, 0)
 
     def run(self) -> Iterator[tuple[Any, Any]]:
-        while self._has_work() or self._running():
+        """Yield each task with its result or `Failure`, as it finishes."""
+        while self._has_work() or self._is_running_a_task():
             while self._idle and self._has_work():
                 worker = self._idle.pop()
                 worker.task, worker.attempt = self._queue.popleft()
                 self._busy[worker.actor.run.remote(worker.task)] = worker
-            if not self._running() and (not self._busy or time.monotonic() > self._deadline):
+            if not self._is_running_a_task() and (not self._busy or time.monotonic() > self._deadline):
                 while self._has_work():
                     yield self._queue.popleft()[0], Failure("no Ray worker could be started for it")
                 return
@@ -211,15 +243,17 @@ class _Scheduler:
                 yield from self._collect(finished)
 
     def stop(self) -> None:
+        """Kill all the actors."""
         for worker in (*self._busy.values(), *self._idle):
             self._ray.kill(worker.actor)
 
     def _has_work(self) -> bool:
-        if not self._queue and (task := next(self._fresh, None)) is not None:
+        """Return whether a task is waiting, after taking a new one if the queue is empty."""
+        if not self._queue and (task := next(self._new_tasks, None)) is not None:
             self._queue.append((task, 1))
         return bool(self._queue)
 
-    def _running(self) -> bool:
+    def _is_running_a_task(self) -> bool:
         return any(worker.attempt for worker in self._busy.values())
 
     def _start(self, share: dict[str, int], failed_starts: int) -> None:
@@ -227,20 +261,21 @@ class _Scheduler:
         self._busy[actor.load.remote()] = _Worker(actor, share, failed_starts)
 
     def _collect(self, finished: Any) -> Iterator[tuple[Any, Any]]:
+        """Handle an actor's finished call, and yield its task and result unless it was loading or will be retried."""
         worker = self._busy.pop(finished)
         try:
             result = self._ray.get(finished)
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
-            why = f" ({cause})" if isinstance(cause, BrokenWorkerError) else ""
-            log.warning("A Ray worker was lost%s.", why or f" ({type(error).__name__})")
+            reason = f" ({cause})" if isinstance(cause, BrokenWorkerError) else ""
+            log.warning("A Ray worker was lost%s.", reason or f" ({type(error).__name__})")
             self._ray.kill(worker.actor)
             self._deadline = time.monotonic() + _START_SECONDS
             failed_starts = 0 if worker.attempt else worker.failed_starts + 1
             if failed_starts < ATTEMPTS:
                 self._start(worker.share, failed_starts)
             if worker.attempt == ATTEMPTS:
-                yield worker.task, Failure(f"its Ray worker was lost {ATTEMPTS} times{why}")
+                yield worker.task, Failure(f"its Ray worker was lost {ATTEMPTS} times{reason}")
             elif worker.attempt:
                 self._queue.appendleft((worker.task, worker.attempt + 1))
             return

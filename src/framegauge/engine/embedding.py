@@ -1,4 +1,4 @@
-"""The part that metrics on a dual encoder share, in both jobs."""
+"""`EmbeddingMetric`, the base class of quality's and grounding's metrics that use a dual encoder."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class EmbeddingMetric(Metric):
-    """Embeds single frames, prepared by the model's own image processor on the decoding thread."""
+    """A metric that embeds single frames. The model's image processor prepares them on the prefetcher's threads."""
 
     runtime: Runtime
     trust_remote_code: bool
@@ -31,7 +31,7 @@ class EmbeddingMetric(Metric):
 
     @property
     def _precision(self) -> str:
-        """In bfloat16, real SigLIP's scores move by three times what is allowed."""
+        """The precision to run at. It is never bfloat16, which moves SigLIP's scores by three times the tolerance."""
         return "float32" if self.runtime.precision == "bfloat16" else self.runtime.precision
 
     @property

@@ -1,4 +1,4 @@
-"""What a run would still have to do. No network is loaded, and nothing is sent or stored."""
+"""Estimating the work that a run still has to do, without loading a network or sending or storing anything."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ from framegauge.engine.store import Store
 
 @dataclass
 class WorkEstimate:
+    """The work that is left: videos and frames to decode, and chat requests with their images and input tokens."""
+
     videos: int = 0
     frames: int = 0
     requests: int = 0
@@ -22,28 +24,38 @@ class WorkEstimate:
 
 
 def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], store: Store) -> list[WorkEstimate]:
-    """One for each group of jobs. A job's metric that is not among `metrics` is taken to have nothing stored."""
+    """Return an estimate of the remaining work for each group of jobs.
+
+    If a job names a metric that is not in `metrics`, that metric is taken to have nothing stored.
+    """
     claimed: set[str] = set()
-    found = []
+    estimates = []
     for jobs in groups:
-        found.append(total := WorkEstimate())
+        estimates.append(total := WorkEstimate())
         for job in jobs:
-            known = replace(job, metrics=tuple(name for name in job.metrics if name in metrics))
-            todo = [name for left in runner.missing([known], metrics, store, claimed) for name in left.metrics]
-            if todo or known.metrics != job.metrics:
+            checkable_job = replace(job, metrics=tuple(name for name in job.metrics if name in metrics))
+            todo = [
+                name
+                for remaining_job in runner.missing([checkable_job], metrics, store, claimed)
+                for name in remaining_job.metrics
+            ]
+            if todo or checkable_job.metrics != job.metrics:
                 total.videos += 1
                 total.frames += job.frames
             for metric in (metrics[name] for name in todo):
                 if isinstance(metric, ChatMetric):
-                    sizes = _unanswered(job, metric, store)
+                    sizes = _unanswered_request_sizes(job, metric, store)
                     total.requests += len(sizes)
                     total.images += sum(sizes)
                     total.tokens += sum(metric.estimated_tokens(job.video.info, size) for size in sizes)
-    return found
+    return estimates
 
 
-def _unanswered(job: Job, metric: ChatMetric, store: Store) -> list[int]:
-    """The number of frames in each request. Replies are stored by their request, so knowing those takes the frames."""
+def _unanswered_request_sizes(job: Job, metric: ChatMetric, store: Store) -> list[int]:
+    """Return the number of frames in each of the job's requests that has no usable stored reply.
+
+    Replies are stored under a hash of their request, so the frames must be decoded to look them up.
+    """
     if not store.has_replies():
         return [len(indices) for indices in set(job.plan(metric, job.frames))]
     [(_, outcomes)] = Measurer({metric.name: metric}).measure([replace(job, metrics=(metric.name,))])

@@ -21,12 +21,12 @@ def resolve_auto(
     """
     if runtime.asked_precision != "auto":
         return runtime
-    stored = Counter({runtime.precision: 0})
+    stored_counts = Counter({runtime.precision: 0})
     for job, metric in work:
         if "precision" in (signature := metric.signature):
             for precision in ("float32", REFERENCE):
-                stored[precision] += job.key(metric, signature | {"precision": precision}) in store
-    precision = max(stored, key=stored.__getitem__)
-    if cluster and not stored[precision]:
+                stored_counts[precision] += job.key(metric, signature | {"precision": precision}) in store
+    precision = max(stored_counts, key=stored_counts.__getitem__)
+    if cluster and not stored_counts[precision]:
         precision = REFERENCE if cluster.has_gpus() else "float32"
     return runtime if precision == runtime.precision else replace(runtime, asked_precision=precision)

@@ -1,4 +1,4 @@
-"""Threads that decode one video ahead of the networks, into a buffer bounded by bytes."""
+"""`FramePrefetcher`, whose threads decode one video ahead of the networks, into a buffer of limited size."""
 
 import threading
 from collections import defaultdict, deque
@@ -14,22 +14,31 @@ from framegauge.errors import METRIC_ERRORS, Failure, VideoError
 from framegauge.video.frame import Frame, View
 from framegauge.video.sources import VideoFile
 
-_FRAME_OVERHEAD = 1024
+_FRAME_OVERHEAD_BYTES = 1024
 
 
 class FramePrefetcher:
-    """Yields, for each frame, the views that the job's metrics need of it, by metric name.
+    """The frames of one video, decoded ahead of the networks.
 
-    A view that cannot be built is yielded as a `Failure`, so that it fails one metric and not the rest.
+    Iterating yields, for each frame, the views that the job's metrics need of it, by metric name. A view that cannot be
+    built is yielded as a `Failure`, so that it fails one metric and not the rest.
     """
 
     def __init__(self, job: Job, metrics: Mapping[str, Metric], frames: int, buffer_bytes: int, builders: int) -> None:
-        """Views cost more than decoding, so `builders` more threads make them."""
+        """Make each metric's plan, and start decoding.
+
+        Args:
+            job: The video, and the names of the metrics to measure on it.
+            metrics: The metrics, by name.
+            frames: The number of frames to make the plans for.
+            buffer_bytes: The most bytes of views to buffer.
+            builders: The number of extra threads that build views, which costs more than decoding.
+        """
         self._builders = builders
         self.job = job
         self.plans: dict[str, Plan] = {}
         self.failures: dict[str, Failure] = {}
-        """Of the metrics that have no plan or view for this video."""
+        """These are the failures of the metrics that have no input, plan or view for this video."""
         self.inputs: dict[str, MetricInputs] = {}
         self._views: dict[str, View] = {}
         for name in job.metrics:
@@ -44,7 +53,7 @@ class FramePrefetcher:
                 self.failures[name] = Failure.of(error)
         self.seconds: list[float] = []
         self.resized_at: int | None = None
-        self._room = self._capacity = buffer_bytes
+        self._free_bytes = self._capacity_bytes = buffer_bytes
         self._buffer: deque[tuple[dict[str, Any], int]] = deque()
         self._changed = threading.Condition()
         self._error: Exception | None = None
@@ -59,24 +68,26 @@ class FramePrefetcher:
                 if not self._buffer:
                     break
                 views, size = self._buffer.popleft()
-                self._room += size
+                self._free_bytes += size
                 self._changed.notify_all()
             yield views
         if self._error:
             raise self._error
 
     def close(self) -> None:
+        """Stop decoding, and wait for the decoding thread to end."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
         self._thread.join()
 
     def _decode(self) -> None:
+        """Decode the video and fill the buffer. This runs on its own thread, and `__iter__` raises its error."""
         try:
-            wanted = defaultdict(list)
+            metrics_by_frame = defaultdict(list)
             for name, plan in self.plans.items():
                 for index in {index for indices in plan for index in indices}:
-                    wanted[index].append(name)
+                    metrics_by_frame[index].append(name)
             building: deque[Future[dict[str, Any]]] = deque()
             with ExitStack() as stack:
                 frames = stack.enter_context(closing(self.job.video.frames()))
@@ -90,13 +101,15 @@ class FramePrefetcher:
                     self.seconds.append(frame.seconds)
                     if frame.resized and self.resized_at is None:
                         self.resized_at = index
-                    second_frames = {name: next(its_frames) for name, its_frames in second_videos.items()}
-                    building.append(pool.submit(self._build, frame, second_frames, wanted.pop(index, [])))
+                    second_frames = {name: next(stream) for name, stream in second_videos.items()}
+                    building.append(
+                        pool.submit(self._build_views, frame, second_frames, metrics_by_frame.pop(index, []))
+                    )
                     if len(building) > self._builders and not self._put(building.popleft().result()):
                         return
-                for views in building:
-                    self._put(views.result())
-            for source in (self.job.video, *filter(None, (each.second_video for each in self.inputs.values()))):
+                for future in building:
+                    self._put(future.result())
+            for source in (self.job.video, *filter(None, (inputs.second_video for inputs in self.inputs.values()))):
                 source.require_unchanged()
         except Exception as error:
             self._error = error
@@ -105,19 +118,23 @@ class FramePrefetcher:
                 self._ended = True
                 self._changed.notify_all()
 
-    def _build(self, frame: Frame, second_frames: Mapping[str, Frame | Failure], names: list[str]) -> dict[str, Any]:
-        views = {name: _attempt(frame, self._views[name]) for name in names}
+    def _build_views(
+        self, frame: Frame, second_frames: Mapping[str, Frame | Failure], names: list[str]
+    ) -> dict[str, Any]:
+        """Return the named metrics' views of a frame. A metric with a second video gets a pair of views."""
+        views = {name: _view_or_failure(frame, self._views[name]) for name in names}
         for name in second_frames.keys() & views.keys():
-            pair = views[name], _attempt(second_frames[name], self._views[name])
+            pair = views[name], _view_or_failure(second_frames[name], self._views[name])
             views[name] = next((view for view in pair if isinstance(view, Failure)), pair)
         return views
 
     def _put(self, views: dict[str, Any]) -> bool:
+        """Add a frame's views to the buffer once there is room, and return whether decoding should go on."""
         distinct = {id(view): view for view in views.values()}
-        size = min(self._capacity, _FRAME_OVERHEAD + sum(map(_nbytes, distinct.values())))
+        size = min(self._capacity_bytes, _FRAME_OVERHEAD_BYTES + sum(map(_nbytes, distinct.values())))
         with self._changed:
-            self._changed.wait_for(lambda: self._room >= size or self._closed)
-            self._room -= size
+            self._changed.wait_for(lambda: self._free_bytes >= size or self._closed)
+            self._free_bytes -= size
             self._buffer.append((views, size))
             self._changed.notify_all()
             return not self._closed
@@ -134,7 +151,7 @@ def _frames_or_failures(video: VideoFile) -> Generator[Frame | Failure, None, No
     yield from repeat(Failure(f"its second video, {video.path.name}, cannot be used: {cause}"))
 
 
-def _attempt(frame: Frame | Failure, view: View) -> Any:
+def _view_or_failure(frame: Frame | Failure, view: View) -> Any:
     try:
         return frame if isinstance(frame, Failure) else frame.view(view)
     except METRIC_ERRORS as error:

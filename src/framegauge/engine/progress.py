@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar in a terminal, a line now and then in a log."""
+"""Showing progress on standard error, as a bar in a terminal or as an occasional line in a log."""
 
 import sys
 import time
@@ -11,7 +11,14 @@ _SECONDS_BETWEEN_LINES = 30
 
 @contextmanager
 def progress(title: str, total: int, unit: str, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function that adds to the count done."""
+    """Show the progress of a task, and yield a function that adds to the count of work done.
+
+    Args:
+        title: The task's name, such as "Measuring".
+        total: The count at which the task is done. If it is 0, nothing is shown.
+        unit: What is counted, such as "frames".
+        shown: Whether to show anything.
+    """
     if not shown or not total:
         yield lambda count: None
     elif sys.stderr.isatty():
@@ -36,15 +43,16 @@ def progress(title: str, total: int, unit: str, shown: bool) -> Iterator[Callabl
             nonlocal done, printed
             done += count
             if (now := time.monotonic()) - printed > _SECONDS_BETWEEN_LINES and done > 0:
-                left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
-                _say(f"{title}: {done:,}/{total:,} {unit}, {left} left")
+                time_left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
+                _print_line(f"{title}: {done:,}/{total:,} {unit}, {time_left} left")
                 printed = now
 
-        _say(f"{title}: 0/{total:,} {unit}")
+        _print_line(f"{title}: 0/{total:,} {unit}")
         yield advance
-        _say(f"{title}: {done:,}/{total:,} {unit} in {time.monotonic() - started:.1f} s")
+        _print_line(f"{title}: {done:,}/{total:,} {unit} in {time.monotonic() - started:.1f} s")
 
 
-def _say(line: str) -> None:
-    with suppress(OSError):  # a log that cannot be written is no reason to lose a run
+def _print_line(line: str) -> None:
+    # A log that cannot be written is no reason to lose a run.
+    with suppress(OSError):
         print(line, file=sys.stderr)

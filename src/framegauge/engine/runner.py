@@ -1,4 +1,4 @@
-"""Bringing the store up to date for a list of jobs: measure what it lacks, and store each result at once."""
+"""Running a list of jobs: measuring what the store lacks, and storing each result as soon as it exists."""
 
 import sys
 from collections.abc import Callable, Generator, Mapping, Sequence, Set
@@ -23,21 +23,24 @@ from framegauge.models.chat.messages import Reply
 
 @dataclass(frozen=True)
 class Measurements:
-    """A store after a run. Records are read one at a time, so that memory does not grow with their number."""
+    """The results of a run. Records are read from the store one at a time, so that memory use stays flat."""
 
     store: Store
     failures: Mapping[str, Failure]
-    """By the key of each record that is still missing."""
+    """These say why each missing record is missing, by the record's key."""
     new: Set[str] = frozenset()
-    """The keys of the records that this run stored."""
+    """These are the keys of the records that this run stored."""
 
     def is_new(self, job: Job, metric: Metric) -> bool:
+        """Return whether this run measured the metric on the job's video, rather than finding it stored."""
         return job.key(metric) in self.new
 
     def failure(self, job: Job, metric: Metric) -> Failure | None:
+        """Return why the metric failed on the job's video, or None if it did not."""
         return self.failures.get(job.key(metric))
 
     def outcome(self, job: Job, metric: Metric) -> Record | Failure:
+        """Return the metric's record for the job's video, with its plan filled in, or else its failure."""
         if failure := self.failure(job, metric):
             return failure
         record = self.store.get(job.key(metric))
@@ -51,6 +54,15 @@ def run(
     cluster: Cluster | None = None,
     show_progress: bool = False,
 ) -> Measurements:
+    """Measure whatever the store lacks for the jobs, store it, and return access to all their results.
+
+    Args:
+        jobs: The videos, each with the names of the metrics to measure on it.
+        metrics: Every metric that a job names.
+        store: Where records and replies are looked up and saved.
+        cluster: The Ray cluster to measure on, or None to measure in this process.
+        show_progress: Whether to show progress on standard error.
+    """
     by_name = {metric.name: metric for metric in metrics}
     todo = missing(jobs, by_name, store, set())
     if not todo:
@@ -83,7 +95,11 @@ def run(
 
 
 def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, claimed: set[str]) -> list[Job]:
-    """The jobs cut down to what is neither stored nor `claimed`, so that copies of one video are measured once."""
+    """Return the jobs that have work left, each with only the metrics that are neither stored nor claimed.
+
+    `claimed` holds the keys of the records that earlier jobs cover, and these jobs' keys are added to it. That way,
+    copies of one video are measured once.
+    """
     todo = []
     for job in jobs:
         keys = {name: job.key(metrics[name]) for name in job.metrics}
@@ -96,7 +112,7 @@ def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, cl
 
 
 class _Writer:
-    """Stores outcomes. Those that are questions for a chat model are stored once their replies are in."""
+    """The writer of a run's outcomes to the store. A chat metric's record is stored once its replies have arrived."""
 
     def __init__(self, store: Store, pools: Mapping[str, ChatPool]) -> None:
         self._store, self._pools = store, pools
@@ -105,6 +121,7 @@ class _Writer:
         self.stored: set[str] = set()
 
     def take(self, key: str, metric: Metric, outcome: Record | Failure) -> None:
+        """Store a record or note a failure. For a chat metric, submit the record's requests instead."""
         if isinstance(outcome, Failure):
             self.failures[key] = outcome
         elif pool := self._pools.get(metric.name):
@@ -114,11 +131,12 @@ class _Writer:
             self._put(key, metric, outcome)
 
     def settle(self, wait: bool, advance: Callable[[int], None] = lambda videos: None) -> None:
+        """Store the record of each video whose replies have all arrived. With `wait`, wait for every video's."""
         for key, (metric, record, futures) in list(self.asked.items()):
             if not wait and not all(future.done() for future in futures):
                 continue
             del self.asked[key]
-            # Every request is waited for, so that no paid reply is lost to a sibling's failure.
+            # Every request is waited for, so that no paid reply is lost because another request failed.
             answers = [future.result() for future in futures]
             replies = [answer for answer in answers if isinstance(answer, Reply)]
             if failures := [answer for answer in answers if isinstance(answer, Failure)]:
@@ -145,11 +163,15 @@ class _Writer:
 
 @dataclass
 class _MeasureWork:
+    """The work of a Ray worker that loads the metrics and measures one job at a time."""
+
     metrics: Mapping[str, Metric]
     custom_folders: list[str]
 
     def load(self) -> None:
-        sys.path += self.custom_folders  # for what a user's metric imports only as it runs
+        """Check that this worker sees the same weights as the driver, and load the metrics' networks."""
+        # A custom metric may import a module from its own folder only when it runs.
+        sys.path += self.custom_folders
         for weights in {weights for metric in self.metrics.values() for weights in metric.weights}:
             weights.require_same_here()
         self._measurer = Measurer(self.metrics)
@@ -163,7 +185,8 @@ class _MeasureWork:
 def _distribute(
     cluster: Cluster, metrics: Mapping[str, Metric], jobs: Sequence[Job], advance: Callable[[int], None]
 ) -> Generator[tuple[Job, Outcomes], None, None]:
-    # Longest first, so that no worker is left alone with a long video at the end.
+    """Measure the jobs on Ray's workers, and yield each with its outcomes as it finishes."""
+    # The longest videos go first, so that no worker is left alone with a long one at the end.
     longest_first = sorted(jobs, key=lambda job: -job.frames)
     modules = {module for metric in metrics.values() for module in metric.custom_modules}
     folders = [str(Path(module.__file__).parent) for module in modules if module.__file__]

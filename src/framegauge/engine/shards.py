@@ -1,4 +1,7 @@
-"""Job arrays. Each shard fills a store of its own, so none waits for another, and a plain run takes those in."""
+"""Splitting a run into the shards of a job array.
+
+Each shard fills its own store, so that none waits for another. A later run without shards merges those stores.
+"""
 
 import logging
 import re
@@ -21,59 +24,75 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Shard:
+    """One part of a run that is split across a job array. It is number `index` of `count`, starting from 0."""
+
     index: int
     count: int
     out: Path
-    """The output that all shards share."""
+    """This is the output folder that all the shards share."""
     job: str
-    """Tells apart two arrays that run into it at once."""
+    """This short hash tells apart two job arrays that write to the same output folder at once."""
 
     @classmethod
     def parse(cls, text: str, out: Path, job: object) -> "Shard":
-        found = re.fullmatch(r"([0-9]{1,9}) ?/ ?([0-9]{1,9})", str(text).strip())
-        if not found or not int(found[1]) < int(found[2]) <= limits.SHARDS:
+        """Return the shard that a text such as "0/8" names, or raise an error if the text is not valid.
+
+        Args:
+            text: The shard's index and the number of shards, as "I/N".
+            out: The output folder that all the shards share.
+            job: Plain data that identifies the job array. Only its hash is kept.
+        """
+        match = re.fullmatch(r"([0-9]{1,9}) ?/ ?([0-9]{1,9})", str(text).strip())
+        if not match or not int(match[1]) < int(match[2]) <= limits.SHARDS:
             raise FramegaugeError(
                 f"`shard=` is I/N, with I from 0 to N-1 and N at most {limits.SHARDS:,}, such as 0/8, not {text!r}."
             )
-        return cls(int(found[1]), int(found[2]), out, files.digest(job)[:8])
+        return cls(int(match[1]), int(match[2]), out, files.digest(job)[:8])
 
     @property
     def folder(self) -> Path:
+        """The folder that holds this shard's store."""
         return self.out / FOLDER / f"{self.index}-of-{self.count}.{self.job}"
 
     def share(self, items: Iterable[Item]) -> list[Item]:
-        """Dealt out in turn, since neighbours tend to be of one length."""
+        """Return this shard's items. They are dealt round-robin, since neighbours tend to have similar lengths."""
         return list(items)[self.index :: self.count]
 
 
 def working(shard: Shard | None) -> AbstractContextManager[None]:
-    """A shard's lock keeps out only a second copy of it, and a plain run that would take it in unfinished."""
+    """Return a context manager that locks the shard's folder, or does nothing if there is no shard.
+
+    The lock keeps out only a second copy of the shard, and a run that would merge it before it has finished.
+    """
     return locks.exclusive(shard.folder, []) if shard else nullcontext()
 
 
 @contextmanager
 def open_store(out: Path, shard: Shard | None = None, also: Path | None = None) -> Iterator[Store]:
-    """`out`'s store, with the shards' work taken in; or a shard's, which reads what `out` holds already.
+    """Open the store that a run writes to.
 
-    `also` is one more folder whose store is read, if it has one.
+    Args:
+        out: The output folder. Without a shard, its store is opened, and finished shards are merged into it.
+        shard: The shard whose store to open instead. It also reads what the shared output folder already holds.
+        also: One more folder whose store is read, if it has one.
     """
     with ExitStack() as stack:
-        behind = _chained(stack, [also, shard.out if shard else None])
-        store = stack.enter_context(Store(shard.folder if shard else out, behind))
+        fallback = _open_chain(stack, [also, shard.out if shard else None])
+        store = stack.enter_context(Store(shard.folder if shard else out, fallback))
         if shard is None:
-            _take_in(store, out / FOLDER)
+            _merge_shards(store, out / FOLDER)
         yield store
 
 
 @contextmanager
 def reading(out: Path) -> Iterator[Store]:
-    """All that `out` and its shards hold, with nothing made or changed."""
+    """Open a store that reads everything in `out` and its shards, without creating or changing any file."""
     with ExitStack() as stack:
-        yield stack.enter_context(Store(None, _chained(stack, [out, *(out / FOLDER).glob("*-of-*/")])))
+        yield stack.enter_context(Store(None, _open_chain(stack, [out, *(out / FOLDER).glob("*-of-*/")])))
 
 
-def _chained(stack: ExitStack, folders: Iterable[Path | None]) -> Store | None:
-    """The stores of those folders that have one, each behind the next."""
+def _open_chain(stack: ExitStack, folders: Iterable[Path | None]) -> Store | None:
+    """Open the stores of the folders that have one, and return the last, which also reads all the earlier ones."""
     last = None
     for folder in folders:
         if folder and (folder / FILE_NAME).exists():
@@ -82,13 +101,17 @@ def _chained(stack: ExitStack, folders: Iterable[Path | None]) -> Store | None:
 
 
 def merge(out: Path) -> None:
-    """For a run that needs no store of its own, and must not leave the shards' folders behind."""
+    """Merge the finished shards into the store in `out`, if there are any shards.
+
+    This is for a run that needs no store of its own, but must not leave the shards' folders behind.
+    """
     if (out / FOLDER).exists():
         with Store(out) as store:
-            _take_in(store, out / FOLDER)
+            _merge_shards(store, out / FOLDER)
 
 
-def _take_in(store: Store, shards: Path) -> None:
+def _merge_shards(store: Store, shards: Path) -> None:
+    """Merge each finished shard into the store and delete its folder. Warn about those that are still running."""
     for folder in sorted(shards.glob("*-of-*/")):
         try:
             with locks.exclusive(folder, []):

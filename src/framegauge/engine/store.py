@@ -1,4 +1,4 @@
-"""Measurements and raw replies in SQLite, each committed as soon as it exists."""
+"""`Store`, which keeps measurements and raw chat replies in SQLite, and commits each as soon as it exists."""
 
 import io
 import json
@@ -32,10 +32,19 @@ COMMIT;
 
 
 class Store:
-    """Safe across threads and processes. It keeps SQLite's default journal, which works on network disks."""
+    """A database of records and chat replies that threads and processes can safely share.
+
+    It keeps SQLite's default journal, which works on network disks. Its methods take a `request` as the key that
+    `Request.key` returns.
+    """
 
     def __init__(self, folder: Path | None, behind: "Store | None" = None) -> None:
-        """With no folder, the store lives in memory. What is `behind` it is read too, and never written."""
+        """Open the store, and create it if it does not exist.
+
+        Args:
+            folder: The folder of the database file, or None for a store in memory.
+            behind: Another store that is also read, but never written to.
+        """
         self._chain: list[Store] = [*(behind._chain if behind else ()), self]
         self._path = Path(":memory:") if folder is None else folder / FILE_NAME
         self._lock = threading.RLock()
@@ -62,20 +71,23 @@ class Store:
             self._connection.close()
 
     def __contains__(self, key: str) -> bool:
-        return bool(self._select("SELECT 1 FROM records WHERE key = ?", key))
+        return bool(self._select_from_chain("SELECT 1 FROM records WHERE key = ?", key))
 
     def get(self, key: str) -> Record:
-        [(blob,), *_] = self._select("SELECT arrays FROM records WHERE key = ?", key)
+        """Return the record that is stored under the key, which must exist. Its plan is not stored, and is empty."""
+        [(blob,), *_] = self._select_from_chain("SELECT arrays FROM records WHERE key = ?", key)
         with np.load(io.BytesIO(blob), allow_pickle=False) as saved:
             columns = dict(saved)
         return Record(columns.pop("_seconds"), columns, tuple(columns.pop("_warnings").tolist()))
 
     def put(self, key: str, signature: Mapping[str, Any], record: Record) -> None:
+        """Store a record and its metric's signature under the key, replacing any record that is there."""
         arrays: dict[str, Any] = {"_seconds": record.seconds, "_warnings": np.array(record.warnings, str)}
         for name, values in record.columns.items():
             if values.dtype.hasobject:
                 raise FramegaugeError(f"its column {name!r} holds objects, where numbers are needed")
-            if name in (*arrays, "file", "allow_pickle") or not isinstance(name, str):  # the last two are NumPy's
+            # The names "file" and "allow_pickle" are parameters of NumPy's `savez_compressed`.
+            if name in (*arrays, "file", "allow_pickle") or not isinstance(name, str):
                 raise FramegaugeError(f"a column cannot be called {name!r}")
             arrays[name] = values
         blob = io.BytesIO()
@@ -83,48 +95,53 @@ class Store:
         self._execute("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", key, json.dumps(signature), blob.getvalue())
 
     def replies(self, request: str) -> list[Reply]:
-        """Every reply to a request, oldest first."""
-        found = []
+        """Return every stored reply to a request, oldest first."""
+        replies = []
         statement = "SELECT rowid, text, finish_reason, model FROM replies WHERE request = ? ORDER BY rowid"
         for store in self._chain:
-            for number, *reply in store._execute(statement, request):
-                details = store._from_later_table("reply_details", "SELECT details FROM {} WHERE reply = ?", number)
-                found.append(Reply(*reply, **(json.loads(details[0][0]) if details else {})))
-        return found
+            for row_id, *fields in store._execute(statement, request):
+                details = store._select_optional("reply_details", "SELECT details FROM {} WHERE reply = ?", row_id)
+                replies.append(Reply(*fields, **(json.loads(details[0][0]) if details else {})))
+        return replies
 
     def has_replies(self) -> bool:
+        """Return whether any reply is stored."""
         return any(store._execute("SELECT 1 FROM replies LIMIT 1") for store in self._chain)
 
     def has_failed(self, request: str) -> bool:
-        """Whether asking it has failed before."""
+        """Return whether sending the request has failed before."""
         statement = "SELECT 1 FROM {} WHERE request = ?"
-        return any(store._from_later_table("failed_requests", statement, request) for store in self._chain)
+        return any(store._select_optional("failed_requests", statement, request) for store in self._chain)
 
     def add_failure(self, request: str) -> None:
+        """Record that sending the request failed."""
         self._execute("CREATE TABLE IF NOT EXISTS failed_requests (request TEXT PRIMARY KEY)")
         self._execute("INSERT OR IGNORE INTO failed_requests VALUES (?)", request)
 
     def add_reply(self, request: str, reply: Reply) -> None:
-        text = reply.text.encode("utf-8", "replace").decode()  # JSON can carry half a surrogate pair; SQLite cannot
+        """Store a reply to the request, after any that it already has."""
+        # JSON can carry half of a surrogate pair, but SQLite cannot.
+        text = reply.text.encode("utf-8", "replace").decode()
         details = {key: value for key in _REPLY_DETAILS if (value := getattr(reply, key))}
-        with self._together():
+        with self._transaction():
             self._execute("INSERT INTO replies VALUES (?, ?, ?, ?)", request, text, reply.finish_reason, reply.model)
             if details:
-                [(number,)] = self._execute("SELECT last_insert_rowid()")
+                [(row_id,)] = self._execute("SELECT last_insert_rowid()")
                 self._execute("CREATE TABLE IF NOT EXISTS reply_details (reply INTEGER PRIMARY KEY, details TEXT)")
-                self._execute("INSERT OR REPLACE INTO reply_details VALUES (?, ?)", number, json.dumps(details))
+                self._execute("INSERT OR REPLACE INTO reply_details VALUES (?, ?)", row_id, json.dumps(details))
 
     def adopt(self, earlier: str, request: str, is_acceptable: Callable[[Reply], bool]) -> None:
-        """Copy the replies that are stored under the key `earlier` to the key `request`, unless another key has them.
+        """Copy the acceptable replies from the key `earlier` to the key `request`, unless a key has adopted them.
 
-        Release 0.1.0 did not record which server gave a named model's replies. They go to the first that is asked.
+        Release 0.1.0 did not record which server gave a named model's replies, so they go to the first server that is
+        asked.
         """
         statement = "SELECT 1 FROM {} WHERE request = ?"
         with self._lock:
-            if any(store._from_later_table("adopted_requests", statement, earlier) for store in self._chain):
+            if any(store._select_optional("adopted_requests", statement, earlier) for store in self._chain):
                 return
             if replies := list(filter(is_acceptable, self.replies(earlier))):
-                with self._together():
+                with self._transaction():
                     for reply in replies:
                         self.add_reply(request, replace(reply, model=redaction.model_name(reply.model)))
                     self._mark_adopted(earlier)
@@ -134,24 +151,24 @@ class Store:
         self._execute("INSERT OR IGNORE INTO adopted_requests VALUES (?)", request)
 
     def merge(self, other: "Store") -> None:
-        """Add all that another store holds. Doing so twice adds nothing more."""
-        with self._together():
+        """Add everything that another store holds. Merging the same store again adds nothing."""
+        with self._transaction():
             for (key,) in other._execute("SELECT key FROM records"):
                 [row] = other._execute("SELECT key, signature, arrays FROM records WHERE key = ?", key)
                 self._execute("INSERT OR IGNORE INTO records VALUES (?, ?, ?)", *row)
             for (request,) in other._execute("SELECT DISTINCT request FROM replies"):
-                known = self.replies(request)
+                existing_replies = self.replies(request)
                 for reply in other.replies(request):
-                    if reply not in known:
+                    if reply not in existing_replies:
                         self.add_reply(request, reply)
-            for (request,) in other._from_later_table("failed_requests", "SELECT request FROM {}"):
+            for (request,) in other._select_optional("failed_requests", "SELECT request FROM {}"):
                 self.add_failure(request)
-            for (request,) in other._from_later_table("adopted_requests", "SELECT request FROM {}"):
+            for (request,) in other._select_optional("adopted_requests", "SELECT request FROM {}"):
                 self._mark_adopted(request)
 
     @contextmanager
-    def _together(self) -> Iterator[None]:
-        """One commit for all that is written inside."""
+    def _transaction(self) -> Iterator[None]:
+        """Commit everything that is written inside the block at once. A nested block joins the outer transaction."""
         with self._lock:
             if self._connection.in_transaction:
                 yield
@@ -164,12 +181,15 @@ class Store:
                 with suppress(sqlite3.Error):
                     self._connection.rollback()
 
-    def _from_later_table(self, table: str, statement: str, *values: object) -> list[Any]:
-        """From a table that is made when it is first written to, so that reading never changes a store."""
-        is_there = self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", table)
-        return self._execute(statement.format(table), *values) if is_there else []
+    def _select_optional(self, table: str, statement: str, *values: object) -> list[Any]:
+        """Return the rows of a query on a table that may not exist. The table's name replaces `{}` in the statement.
 
-    def _select(self, statement: str, key: str) -> list[Any]:
+        Such a table is created when it is first written to, so that reading never changes a store.
+        """
+        table_exists = self._execute("SELECT 1 FROM sqlite_master WHERE name = ?", table)
+        return self._execute(statement.format(table), *values) if table_exists else []
+
+    def _select_from_chain(self, statement: str, key: str) -> list[Any]:
         return [row for store in self._chain for row in store._execute(statement, key)]
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
