@@ -1,1 +1,1 @@
-"""Weights, networks, optical flow and chat back ends: arrays in, arrays or text out."""
+"""Weights, networks, optical flow and chat back ends, which take arrays and return arrays or text."""

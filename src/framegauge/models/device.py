@@ -1,4 +1,4 @@
-"""A torch device with its precision: uploads that do not wait, and the settings that inference runs under."""
+"""`Device`, which is a torch device with a precision, and the settings that inference runs under."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from framegauge.errors import FramegaugeError
 from framegauge.models.runtime import REFERENCE
 
-# cuDNN, cuBLAS, MPS and the CPU's allocator raise a plain RuntimeError.
+# When cuDNN, cuBLAS, MPS or the CPU's allocator runs out of memory, it raises a plain RuntimeError.
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can't allocate memory|find a valid cuDNN algorithm|find an engine",
     re.IGNORECASE,
@@ -25,65 +25,82 @@ _MOST_BYTES_IN_A_BATCH = 6 * 2**30
 
 @dataclass(frozen=True)
 class Device:
+    """A torch device, and the precision that networks run at on it."""
+
     target: torch.device
     precision: str = "float32"
 
     @classmethod
     def named(cls, name: str, precision: str) -> "Device":
+        """Return the device with a name such as "cuda:1", or raise an error if PyTorch cannot use it."""
         target = torch.device(name)
-        usable = torch.cuda.device_count() if target.type == "cuda" and torch.cuda.is_available() else 0
-        if target.type == "cuda" and (target.index or 0) >= usable:
-            raise FramegaugeError(f'There is no {name}: PyTorch can use {usable} GPUs. Try `device="cpu"`.')
+        usable_gpus = torch.cuda.device_count() if target.type == "cuda" and torch.cuda.is_available() else 0
+        if target.type == "cuda" and (target.index or 0) >= usable_gpus:
+            raise FramegaugeError(f'There is no {name}: PyTorch can use {usable_gpus} GPUs. Try `device="cpu"`.')
         if target.type == "mps" and not torch.backends.mps.is_available():
             raise FramegaugeError('PyTorch sees no mps device. Try `device="cpu"`.')
         return cls(target, precision)
 
     @property
     def is_cpu(self) -> bool:
+        """Whether the device is the CPU."""
         return self.target.type == "cpu"
 
     @property
     def dtype(self) -> torch.dtype:
-        """That of the matrix work."""
+        """The dtype that matrix operations run in."""
         return torch.float32 if self.precision == REFERENCE else getattr(torch, self.precision)
 
     @property
     def description(self) -> str:
+        """The device's name for messages, which for a CUDA device includes its model and memory."""
         if self.target.type != "cuda":
             return str(self.target)
-        found = torch.cuda.get_device_properties(self.target)
-        return f"{self.target} ({found.name}, {found.total_memory / 2**30:.0f} GiB)"
+        properties = torch.cuda.get_device_properties(self.target)
+        return f"{self.target} ({properties.name}, {properties.total_memory / 2**30:.0f} GiB)"
 
     def for_clip(self) -> "Device":
-        """OpenAI's CLIP is the one network that the references run in float16."""
+        """Return this device with the precision for OpenAI's CLIP.
+
+        CLIP is the only network that the reference implementations run in float16.
+        """
         return replace(self, precision="float16") if self.precision == REFERENCE else self
 
     def exact(self) -> "Device":
+        """Return this device with its precision set to float32."""
         return replace(self, precision="float32")
 
     def max_batch_size(self, bytes_each: float) -> int:
-        """How many items of this size one batch can hold now."""
-        room: float = _MOST_BYTES_IN_A_BATCH
+        """Return how many items of this size fit in one batch, given the memory that is free at the moment."""
+        budget_bytes: float = _MOST_BYTES_IN_A_BATCH
         if self.target.type == "cuda":
-            cached = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
-            room = min(room, _SHARE_OF_FREE_MEMORY * (torch.cuda.mem_get_info(self.target)[0] + cached))
-        return max(1, int(room // bytes_each))
+            cached_bytes = torch.cuda.memory_reserved(self.target) - torch.cuda.memory_allocated(self.target)
+            budget_bytes = min(
+                budget_bytes, _SHARE_OF_FREE_MEMORY * (torch.cuda.mem_get_info(self.target)[0] + cached_bytes)
+            )
+        return max(1, int(budget_bytes // bytes_each))
 
     def upload(self, arrays: Sequence[NDArray[Any]]) -> torch.Tensor:
-        """Stack arrays on the device. Pinned memory lets the copy queue behind running work."""
+        """Stack the arrays into one tensor on the device.
+
+        On CUDA the copy goes through pinned memory, so that it queues behind running work and nothing waits for it.
+        """
         dtype, is_cuda = torch.from_numpy(np.empty(0, arrays[0].dtype)).dtype, self.target.type == "cuda"
         staged = torch.empty((len(arrays), *arrays[0].shape), dtype=dtype, device="cpu", pin_memory=is_cuda)
         np.stack(arrays, out=staged.numpy())
         return staged.to(self.target, non_blocking=is_cuda)
 
     def constant(self, values: Any, dtype: Any = np.float32) -> torch.Tensor:
-        """Like `torch.tensor(values, device=...)`, which would wait for the device."""
+        """Return the values as a tensor on the device, without waiting for the device as `torch.tensor` would."""
         return self.upload([np.asarray(values, dtype)])[0]
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        """No gradients, and our own precision and default device, whatever a training loop around us has set."""
-        with torch.inference_mode(), to_host(), self._autocast(enabled=False), self._rounding():
+        """Run the block without gradients, and raise `MemoryError` if the device runs out of memory.
+
+        It overrides any precision and default device that a surrounding training loop has set.
+        """
+        with torch.inference_mode(), to_host(), self._autocast(enabled=False), self._float32_rounding():
             try:
                 yield
             except RuntimeError as error:
@@ -92,7 +109,7 @@ class Device:
                 raise
 
     def reduced(self) -> AbstractContextManager[Any]:
-        """Run matrix work at the chosen precision."""
+        """Return a context manager that runs matrix operations at this device's precision, through autocast."""
         return self._autocast(enabled=self.dtype != torch.float32)
 
     def _autocast(self, enabled: bool) -> AbstractContextManager[Any]:
@@ -101,29 +118,36 @@ class Device:
         return torch.autocast(self.target.type, self.dtype if enabled else None, enabled=enabled)
 
     @contextmanager
-    def _rounding(self) -> Iterator[None]:
-        """cuDNN rounds float32 to ten bits by default, and a caller may have let cuBLAS or oneDNN round it too."""
+    def _float32_rounding(self) -> Iterator[None]:
+        """Turn off the rounding of float32 inside the block, except for TF32 convolutions at the reference precision.
+
+        cuDNN rounds float32 to ten bits by default, and a caller may have let cuBLAS or oneDNN round it too.
+        """
         backends: Any = torch.backends
-        convolutions = "tf32" if self.precision == REFERENCE else "ieee"
+        conv_rounding = "tf32" if self.precision == REFERENCE else "ieee"
         with ExitStack() as restore:
-            if not hasattr(backends.cudnn, "conv"):  # PyTorch 2.9 replaced these switches
+            # PyTorch 2.9 replaced the switches that this branch sets.
+            if not hasattr(backends.cudnn, "conv"):
                 restore.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
                 restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-                backends.cudnn.allow_tf32 = convolutions == "tf32"
+                backends.cudnn.allow_tf32 = conv_rounding == "tf32"
                 torch.set_float32_matmul_precision("highest")
             else:
                 # Once set, a switch no longer follows its parent, so the convolutions' parent is tried first.
                 for switch in (backends.cudnn, backends.cudnn.conv):
-                    if _rounding_of(backends.cudnn.conv) != convolutions:
-                        _switch(switch, convolutions, restore)
+                    if _rounding_of(backends.cudnn.conv) != conv_rounding:
+                        _set_rounding(switch, conv_rounding, restore)
                 for switch in (backends.cuda.matmul, backends.mkldnn.conv, backends.mkldnn.matmul):
                     if _rounding_of(switch) != "ieee":
-                        _switch(switch, "ieee", restore)
+                        _set_rounding(switch, "ieee", restore)
             yield
 
 
 def to_host() -> AbstractContextManager[Any]:
-    """Undoes a caller's `torch.set_default_device`. It slows every operation, so it is entered only then."""
+    """Return a context manager that makes the CPU the default device, undoing a caller's `torch.set_default_device`.
+
+    Overriding the default slows every operation, so it does nothing if the CPU is the default already.
+    """
     return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
@@ -131,16 +155,17 @@ def _rounding_of(switch: Any) -> str:
     return "ieee" if switch.fp32_precision == "none" else switch.fp32_precision
 
 
-def _switch(switch: Any, rounding: str, restore: ExitStack) -> None:
-    before = switch.fp32_precision
+def _set_rounding(switch: Any, rounding: str, restore: ExitStack) -> None:
+    """Set a backend's float32 precision, and have `restore` undo that when it exits."""
+    previous = switch.fp32_precision
 
-    def put_back() -> None:
-        # Reading gives the inherited value too, and writing that back would pin it.
+    def undo() -> None:
+        # The value that was read may have been inherited from a parent, and writing it back would pin it.
         switch.fp32_precision = "none"
-        if switch.fp32_precision != before:
-            switch.fp32_precision = before
+        if switch.fp32_precision != previous:
+            switch.fp32_precision = previous
 
-    restore.callback(put_back)
+    restore.callback(undo)
     switch.fp32_precision = rounding
 
 

@@ -1,4 +1,7 @@
-"""What this machine has. PyTorch, which takes seconds to import, is asked only where there may be a GPU."""
+"""Finding out about this machine's cores, GPUs and memory.
+
+PyTorch takes seconds to import, so it is asked only where there may be a GPU.
+"""
 
 import ctypes
 import importlib.metadata
@@ -21,26 +24,29 @@ log = logging.getLogger(__name__)
 
 _MADV_PAGEOUT = 21
 
-# NVIDIA's, AMD's, and that of Windows' Linux subsystem.
+# These are the device files of NVIDIA's driver, AMD's driver, and the Windows Subsystem for Linux.
 _GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 def cores() -> int:
-    """The cores that this process may use. Ray and job schedulers say so through OMP_NUM_THREADS."""
+    """Return the number of cores that this process may use. Ray and job schedulers limit it with OMP_NUM_THREADS."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(allowed, int(asked))) if asked.isdecimal() else allowed
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(allowed, int(requested))) if requested.isdecimal() else allowed
 
 
 def thread_pool() -> ThreadPoolExecutor:
-    """For work on many files, each of which holds its pictures in memory meanwhile."""
+    """Return a thread pool for work on many files. Its size is capped, since each task holds its images in memory."""
     return ThreadPoolExecutor(min(cores(), 16))
 
 
 def has_usable_gpu() -> bool:
-    """Warns of one that PyTorch cannot use, since the run would take days on the CPU without a word."""
-    shows_signs = shutil.which("nvidia-smi") or any(Path(name).exists() for name in _GPU_FILES)
-    if sys.platform == "linux" and "torch" not in sys.modules and not shows_signs:
+    """Return whether PyTorch can use a GPU.
+
+    It warns about a GPU that PyTorch cannot use, since the run would otherwise silently take days on the CPU.
+    """
+    may_have_gpu = shutil.which("nvidia-smi") or any(Path(name).exists() for name in _GPU_FILES)
+    if sys.platform == "linux" and "torch" not in sys.modules and not may_have_gpu:
         return False
     import torch
 
@@ -48,23 +54,23 @@ def has_usable_gpu() -> bool:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return True
-        found = nvidia_gpus() or (["a GPU"] if caught or torch.cuda.device_count() else [])
-    if found and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        gpus = nvidia_gpus() or (["a GPU"] if caught or torch.cuda.device_count() else [])
+    if gpus and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
-        said = f" It says: {str(caught[0].message).splitlines()[0][:200]}" if caught else ""
+        torch_warning = f" It says: {str(caught[0].message).splitlines()[0][:200]}" if caught else ""
         log.warning(
             "This machine has %s, and PyTorch %s, which is built for %s, cannot use it. The run is on the CPU, and far "
             "slower. Install a PyTorch that fits the driver, or a newer driver.%s",
-            found[0],
+            gpus[0],
             torch.__version__,
             built_for,
-            said,
+            torch_warning,
         )
     return False
 
 
 def nvidia_gpus() -> list[str]:
-    """Each one's name and driver, by the driver's own account."""
+    """Return the name and driver version of each NVIDIA GPU, as `nvidia-smi` reports them."""
     command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
         lines = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
@@ -74,38 +80,44 @@ def nvidia_gpus() -> list[str]:
 
 
 def describe(target: str) -> str:
+    """Return a description of a device such as "cpu" or "cuda:0", with its model and its cores or memory."""
     if target == "cpu":
-        name = re.search(r"model name\s*: (.*)", _processor_facts())
-        return f"cpu ({name[1] if name else platform.machine()}, {counted(cores(), 'core')})"
+        match = re.search(r"model name\s*: (.*)", _cpuinfo())
+        return f"cpu ({match[1] if match else platform.machine()}, {counted(cores(), 'core')})"
     from framegauge.models.device import Device
 
     return Device.named(target, "float32").description
 
 
 def has_fast_bfloat16() -> bool:
-    return bool(re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _processor_facts()))
+    """Return whether the CPU has bfloat16 instructions."""
+    return bool(re.search(r"\b(avx512_bf16|amx_bf16|bf16)\b", _cpuinfo()))
 
 
-def _processor_facts() -> str:
+def _cpuinfo() -> str:
     with suppress(OSError):
         return Path("/proc/cpuinfo").read_text()
     return ""
 
 
 def return_freed_memory() -> None:
-    """glibc keeps the holes that converted weights and batches leave, which come to half a gigabyte."""
+    """Give freed heap memory back to the system.
+
+    Otherwise glibc keeps the holes that converted weights and batches leave, which add up to half a gigabyte.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def page_out(address: int, size: int) -> None:
-    """Ask Linux to take back this memory until it is next read. Its contents stay, whether or not it does."""
+    """Ask Linux to page out this range of memory until it is next read. Its contents are kept either way."""
     if platform.libc_ver()[0] == "glibc":
         start = address - address % mmap.PAGESIZE
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(address + size - start), _MADV_PAGEOUT)
 
 
 def reset_peak_memory(target: str) -> None:
+    """Reset the peak that `peak_memory` reports for the device."""
     if target.startswith("cuda"):
         import torch
 
@@ -116,18 +128,19 @@ def reset_peak_memory(target: str) -> None:
 
 
 def peak_memory(target: str) -> int | None:
-    """In bytes: of a CUDA device, or else of this process, where the system tells."""
+    """Return the peak memory in bytes of a CUDA device, or else of this process, or None if the system does not say."""
     if target.startswith("cuda"):
         import torch
 
         return torch.cuda.max_memory_reserved(target)
     with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*([0-9]+) kB", Path("/proc/self/status").read_text()):
-            return 1024 * int(found[1])
+        if match := re.search(r"VmHWM:\s*([0-9]+) kB", Path("/proc/self/status").read_text()):
+            return 1024 * int(match[1])
     return None
 
 
 def versions() -> dict[str, str | None]:
+    """Return the versions of the GPU driver, of Python, and of the main libraries, by name."""
     import cv2
     import torch
 

@@ -55,6 +55,6 @@ AMT = PublishedFile(
 )
 ALL = (CLIP, HEAD, AMT, VICLIP, VOCABULARY)
 
-# These two are small and Apache-2.0, and load from Hugging Face by name.
+# These two models are small, are licensed under Apache-2.0, and load from Hugging Face by name.
 SIGLIP_BASE = "google/siglip-base-patch16-224"
 DINOV2_SMALL = "facebook/dinov2-small"

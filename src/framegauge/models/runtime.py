@@ -1,4 +1,4 @@
-"""Where and how precisely networks run. Importing this does not import torch."""
+"""`Runtime`, which says on which device and at which precision networks run. Importing this does not import torch."""
 
 import importlib.metadata
 import logging
@@ -19,19 +19,34 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 REFERENCE = "reference"
-"""What the references do on a GPU: CLIP in float16, and the rest in float32 with TF32 convolutions."""
+"""This precision copies the reference implementations on a GPU.
+
+CLIP runs in float16, and every other network in float32 with TF32 convolutions.
+"""
 PRECISIONS = ("auto", "float32", "float16", "bfloat16", REFERENCE)
 
 
 class Lazy:
-    """Pickles without its cached properties, so that a worker gets settings and loads its own networks."""
+    """A base class that is pickled without its cached properties, so that a worker loads its own networks."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if not isinstance(getattr(type(self), k, None), cached_property)}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
 
 @dataclass(frozen=True)
 class Runtime(Lazy):
+    """The user's choice of device, precision and batch size.
+
+    Args:
+        device_name: "cpu", "mps", "cuda", "cuda:N", or "auto" to use a GPU if PyTorch can.
+        asked_precision: One of `PRECISIONS`, as the user gave it. `precision` is the one that applies.
+        batch_size: The batch size for every network, or None to let each choose its own.
+    """
+
     device_name: str = "auto"
     asked_precision: str = "auto"
     batch_size: int | None = None
@@ -49,40 +64,44 @@ class Runtime(Lazy):
 
     @cached_property
     def target(self) -> str:
-        """The device, with "auto" decided."""
+        """The name of the device, with "auto" resolved to "cuda" or "cpu"."""
         if self.device_name != "auto":
             return self.device_name
         return "cuda" if hardware.has_usable_gpu() else "cpu"
 
     @cached_property
     def precision(self) -> str:
+        """The precision, with "auto" resolved to the reference precision on CUDA and to float32 elsewhere."""
         if self.asked_precision != "auto":
             return self.asked_precision
         return REFERENCE if self.target.startswith("cuda") else "float32"
 
     @cached_property
     def device(self) -> "Device":
+        """The `Device` that networks run on. Reading this imports torch."""
         from framegauge.models.device import Device
 
         return Device.named(self.target, self.precision)
 
     def announce(self, on_ray: bool = False) -> None:
+        """Log the device and the precision, and warn if bfloat16 will be slow on this CPU."""
         where = "Ray's workers" if on_ray else hardware.describe(self.target)
         log.info("Device: %s. Precision: %s.", where, self.precision)
         if self.precision == "bfloat16" and self.target == "cpu" and not on_ray and not hardware.has_fast_bfloat16():
             log.warning("This processor has no bfloat16 instructions, so it is slower than float32.")
 
     def batch(self, cpu: int, gpu: int) -> int:
+        """Return the user's batch size, or else the default `cpu` or `gpu`, whichever suits the device."""
         return self.batch_size or (cpu if self.device.is_cpu else gpu)
 
 
 def has_transformers(version: str) -> bool:
-    """That one or a later. A generator's environment may pin an old one."""
+    """Return whether transformers is at this version or later. A video generator's environment may pin an old one."""
     return Version(importlib.metadata.version("transformers")) >= Version(f"{version}.dev0")
 
 
 def wait_for_gpus() -> None:
-    """Wait for queued GPU work. Asking a GPU that is not in use would take memory on it."""
+    """Wait for the queued work on each GPU in use. The others are skipped, since asking would take memory on them."""
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized():
         for index in range(torch.cuda.device_count()):

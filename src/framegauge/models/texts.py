@@ -1,4 +1,4 @@
-"""The benchmarks' own prompts, which are read out of their published scripts without running them."""
+"""Reading the benchmarks' own prompts out of their published scripts, without running those scripts."""
 
 import ast
 from dataclasses import dataclass

@@ -12,22 +12,26 @@ from framegauge import files
 from framegauge.errors import FramegaugeError, describe, proxy_problem
 from framegauge.models import downloads
 
-_SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
-_FORMATS = ("*.safetensors", "pytorch_model*.bin")
+_CONFIG_PATTERNS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
+_WEIGHT_PATTERNS = ("*.safetensors", "pytorch_model*.bin")
 _WORTH_REMEMBERING_BYTES = 2**26
 
 
 @dataclass(frozen=True)
 class Weights:
-    """A weights file or model folder. `official` is None where no published hash exists to compare with."""
+    """A weights file or model folder, with the hash of its content."""
 
     name: str
     path: Path
     sha256: str
     official: bool | None = None
+    """This says whether the hash is the published one. It is None if there is no published hash to compare with."""
 
     def require_same_here(self) -> None:
-        """For a worker on another machine, whose disk may hold something else at the same path."""
+        """Raise an error unless this machine has the same weights at `path`.
+
+        A worker on another machine calls this, since its disk may hold something else at the same path.
+        """
         if not self.path.exists() or _content_hash(self.path) != self.sha256:
             raise FramegaugeError(f"A worker finds {self.path} missing or different. Put it on shared storage.")
 
@@ -37,37 +41,39 @@ class PublishedFile:
     """A weights file that its makers published, with its hash."""
 
     relative_path: str
-    """Its path inside a checkpoints folder."""
+    """This is the file's path inside a checkpoints folder."""
     sha256: str
     megabytes: int
     licence: str
     repository: str = ""
     name_in_repository: str = ""
     network: str = ""
-    """What it is part of, by which a user can say where it is."""
+    """This names the network that the file belongs to. A user can give the file's location under this name."""
     commercial_use: bool = True
     address: str = ""
-    """Where it is downloaded from, if its makers do not use Hugging Face."""
+    """This is the URL to download the file from, if its makers do not use Hugging Face."""
     member: str = ""
-    """Its name in the zip file at that address, if that is one."""
+    """This is the file's name inside the zip archive, if `address` points to one."""
 
     def cached(self) -> Path | None:
+        """Return the path of a copy in framegauge's or Hugging Face's cache, or None if there is none."""
         from huggingface_hub import try_to_load_from_cache
 
-        if self.address and self._own_copy.is_file() and self.identify(self._own_copy).official:
-            return self._own_copy
+        if self.address and self._cache_path.is_file() and self.identify(self._cache_path).official:
+            return self._cache_path
         cached = try_to_load_from_cache(self.repository, self.name_in_repository) if self.repository else None
         return Path(cached) if isinstance(cached, str) else None
 
     @property
-    def _own_copy(self) -> Path:
+    def _cache_path(self) -> Path:
         return files.cache_folder() / self.relative_path
 
     def download(self) -> Path:
+        """Download the file into the cache, and return its path."""
         from huggingface_hub import hf_hub_download
 
         if self.address:
-            return downloads.download(self.address, self.member, self.sha256, self._own_copy)
+            return downloads.download(self.address, self.member, self.sha256, self._cache_path)
         try:
             return Path(hf_hub_download(self.repository, self.name_in_repository))
         except Exception as error:
@@ -76,36 +82,43 @@ class PublishedFile:
 
     @property
     def url(self) -> str:
+        """Where a user can download the file by hand. For a file in a zip archive, it reads "NAME from URL"."""
         if self.address:
             return f"{self.member} from {self.address}" if self.member else self.address
         return f"https://huggingface.co/{self.repository}/resolve/main/{self.name_in_repository}"
 
     def identify(self, path: Path) -> Weights:
+        """Hash a local copy of the file, and return it as `Weights` that say whether it is the official one."""
         sha256 = _content_hash(path)
         return Weights(self.relative_path, path.absolute(), sha256, sha256 == self.sha256)
 
 
 def hub_model(name: str) -> Weights:
-    """A transformers model, by folder or by name. One already in the cache is used without asking for a newer one."""
+    """Return the weights of a transformers model, given its folder or its name on Hugging Face.
+
+    A model that is already in the cache is used without checking for a newer one. Any other is downloaded.
+    """
     folder = Path(name).expanduser()
     if not folder.is_dir():
         folder = cached_model(name) or _download_model(name)
-    if not _is_whole(folder):
+    if not _is_complete(folder):
         raise FramegaugeError(f"{name} is not a whole transformers model: it needs config.json and all its weights.")
     return Weights(name, folder.absolute(), _content_hash(folder))
 
 
 def is_cached(name: str) -> bool:
+    """Return whether the name is a folder or a model in Hugging Face's cache, so that nothing needs downloading."""
     return Path(name).expanduser().is_dir() or cached_model(name) is not None
 
 
 def cached_model(name: str) -> Path | None:
+    """Return the folder of a complete copy of the model in Hugging Face's cache, or None if there is none."""
     from huggingface_hub import snapshot_download
 
-    for weights in _FORMATS:
+    for pattern in _WEIGHT_PATTERNS:
         with suppress(OSError, ValueError, ImportError):
-            folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, weights], local_files_only=True))
-            if _is_whole(folder):
+            folder = Path(snapshot_download(name, allow_patterns=[*_CONFIG_PATTERNS, pattern], local_files_only=True))
+            if _is_complete(folder):
                 return folder
     return None
 
@@ -114,9 +127,9 @@ def _download_model(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        for weights in _FORMATS:
-            folder = Path(snapshot_download(name, allow_patterns=[*_SETTINGS, weights]))
-            if _is_whole(folder):
+        for pattern in _WEIGHT_PATTERNS:
+            folder = Path(snapshot_download(name, allow_patterns=[*_CONFIG_PATTERNS, pattern]))
+            if _is_complete(folder):
                 break
     except Exception as error:
         if cause := _local_cause(error):
@@ -129,7 +142,10 @@ def _download_model(name: str) -> Path:
 
 
 def _local_cause(error: BaseException | None) -> str | None:
-    """Why a download failed, if the fault is on this machine. The hub's client wraps such errors in its own."""
+    """Return why a download failed if the fault is on this machine, or else None.
+
+    The hub's client wraps such errors in its own, so the whole chain of causes is searched.
+    """
     while error is not None:
         if isinstance(error, ImportError) and "socks" in str(error).lower():
             return proxy_problem(error)
@@ -140,42 +156,47 @@ def _local_cause(error: BaseException | None) -> str | None:
     return None
 
 
-def _is_whole(folder: Path) -> bool:
-    found = _weight_files(folder)
+def _is_complete(folder: Path) -> bool:
+    """Return whether the folder holds config.json, some weights, and every shard that an index lists."""
+    weight_files = _weight_files(folder)
     shards: set[str] = set()
-    for index in folder.glob(f"*{found[0].suffix}.index.json") if found else ():
+    for index in folder.glob(f"*{weight_files[0].suffix}.index.json") if weight_files else ():
         with files.expecting(index, "index of shards"):
             shards.update(files.read_json(index)["weight_map"].values())
-    return (folder / "config.json").is_file() and bool(found) and shards <= {path.name for path in found}
+    return (folder / "config.json").is_file() and bool(weight_files) and shards <= {path.name for path in weight_files}
 
 
 def _weight_files(folder: Path) -> list[Path]:
-    return next((found for pattern in _FORMATS if (found := sorted(folder.glob(pattern)))), [])
+    return next((paths for pattern in _WEIGHT_PATTERNS if (paths := sorted(folder.glob(pattern)))), [])
 
 
 def _content_hash(path: Path) -> str:
+    """Return the hash of a file, or of the weights and configuration files in a model's folder."""
     try:
         if not path.is_dir():
-            return _remembered_hash(path)
-        members = _weight_files(path) + sorted(member for pattern in _SETTINGS for member in path.glob(pattern))
+            return _cached_hash(path)
+        members = _weight_files(path) + sorted(member for pattern in _CONFIG_PATTERNS for member in path.glob(pattern))
         members = [member for member in members if not member.name.startswith(".")]
         with ThreadPoolExecutor(4) as pool:
-            return files.digest(dict(zip((m.name for m in members), pool.map(_remembered_hash, members), strict=True)))
+            return files.digest(dict(zip((m.name for m in members), pool.map(_cached_hash, members), strict=True)))
     except OSError as error:
         raise FramegaugeError(f"Cannot read {path}: {describe(error)}") from error
 
 
-def _remembered_hash(path: Path) -> str:
-    """Hashing gigabytes takes seconds at every start. Any write changes a file's ctime, which no program can set."""
+def _cached_hash(path: Path) -> str:
+    """Return a file's SHA-256, and cache it for a large file, since hashing gigabytes takes seconds at every start.
+
+    The cache's key includes the file's ctime, which every write changes and no program can set.
+    """
     stat = path.stat()
     if stat.st_size < _WORTH_REMEMBERING_BYTES or os.name != "posix":
         return files.sha256(path)
     identity = [str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-    note = files.cache_folder() / "hashes" / files.digest(identity)
+    cache_file = files.cache_folder() / "hashes" / files.digest(identity)
     with suppress(FramegaugeError):
-        if re.fullmatch("[0-9a-f]{64}", remembered := files.read_text(note)):
-            return remembered
+        if re.fullmatch("[0-9a-f]{64}", cached := files.read_text(cache_file)):
+            return cached
     sha256 = files.sha256(path)
     with suppress(FramegaugeError, OSError):
-        files.write_text(note, sha256)
+        files.write_text(cache_file, sha256)
     return sha256

@@ -1,1 +1,1 @@
-"""Vision-language models, on a server or in this process."""
+"""Back ends for chatting with vision-language models, on a server or in this process."""

@@ -11,7 +11,7 @@ OPENAI = "https://api.openai.com/v1"
 
 _URL = re.compile(r"https?://([^/@\s]*@)?([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?([/?][!-~]*)?")
 _CREDENTIAL = re.compile(r"key|token|secret|passw|auth|sig|code", re.IGNORECASE)
-# A shorter text, such as the placeholder key EMPTY, could be part of an honest reply.
+# A shorter text, such as the placeholder key EMPTY, could be a genuine part of a reply.
 SHORTEST_SECRET = 8
 HIDDEN = "[key]"
 
@@ -24,7 +24,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        """Check a URL's form. The error does not quote it, since it may hold a key."""
+        """Return the address, or raise an error if the URL is malformed. The error omits it, as it may hold a key."""
         if not _URL.fullmatch(url := url.strip().rstrip("/")):
             raise FramegaugeError("The server's URL must be like http://localhost:8000/v1.")
         return cls(url)
@@ -36,21 +36,21 @@ class Address:
 
     @property
     def query(self) -> dict[str, str]:
-        """The parameters that follow each request's path, as Azure's `api-version` does."""
+        """The query parameters that follow each request's path, such as Azure's `api-version`."""
         return dict(parse_qsl(self.url.partition("?")[2]))
 
     @property
     def identity(self) -> list[object]:
-        """The parts that decide which server answers. A new password or key leaves them as they are."""
+        """The parts of the URL that decide which server answers. A new password or key does not change them."""
         parts = urlsplit(self.base)
         query = {name: value for name, value in self.query.items() if not _CREDENTIAL.search(name)}
         return [parts.netloc.rpartition("@")[2].lower(), parts.path, query]
 
     def hide_secrets(self, text: str, is_error: bool) -> str:
-        """Replace what may be secret in this URL wherever a server's text repeats it.
+        """Return a server's text, with anything from this URL that may be secret replaced by a placeholder.
 
-        A reply loses only long values, since a short one could be part of the answer. An error message also loses the
-        short ones, and the long parts of the URL's path.
+        In a reply only long values are replaced, since a short one could be part of the answer. In an error message
+        (`is_error`) the short ones are replaced too, and so are the long parts of the URL's path.
         """
         parts = urlsplit(self.url)
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
@@ -59,10 +59,10 @@ class Address:
             secrets.append(base64.b64encode(f"{user}:{password}".encode()).decode())
         if is_error:
             secrets += [part for part in urlsplit(self.base).path.split("/") if len(part) >= SHORTEST_SECRET]
-        spellings = {spell(secret) for secret in secrets for spell in (str, quote, quote_plus, unquote)}
-        for spelling in sorted(filter(None, spellings), key=len, reverse=True):
-            if len(spelling) >= SHORTEST_SECRET:
-                text = text.replace(spelling, HIDDEN)
+        variants = {transform(secret) for secret in secrets for transform in (str, quote, quote_plus, unquote)}
+        for variant in sorted(filter(None, variants), key=len, reverse=True):
+            if len(variant) >= SHORTEST_SECRET:
+                text = text.replace(variant, HIDDEN)
             elif is_error:
-                text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", HIDDEN, text)
+                text = re.sub(rf"(?<![^\W_]){re.escape(variant)}(?![^\W_])", HIDDEN, text)
         return text

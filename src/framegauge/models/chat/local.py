@@ -1,4 +1,4 @@
-"""Chat with a model in this process, through transformers or vLLM."""
+"""Chat back ends that run a model in this process, through transformers or vLLM."""
 
 import importlib.util
 import os
@@ -24,10 +24,12 @@ _TRANSFORMERS = "5.25"
 
 
 def has_vllm() -> bool:
+    """Return whether vLLM is installed."""
     return importlib.util.find_spec("vllm") is not None
 
 
 def require_recent_transformers() -> None:
+    """Raise an error if transformers is too old to run a chat model in this process."""
     if not has_transformers(_TRANSFORMERS):
         raise FramegaugeError(
             f"A model in this process needs transformers {_TRANSFORMERS} or later. In the framegauge checkout, run: "
@@ -37,6 +39,8 @@ def require_recent_transformers() -> None:
 
 @dataclass(frozen=True)
 class LocalChat(Lazy, ABC):
+    """A vision-language model that runs in this process, and generates at most `max_tokens` tokens per reply."""
+
     weights: Weights
     max_tokens: int
     runtime: Runtime
@@ -46,20 +50,25 @@ class LocalChat(Lazy, ABC):
 
     @property
     def signature(self) -> dict[str, Any]:
+        """Everything about the model that its replies are stored under."""
         return {"backend": self.backend, "weights": self.weights.sha256, "max_tokens": self.max_tokens}
 
     @property
     @abstractmethod
-    def batch_size(self) -> int: ...
+    def batch_size(self) -> int:
+        """The number of requests to give the model at once."""
 
     @abstractmethod
-    def load(self) -> None: ...
+    def load(self) -> None:
+        """Load the model and its processor, unless they are loaded already."""
 
     @abstractmethod
-    def ask(self, requests: Sequence[Request]) -> list[Reply]: ...
+    def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        """Return the model's greedy reply to each request, in order."""
 
     @cached_property
     def processor(self) -> Any:
+        """The model's transformers processor, which must accept video."""
         from transformers import AutoProcessor
 
         from framegauge.models import pretrained
@@ -71,7 +80,7 @@ class LocalChat(Lazy, ABC):
         return processor
 
     def _prepare(self, request: Request) -> tuple[str, Pixels, dict[str, Any]]:
-        """The templated prompt, the frames and their timing."""
+        """Return the request's prompt in the model's chat template, its decoded frames, and their timing."""
         assert request.timing is not None
         messages = [{"role": "user", "content": [{"type": "video"}, {"type": "text", "text": request.text}]}]
         prompt = self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
@@ -80,19 +89,22 @@ class LocalChat(Lazy, ABC):
 
 @dataclass(frozen=True)
 class TransformersChat(LocalChat):
+    """A local chat model that runs through transformers, one request at a time."""
+
     backend = "transformers"
     # Padding would let a reply depend on its neighbours in the batch.
     batch_size = 1
 
     @cached_property
     def model(self) -> Any:
+        """The transformers model, on the runtime's device."""
         from transformers import AutoModelForImageTextToText
 
         from framegauge.models import pretrained
 
         target = self.runtime.device.target
         with pretrained.loading(self.weights):
-            # The checkpoint's own precision on every device, so that a run can resume on another.
+            # The model keeps the checkpoint's own precision on every device, so that a run can resume on another.
             model = pretrained.load_model(AutoModelForImageTextToText, self.weights, "auto", self.trust_remote_code)
             return model.to(target)
 
@@ -100,7 +112,7 @@ class TransformersChat(LocalChat):
         _ = self.processor, self.model
 
     def inputs(self, request: Request) -> Any:
-        """Exactly what the model is given."""
+        """Return the exact inputs that the model gets for a request."""
         prompt, frames, metadata = self._prepare(request)
         return self.processor(
             text=[prompt], videos=[frames], video_metadata=[metadata], do_sample_frames=False, return_tensors="pt"
@@ -112,19 +124,26 @@ class TransformersChat(LocalChat):
             with self.runtime.device.inference():
                 inputs = self.inputs(request).to(self.model.device, dtype=self.model.dtype)
                 output = self.model.generate(**inputs, do_sample=False, max_new_tokens=self.max_tokens)
-            new = output[0, inputs["input_ids"].shape[1] :]
-            text = self.processor.tokenizer.decode(new, skip_special_tokens=True)
-            has_ended = int(new[-1]) in np.ravel(self.model.generation_config.eos_token_id)
-            replies.append(Reply(text, "stop" if has_ended or len(new) < self.max_tokens else "length"))
+            new_tokens = output[0, inputs["input_ids"].shape[1] :]
+            text = self.processor.tokenizer.decode(new_tokens, skip_special_tokens=True)
+            has_ended = int(new_tokens[-1]) in np.ravel(self.model.generation_config.eos_token_id)
+            replies.append(Reply(text, "stop" if has_ended or len(new_tokens) < self.max_tokens else "length"))
         return replies
 
 
 @dataclass(frozen=True)
 class VllmChat(LocalChat):
+    """A local chat model that runs through vLLM."""
+
     tensor_parallel: int = 1
+    """This is the number of GPUs that the model is split across."""
     gpu_memory: float | None = None
+    """This is the share of each GPU's memory that vLLM may use, or None for vLLM's default."""
     context: int | None = None
-    """The most tokens in a request and its reply. The cache must hold one such, so it is no more than is needed."""
+    """This is the most tokens in a request and its reply together.
+
+    vLLM's cache must hold a sequence of this length, so it is set no higher than needed.
+    """
 
     backend = "vllm"
 
@@ -134,8 +153,10 @@ class VllmChat(LocalChat):
 
     @cached_property
     def engine(self) -> Any:
+        """The `vllm.LLM` that runs the model."""
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
-        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # CUDA may be in use already, by SAFR
+        # Workers are spawned rather than forked, since SAFR may already have used CUDA in this process.
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
         os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")
         try:
             from vllm import LLM
@@ -149,14 +170,14 @@ class VllmChat(LocalChat):
                 **({"gpu_memory_utilization": self.gpu_memory} if self.gpu_memory else {}),
             )
         except Exception as error:
-            cure = f" {NO_MAIN_GUARD}" if _may_lack_a_main_guard() else ""
-            raise FramegaugeError(f"vLLM cannot load {self.weights.name}: {describe(error)}{cure}") from error
+            advice = f" {NO_MAIN_GUARD}" if _may_lack_a_main_guard() else ""
+            raise FramegaugeError(f"vLLM cannot load {self.weights.name}: {describe(error)}{advice}") from error
 
     def load(self) -> None:
         _ = self.processor, self.engine
 
     def prompt(self, request: Request) -> dict[str, Any]:
-        """Exactly what vLLM is given."""
+        """Return the exact input that vLLM gets for a request."""
         text, frames, metadata = self._prepare(request)
         return {"prompt": text, "multi_modal_data": {"video": [(frames, metadata | {"do_sample_frames": False})]}}
 
@@ -172,9 +193,14 @@ class VllmChat(LocalChat):
     def stream(
         self, questions: Iterator[tuple[str, Request]], under_way: dict[str, Request]
     ) -> Iterator[tuple[str, Reply]]:
-        """Start a request as each other ends, so that none waits for a batch's slowest.
+        """Yield each request's name and reply as it finishes.
 
-        Each is put in `under_way`, and the caller takes it out when it has the reply.
+        A new request starts whenever one ends, so that none waits for the slowest of a batch.
+
+        Args:
+            questions: The requests, each with its name.
+            under_way: The requests in flight, by name. This method adds each one, and the caller must remove it when it
+                gets the reply.
         """
         engine = self.engine.llm_engine
         try:
@@ -186,7 +212,8 @@ class VllmChat(LocalChat):
                     return
                 yield from ((result.request_id, _reply(result)) for result in engine.step() if result.finished)
         finally:
-            with suppress(Exception):  # a dead engine has nothing to give up
+            # A dead engine has no requests to abort.
+            with suppress(Exception):
                 engine.abort_request(list(under_way))
 
 
@@ -196,6 +223,7 @@ def _reply(result: Any) -> Reply:
 
 
 def _may_lack_a_main_guard() -> bool:
+    """Return whether the user's script seems to lack the `if __name__ == "__main__"` guard that spawning needs."""
     script = getattr(sys.modules["__main__"], "__file__", None)
     with suppress(OSError):
         return bool(script and Path(script).name != "__main__.py" and b"__main__" not in Path(script).read_bytes())

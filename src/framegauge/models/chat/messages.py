@@ -1,4 +1,4 @@
-"""The one interface to vision-language models, shared by the quality judge and by grounding."""
+"""The requests, replies and errors through which the quality judge and grounding talk to vision-language models."""
 
 import hashlib
 from collections.abc import Mapping
@@ -12,26 +12,27 @@ OWN_TEMPERATURE = "the server's own"
 
 
 class ChatRefusedError(FramegaugeError):
-    """No request can succeed, as with a bad key or no credit, so asking should stop."""
+    """An error after which no request can succeed, such as a bad key or no credit, so no more should be sent."""
 
 
 class RateLimitedError(FramegaugeError):
-    """The server wants fewer requests for a while."""
+    """An error by which the server asks for fewer requests for a while."""
 
 
 class FilteredError(FramegaugeError):
-    """The server will not look at this one request's content, which says nothing of the others."""
+    """An error by which the server's content filter rejects one request. Other requests may still succeed."""
 
 
 @dataclass(frozen=True)
 class Timing:
-    """When each frame of a video is shown, as models take it: frame i at `indices[i] / fps` seconds."""
+    """The times of a request's frames, in the form that models take: frame i is at `indices[i] / fps` seconds."""
 
     fps: float
     indices: tuple[int, ...]
     total_frames: int
 
     def metadata(self) -> dict[str, Any]:
+        """Return the timing as the video metadata that transformers and vLLM take."""
         return {
             "fps": self.fps,
             "frames_indices": list(self.indices),
@@ -42,7 +43,11 @@ class Timing:
 
 @dataclass(frozen=True)
 class Request:
-    """One user message: encoded frames (JPEG, for a server), then a text. With `timing` they are one video."""
+    """One user message, which holds encoded frames and then a text.
+
+    The frames are JPEG files if they go to a server. With `timing` they are sent as one video, and without it as
+    separate images.
+    """
 
     images: tuple[bytes, ...]
     text: str
@@ -50,28 +55,31 @@ class Request:
 
     @property
     def nbytes(self) -> int:
+        """The total size of the encoded frames, in bytes."""
         return sum(map(len, self.images))
 
     def key(self, signature: Mapping[str, Any]) -> str:
         """Return the key under which the replies of the model with this signature are stored."""
-        frames = [hashlib.sha256(image).hexdigest() for image in self.images]
-        return files.digest([signature, frames, self.text, self.timing and self.timing.metadata()])
+        image_hashes = [hashlib.sha256(image).hexdigest() for image in self.images]
+        return files.digest([signature, image_hashes, self.text, self.timing and self.timing.metadata()])
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A model's reply to one request."""
+
     text: str
     finish_reason: str = "stop"
     model: str = ""
-    """Who answered, by a server's own account."""
+    """This is the model that answered, as the server names it."""
     usage: dict[str, Any] | None = None
-    """The tokens that it counted."""
+    """These are the token counts that the server reported."""
     max_tokens: int | None = None
-    """Where that was raised above the model's own, since the reply needed more."""
+    """This is the request's token limit, if it was raised above the usual one because the reply needed more."""
     is_at_own_temperature: bool = False
-    """Whether it refused a temperature of 0."""
+    """This is true if the server refused a temperature of 0, and so used its own default."""
     is_from_reasoning: bool = False
-    """Whether the server gave no content, so that the text is what it put in its reasoning field."""
+    """This is true if the server gave no content, so that the text comes from its reasoning field."""
 
     @property
     def is_cut_off(self) -> bool:
@@ -90,4 +98,5 @@ class Reply:
 
     @property
     def is_an_error(self) -> bool:
+        """Whether generation failed or was aborted."""
         return self.finish_reason in ("error", "abort")

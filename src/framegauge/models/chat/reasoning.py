@@ -1,4 +1,4 @@
-"""The marks with which models set their reasoning apart from their answer."""
+"""The markers with which models separate their reasoning from their answer."""
 
 import re
 
@@ -18,5 +18,5 @@ _CLOSINGS = re.compile(
 
 
 def with_think_tags(reply: str) -> str:
-    """Replace the reasoning marks of every model family by <think> and </think>."""
+    """Return the reply with every model family's reasoning markers replaced by <think> and </think>."""
     return _CLOSINGS.sub(CLOSING, _OPENINGS.sub(OPENING, reply))

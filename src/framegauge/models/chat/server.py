@@ -1,4 +1,4 @@
-"""Chat through OpenAI, or any server that speaks its protocol."""
+"""`OpenAiChat`, the chat back end for OpenAI and for any server that speaks its protocol."""
 
 import base64
 import io
@@ -23,20 +23,22 @@ from framegauge.models.chat.messages import ChatRefusedError, FilteredError, Rat
 
 log = logging.getLogger(__name__)
 
-# A model that reasons first gets these in turn. Asking for the most at once would overflow a small server's context.
-_LONGER_REPLIES = (8_192, 32_768)
+# A model that reasons before it answers gets these token limits in turn. Asking for the highest at once would overflow
+# a small server's context.
+_RAISED_TOKEN_LIMITS = (8_192, 32_768)
 
-_LISTING_SECONDS = 10
+_LISTING_TIMEOUT_SECONDS = 10
 
 _FILTERED = re.compile(r"content.?(filter|policy|management)|moderation|safety|inappropriate|flagged", re.IGNORECASE)
 
 
 def is_configured(url: str | None, api_key: str | None) -> bool:
+    """Return whether a server's URL or an API key is given, either here or in the environment."""
     return bool(url or api_key or os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL"))
 
 
 def _no_retry_without_credit(response: Any) -> None:
-    """Exhausted credit is a 429 too, which the SDK would retry unless this header says otherwise."""
+    """Tell the SDK not to retry if the account is out of credit, which has the status 429 just as a rate limit does."""
     if response.status_code == 429 and b"insufficient_quota" in response.read():
         response.headers["x-should-retry"] = "false"
 
@@ -52,8 +54,11 @@ def _reasoning_of(message: dict[str, Any]) -> str:
     return reasoning if isinstance(reasoning, str) else ""
 
 
-def _end_by(response: Any, deadline: float) -> None:
-    """The client's time-out starts again with every byte, and a gateway may send blanks for ever."""
+def _enforce_deadline(response: Any, deadline: float) -> None:
+    """Make reading the response's body fail once the deadline has passed.
+
+    The client's own time-out starts again with every byte, and a gateway may send whitespace for ever.
+    """
     http, body = sys.modules[type(response).__module__.partition(".")[0]], response.stream
 
     class Timed(http.SyncByteStream):  # type: ignore[misc, name-defined]
@@ -70,8 +75,8 @@ def _end_by(response: Any, deadline: float) -> None:
 
 
 @dataclass
-class _Learnt:
-    """What the server has shown of itself. It holds for every later request."""
+class _ServerTraits:
+    """What earlier requests have revealed about the server. It applies to every later request."""
 
     refuses_temperature: bool = False
     tokens_per_image: dict[tuple[int, int], int] = field(default_factory=dict)
@@ -80,6 +85,17 @@ class _Learnt:
 
 @dataclass(frozen=True)
 class OpenAiChat:
+    """A model on a server that speaks OpenAI's chat protocol.
+
+    Args:
+        model: The model's name, as it is sent in each request.
+        max_tokens: The usual limit on the tokens of a reply.
+        url: The server's URL. It defaults to OPENAI_BASE_URL, and then to OpenAI's own.
+        api_key: The API key. It defaults to OPENAI_API_KEY.
+        timeout: The most seconds that one attempt at a request may take.
+        retries: How many times the client retries a request that fails.
+    """
+
     model: str
     max_tokens: int
     url: str | None = field(default=None, repr=False)
@@ -87,23 +103,29 @@ class OpenAiChat:
     timeout: float = 120
     retries: int = 4
     is_named: bool = True
-    """It is false where `model` is only a default, which a server with one model may ignore."""
+    """This is false if `model` is only a default, which a server with one model may ignore."""
     has_default_name: bool = False
+    """This is true if `model` is the default name, whether or not the user gave it. `earlier_signature` needs it."""
     same_model_as: str | None = field(default=None, repr=False)
-    """The URL at which this model was served before, whose stored replies it shares."""
+    """This is a URL at which the same model was served before, and whose stored replies are reused."""
     served: str | None = field(default=None, repr=False)
-    """The model that the server says it runs. `identified` fills it in where the user named none."""
-    _learnt: _Learnt = field(default_factory=_Learnt, repr=False, compare=False)
+    """This is the model that the server says it runs. `identified` fills it in if the user named none."""
+    _learnt: _ServerTraits = field(default_factory=_ServerTraits, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        _ = self._address, self._owner
+        _ = self._address, self._identity_address
         if not re.fullmatch(r"[!-~]*", self._key):
             raise FramegaugeError("The API key holds a space or a character that is not ASCII. Copy it again.")
         require_range("The time-out in seconds", self.timeout, 0.01, 86_400)
         require_range("The number of retries", self.retries, 0, 100)
 
     def identified(self, option: str) -> "OpenAiChat":
-        """Return this chat with the model that the server runs now. `option` is the argument that names a model."""
+        """Return this chat with `served` set to the model that the server runs, unless its name identifies it.
+
+        Args:
+            option: The argument by which a user can name the model. A warning suggests it if the server does not say
+                which model it runs.
+        """
         if self._is_known_by_name:
             return self
         listed = self._listed_models()
@@ -118,29 +140,31 @@ class OpenAiChat:
 
     @property
     def is_identified(self) -> bool:
-        """Whether it is known which model answers. Only then may stored replies stand for its own."""
+        """Whether it is known which model answers. Only then may stored replies be reused."""
         return self._is_known_by_name or self.served is not None
 
     @property
     def signature(self) -> dict[str, Any]:
-        """Everything that changes the replies."""
+        """Everything about the model and its server that changes the replies."""
         name = redaction.model_name(self.model)
         return {"backend": "openai", "model": name, "max_tokens": self.max_tokens, "server": self.server}
 
     @property
     def server(self) -> str:
         """A hash of the server's address, and of the model that it runs where that is not the one named."""
-        return files.digest([self._owner.identity, self.model if self._is_known_by_name else self.served])[:8]
+        return files.digest([self._identity_address.identity, self.model if self._is_known_by_name else self.served])[
+            :8
+        ]
 
     @property
     def earlier_signature(self) -> dict[str, Any]:
         """The signature under which release 0.1.0 stored this model's replies. It left a named model's server out."""
         signature = {"backend": "openai", "model": self.model, "max_tokens": self.max_tokens}
-        is_bare = not self.has_default_name or self._owner.url == OPENAI
-        return signature if is_bare else signature | {"server": files.digest(self._owner.url)[:8]}
+        omits_server = not self.has_default_name or self._identity_address.url == OPENAI
+        return signature if omits_server else signature | {"server": files.digest(self._identity_address.url)[:8]}
 
     def could_have_given(self, request: Request, earlier: Reply) -> bool:
-        """Return whether a reply that release 0.1.0 stored can stand for this model's answer to all the frames."""
+        """Return whether a reply stored by release 0.1.0 can count as this model's, with all the frames read."""
         is_same_model = self.served in (None, self.model, earlier.model)
         return (
             is_same_model and not context.has_too_few_tokens(request, earlier) and not context.fills_a_context(earlier)
@@ -155,7 +179,8 @@ class OpenAiChat:
         return Address.parse(self.url or os.environ.get("OPENAI_BASE_URL") or OPENAI)
 
     @cached_property
-    def _owner(self) -> Address:
+    def _identity_address(self) -> Address:
+        """The address that replies are stored under, which is `same_model_as` if that is given."""
         return Address.parse(self.same_model_as) if self.same_model_as else self._address
 
     @property
@@ -170,17 +195,18 @@ class OpenAiChat:
             request.extensions["deadline"] = time.monotonic() + self.timeout
 
         def on_response(response: Any) -> None:
-            _end_by(response, response.request.extensions["deadline"])
+            _enforce_deadline(response, response.request.extensions["deadline"])
             _no_retry_without_credit(response)
 
-        # Azure's URLs have a query, which must follow the path, and its keys a header of their own.
+        # Azure's URLs have a query, which must follow the path, and Azure takes the key in a header of its own.
         parameters = self._address.query
         try:
             return openai.OpenAI(
                 base_url=self._address.base,
                 default_query=parameters,
                 default_headers={"api-key": self._key} if self._key and "api-version" in parameters else None,
-                api_key=self._key or "none",  # local servers want none, but the SDK insists
+                # Local servers need no key, but the SDK insists on one.
+                api_key=self._key or "none",
                 timeout=self.timeout,
                 max_retries=self.retries,
                 http_client=openai.DefaultHttpxClient(event_hooks={"request": [on_request], "response": [on_response]}),
@@ -189,20 +215,22 @@ class OpenAiChat:
             raise FramegaugeError(f"Cannot reach the server: {proxy_problem(error)}") from None
 
     def load(self) -> None:
+        """Create the HTTP client, so that a problem such as a bad proxy is reported before any request is sent."""
         _ = self._client
 
     def _listed_models(self) -> list[str]:
+        """Return the names of the models that the server lists, or an empty list if that fails."""
         import openai
 
-        client = self._client.with_options(max_retries=0, timeout=min(self.timeout, _LISTING_SECONDS))
+        client = self._client.with_options(max_retries=0, timeout=min(self.timeout, _LISTING_TIMEOUT_SECONDS))
         try:
             return [str(model["id"]) for model in json.loads(client.models.with_raw_response.list().text)["data"]]
         except (openai.OpenAIError, ValueError, LookupError, TypeError):
             return []
 
     def longer_limit(self, cut_off: Reply) -> int | None:
-        """Return the limit of tokens to try after this reply reached its own, or None if there is no higher one."""
-        return next((limit for limit in _LONGER_REPLIES if limit > (cut_off.max_tokens or self.max_tokens)), None)
+        """Return the next token limit to try after a reply was cut off, or None if there is no higher one."""
+        return next((limit for limit in _RAISED_TOKEN_LIMITS if limit > (cut_off.max_tokens or self.max_tokens)), None)
 
     def ask(self, request: Request, max_tokens: int | None = None) -> Reply:
         """Return the model's greedy reply. `max_tokens` raises the usual limit for this request."""
@@ -211,11 +239,11 @@ class OpenAiChat:
         return reply
 
     def _tokens_per_image(self, request: Request) -> int:
-        """Measure what one of the request's images costs, from the counts for one copy of it and for two."""
+        """Measure how many tokens one of the request's images takes, by sending one copy of it and then two."""
         size = Image.open(io.BytesIO(request.images[0])).size
         if size not in self._learnt.tokens_per_image:
-            one, two = (self._complete(Request(request.images[:1] * copies, "."), 1)[0] for copies in (1, 2))
-            self._learnt.tokens_per_image[size] = two.tokens("prompt") - one.tokens("prompt")
+            single, double = (self._complete(Request(request.images[:1] * copies, "."), 1)[0] for copies in (1, 2))
+            self._learnt.tokens_per_image[size] = double.tokens("prompt") - single.tokens("prompt")
         return self._learnt.tokens_per_image[size]
 
     def _complete(self, request: Request, max_tokens: int | None) -> tuple[Reply, bool]:
@@ -225,12 +253,12 @@ class OpenAiChat:
         frames = [base64.b64encode(jpeg).decode() for jpeg in request.images]
         parts: list[dict[str, Any]]
         if request.timing is None:
-            extra = None
+            extra_body = None
             parts = [{"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{frame}"}} for frame in frames]
         else:
-            # vLLM's form. Without `num_frames` it drops frames past the 32nd.
+            # This is vLLM's format for a video. Without `num_frames`, vLLM drops the frames after the 32nd.
             video = request.timing.metadata() | {"num_frames": len(frames), "do_sample_frames": False}
-            extra = {"media_io_kwargs": {"video": video}}
+            extra_body = {"media_io_kwargs": {"video": video}}
             parts = [{"type": "video_url", "video_url": {"url": "data:video/jpeg;base64," + ",".join(frames)}}]
         omits_temperature = self._learnt.refuses_temperature
         try:
@@ -238,23 +266,29 @@ class OpenAiChat:
                 model=self.model,
                 messages=[{"role": "user", "content": [*parts, {"type": "text", "text": request.text}]}],
                 max_completion_tokens=max_tokens or self.max_tokens,
-                extra_body=extra,
+                extra_body=extra_body,
                 **({} if omits_temperature else {"temperature": 0}),
             )
         except openai.APIStatusError as error:
             if error.status_code in (400, 422) and "temperature" in str(error.body) and not omits_temperature:
                 self._learnt.refuses_temperature = True
                 return self._complete(request, max_tokens)
-            raise self._explain(error.status_code, error.body) from None  # the cause may quote the key
+            # The original error is not chained, since it may quote the key.
+            raise self._explain(error.status_code, error.body) from None
         except openai.APITimeoutError:
             raise FramegaugeError(f"the server did not answer within {self.timeout:g} s") from None
         except openai.APIConnectionError:
             raise FramegaugeError("cannot reach the server") from None
-        reply = replace(self._reply(response.text), max_tokens=max_tokens, is_at_own_temperature=omits_temperature)
+        reply = replace(
+            self._parse_reply(response.text), max_tokens=max_tokens, is_at_own_temperature=omits_temperature
+        )
         return reply, '"fp_ollama"' in response.text
 
-    def _reply(self, body: str) -> Reply:
-        """Gateways and vLLM can answer 200 with an error in place of the reply, or after a part of it."""
+    def _parse_reply(self, body: str) -> Reply:
+        """Return the reply in a response's body, or raise the error that the body holds.
+
+        Gateways and vLLM can answer with the status 200 and an error, in place of the reply or after a part of it.
+        """
         try:
             data = json.loads(body)
             if data.get("error") and not data.get("choices"):
@@ -277,13 +311,16 @@ class OpenAiChat:
         return reply
 
     def _explain(self, status: int, error: Any) -> FramegaugeError:
+        """Return the exception that fits a server's status and error, with any secrets hidden."""
         fields = error if isinstance(error, dict) else {"message": error}
         if status == 401:
             return ChatRefusedError("the server rejected the API key (401); check OPENAI_API_KEY")
         if "insufficient_quota" in (fields.get("type"), fields.get("code")):
             return ChatRefusedError("the account has no credit left (insufficient_quota)")
-        how = "with an error" if status == 200 else status
-        message = f"the server answered {how}: {self._hide_secrets(str(fields.get('message', error)), True)[:300]}"
+        status_text = "with an error" if status == 200 else status
+        message = (
+            f"the server answered {status_text}: {self._hide_secrets(str(fields.get('message', error)), True)[:300]}"
+        )
         if status == 404:
             return ChatRefusedError(f"{message}; check the model's name, and that the URL ends in /v1")
         if 429 in (status, fields.get("code")):
