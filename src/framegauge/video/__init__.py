@@ -1,1 +1,1 @@
-"""The only code that opens a video: scanning, decoding and the views built from a frame."""
+"""Scanning and decoding videos, and building views of their frames. No other package opens a video."""

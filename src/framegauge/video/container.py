@@ -1,4 +1,4 @@
-"""Opening a local video file, and nothing else that FFmpeg could be talked into opening."""
+"""Opening a local video file within the limits on its size, without letting FFmpeg open anything else."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,13 +17,17 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,gif,mpegts,mpeg,mpegvideo,flv,asf,ogg,ivf,yuv4mpegpipe,h264,hevc,m4v",
     "protocol_whitelist": "file",
     "max_pixels": str(limits.FRAME_PIXELS),
-    # By default a decoder paints over damage, which would then be scored.
+    # By default a decoder conceals damage, and the patched frames would then be scored.
     "err_detect": "explode",
 }
 
 
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Open a video file, and yield its container and its first video stream that is not cover art.
+
+    FFmpeg's errors are raised as `VideoError`, including those that occur inside the `with` block.
+    """
     try:
         require_file(path)
         container = av.open(f"file:{path.absolute()}", options=_OPTIONS, metadata_errors="ignore")
@@ -36,10 +40,10 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
         stream = streams[0]
         if stream.codec_context is None:
             raise VideoError("FFmpeg has no decoder for the file's codec")
-        if not stream.codec_context.width:  # FFmpeg forgets a size that is past `max_pixels`
+        if not stream.codec_context.width:  # FFmpeg reports no size for frames larger than `max_pixels`.
             raise VideoError(f"the file is cut off, or its frames are past the limit of {limits.FRAME_PIXELS:,} pixels")
         require_size(stream.codec_context.width, stream.codec_context.height)
-        # Videos are decoded side by side instead, and frame threads lose errors.
+        # FFmpeg's frame threads lose errors, so each video gets one thread and several are decoded in parallel.
         stream.codec_context.thread_count = 1
         stream.codec_context.options = dict(_OPTIONS)
         try:
@@ -49,6 +53,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
 
 
 def require_file(path: Path) -> None:
+    """Raise `VideoError` if the file is missing, inaccessible, empty or larger than the limit."""
     try:
         if not path.is_file():
             raise VideoError("no such file")
@@ -62,6 +67,7 @@ def require_file(path: Path) -> None:
 
 
 def require_size(width: int, height: int) -> None:
+    """Raise `VideoError` if a frame of this size exceeds the limit on a side or on the number of pixels."""
     if max(width, height) > limits.FRAME_SIDE or width * height > limits.FRAME_PIXELS:
         raise VideoError(
             f"frames of {width}x{height} are past the limit of {limits.FRAME_SIDE} pixels a side "
@@ -70,5 +76,6 @@ def require_size(width: int, height: int) -> None:
 
 
 def require_length(frames: int) -> None:
+    """Raise `VideoError` if a video with this many frames is longer than the limit."""
     if frames > limits.FRAMES:
         raise VideoError(f"the video is longer than the limit of {limits.FRAMES:,} frames")

@@ -14,24 +14,31 @@ from framegauge.video import display
 from framegauge.video.container import open_video, require_length, require_size
 from framegauge.video.frame import Converter, Frame
 
-# Colour tags by FFmpeg's numbers: the values that its scaler can follow. It raises on any other.
+# Colour tags are given by FFmpeg's numbers.
 _UNSPECIFIED = 2
-_USABLE = {
+# Each tag has a name for messages, and the values that FFmpeg's scaler supports. It raises an error on any other.
+_SUPPORTED_TAGS = {
     "color_trc": ("transfer curve", {1, 2, *range(4, 9), *range(11, 19)}),
     "color_primaries": ("primaries", {1, 2, *range(4, 13), 22}),
     "colorspace": ("matrix", {0, 1, 2, *range(4, 8), 9}),
 }
-_RESERVED = (0, 3)
+_RESERVED_MATRICES = (0, 3)
 
 
 @dataclass(frozen=True)
 class FirstFrame:
-    """What a video's first frame tells about all of them."""
+    """What a video's first frame tells about all of its frames.
+
+    Args:
+        width: The width as a player shows it, upright and with square pixels.
+        height: The height as a player shows it.
+        is_converted: Whether the video is HDR or interlaced, or has pixels that are not square.
+        warnings: A message for each colour tag that is ignored.
+    """
 
     width: int
     height: int
     is_converted: bool
-    """It is true for video that is HDR or interlaced, or whose pixels are not square."""
     warnings: list[str]
 
 
@@ -42,23 +49,26 @@ def decode(path: Path) -> Generator[Frame, None, None]:
         for index, (picture, seconds) in enumerate(display.deinterlaced(_stored_pictures(container, stream))):
             stored_size = picture.width, picture.height
             if index == 0:
-                first_size, turn = stored_size, display.upright(picture)
+                first_size, rotation = stored_size, display.upright(picture)
                 width, height = display.size_with_square_pixels(picture, stream)
                 require_size(width, height)
             chain = display.TO_SDR if display.is_hdr(picture) else ()
             if stored_size != (width, height):
                 chain += (f"scale={width}:{height}:flags=bicubic",)
-            chain += turn
+            chain += rotation
             shown = converter.filter(picture, chain) if chain else picture
             yield Frame(shown, seconds, converter, resized=stored_size != first_size)
 
 
 def first_frame(path: Path) -> FirstFrame | None:
-    """Describe the first frame without converting it, since preparing to convert HDR takes seconds."""
+    """Describe a video's first frame, or return None if it has no frames.
+
+    The frame is not converted, since preparing to convert HDR takes seconds.
+    """
     with open_video(path) as (container, stream):
         if (picture := next(container.decode(stream), None)) is None:
             return None
-        _require_whole(picture, 0)
+        _require_valid_frame(picture, 0)
         warnings = _drop_unusable_tags(picture)
         width, height = display.size_with_square_pixels(picture, stream)
         is_converted = display.is_hdr(picture) or picture.interlaced_frame or width != picture.width
@@ -69,21 +79,21 @@ def first_frame(path: Path) -> FirstFrame | None:
 
 def _stored_pictures(container: InputContainer, stream: VideoStream) -> Iterator[tuple[VideoFrame, float]]:
     """Yield each picture as it is stored, with its time in seconds from the first."""
-    step = 1 / nominal_rate(stream)
+    frame_duration = 1 / nominal_rate(stream)
     seconds, previous_pts = Fraction(0), None
     for index, picture in enumerate(container.decode(stream)):
-        _require_whole(picture, index)
+        _require_valid_frame(picture, index)
         _drop_unusable_tags(picture)
-        pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI stamps the order of decoding.
+        pts = picture.dts if container.format.name == "avi" else picture.pts  # AVI's timestamps are in decode order.
         if pts is not None and previous_pts is not None and pts > previous_pts and stream.time_base:
             seconds += (pts - previous_pts) * stream.time_base
         elif index:
-            seconds += step  # Raw streams have no stamps, and joined ones start again.
+            seconds += frame_duration  # Raw streams have no timestamps, and those of concatenated streams restart.
         previous_pts = pts
         yield picture, float(seconds)
 
 
-def _require_whole(picture: VideoFrame, index: int) -> None:
+def _require_valid_frame(picture: VideoFrame, index: int) -> None:
     require_length(index + 1)
     require_size(picture.width, picture.height)
     if picture.is_corrupt:
@@ -91,11 +101,12 @@ def _require_whole(picture: VideoFrame, index: int) -> None:
 
 
 def _drop_unusable_tags(picture: VideoFrame) -> list[str]:
+    """Reset the colour tags that FFmpeg's scaler does not support, and return a warning for each."""
     warnings = []
-    for tag, (title, usable) in _USABLE.items():
+    for tag, (title, usable) in _SUPPORTED_TAGS.items():
         if (value := int(getattr(picture, tag))) in usable:
             continue
-        if tag == "colorspace" and value not in _RESERVED:
+        if tag == "colorspace" and value not in _RESERVED_MATRICES:
             # Its channels are not YUV, so reading them as stored would give other colours.
             raise VideoError(f"its colour matrix (number {value}, such as YCgCo or ICtCp) cannot be converted to RGB")
         setattr(picture, tag, _UNSPECIFIED)
@@ -104,4 +115,5 @@ def _drop_unusable_tags(picture: VideoFrame) -> list[str]:
 
 
 def nominal_rate(stream: VideoStream) -> Fraction:
+    """Return the frame rate that FFmpeg guesses for the stream, or else its average rate, or else 25."""
     return Fraction(stream.guessed_rate or stream.average_rate or 25)

@@ -12,7 +12,8 @@ from framegauge.video.frame import Chain, filter_graph
 
 # These are FFmpeg's numbers for the PQ and HLG transfer curves.
 _HDR_TRANSFERS = (16, 18)
-# This intent maps HDR's reference white to SDR's white. The perceptual intent darkens the whole picture by a third.
+# This rendering intent maps HDR's reference white to SDR's white.
+# The perceptual intent darkens the whole picture by a third.
 TO_SDR: Chain = (
     "scale=out_transfer=bt709:out_primaries=bt709:out_color_matrix=bt709:out_range=tv:intent=relative_colorimetric",
     "format=yuv420p",
@@ -41,8 +42,8 @@ def upright(picture: VideoFrame) -> Chain:
         return ()
     a, b, _, c, d, *_ = struct.unpack("9i", bytes(matrix))
     transposed = abs(b) > abs(a)
-    across, down = (c, b) if transposed else (a, d)
-    steps = {"transpose=cclock_flip": transposed, "hflip": across < 0, "vflip": down < 0}
+    horizontal, vertical = (c, b) if transposed else (a, d)
+    steps = {"transpose=cclock_flip": transposed, "hflip": horizontal < 0, "vflip": vertical < 0}
     return tuple(step for step, needed in steps.items() if needed)
 
 
@@ -52,11 +53,11 @@ def deinterlaced(pictures: Iterable[tuple[VideoFrame, float]]) -> Iterator[tuple
     The filter looks one picture ahead, so each result is held back until the next picture has been read.
     """
     graph: Graph | None = None
-    size, waiting_seconds = (0, 0), 0.0
+    size, pending_seconds = (0, 0), 0.0
     for index, (picture, seconds) in enumerate(pictures):
         if graph and (not picture.interlaced_frame or (picture.width, picture.height) != size):
             graph.vpush(None)
-            yield graph.vpull(), waiting_seconds
+            yield graph.vpull(), pending_seconds
             graph = None
         if not picture.interlaced_frame:
             yield picture, seconds
@@ -64,11 +65,11 @@ def deinterlaced(pictures: Iterable[tuple[VideoFrame, float]]) -> Iterator[tuple
         picture.pts = index
         if graph:
             graph.vpush(picture)
-            yield graph.vpull(), waiting_seconds
+            yield graph.vpull(), pending_seconds
         else:
             graph, size = filter_graph(picture, ("yadif=mode=send_frame",)), (picture.width, picture.height)
             graph.vpush(picture)
-        waiting_seconds = seconds
+        pending_seconds = seconds
     if graph:
         graph.vpush(None)
-        yield graph.vpull(), waiting_seconds
+        yield graph.vpull(), pending_seconds

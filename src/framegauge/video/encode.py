@@ -12,13 +12,22 @@ from framegauge.video.views import Pixels
 
 
 def write_video(path: Path, frames: Iterable[Pixels], fps: int) -> None:
+    """Write RGB frames to an H.264 MP4 file of high quality."""
     files.write_bytes(path, encode(frames, Fraction(fps), crf=18))
 
 
 def encode(frames: Iterable[Pixels], fps: Fraction, crf: int) -> bytes:
+    """Return the bytes of an H.264 MP4 file that holds these frames.
+
+    Args:
+        frames: RGB arrays of uint8, all of the same shape (height, width, 3).
+        fps: The frame rate.
+        crf: x264's constant rate factor. A lower value gives higher quality.
+    """
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
-        # One thread and no macroblock tree make the bytes repeatable, so that stored results are found again.
+        # Results are stored under a video's hash, so the same frames must give the same bytes. That takes a single
+        # thread and no macroblock tree.
         stream = container.add_stream(
             "libx264",
             rate=fps,

@@ -10,13 +10,18 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 
 Chain = tuple[str, ...]
-"""FFmpeg filters, each written `name=arguments`."""
+"""A chain is a series of FFmpeg filters, each written as `name=arguments`."""
 
 
 class View(Hashable, Protocol):
-    """A recipe from a decoded frame to what a metric looks at. Equal views are built once a frame."""
+    """A recipe that turns a decoded frame into a metric's input, such as a resized RGB array.
 
-    def render(self, frame: "Frame") -> Any: ...
+    Views that compare equal are rendered only once for each frame.
+    """
+
+    def render(self, frame: "Frame") -> Any:
+        """Return this view of the frame. Callers use `Frame.view`, which caches the result."""
+        ...
 
 
 def filter_graph(picture: VideoFrame, chain: Chain) -> Graph:
@@ -37,13 +42,14 @@ def _source_filter(picture: VideoFrame) -> str:
 
 
 class Converter(threading.local):
-    """FFmpeg's filter graphs and scalers serve one thread each."""
+    """A cache of FFmpeg's filter graphs and scaler. Each thread gets its own, as they cannot be shared."""
 
     def __init__(self) -> None:
         self._graphs: dict[Chain, tuple[str, Graph]] = {}
         self._reformatter = VideoReformatter()
 
     def filter(self, picture: VideoFrame, chain: Chain) -> VideoFrame:
+        """Pass the picture through the filters. Their graph is reused until the pictures' format changes."""
         source = _source_filter(picture)
         if chain not in self._graphs or self._graphs[chain][0] != source:
             self._graphs[chain] = source, filter_graph(picture, chain)
@@ -52,11 +58,19 @@ class Converter(threading.local):
         return graph.vpull()
 
     def rgb(self, picture: VideoFrame) -> VideoFrame:
+        """Return the picture converted to 8-bit RGB."""
         return self._reformatter.reformat(picture, format="rgb24", threads=1)
 
 
 class Frame:
-    """An upright picture at `seconds` from its video's first frame."""
+    """One decoded frame, with a cache of the views that have been rendered from it.
+
+    Args:
+        picture: The upright picture.
+        seconds: The time since the video's first frame.
+        converter: The converter that all of the video's frames share.
+        resized: Whether the picture was stored at a different size from the first frame, and was scaled to match it.
+    """
 
     def __init__(self, picture: VideoFrame, seconds: float, converter: Converter, resized: bool = False) -> None:
         self.picture = picture
@@ -66,8 +80,10 @@ class Frame:
         self._views: dict[View, Any] = {}
 
     def view(self, view: View) -> Any:
+        """Return a view of this frame, which is rendered on first use. An array is returned read-only."""
         if view not in self._views:
-            built = self._views[view] = view.render(self)
-            if isinstance(built, np.ndarray):
-                built.flags.writeable = False  # metrics share it, so one's change would reach another's score
+            rendered = self._views[view] = view.render(self)
+            if isinstance(rendered, np.ndarray):
+                # Metrics share the array, so a change by one of them would affect another's score.
+                rendered.flags.writeable = False
         return self._views[view]

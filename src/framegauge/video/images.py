@@ -19,15 +19,18 @@ ANIMATED = frozenset([".webp", ".png", ".apng"])
 STILL = frozenset([".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"])
 _FORMATS = ["PNG", "JPEG", "WEBP", "BMP", "TIFF"]
 _NUMBERED = re.compile(r"(?P<before>.*?)(?P<number>[0-9]{1,18})(?P<after>[^0-9]*)", re.DOTALL)
-# What browsers give a frame that states no duration.
+# Browsers show a frame for this long if it states no duration.
 _DEFAULT_SECONDS = 0.1
 
 
 def is_animated(path: Path) -> bool:
-    """A damaged file counts if it set out to be, so that it fails by name."""
+    """Return whether a WebP or PNG file's header declares an animation.
+
+    A damaged animation counts, and so does an unreadable file, so that it is reported by name instead of being skipped.
+    """
     try:
         with path.open("rb") as file:
-            head = file.read(2**20)  # ComfyUI's PNG starts with its whole workflow
+            head = file.read(2**20)  # A PNG from ComfyUI starts with its whole workflow, which can be long.
     except OSError:
         return True
     if head.startswith(b"RIFF"):
@@ -36,33 +39,37 @@ def is_animated(path: Path) -> bool:
 
 
 def sequences(paths: Iterable[Path]) -> list[list[Path]]:
-    """The runs of images whose names differ only in their last number, each in that number's order."""
-    found = defaultdict(list)
+    """Group images whose names differ only in their last number, and return each group of two or more in order."""
+    groups = defaultdict(list)
     for path in paths:
         if path.suffix.lower() in STILL and not path.name.startswith(".") and (name := _NUMBERED.fullmatch(path.stem)):
-            found[name["before"], name["after"]].append((int(name["number"]), path))
-    return [[path for _, path in sorted(run)] for run in found.values() if len(run) > 1]
+            groups[name["before"], name["after"]].append((int(name["number"]), path))
+    return [[path for _, path in sorted(group)] for group in groups.values() if len(group) > 1]
 
 
 def frame_files(folder: Path) -> list[Path]:
-    runs = sequences(folder.iterdir())
-    if not runs:
+    """Return a folder's numbered images in order. They must form one sequence, with no gaps or repeated numbers."""
+    candidates = sequences(folder.iterdir())
+    if not candidates:
         raise VideoError("the folder has no numbered images")
-    if len(runs) > 1:
-        raise VideoError(f"the folder mixes images named like {runs[0][0].name} and {runs[1][0].name}; keep one kind")
-    [run] = runs
-    require_length(len(run))
-    numbers = [int(name["number"]) for path in run if (name := _NUMBERED.fullmatch(path.stem))]
+    if len(candidates) > 1:
+        raise VideoError(
+            f"the folder mixes images named like {candidates[0][0].name} and {candidates[1][0].name}; keep one kind"
+        )
+    [sequence] = candidates
+    require_length(len(sequence))
+    numbers = [int(name["number"]) for path in sequence if (name := _NUMBERED.fullmatch(path.stem))]
     steps = [later - earlier for earlier, later in pairwise(numbers)]
-    for (earlier, later), step in zip(pairwise(run), steps, strict=True):
+    for (earlier, later), step in zip(pairwise(sequence), steps, strict=True):
         if step == 0:
             raise VideoError(f"{earlier.name} and {later.name} have the same number")
         if step != min(filter(None, steps)):
             raise VideoError(f"a frame is missing between {earlier.name} and {later.name}")
-    return run
+    return sequence
 
 
 def decode_folder(folder: Path, fps: float) -> Generator[Frame, None, None]:
+    """Yield a folder's numbered images as upright frames at the given rate. They must all have the same size."""
     converter, size = Converter(), None
     for index, path in enumerate(frame_files(folder)):
         with _opened(path, f"{path.name} is") as image:
@@ -74,6 +81,7 @@ def decode_folder(folder: Path, fps: float) -> Generator[Frame, None, None]:
 
 
 def decode_animation(path: Path) -> Generator[Frame, None, None]:
+    """Yield each frame that an animated WebP or PNG stores, once, however long it is shown."""
     converter, seconds = Converter(), 0.0
     for image, duration in _stored_frames(path):
         yield Frame(_picture(image), seconds, converter)
@@ -81,17 +89,18 @@ def decode_animation(path: Path) -> Generator[Frame, None, None]:
 
 
 def scan_animation(path: Path) -> tuple[int, int, list[float]]:
-    """The width, the height, and how many seconds each stored frame is shown."""
-    found = [(image.size, duration) for image, duration in _stored_frames(path)]
-    width, height = found[0][0]
-    return width, height, [duration for _, duration in found]
+    """Return an animation's width, its height, and the number of seconds that each stored frame is shown for."""
+    sizes_and_durations = [(image.size, duration) for image, duration in _stored_frames(path)]
+    width, height = sizes_and_durations[0][0]
+    return width, height, [duration for _, duration in sizes_and_durations]
 
 
 def _stored_frames(path: Path) -> Iterator[tuple[Image.Image, float]]:
+    """Yield each image of an animation with its duration in seconds."""
     with _opened(path, "the video is") as image:
         count = getattr(image, "n_frames", 1)
         require_length(count)
-        # A PNG may open with a picture for viewers that cannot play it.
+        # An animated PNG may start with a fallback image for viewers that cannot play it.
         for index in range(1 if image.info.get("default_image") and count > 1 else 0, count):
             image.seek(index)
             image.load()
@@ -100,6 +109,7 @@ def _stored_frames(path: Path) -> Iterator[tuple[Image.Image, float]]:
 
 @contextmanager
 def _opened(path: Path, subject: str) -> Iterator[Image.Image]:
+    """Open an image, and raise Pillow's errors as a `VideoError` whose message starts with `subject`."""
     try:
         with Image.open(path, formats=_FORMATS) as image:
             require_size(*image.size)
@@ -109,7 +119,7 @@ def _opened(path: Path, subject: str) -> Iterator[Image.Image]:
 
 
 def _picture(image: Image.Image) -> VideoFrame:
-    if image.mode.startswith("I;16"):  # `convert` would clip it
+    if image.mode.startswith("I;16"):  # Pillow's `convert` would clip 16-bit values instead of scaling them.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise VideoError("images of 32 bits have no stated range; save them with 8 or 16")

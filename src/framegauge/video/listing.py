@@ -1,4 +1,4 @@
-"""Which of a folder's files are its videos."""
+"""Finding the videos among a folder's files."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -18,48 +18,67 @@ _NEVER_VIDEOS = frozenset(
 
 @dataclass(frozen=True)
 class VideoListing:
+    """The videos that were found in a folder.
+
+    Args:
+        videos: Each video's path by its name, which is its path within the folder. A folder of images is one video.
+        warnings: Messages about files that were skipped, but that the user may have meant as videos.
+    """
+
     videos: dict[str, Path] = field(default_factory=dict)
-    """By name, which is the path within the folder. A folder of images is one video."""
     warnings: list[str] = field(default_factory=list)
-    """What was passed over, and might have been meant."""
 
 
 def find_videos(
     folder: Path, subfolders: bool | None = None, fps: float | None = None, fps_argument: str = "fps"
 ) -> VideoListing:
-    """List a folder's videos.
+    """List a folder's videos, or raise an error if it has none.
 
-    Subfolders count if `subfolders` is true, or if the folder has no videos of its own. If it is None and the
-    subfolders look like the real set, as beside one grid of all the videos, the folder is refused.
+    Args:
+        folder: The folder to search, or a single video file.
+        subfolders: Whether to include the videos in subfolders. They are always included if the folder has none of its
+            own. None leaves them out, but raises an error if they look like the real set, as they do when the folder
+            itself holds only a grid of all the videos.
+        fps: The frame rate of videos that are folders of numbered images.
+        fps_argument: The name of the argument that an error asks for if that rate is missing.
     """
     if folder.is_file() and is_video_file(folder):
         return VideoListing({folder.name: folder})
-    own, inner, others = _sorted_out(folder)
-    found, warnings = own, []
-    if subfolders or not own:
-        seen = {folder.resolve()}
-        found = own + [video for path in inner for video in _below(path, seen, others)]
-    elif nested := {path.name: count for path in inner if (count := _count_videos(path))}:
-        if subfolders is None and (sum(nested.values()) > len(own) or any("seed" in name.lower() for name in nested)):
+    direct, child_folders, other_files = _classify_entries(folder)
+    paths, warnings = direct, []
+    if subfolders or not direct:
+        visited = {folder.resolve()}
+        paths = direct + [video for path in child_folders for video in _walk_videos(path, visited, other_files)]
+    elif nested := {path.name: count for path in child_folders if (count := _count_videos(path))}:
+        if subfolders is None and (
+            sum(nested.values()) > len(direct) or any("seed" in name.lower() for name in nested)
+        ):
             raise FramegaugeError(
-                f"{folder} has {counted(len(own), 'video')} of its own ({listed((path.name for path in own), 3)}), and "
-                f"{sum(nested.values()):,} in {listed(nested, 3)}. Move the ones that are not to be scored, or give "
-                "`subfolders=True` to score them all, or `subfolders=False` to leave the subfolders out."
+                f"{folder} has {counted(len(direct), 'video')} of its own "
+                f"({listed((path.name for path in direct), 3)}), and {sum(nested.values()):,} in {listed(nested, 3)}. "
+                "Move the ones that are not to be scored, or give `subfolders=True` to score them all, or "
+                "`subfolders=False` to leave the subfolders out."
             )
         warnings.append(f"the videos in {listed(nested, 3)} are passed over")
-    videos = {path.relative_to(folder).as_posix(): path for path in found}
-    if not videos and images.sequences(others):
-        videos, others = {files.folder_name(folder): folder}, _not_frames(others)
+    videos = {path.relative_to(folder).as_posix(): path for path in paths}
+    if not videos and images.sequences(other_files):
+        videos, other_files = {files.folder_name(folder): folder}, _without_frames(other_files)
     if not videos:
-        unknown = (
-            f" It has {listed((path.name for path in others), 3)}, which cannot be read as videos." if others else ""
+        hint = (
+            f" It has {listed((path.name for path in other_files), 3)}, which cannot be read as videos."
+            if other_files
+            else ""
         )
-        raise FramegaugeError(f"No videos in {folder}.{unknown}")
+        raise FramegaugeError(f"No videos in {folder}.{hint}")
     require_rate(videos.values(), fps, fps_argument)
-    return VideoListing(videos, warnings + _passed_over(folder, others))
+    return VideoListing(videos, warnings + _skipped_file_warnings(folder, other_files))
 
 
 def require_rate(videos: Iterable[Path], fps: float | None, argument: str = "fps") -> None:
+    """Raise an error if `fps` is out of range, or if it is None and a video is a folder of images.
+
+    `argument` is the name by which the error asks the user for the rate.
+    """
     if fps is not None:
         require_range("The images' frame rate", fps, 0.001, 10_000)
     elif folder := next((path for path in videos if path.is_dir()), None):
@@ -67,63 +86,69 @@ def require_rate(videos: Iterable[Path], fps: float | None, argument: str = "fps
 
 
 def is_video_file(path: Path) -> bool:
+    """Return whether the file has a video's extension, or is an animated WebP or PNG."""
     suffix = path.suffix.lower()
     return suffix in EXTENSIONS or (suffix in images.ANIMATED and images.is_animated(path))
 
 
-def _sorted_out(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
-    """A folder's video files, its subfolders, and the other files that might be meant."""
+def _classify_entries(folder: Path) -> tuple[list[Path], list[Path], list[Path]]:
+    """Return a folder's video files, its subfolders, and the other files that may have been meant as videos."""
     try:
-        with os.scandir(folder) as found:
-            entries = sorted((entry.name, entry.is_dir()) for entry in found)
+        with os.scandir(folder) as scanned:
+            entries = sorted((entry.name, entry.is_dir()) for entry in scanned)
     except OSError as error:
         raise FramegaugeError(f"Cannot list the video folder {folder}: {error.strerror}.") from error
-    videos, inner, others = [], [], []
+    videos, subfolders, other_files = [], [], []
     for name, is_folder in entries:
         path = folder / name
         if name.startswith((".", "__MACOSX")):
-            # macOS leaves a ._name.mp4 beside each file. Any other may be named after a prompt that starts with a dot.
+            # A file like ._name.mp4 is metadata that macOS leaves beside each file. Any other hidden entry may be a
+            # video that is named after a prompt which starts with a dot.
             if not name.startswith("._") and (" " in name if is_folder else path.suffix.lower() in EXTENSIONS):
-                others.append(path)
+                other_files.append(path)
         elif is_folder:
-            inner.append(path)
+            subfolders.append(path)
         elif is_video_file(path):
             videos.append(path)
         elif path.suffix.lower() not in _NEVER_VIDEOS:
-            others.append(path)
-    return videos, inner, others
+            other_files.append(path)
+    return videos, subfolders, other_files
 
 
-def _below(folder: Path, seen: set[Path], others: list[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen:  # a link back, or to a folder that was taken already
+def _walk_videos(folder: Path, visited: set[Path], skipped: list[Path]) -> Iterator[Path]:
+    """Yield the videos in a folder and its subfolders, and add the files that are skipped to `skipped`."""
+    if folder.resolve() in visited:  # A link leads back to a parent, or to a folder that was already listed.
         return
-    seen.add(folder.resolve())
-    videos, inner, rest = _sorted_out(folder)
-    if not videos and images.sequences(rest):
-        videos, rest = [folder], _not_frames(rest)
-    others += rest
+    visited.add(folder.resolve())
+    videos, subfolders, other_files = _classify_entries(folder)
+    if not videos and images.sequences(other_files):
+        videos, other_files = [folder], _without_frames(other_files)
+    skipped += other_files
     yield from videos
-    for path in inner:
-        yield from _below(path, seen, others)
+    for path in subfolders:
+        yield from _walk_videos(path, visited, skipped)
 
 
 def _count_videos(folder: Path) -> int:
     """Count the video files below a folder. Numbered images do not count, as they are usually a video's frames."""
     try:
-        return sum(path.is_file() for path in _below(folder, {folder.parent.resolve()}, []))
+        return sum(path.is_file() for path in _walk_videos(folder, {folder.parent.resolve()}, []))
     except FramegaugeError:
         return 0
 
 
-def _not_frames(paths: list[Path]) -> list[Path]:
-    frames = {path for run in images.sequences(paths) for path in run}
+def _without_frames(paths: list[Path]) -> list[Path]:
+    frames = {path for sequence in images.sequences(paths) for path in sequence}
     return [path for path in paths if path not in frames]
 
 
-def _passed_over(folder: Path, paths: list[Path]) -> list[str]:
-    kinds: dict[str, list[str]] = {}
+def _skipped_file_warnings(folder: Path, paths: list[Path]) -> list[str]:
+    names_by_kind: dict[str, list[str]] = {}
     for path in paths:
         kind = "still image" if path.suffix.lower() in images.STILL else "file"
-        kinds.setdefault(kind, []).append(path.relative_to(folder).as_posix())
-    why = {"still image": "", "file": " as hidden, or of an unknown kind"}
-    return [f"{counted(len(names), kind)} passed over{why[kind]}: {listed(names, 3)}" for kind, names in kinds.items()]
+        names_by_kind.setdefault(kind, []).append(path.relative_to(folder).as_posix())
+    reasons = {"still image": "", "file": " as hidden, or of an unknown kind"}
+    return [
+        f"{counted(len(names), kind)} passed over{reasons[kind]}: {listed(names, 3)}"
+        for kind, names in names_by_kind.items()
+    ]

@@ -1,4 +1,4 @@
-"""Where frames come from: a file, or a folder of images."""
+"""The `Source` protocol for anything that gives frames, and `VideoFile`, which reads them from disk."""
 
 import os
 from collections.abc import Generator, Iterable, Mapping
@@ -17,30 +17,48 @@ from framegauge.video.frame import Frame
 from framegauge.video.scan import VideoInfo, from_durations, scan
 
 Scans = Mapping[str, VideoInfo]
-"""Those of an earlier run, by the video's hash."""
+"""These are the scan results of an earlier run, keyed by each video's content hash."""
 
 
 class Source(Protocol):
-    @property
-    def info(self) -> VideoInfo: ...
+    """A video that can be measured, whether it is on disk or in memory."""
 
     @property
-    def sha256(self) -> str: ...
+    def info(self) -> VideoInfo:
+        """The video's length, size and frame rate."""
+        ...
 
-    def frames(self) -> Generator[Frame, None, None]: ...
+    @property
+    def sha256(self) -> str:
+        """The hash that the video's values are stored under."""
+        ...
 
-    def require_unchanged(self) -> None: ...
+    def frames(self) -> Generator[Frame, None, None]:
+        """Yield the video's frames in order."""
+        ...
+
+    def require_unchanged(self) -> None:
+        """Raise `VideoError` if the video's content has changed since it was opened."""
+        ...
 
 
 @dataclass(frozen=True)
 class VideoFile:
+    """A video on disk, which is either a file or a folder of numbered images."""
+
     path: Path
     info: VideoInfo
     sha256: str
 
     @classmethod
     def open(cls, path: Path, scans: Scans | None = None, fps: float | None = None) -> "VideoFile":
-        """`fps` is the rate of a folder of images. A file states its own."""
+        """Hash and scan a video, or raise `VideoError` if it cannot be read.
+
+        Args:
+            path: A video file, or a folder of numbered images.
+            scans: The results of earlier scans. A file whose hash is among them is not scanned again.
+            fps: The frame rate of a folder of images. A file states its own rate.
+        """
         if path.is_dir():
             return cls(path.absolute(), _scan_folder(path, fps), content_hash(path))
         require_file(path)
@@ -54,18 +72,23 @@ class VideoFile:
         return cls(path.absolute(), info, sha256)
 
     def frames(self) -> Generator[Frame, None, None]:
+        """Yield the video's frames in order. Frames that an animation's encoder merged are repeated."""
         if self.path.is_dir():
             return images.decode_folder(self.path, self.info.fps)
         stored = images.decode_animation(self.path) if _is_for_pillow(self.path) else decode(self.path)
-        return _held(stored, self.info) if self.info.holds else stored
+        return _repeat_held_frames(stored, self.info) if self.info.holds else stored
 
     def require_unchanged(self) -> None:
-        """Values are stored under the content's hash, so they must come from that content."""
+        """Raise `VideoError` if the video's content has changed since it was opened.
+
+        Values are stored under the content's hash, so they must come from that content.
+        """
         if content_hash(self.path) != self.sha256:
             raise VideoError("the file changed during the run")
 
 
 def content_hash(path: Path) -> str:
+    """Return the SHA-256 of a file, or a hash of all the numbered images in a folder."""
     try:
         if path.is_dir():
             return files.digest([files.sha256(frame) for frame in images.frame_files(path)])
@@ -86,8 +109,8 @@ def _scan_folder(folder: Path, fps: float | None) -> VideoInfo:
     return VideoInfo(len(images.frame_files(folder)), first.width, first.height, float(fps), is_rate_given=True)
 
 
-def _held(stored: Generator[Frame, None, None], info: VideoInfo) -> Generator[Frame, None, None]:
-    """Each stored frame for as many frames as it is shown."""
+def _repeat_held_frames(stored: Generator[Frame, None, None], info: VideoInfo) -> Generator[Frame, None, None]:
+    """Yield each stored frame of an animation as many times as `info.holds` says."""
     index = 0
     with closing(stored):
         for frame, count in zip(stored, info.holds, strict=False):
@@ -99,6 +122,8 @@ def _held(stored: Generator[Frame, None, None], info: VideoInfo) -> Generator[Fr
 def open_all(
     paths: Iterable[Path], scans: Scans | None = None, fps: float | None = None
 ) -> list[VideoFile | VideoError]:
+    """Open videos in parallel with `VideoFile.open`, and return each one, or its error, in the order given."""
+
     def attempt(path: Path) -> VideoFile | VideoError:
         try:
             return VideoFile.open(path, scans, fps)

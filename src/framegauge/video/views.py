@@ -14,14 +14,14 @@ from framegauge.video.frame import Frame, View
 
 Pixels = NDArray[Any]
 
-# FFmpeg's AVColorSpace and AVColorRange values.
+# These are FFmpeg's AVColorSpace and AVColorRange values.
 _MATRICES = {1: "bt709", 4: "bt601", 5: "bt601", 6: "bt601", 7: "bt709", 9: "bt2020"}
 _FULL_RANGE = 2
 
 
 @dataclass(frozen=True)
 class WorkingSize:
-    """HeliosBench's `--width` and `--height` settings."""
+    """HeliosBench's `--width` and `--height` settings, which determine the size that frames are measured at."""
 
     width: int = 640
     height: int = 384
@@ -30,10 +30,11 @@ class WorkingSize:
         return f"{self.width}x{self.height}"
 
     def of(self, frame: Frame) -> tuple[int, int]:
+        """Return the even width and height to resize this frame to, keeping its aspect ratio."""
         aspect = frame.picture.width / frame.picture.height
-        # The settings choose the branch, not the source: by default, portrait video is 640 wide too.
-        wide = self.width > self.height
-        sides = (self.width, int(self.width / aspect)) if wide else (int(self.height * aspect), self.height)
+        # The settings decide which side is fixed, whatever the video's shape. By default, portrait is 640 wide too.
+        is_width_fixed = self.width > self.height
+        sides = (self.width, int(self.width / aspect)) if is_width_fixed else (int(self.height * aspect), self.height)
         width, height = (2 * round(side / 2) for side in sides)
         if min(width, height) < 2 or width * height > limits.WORKING_PIXELS:
             raise VideoError(
@@ -44,7 +45,13 @@ class WorkingSize:
 
 @dataclass(frozen=True)
 class Yuv:
-    """A yuv420p picture, left unconverted because it is half the size of RGB on its way to a device."""
+    """A yuv420p picture. It is left unconverted because it is half the size of RGB to copy to a device.
+
+    Args:
+        planes: The Y, U and V planes, stacked in one array.
+        matrix: The colour matrix that converts it to RGB, which is "bt601", "bt709" or "bt2020".
+        full_range: Whether its values use the full range of 0 to 255, rather than the limited TV range.
+    """
 
     planes: Pixels
     matrix: str
@@ -52,20 +59,23 @@ class Yuv:
 
     @property
     def nbytes(self) -> int:
+        """The size of the planes in bytes."""
         return self.planes.nbytes
 
     @property
     def pixels(self) -> int:
+        """The number of pixels in the picture."""
         return self.planes.size * 2 // 3
 
 
 @dataclass(frozen=True)
 class WorkingYuv:
-    """Scaled by FFmpeg's fast bilinear filter to the working size."""
+    """A view of the frame in YUV, scaled to the working size by FFmpeg's fast bilinear filter."""
 
     size: WorkingSize
 
     def render(self, frame: Frame) -> Yuv:
+        """Return the scaled picture, with the matrix and range that are needed to convert it to RGB."""
         width, height = self.size.of(frame)
         source = frame.picture
         is_rgb = source.format.is_rgb or source.format.has_palette
@@ -76,47 +86,56 @@ class WorkingYuv:
         )
         chain = (to_yuv, "format=yuv420p") if source.format.name != "yuv420p" else ()
         scaled = frame.converter.filter(source, (*chain, f"scale={width}:{height}:flags=fast_bilinear"))
-        untagged = "bt601" if height < 720 else "bt709" if height <= 1080 else "bt2020"
-        matrix = "bt601" if is_rgb else _MATRICES.get(source.colorspace, untagged)
+        default_matrix = "bt601" if height < 720 else "bt709" if height <= 1080 else "bt2020"
+        matrix = "bt601" if is_rgb else _MATRICES.get(source.colorspace, default_matrix)
         return Yuv(scaled.to_ndarray(), matrix, full_range)
 
 
 @dataclass(frozen=True)
 class SourceRgb:
+    """A view of the frame at its own size, converted to RGB by FFmpeg."""
+
     def render(self, frame: Frame) -> Pixels:
+        """Return the frame as a uint8 array of shape (height, width, 3)."""
         return frame.converter.rgb(frame.picture).to_ndarray()
 
 
 @dataclass(frozen=True)
 class WorkingRgb:
-    """FFmpeg's RGB, resized bilinearly by OpenCV to the working size."""
+    """A view of the frame in RGB, resized to the working size by OpenCV's bilinear filter."""
 
     size: WorkingSize
 
     def render(self, frame: Frame) -> Pixels:
+        """Return the frame's `SourceRgb` view at the working size."""
         return cv2.resize(frame.view(SourceRgb()), self.size.of(frame), interpolation=cv2.INTER_LINEAR)
 
 
 @dataclass(frozen=True)
 class LongSideRgb:
-    """FFmpeg's RGB, resized by area so that its long side has this many pixels."""
+    """A view of the frame in RGB, resized by OpenCV's area filter so that its long side is `pixels` long."""
 
     pixels: int
 
     def render(self, frame: Frame) -> Pixels:
+        """Return the frame's `SourceRgb` view, resized with its aspect ratio kept."""
         width, height = frame.picture.width, frame.picture.height
-        long = max(width, height)
-        size = [max(1, side * self.pixels // long) for side in (width, height)]
+        long_side = max(width, height)
+        size = [max(1, side * self.pixels // long_side) for side in (width, height)]
         return cv2.resize(frame.view(SourceRgb()), size, interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """A small RGB picture straight from FFmpeg's scaler: cheap enough for every frame."""
+    """A small RGB view of the frame, whose long side is about `pixels` long.
+
+    It comes straight from FFmpeg's scaler, which makes it cheap enough to render for every frame.
+    """
 
     pixels: int
 
     def render(self, frame: Frame) -> Pixels:
+        """Return the thumbnail as a uint8 array whose width and height are even."""
         width, height = frame.picture.width, frame.picture.height
         width, height = (2 * max(1, round(side * self.pixels / max(width, height) / 2)) for side in (width, height))
         chain = (f"scale={width}:{height}:flags=area+accurate_rnd+full_chroma_int", "format=rgb24")
@@ -125,21 +144,24 @@ class Thumbnail:
 
 @dataclass(frozen=True)
 class Mapped:
-    """Another view passed through a function, on the decoding thread."""
+    """A view that passes another view through a function, which runs on the decoding thread."""
 
     base: View
     function: Callable[[Pixels], Any]
 
     def render(self, frame: Frame) -> Any:
+        """Return the result of the function for the frame's `base` view."""
         return self.function(frame.view(self.base))
 
 
 def to_jpeg(rgb: Pixels, quality: int = 95) -> bytes:
+    """Encode an RGB array as the bytes of a JPEG file."""
     _, data = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])
     return data.tobytes()
 
 
 def from_image_file(data: bytes) -> Pixels:
+    """Decode the bytes of an image file into an RGB array, or raise `VideoError` if they are unreadable."""
     bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     if bgr is None:
         raise VideoError("a stored frame is not a readable image")
