@@ -1,3 +1,5 @@
+"""The entry point for `python -m framegauge`."""
+
 from framegauge.cli.main import main
 
 main()

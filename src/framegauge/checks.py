@@ -29,7 +29,23 @@ __all__ = ["Check", "VideoCheck", "check"]
 
 @dataclass(frozen=True)
 class VideoCheck:
-    """One video's true length, upright size and rate; or, in `error`, why it cannot be read."""
+    """What `check` found out about one video.
+
+    Args:
+        name: The video's path within the folder that was checked, or its file name if it was given directly.
+        path: The path of its file, or of its folder of images.
+        frames: Its true number of frames, whatever its header says. It is None if the video cannot be read.
+        width: Its width in pixels as a player shows it, after any rotation.
+        height: Its height in pixels as a player shows it.
+        fps: Its frame rate. If the rate varies, this is the mean.
+        duration: Its length in seconds.
+        warnings: Messages about anything unusual in the video, or in its prompt or annotations.
+        error: Why the video cannot be read, or None if it can.
+        id: The id that identifies its prompt, if it has one.
+        prompt: The prompt that it was paired with, if any.
+        flags: What decoding found, such as freezes or seams, each with its start and end. Their messages are also in
+            `warnings`. A quick check gives none.
+    """
 
     name: str
     path: str
@@ -42,20 +58,22 @@ class VideoCheck:
     error: str | None = None
     id: int | str | None = None
     prompt: str | None = None
-    """The one that it was paired with."""
     flags: tuple[findings.Flag, ...] = ()
-    """Each also has its message among the warnings."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """What `check` found."""
+    """The result of `check`.
+
+    Args:
+        videos: One result for each video, including those that cannot be read.
+        warnings: Messages that concern no single video, such as those about missing weights.
+        rules: Sentences that explain how the videos were paired with prompts.
+    """
 
     videos: list[VideoCheck]
     warnings: list[str]
-    """Those that concern no single video."""
     rules: list[str] = field(default_factory=list)
-    """How videos were paired with prompts."""
 
 
 def check(
@@ -73,50 +91,78 @@ def check(
     quick: bool = False,
     progress: bool = False,
 ) -> Check:
-    """Check video files and folders of them, for a quality run or, with `annotations`, for a grounding run.
+    """Check videos before a quality run or, if `annotations` is given, before a grounding run.
 
-    Every frame is decoded, which finds damage, seams, colour shifts, freezes, repeats and loops. `quick` reads only
-    each file's packets and first frame, as the start of every run does.
+    By default every frame is decoded, which finds damage, seams, colour shifts, freezes, repeats and loops. For a
+    quality run, the suite's weights and judge are checked too. No model is loaded.
+
+    Args:
+        paths: A video file or a folder of videos, or several of either.
+        prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for VBench's prompts.
+        annotations: A file of grounding annotations to check the videos against.
+        task: The grounding task that the annotations belong to. By default, one is made from their labels.
+        suite: The name of the quality suite to check for.
+        checkpoints: A folder of weights in the reference implementation's layout. By default, they are looked for in
+            the cache.
+        judge_url: The address of the judge's server. The default is OpenAI's.
+        numbered_from: The number of the first prompt's video, for a file of prompts that has no ids.
+        subfolders: Whether to include the videos in subfolders, if a folder also has videos of its own.
+        fps: The frame rate of videos that are folders of numbered images, and of annotations that count frames.
+        quick: Whether to read only each file's packets and first frame, as the start of every run does.
+        progress: Whether to show progress while decoding.
+
+    Returns:
+        A `Check`, with a result for each video and the warnings that concern the run as a whole. A video that cannot be
+            read has the reason in its `error`.
+
+    Raises:
+        FramegaugeError: If a path does not exist, a folder has no videos, or the prompts or annotations are invalid.
     """
     chosen_suite = suites.named(suite)
-    source = PromptSource(prompts or None, numbered_from=numbered_from, are_needed=not annotations)
-    given = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
+    prompt_source = PromptSource(prompts or None, numbered_from=numbered_from, are_needed=not annotations)
+    input_paths = [
+        Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])
+    ]
     annotated = read_annotations(annotations, task, fps) if annotations else None
-    items = annotated.by_video if annotated else {}
-    annotated_names = Names(items)
+    items_by_video = annotated.by_video if annotated else {}
+    annotated_names = Names(items_by_video)
     warnings, rules = list(annotated.warnings if annotated else ()), []
     folders: dict[Path, VideoListing] = {}
-    loose: dict[Path, VideoListing] = {}
-    for path in given:
+    single_files: dict[Path, VideoListing] = {}
+    for path in input_paths:
         if not path.exists():
             raise FramegaugeError(f"{path} does not exist.")
         if not path.is_dir():
-            loose.setdefault(path.parent, VideoListing()).videos[path.name] = path
+            single_files.setdefault(path.parent, VideoListing()).videos[path.name] = path
         elif annotated:
-            folders[path] = VideoListing(locate(path, items, fps))
+            folders[path] = VideoListing(locate(path, items_by_video, fps))
         else:
             folders[path] = find_videos(path, subfolders, fps)
 
-    found = []
-    for folder, listing in (loose | folders).items():
-        selection = chosen_suite.select(folder, listing, replace(source, needs_one=folder in folders), Setup())
+    scanned = []
+    for folder, listing in (single_files | folders).items():
+        selection = chosen_suite.select(folder, listing, replace(prompt_source, needs_one=folder in folders), Setup())
         matches = selection.matches
         inputs = scan_inputs(folder_name(folder), listing, matches, fps)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]
         rules += [f"{inputs.name}: {rule}." for rule in (*selection.remarks, *matches.rules)]
         for video in inputs.videos:
-            unmatched = [NO_PROMPT] if prompts and video.prompt is None else []
-            its_items = items.get(annotated_names.find(video.name) or "", [])
-            at_odds = mismatches(its_items, video.file.info.duration) if video.file else []
-            its_warnings = video.warnings + unmatched + at_odds
-            found.append((listing.videos[video.name], replace(video, warnings=its_warnings)))
-    warnings = source.warnings + warnings
+            prompt_warnings = [NO_PROMPT] if prompts and video.prompt is None else []
+            video_items = items_by_video.get(annotated_names.find(video.name) or "", [])
+            annotation_warnings = mismatches(video_items, video.file.info.duration) if video.file else []
+            video_warnings = video.warnings + prompt_warnings + annotation_warnings
+            scanned.append((listing.videos[video.name], replace(video, warnings=video_warnings)))
+    warnings = prompt_source.warnings + warnings
     if not annotated:
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
-    return Check([_scanned(*pair) for pair in found] if quick else _decoded(found, progress), warnings, rules)
+    return Check(
+        [_check_from_scan(*pair) for pair in scanned] if quick else _check_by_decoding(scanned, progress),
+        warnings,
+        rules,
+    )
 
 
-def _scanned(path: Path, video: InputVideo) -> VideoCheck:
+def _check_from_scan(path: Path, video: InputVideo) -> VideoCheck:
     result = VideoCheck(
         name=video.name,
         path=str(path),
@@ -133,22 +179,25 @@ def _scanned(path: Path, video: InputVideo) -> VideoCheck:
     )
 
 
-def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
-    watcher = findings.Diagnostics()
-    jobs = {number: Job(video.file, Sample(), (watcher.name,)) for number, (_, video) in enumerate(found) if video.file}
-    results = [_scanned(*pair) for pair in found]
+def _check_by_decoding(scanned: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
+    """Decode every frame of each readable video, and add what that shows to the results of the scan."""
+    diagnostics = findings.Diagnostics()
+    jobs = {
+        index: Job(video.file, Sample(), (diagnostics.name,)) for index, (_, video) in enumerate(scanned) if video.file
+    }
+    results = [_check_from_scan(*pair) for pair in scanned]
     with Store(None) as store:
-        measured = runner.run(list(jobs.values()), [watcher], store, show_progress=progress)
-        for number, job in jobs.items():
-            record = measured.outcome(job, watcher)
+        measured = runner.run(list(jobs.values()), [diagnostics], store, show_progress=progress)
+        for index, job in jobs.items():
+            record = measured.outcome(job, diagnostics)
             if isinstance(record, Failure):
-                results[number] = replace(results[number], frames=None, error=record.cause)
+                results[index] = replace(results[index], frames=None, error=record.cause)
                 continue
             info = job.video.info.as_decoded(record.seconds.tolist())
             flags = tuple(findings.flags(record))
-            warnings = *results[number].warnings, *record.warnings, *(flag.message for flag in flags)
-            results[number] = replace(
-                results[number],
+            warnings = *results[index].warnings, *record.warnings, *(flag.message for flag in flags)
+            results[index] = replace(
+                results[index],
                 frames=info.frames,
                 fps=info.fps,
                 duration=info.duration,
@@ -159,6 +208,7 @@ def _decoded(found: list[tuple[Path, InputVideo]], progress: bool) -> list[Video
 
 
 def _setup_warnings(suite: Suite, checkpoints: StrPath | None, judge_url: str | None) -> list[str]:
+    """Return a warning for each download that the suite still needs, and each metric that cannot run."""
     setup = Setup(judge=Judge(judge_url), checkpoints=Path(checkpoints) if checkpoints else None)
     warnings = [
         f"{name} is not here yet, and will be downloaded." for name in suite.hub_models(setup) if not cached_model(name)

@@ -1,6 +1,7 @@
-"""Errors whose message is written for the user, and the phrases they share.
+"""Errors whose messages are written for the user, and the helpers that build those messages.
 
-A message names an argument in backticks, as `prompts=` or `suite="lite"`. The command prints that as its flag.
+A message names an argument in backticks, such as `prompts=` or `suite="lite"`. The command line prints that as the
+corresponding flag.
 """
 
 import re
@@ -11,6 +12,7 @@ from typing import Any
 
 from framegauge.redaction import without_folders
 
+# Up to this many videos with the same cause of failure get a line each. More are summarised in one line.
 NAMED_ONE_BY_ONE = 5
 NO_MAIN_GUARD = (
     "vLLM starts its workers by importing your script again, so put the script's work under "
@@ -19,20 +21,20 @@ NO_MAIN_GUARD = (
 
 
 class FramegaugeError(Exception):
-    """Something the user can put right. The message says what."""
+    """A problem that the user can put right. The message says what is wrong."""
 
 
 class VideoError(FramegaugeError):
-    """One video cannot be read or measured. The message leaves naming it to the caller."""
+    """An error that means one video cannot be read or measured. The caller adds its name to the message."""
 
 
 class StorageError(FramegaugeError):
-    """Results cannot be saved, so going on would waste work."""
+    """An error that means results cannot be saved, so that continuing would waste work."""
 
 
 @dataclass(frozen=True)
 class Failure:
-    """Why one item has no result, while the others go on."""
+    """The reason why one item has no result. The run continues with the other items."""
 
     cause: str
 
@@ -47,60 +49,77 @@ METRIC_ERRORS = (Exception, SystemExit)
 
 
 def describe(error: BaseException) -> str:
-    """One line for a failure; errors from other libraries keep their type."""
+    """Return an error's message as one line. An error from another library is prefixed with its type."""
     text = " ".join(str(error).split())
     return text if isinstance(error, FramegaugeError) else f"{type(error).__name__}: {text[:500]}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 video" or "1,200 videos"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
 
 
 def require_choice(what: str, value: object, allowed: Collection[str]) -> None:
+    """Raise an error unless the value is one of the allowed strings. `what` names it in the message."""
     if not isinstance(value, str) or value not in allowed:
         raise FramegaugeError(f"Unknown {what} {value!r}. Choose from: {', '.join(allowed)}.")
 
 
 def require_range(what: str, value: float, lowest: float, highest: float) -> None:
+    """Raise an error unless the value is a number within the inclusive range. `what` names it in the message."""
     if not isinstance(value, Real) or not lowest <= value <= highest:
         raise FramegaugeError(f"{what} must be between {lowest:,} and {highest:,}, not {value!s:.60}.")
 
 
 def require_count(what: str, value: int, lowest: int, highest: int) -> None:
+    """Raise an error unless the value is an integer within the inclusive range. `what` names it in the message."""
     require_range(what, value, lowest, highest)
     if not isinstance(value, Integral):
         raise FramegaugeError(f"{what} must be a whole number, not {value}.")
 
 
 def require_type(argument: str, value: object, kind: Any, expected: str) -> None:
+    """Raise an error unless an argument's value has the right type.
+
+    Args:
+        argument: The argument's name.
+        value: The value that the user gave.
+        kind: The type or union of types that is accepted.
+        expected: How the message describes that type, such as "a path".
+    """
     if not isinstance(value, kind):
         raise FramegaugeError(f"`{argument}=` must be {expected}, not {value!r:.60}.")
 
 
 def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
-    """From names with their causes, a line for each, or one with a count where many share a cause."""
-    names: dict[str, list[str]] = {}
+    """Return lines that report why videos failed, given pairs of a video's name and its cause.
+
+    Each video gets a line, except that many videos with the same cause share one line with a count.
+    """
+    names_by_cause: dict[str, list[str]] = {}
     for name, cause in causes:
-        names.setdefault(cause, []).append(name)
+        names_by_cause.setdefault(cause, []).append(name)
     lines = []
-    for cause, found in names.items():
-        if len(found) > NAMED_ONE_BY_ONE:
-            lines.append(f"{counted(len(found), 'video')} ({listed(found, 3)}): {cause}")
+    for cause, names in names_by_cause.items():
+        if len(names) > NAMED_ONE_BY_ONE:
+            lines.append(f"{counted(len(names), 'video')} ({listed(names, 3)}): {cause}")
         else:
-            lines += [f"{name}: {cause}" for name in found]
+            lines += [f"{name}: {cause}" for name in names]
     return lines
 
 
 def with_flags(text: str) -> str:
-    """Rewrite the arguments that a message names as the command's flags.
+    """Rewrite the Python arguments that a message names as command-line flags.
 
-    So `judge.url=` becomes --judge-url, `suite="lite"` becomes --suite lite, and `subfolders=False` --no-subfolders.
+    For example, `judge.url=` becomes --judge-url, `suite="lite"` becomes --suite lite, and `subfolders=False` becomes
+    --no-subfolders.
     """
 
     def flag(match: re.Match[str]) -> str:
@@ -113,11 +132,15 @@ def with_flags(text: str) -> str:
 
 
 def proxy_problem(error: Exception) -> str:
-    """For what an HTTP client raises as it starts. Its own words may quote a proxy's password."""
+    """Explain the error that an HTTP client raised on creation because of the proxy settings.
+
+    The error's own message is not used, because it may quote the proxy's password.
+    """
     if isinstance(error, ImportError):
         return "ALL_PROXY or HTTPS_PROXY names a SOCKS proxy, which needs a package. Run: pip install socksio"
     return "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY must start with http:// or socks5://"
 
 
 def missing_extra(extra: str) -> FramegaugeError:
+    """Return the error that tells the user to install one of the package's optional extras."""
     return FramegaugeError(f'This needs the {extra} extra. In the framegauge checkout, run: pip install ".[{extra}]"')

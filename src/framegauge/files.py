@@ -1,4 +1,4 @@
-"""Reading users' files with errors that name the place, and writing ours whole or not at all."""
+"""Reading users' files with errors that say where the problem is, and writing our own files atomically."""
 
 import csv
 import hashlib
@@ -20,13 +20,14 @@ StrPath = str | os.PathLike[str]
 Shape = TypeVar("Shape")
 
 FORMAT_VERSION = 1
-# Without it, Excel reads a CSV in the system's old encoding.
+# Without this byte-order mark, Excel reads a CSV file in the system's legacy encoding.
 EXCEL_MARK = "\ufeff"
 # Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
 RESULT_BYTES = 2**31
 
 
 def as_path(argument: str, value: Any) -> Path:
+    """Return an argument's value as a `Path`, or raise an error that names the argument."""
     require_type(argument, value, str | os.PathLike, "a path")
     return Path(value)
 
@@ -42,11 +43,12 @@ def cache_folder() -> Path:
 
 
 def is_keyword(argument: StrPath | None, keyword: str) -> bool:
-    """Return whether an argument that usually names a file is this keyword instead. A file of that name comes first."""
+    """Return whether an argument that usually names a file is this keyword instead. An existing file wins."""
     return argument is not None and os.fspath(argument) == keyword and not Path(argument).is_file()
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
+    """Return a file's content, or raise an error if it is unreadable or larger than `limit` bytes."""
     try:
         with path.open("rb") as file:
             # `read` reserves as much memory as it is asked for. Only a pipe or a device does not know its size.
@@ -59,7 +61,7 @@ def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 text with any byte-order mark dropped and line ends made `\\n`."""
+    """Return a UTF-8 file's text, without any byte-order mark and with every line ending as `\\n`."""
     try:
         return read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
@@ -67,11 +69,19 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
+    """Return the data in a JSON file. A key that appears twice in one object is an error."""
     return parse_json(read_bytes(path), path)
 
 
 def parse_json(text: str | bytes, path: Path, first_line: int = 1, by_hand: bool = True) -> Any:
-    """What may have been written `by_hand` is searched for repeated keys, which takes twice the time."""
+    """Parse JSON, and raise an error that names the file and the position if it is invalid.
+
+    Args:
+        text: The JSON to parse.
+        path: The file that it came from, which is used only in messages.
+        first_line: The number of the line in that file on which the text starts.
+        by_hand: Whether a person may have written it. If so, it is checked for duplicate keys, which doubles the time.
+    """
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
@@ -84,14 +94,14 @@ def parse_json(text: str | bytes, path: Path, first_line: int = 1, by_hand: bool
     except UnicodeDecodeError as error:
         raise _not_utf8(path, error) from error
     except json.JSONDecodeError as error:
-        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise FramegaugeError(f"{path}, {place}: not valid JSON ({error.msg}).") from error
+        position = f"line {first_line + error.lineno - 1}, column {error.colno}"
+        raise FramegaugeError(f"{path}, {position}: not valid JSON ({error.msg}).") from error
     except (RecursionError, ValueError) as error:
         raise FramegaugeError(f"{path}: not valid JSON ({error}).") from error
 
 
 def read_result(path: Path) -> dict[str, Any]:
-    """A JSON object that framegauge or a reference wrote."""
+    """Return the JSON object in a results file that framegauge or a reference implementation wrote."""
     data = parse_json(read_bytes(path, RESULT_BYTES), path, by_hand=False)
     if not isinstance(data, dict):
         raise FramegaugeError(f"{path} is not a results file: it should hold a JSON object.")
@@ -100,6 +110,7 @@ def read_result(path: Path) -> dict[str, Any]:
 
 
 def require_known_format(path: Path, version: object) -> None:
+    """Raise an error unless this release can read the file's format version."""
     if version != FORMAT_VERSION:
         raise FramegaugeError(
             f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade framegauge."
@@ -108,7 +119,10 @@ def require_known_format(path: Path, version: object) -> None:
 
 @contextmanager
 def expecting(path: Path, kind: str) -> Iterator[None]:
-    """Turn the errors of picking apart a machine-written file into one that names the file."""
+    """Turn errors from reading the fields of a machine-written file into an error that names the file.
+
+    `kind` is what the message calls the file, as in "is not a valid <kind>".
+    """
     try:
         yield
     except KeyError as error:
@@ -118,14 +132,16 @@ def expecting(path: Path, kind: str) -> Iterator[None]:
 
 
 def validate(path: Path, data: object, shape: type[Shape]) -> Shape:
-    """A file's data as the dataclass that describes it. Keys that it does not name are passed over."""
+    """Validate a file's data, and return it as the dataclass `shape`. Keys that it does not define are ignored."""
     from pydantic import ValidationError
 
     try:
         return _validator(shape).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
-        first = error.errors()[0]
-        raise FramegaugeError(f"{path} is damaged: {'/'.join(map(str, first['loc']))}: {first['msg']}.") from error
+        first_error = error.errors()[0]
+        raise FramegaugeError(
+            f"{path} is damaged: {'/'.join(map(str, first_error['loc']))}: {first_error['msg']}."
+        ) from error
 
 
 @cache
@@ -141,33 +157,38 @@ def _not_utf8(path: Path, error: UnicodeDecodeError) -> FramegaugeError:
 
 
 def sha256(path: Path) -> str:
+    """Return the SHA-256 of a file's content in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(value: object) -> str:
-    """A stable hash of anything that JSON can hold."""
+    """Return a stable hash of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 @cache
 def code_digest() -> str:
-    """A hash of framegauge itself, so that what one release derived is not taken for another's work."""
+    """Return a hash of framegauge's source code, so that one release does not reuse what another has cached."""
     return digest([sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
 
 
 def folder_name(folder: Path) -> str:
-    """Also of `.` and `..`. Links are not followed: a link's name is the one that the user chose."""
+    """Return a folder's name, even if its path is `.` or `..`.
+
+    Links are not followed, because a link's name is the one that the user chose.
+    """
     return Path(os.path.normpath(folder.absolute())).name
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
-    """A key that sorts step_500 before step_1000."""
+    """Return a sort key that puts step_500 before step_1000."""
     return [(int(digits or -1), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", name)]
 
 
 @contextmanager
 def saving(path: Path) -> Iterator[None]:
+    """Turn an `OSError` inside the block into a `StorageError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -175,6 +196,7 @@ def saving(path: Path) -> Iterator[None]:
 
 
 def cannot_save(path: Path, cause: str) -> StorageError:
+    """Return the error that tells the user why a path cannot be written, and how to continue."""
     return StorageError(
         f"Cannot write {path}: {cause}. Free some space or choose a writable folder, then run the same command "
         "again. Whatever was already stored is kept."
@@ -182,6 +204,7 @@ def cannot_save(path: Path, cause: str) -> StorageError:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file atomically, by renaming a temporary copy. Missing parent folders are created."""
     if path.is_dir():
         raise FramegaugeError(f"{path} is a folder. Name a file to write.")
     partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}.partial")
@@ -196,6 +219,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def write_to_disk(path: Path, data: bytes) -> None:
+    """Write a file in place, and wait until its data has reached the disk. This is not atomic."""
     with path.open("wb") as file:
         file.write(data)
         file.flush()
@@ -203,29 +227,34 @@ def write_to_disk(path: Path, data: bytes) -> None:
 
 
 def encoded(text: str) -> bytes:
+    """Return the text as UTF-8, with backslash escapes for any characters that cannot be encoded."""
     # File names that are not Unicode reach us as lone surrogates.
     return text.encode("utf-8", "backslashreplace")
 
 
 def encoded_json(data: object, indent: int | None = 2) -> bytes:
+    """Return the data as UTF-8 JSON with a final newline. NaN and infinity raise `ValueError`."""
     return encoded(json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def _inert(text: str) -> str:
-    """For a CSV's cell. A spreadsheet would run one that starts like a formula."""
+def _escape_formula(text: str) -> str:
+    """Prefix a CSV cell with an apostrophe if it starts like a formula, which a spreadsheet would run."""
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Return the rows as CSV text, escaping the cells that a spreadsheet would run as formulas."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    writer.writerows([_escape_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue()
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     write_bytes(path, encoded(text))
 
 
 def write_json(path: Path, data: object, indent: int | None = 2) -> None:
+    """Write a JSON file atomically."""
     write_bytes(path, encoded_json(data, indent))

@@ -12,17 +12,18 @@ _TOKEN = re.compile(r"location:[0-9a-f]{32}")
 
 
 def relative_path(path: Path, start: Path, own_parts: int = 1) -> str | None:
-    """Return the way from the folder `start` to `path`, or None if that would reveal a folder.
+    """Return `path` relative to the folder `start`, or None if that would reveal the name of a user's folder.
 
-    The way may lead down inside `start`. If it leaves `start`, it may name only the last `own_parts` of `path`.
+    A path inside `start` is always allowed. One that leaves `start` may name only the last `own_parts` components of
+    `path`, and the folders that it passes through may not include the home folder's name.
     """
     try:
-        way = Path(os.path.relpath(path.resolve(), start.resolve()))
+        relative = Path(os.path.relpath(path.resolve(), start.resolve()))
     except ValueError:  # The two are on different Windows drives.
         return None
-    names = [part for part in way.parts if part != ".."]
-    is_revealing = len(names) < len(way.parts) and (len(names) > own_parts or Path.home().name in names[:-1])
-    return None if is_revealing else way.as_posix()
+    names = [part for part in relative.parts if part != ".."]
+    is_revealing = len(names) < len(relative.parts) and (len(names) > own_parts or Path.home().name in names[:-1])
+    return None if is_revealing else relative.as_posix()
 
 
 def reference_to(path: Path, start: Path, own_parts: int = 1) -> str:
@@ -36,7 +37,7 @@ def token_for(path: Path) -> str:
 
 
 def register(path: Path) -> str:
-    """Keep the path in the user's cache, and return the token by which `follow` finds it there."""
+    """Record the path in the user's cache, and return the token by which `follow` finds it there."""
     token = token_for(path)
     with suppress(FramegaugeError):
         if not _token_file(token).is_file():
@@ -45,7 +46,7 @@ def register(path: Path) -> str:
 
 
 def follow(reference: str, start: Path) -> Path | None:
-    """Return the path that `reference_to` described, or None if only another user's cache knows it."""
+    """Return the path that `reference_to` described, or None if it is a token that this user's cache lacks."""
     if not _TOKEN.fullmatch(reference):
         return (start / reference).resolve()
     with suppress(FramegaugeError):

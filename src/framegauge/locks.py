@@ -1,4 +1,4 @@
-"""One writer at a time."""
+"""File locks that let only one run at a time write to an output."""
 
 import errno
 import multiprocessing
@@ -15,48 +15,52 @@ from pathlib import Path
 from framegauge import files
 from framegauge.errors import NO_MAIN_GUARD, FramegaugeError
 
-_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_UNSUPPORTED_ERRNOS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 _HEARTBEAT_SECONDS, _ABANDONED_SECONDS = 10, 120
 
 
 class LockedError(FramegaugeError):
-    """Another run holds the lock."""
+    """An error that means another run holds the lock."""
 
 
 @contextmanager
 def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[None]:
-    """Be the only writer of `folder`, or of its files named `stem.*`. The lock dies with the process.
+    """Lock an output for writing, or raise `LockedError` if another run holds it. The lock ends with the process.
 
-    `writes` are patterns of the files that this run writes. Partial copies of them, which a kill leaves, are deleted;
-    any other may be the work of a run that is still going.
+    Args:
+        folder: The folder to write to. It is created if it is missing.
+        writes: Glob patterns of the files that this run writes. Partial copies of these, which a killed run leaves
+            behind, are deleted. Other partial files are kept, as they may belong to a run that is still going.
+        stem: If this is given, only the folder's files named `stem.*` are locked.
     """
     from filelock import FileLock, Timeout
 
-    with ExitStack() as held:
+    with ExitStack() as stack:
         with files.saving(folder):
             folder.mkdir(parents=True, exist_ok=True)
             name = f".{stem or 'framegauge'}"
             try:
                 if supports_locks(folder):
-                    held.enter_context(FileLock(folder / f"{name}.lock", blocking=False))
+                    stack.enter_context(FileLock(folder / f"{name}.lock", blocking=False))
                 else:
-                    held.enter_context(_marker_file(folder / f"{name}.running"))
+                    stack.enter_context(_marker_file(folder / f"{name}.running"))
             except (Timeout, FileExistsError) as error:
-                if getattr(multiprocessing.current_process(), "_inheriting", False):  # set while it imports __main__
+                # A child process has this attribute while it imports the parent's `__main__`.
+                if getattr(multiprocessing.current_process(), "_inheriting", False):
                     raise FramegaugeError(NO_MAIN_GUARD) from error
                 raise LockedError(
                     f"Another framegauge run is writing to {folder / stem}. Wait for it, or choose another output."
                 ) from error
             for pattern in map(Path, writes):
-                for left_by_a_kill in folder.glob(str(pattern.with_name(f".{pattern.name}.????????.partial"))):
-                    left_by_a_kill.unlink(missing_ok=True)
+                for stale_partial in folder.glob(str(pattern.with_name(f".{pattern.name}.????????.partial"))):
+                    stale_partial.unlink(missing_ok=True)
         yield
 
 
 @contextmanager
 def _marker_file(path: Path) -> Iterator[None]:
-    """Stand in for a lock on a disk that has none. It raises `FileExistsError` if a living run holds the marker.
+    """Use a marker file as the lock on a file system without locks. Raise `FileExistsError` if a live run has it.
 
     The holder touches the file every few seconds, so that other machines can tell when it has been killed.
     """
@@ -98,16 +102,16 @@ def _machine_id() -> str:
 
 
 def supports_locks(folder: Path) -> bool:
-    """Lustre, and NFS without its lock service, refuse every lock."""
+    """Return whether the folder's file system supports locks. Lustre, and NFS without its lock service, do not."""
     if sys.platform == "win32":
         return True
     import fcntl
 
     try:
         with tempfile.TemporaryFile(dir=folder) as probe:
-            for lock in (fcntl.flock, fcntl.lockf):  # filelock's kind, and SQLite's
+            for lock in (fcntl.flock, fcntl.lockf):  # The filelock package uses the first, and SQLite the second.
                 lock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 lock(probe, fcntl.LOCK_UN)
     except OSError as error:
-        return error.errno not in _UNSUPPORTED
+        return error.errno not in _UNSUPPORTED_ERRNOS
     return True

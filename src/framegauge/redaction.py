@@ -1,11 +1,11 @@
-"""Taking the user's folders out of texts that go into result files, tables and pages, which get shared."""
+"""Removing the user's folder names from text that goes into result files, tables and pages, which get shared."""
 
 import hashlib
 import os
 import re
 from pathlib import Path, PureWindowsPath
 
-# This finds a path that is absolute or leads upward, at the start of a word. An API's path, like /v1/models, is none.
+# This matches the start of a word that is an absolute path or leads upward. It skips API paths such as /v1/models.
 _PATH_START = re.compile(r"""(?<![^\s'"(=\[])(?:~?/(?!v[0-9])(?=[^\s/])|\.\./|[A-Za-z]:\\)""")
 _FOLDERS = re.compile(r"""[^\s'"]*[/\\](?=[^\s/\\'"])""")
 _LONGEST_PATH = 4096
@@ -14,7 +14,7 @@ _LONGEST_PATH = 4096
 def without_folders(message: str, own_folder: Path | None = None) -> str:
     """Cut each path in a message down to its last part, if the path is absolute or leads upward.
 
-    A path in the run's `own_folder` keeps all that lies inside that folder.
+    A path inside `own_folder`, the folder that the run works on, is made relative to that folder instead.
     """
     if own_folder and own_folder.name:
         message = re.sub(rf"(?<!\S){re.escape(str(own_folder))}[/\\]", "", message)
@@ -23,15 +23,15 @@ def without_folders(message: str, own_folder: Path | None = None) -> str:
         parts.append(message[position : start.start()])
         rest = message[start.start() : start.start() + _LONGEST_PATH]
         # A folder's name may hold spaces, so the search goes on from the longest folder that exists.
-        ends = [slash.end() for slash in re.finditer(r"[/\\](?=\S)", rest)]
-        existing = next((end for end in reversed(ends) if _is_folder(rest[:end])), 0)
-        spelled = match.end() if (match := _FOLDERS.match(rest, max(existing - 1, 0))) else 0
-        position = start.start() + max(existing, spelled, len(start[0]))
+        slash_ends = [slash.end() for slash in re.finditer(r"[/\\](?=\S)", rest)]
+        existing_end = next((end for end in reversed(slash_ends) if _is_folder(rest[:end])), 0)
+        matched_end = match.end() if (match := _FOLDERS.match(rest, max(existing_end - 1, 0))) else 0
+        position = start.start() + max(existing_end, matched_end, len(start[0]))
     return "".join([*parts, message[position:]])
 
 
 def model_name(name: str) -> str:
-    """Return a model's name as results show it. A path becomes its last part, with a hash that tells it from others."""
+    """Return a model's name as results show it. A path becomes its last part, plus a hash to keep it unique."""
     if not _PATH_START.match(name):
         return name
     return f"{PureWindowsPath(name).name}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"

@@ -1,4 +1,7 @@
-"""Every suite's networks on this machine's device and precision, beside float32 on the CPU. Nothing is downloaded."""
+"""A self-test that runs every suite's networks on this machine's device, and compares them with float32 on the CPU.
+
+Nothing is downloaded.
+"""
 
 import gc
 import tempfile
@@ -27,7 +30,8 @@ from framegauge.quality.plugins.validation import summarise
 from framegauge.quality.suite import Suite
 from framegauge.video.arrays import FrameArrays
 
-# The fewest that every metric can score; and enough to fill a GPU's batches, for its speed and memory.
+# Three frames are the fewest that every metric can score. Measuring a GPU's speed and memory takes enough frames to
+# fill its batches.
 _FRAMES, _FRAMES_TO_TIME_A_GPU = 3, 129
 _SIZE_TO_TIME_A_GPU = (832, 480)
 # VBench's dynamic degree looks at eight frames a second.
@@ -37,24 +41,38 @@ _PROMPT = "A wall of soft colours slides past."
 
 @dataclass(frozen=True)
 class SelfTestRow:
+    """The result of testing one metric on one shape of video.
+
+    Args:
+        metric: The metric's name.
+        shape: Either "landscape" or "portrait".
+        weights: Either "official", "unofficial", "seeded" (random), "none", or the name of a hub model.
+        tolerance: The largest error that passes at the precision tested.
+        error: The largest difference between its scores and those from float32 on the CPU.
+        frames_a_second: The number of frames that it measured per second.
+        peak_bytes: The peak memory use of the CUDA device, or else of this process, if it is known.
+        failure: Why the metric could not run, or None if it did.
+    """
+
     metric: str
     shape: str
     weights: str
-    """Either "official", "unofficial", "seeded", "none", or a hub model's name."""
     tolerance: float
     error: float | None = None
-    """The largest difference of its scores from those of float32 on the CPU."""
     frames_a_second: float | None = None
     peak_bytes: int | None = None
     failure: str | None = None
 
     @property
     def is_ok(self) -> bool:
+        """Whether the metric ran, and its error is within the tolerance."""
         return self.error is not None and self.error <= self.tolerance
 
 
 @dataclass(frozen=True)
 class SelfTest:
+    """The results of a self-test, with the device, precision and library versions that it ran on."""
+
     device: str
     precision: str
     versions: dict[str, str | None]
@@ -62,18 +80,27 @@ class SelfTest:
 
 
 def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTest:
+    """Test every metric that needs no chat model, and return a row for each metric and shape of video.
+
+    Args:
+        device: The device to test, such as "auto", "cpu" or "cuda:0".
+        precision: The precision to test it at.
+        checkpoints: A folder of weights, or None to look in the cache. Missing weights are replaced by seeded ones.
+    """
     runtime = Runtime(device, precision)
     result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
-    classes = {metric: suite for suite in suites.SUITES.values() for metric in suite.metrics}
+    suite_by_metric = {metric: suite for suite in suites.SUITES.values() for metric in suite.metrics}
     with tempfile.TemporaryDirectory() as scratch:
-        for metric in (metric for metric in classes if not issubclass(metric, ChatMetric)):
-            setup, weights = _setup(metric, classes[metric], Checkpoints(checkpoints), Path(scratch))
-            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, classes[metric].probe_size))
+        for metric in (metric for metric in suite_by_metric if not issubclass(metric, ChatMetric)):
+            setup, weights = _setup(metric, suite_by_metric[metric], Checkpoints(checkpoints), Path(scratch))
+            result.rows.extend(
+                _compare(metric, replace(setup, runtime=runtime), weights, suite_by_metric[metric].probe_size)
+            )
     return result
 
 
-def _setup(metric: type[QualityMetric], suite: Suite, given: Checkpoints, scratch: Path) -> tuple[Setup, str]:
-    """With the weights that are here, or else seeded ones."""
+def _setup(metric: type[QualityMetric], suite: Suite, checkpoints: Checkpoints, scratch: Path) -> tuple[Setup, str]:
+    """Return a metric's setup and a label for its weights, which are the local ones or else seeded random ones."""
     setup = Setup(drift=False)
     if names := metric.hub_models(setup):
         if all(map(is_cached, names)):
@@ -82,11 +109,11 @@ def _setup(metric: type[QualityMetric], suite: Suite, given: Checkpoints, scratc
         return replace(setup, options=suite.options(encoder=str(encoder), identity_model=str(dinov2))), "seeded"
     if not metric.weight_files:
         return setup, "none"
-    are_here = all(find(given, file) for file in metric.weight_files)
-    where = given if are_here else Checkpoints(seeded.write_checkpoints(scratch, metric.weight_files))
-    found = resolve(where, metric.weight_files, "")
-    kind = "official" if all(weights.official for weights in found.values()) else "unofficial"
-    return replace(setup, found_weights=found), kind if are_here else "seeded"
+    are_local = all(find(checkpoints, file) for file in metric.weight_files)
+    location = checkpoints if are_local else Checkpoints(seeded.write_checkpoints(scratch, metric.weight_files))
+    resolved = resolve(location, metric.weight_files, "")
+    kind = "official" if all(weights.official for weights in resolved.values()) else "unofficial"
+    return replace(setup, found_weights=resolved), kind if are_local else "seeded"
 
 
 def _shapes(landscape: tuple[int, int]) -> dict[str, tuple[int, int]]:
@@ -96,8 +123,9 @@ def _shapes(landscape: tuple[int, int]) -> dict[str, tuple[int, int]]:
 def _compare(
     metric: type[QualityMetric], setup: Setup, weights: str, landscape: tuple[int, int]
 ) -> Iterator[SelfTestRow]:
+    """Yield a row for each shape of video, comparing the metric's scores with those from float32 on the CPU."""
     shapes = _shapes(landscape)
-    # In batches of one, so that the CPU in float32 is compared with more than itself.
+    # The baseline uses batches of one, so that a test of float32 on the CPU does not compare two identical runs.
     baseline = metric(replace(setup, runtime=Runtime("cpu", "float32", batch_size=1)))
     expected = {shape: _scores(baseline, size, _FRAMES)[0] for shape, size in shapes.items()}
     del baseline
@@ -109,18 +137,18 @@ def _compare(
         try:
             _ = tested.network
             hardware.reset_peak_memory(target)
-            found, rate = _scores(tested, size, _FRAMES)
+            actual, rate = _scores(tested, size, _FRAMES)
             if target != "cpu":
                 _, rate = _scores(tested, _shapes(_SIZE_TO_TIME_A_GPU)[shape], _FRAMES_TO_TIME_A_GPU)
         except Exception as error:
             yield replace(row, failure=describe(error))
         else:
-            largest = float(np.abs(np.subtract(found, expected[shape])).max())
-            yield replace(row, error=largest, frames_a_second=rate, peak_bytes=hardware.peak_memory(target))
+            max_error = float(np.abs(np.subtract(actual, expected[shape])).max())
+            yield replace(row, error=max_error, frames_a_second=rate, peak_bytes=hardware.peak_memory(target))
 
 
 def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[list[float], float]:
-    """Each of its scores for a drawn video, and the frames a second."""
+    """Return the metric's scores for a synthetic video of `count` frames, and its speed in frames per second."""
     job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), Sample(prompt=_PROMPT), (metric.name,))
     started = time.perf_counter()
     with Store(None) as store:
@@ -134,6 +162,7 @@ def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[l
             raise FramegaugeError(f"{metric.name}: {summary.cause}")
         assert summary.value is not None
         values.append(summary.value * scores[name].scale)
-    if metric.may_stop_early and isinstance(outcome, Record):  # a verdict would hide an error in what lies behind it
+    # Such a metric's score is a verdict, which would hide an error in the values behind it. Compare those as well.
+    if metric.may_stop_early and isinstance(outcome, Record):
         values += [float(np.log1p(column[0])) for column in outcome.columns.values()]
     return values, rate

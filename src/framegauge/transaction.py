@@ -1,8 +1,8 @@
 """Changing several files of a folder together, or not at all.
 
-New contents wait in a hidden folder, with the list of where they go. Renaming that folder commits them. What remains
-takes no space, and whoever finds it unfinished finishes it. The folder itself is never swapped, since users keep files
-of their own in it.
+New contents are staged in a hidden folder, with a list of where they go. Renaming that folder commits them. The
+remaining steps only move and delete files, so they need no disk space, and any process that finds them unfinished
+completes them. The output folder itself is never swapped, since users keep their own files in it.
 """
 
 import shutil
@@ -18,12 +18,15 @@ FOLDERS = (_STAGED, _COMMITTED)
 
 
 class Transaction:
+    """A set of writes and removals in one folder, which take effect together when `changing` commits them."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.changes: dict[str, str | None] = {}
-        """By a file's path in the folder: the staged file that replaces it, or None if it goes."""
+        """This maps each path within the folder to the staged file that replaces it, or to None to delete it."""
 
     def write(self, name: str, data: bytes) -> None:
+        """Stage new content for a file, unless it already has that content or a change to it is already staged."""
         path = self._folder / name
         if name in self.changes or (path.is_file() and path.read_bytes() == data):
             return
@@ -35,12 +38,16 @@ class Transaction:
             files.write_to_disk(self._folder / _STAGED / staged, data)
 
     def remove(self, name: str) -> None:
+        """Stage the removal of a file, unless this transaction has staged new content for it."""
         self.changes.setdefault(name, None)
 
 
 @contextmanager
 def changing(folder: Path) -> Iterator[Transaction]:
-    """The caller must be the folder's only writer."""
+    """Yield a transaction on the folder, and commit it if the block ends without an error.
+
+    The caller must be the folder's only writer.
+    """
     finish_committed(folder)
     staged, transaction = folder / _STAGED, Transaction(folder)
     shutil.rmtree(staged, ignore_errors=True)
@@ -57,7 +64,10 @@ def changing(folder: Path) -> Iterator[Transaction]:
 
 
 def finish_committed(folder: Path) -> None:
-    """Readers call this first. Each step can be taken twice, or by two processes."""
+    """Apply the changes of a transaction that was committed but not completed, if there is one.
+
+    Call this before reading the folder. It is safe to take each step twice, or in two processes at once.
+    """
     committed = folder / _COMMITTED
     if not committed.is_dir():
         return

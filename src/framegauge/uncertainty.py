@@ -1,7 +1,7 @@
-"""Seeded bootstrap intervals and paired tests over prompts or videos.
+"""Seeded bootstrap intervals and paired permutation tests over prompts or videos.
 
-Every score here is a pure function of column sums over a matrix with one row for each, so one resampler serves
-means, rated totals and Macro-F1 alike.
+The data is a matrix with one row for each prompt or video, and every score is a pure function of its column sums. So
+one resampler serves means, aggregated totals and Macro-F1 alike.
 """
 
 import math
@@ -16,22 +16,31 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Interval = tuple[float, float]
 Statistic = Callable[[Floats], Floats]
-"""Column sums, with any leading axes, to one score each."""
+"""A statistic maps column sums, which lie along the last axis, to a score. It keeps any leading axes."""
 
 RESAMPLES = 2000
-# Enough for a p-value to survive the correction for 500 comparisons.
+# This many permutations allow a p-value small enough to survive the correction for 500 comparisons.
 PERMUTATIONS = 10_000
 SEED = 0
 # With fewer rows, the bootstrap's simulated coverage falls clearly under 95%.
 ENOUGH_ROWS = 10
-_CHUNK = 100
-_FEW_ROWS = 400
-_EXACT_UP_TO = 13
+_RESAMPLES_PER_CHUNK = 100
+_MAX_ROWS_AS_FLOATS = 400
+_MAX_ROWS_FOR_EXACT_TEST = 13
 
 
 @dataclass(frozen=True)
 class Paired:
-    """A score on two runs' shared videos. `difference` is b minus a."""
+    """A comparison of one score between two runs, on the videos or prompts that they share.
+
+    Args:
+        a: The first run's score.
+        b: The second run's score.
+        difference: The value of `b` minus `a`.
+        interval: The 95% interval of the difference, or None if there is too little data for one.
+        p_value: The two-sided p-value, or None with fewer than two pairs.
+        count: The number of pairs that were tested.
+    """
 
     a: float
     b: float
@@ -39,31 +48,40 @@ class Paired:
     interval: Interval | None
     p_value: float | None
     count: int = 0
-    """How many pairs were tested."""
 
     @property
     def smallest_p(self) -> float:
-        """What the clearest possible gap would get from so many pairs."""
+        """The smallest p-value that this many pairs can give, however clear the difference is."""
         return max(0.5 ** (self.count - 1), 1 / PERMUTATIONS)
 
     @property
     def reversed(self) -> "Paired":
+        """The same comparison with the two runs swapped."""
         interval = self.interval and (-self.interval[1], -self.interval[0])
         return Paired(self.b, self.a, -self.difference, interval, self.p_value, self.count)
 
 
 def interval(rows: Any, statistic: Statistic) -> Interval | None:
-    """The 95% expanded percentile interval, or None under ten rows, where it would be too narrow.
+    """Return a score's 95% expanded percentile bootstrap interval.
 
-    Plain percentiles are too narrow for few videos; the tails are widened to those of Student's t. The rows may be a
-    sparse matrix.
+    Plain percentiles are too narrow for few videos, so the tails are widened to those of Student's t.
+
+    Args:
+        rows: A dense or sparse matrix with a row for each prompt or video.
+        statistic: The function that computes the score from column sums.
+
+    Returns:
+        The interval, or None with fewer than ten rows, where it would be too narrow.
     """
-    found = intervals(rows, lambda sums: statistic(sums)[..., None])
-    return found[0] if found else None
+    bounds = intervals(rows, lambda sums: statistic(sums)[..., None])
+    return bounds[0] if bounds else None
 
 
 def intervals(rows: Any, statistic: Statistic) -> list[Interval]:
-    """The same for each of several scores, which the statistic gives along its last axis. Under ten rows, none."""
+    """Return the bootstrap interval of each of several scores, as `interval` does for one.
+
+    The statistic gives the scores along its last axis. With fewer than ten rows, the list is empty.
+    """
     from scipy.special import ndtr, stdtrit
 
     count = rows.shape[0]
@@ -71,23 +89,26 @@ def intervals(rows: Any, statistic: Statistic) -> list[Interval]:
         return []
     scores = statistic(np.concatenate([draws @ rows for draws in _resamples(count)]))
     tail = ndtr(math.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025))
-    found = []
+    bounds = []
     for column in np.sort(scores.T):
         finite = column[np.isfinite(column)]
-        found.append(
+        bounds.append(
             (float(finite[round(tail * (len(finite) - 1))]), float(finite[round((1 - tail) * (len(finite) - 1))]))
         )
-    return found
+    return bounds
 
 
 @lru_cache(maxsize=8)
 def _resamples(count: int) -> list[NDArray[Any]]:
-    """How often each row is drawn in each resample, in chunks."""
-    random = np.random.RandomState(SEED)  # frozen by NumPy, so intervals outlive its releases
-    row_starts = count * np.arange(_CHUNK)[:, None]
-    draws = (row_starts + random.randint(0, count, (_CHUNK, count), np.int32) for _ in range(RESAMPLES // _CHUNK))
-    # Floats spare every product a conversion, and take eight times the memory.
-    dtype = np.float64 if count <= _FEW_ROWS else np.uint8
+    """Return how often each row is drawn in each resample, as chunks of shape (resamples, rows)."""
+    random = np.random.RandomState(SEED)  # NumPy has frozen this generator, so new releases give the same intervals.
+    row_starts = count * np.arange(_RESAMPLES_PER_CHUNK)[:, None]
+    draws = (
+        row_starts + random.randint(0, count, (_RESAMPLES_PER_CHUNK, count), np.int32)
+        for _ in range(RESAMPLES // _RESAMPLES_PER_CHUNK)
+    )
+    # Floats save a conversion in every matrix product, but take eight times the memory.
+    dtype = np.float64 if count <= _MAX_ROWS_AS_FLOATS else np.uint8
     return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(dtype) for drawn in draws]
 
 
@@ -107,7 +128,7 @@ def mean_intervals(rows: Floats) -> list[Interval | None]:
 
 
 def _student_interval(totals: Floats, weights: Floats) -> Interval | None:
-    """Return Student's t interval of a weighted mean, by the jackknife. Values that do not vary tell no width."""
+    """Return the jackknife Student's t interval of a weighted mean, or None if the values do not vary."""
     from scipy.special import stdtrit
 
     if (count := len(totals)) < 2:
@@ -119,61 +140,79 @@ def _student_interval(totals: Floats, weights: Floats) -> Interval | None:
 
 
 def mean(values: Sequence[float]) -> float | None:
+    """Return the mean of the values, or None if there are none."""
     return math.fsum(values) / len(values) if values else None
 
 
 def grouped(rows: Floats, keys: Sequence[str]) -> Floats:
-    """The sum of the rows that share each key, in the order in which the keys come."""
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    sums = np.zeros((len(numbers), rows.shape[1]))
-    np.add.at(sums, [numbers[key] for key in keys], rows)
+    """Return the sum of the rows that share each key, in the order in which the keys first appear."""
+    group_index = {key: index for index, key in enumerate(dict.fromkeys(keys))}
+    sums = np.zeros((len(group_index), rows.shape[1]))
+    np.add.at(sums, [group_index[key] for key in keys], rows)
     return sums
 
 
 def mean_of_rows(rows: Floats) -> float:
-    """For one score's rows, summed exactly."""
+    """Return one score's weighted mean, summed exactly, from rows as `with_counts` gives them."""
     return math.fsum(rows[:, 0]) / math.fsum(rows[:, 1])
 
 
 def mean_interval(rows: Floats) -> Interval | None:
-    """For one score's rows. They are sorted, so that the order of the files cannot move the interval."""
+    """Return the 95% interval of one score's mean, from rows as `with_counts` gives them.
+
+    The rows are sorted first, so that the order of the files cannot change the interval.
+    """
     return mean_intervals(rows[np.lexsort(rows.T[::-1])])[0]
 
 
 def with_counts(values: Floats, weights: Floats | float = 1.0) -> Floats:
-    """Rows for `means`: the weighted values with NaN as 0, then the weight of each value present."""
+    """Return the rows from whose column sums `means` computes weighted means.
+
+    Args:
+        values: A matrix with a column for each score, and NaN where a value is missing.
+        weights: The weight of each value, which is broadcast against `values`.
+
+    Returns:
+        A matrix twice as wide, with the weighted values and then their weights. Both are 0 for a missing value.
+    """
     return np.hstack([np.nan_to_num(values) * weights, np.isfinite(values) * weights])
 
 
 def means(sums: Floats) -> Floats:
+    """Return each score's mean from the column sums of `with_counts` rows. A score with no values gets NaN."""
     totals, counts = np.split(sums, 2, axis=-1)
     return np.divide(totals, counts, out=np.full(totals.shape, np.nan), where=counts > 0)
 
 
 def paired(a: Floats, b: Floats, statistic: Statistic) -> Paired:
-    """Compare two runs whose rows are the same videos. The p-value is two-sided, from swapping a video's rows."""
+    """Compare one score between two runs whose rows are the same videos, in the same order.
+
+    The p-value is two-sided. It comes from a permutation test that swaps a video's rows between the runs.
+    """
     return paired_scores(a, b, lambda sums: statistic(sums)[..., None])[0]
 
 
 def paired_scores(a: Floats, b: Floats, statistic: Statistic) -> list[Paired]:
-    """The same for each of several scores, which the statistic gives along its last axis."""
+    """Compare several scores as `paired` does one. The statistic gives them along its last axis."""
 
     def difference(sums: Floats) -> Floats:
         first, second = np.split(sums, 2, axis=-1)
         return statistic(second) - statistic(first)
 
-    own, other, count = statistic(a.sum(0)), statistic(b.sum(0)), len(a)
+    scores_a, scores_b, count = statistic(a.sum(0)), statistic(b.sum(0)), len(a)
     if count < 2:
-        return [Paired(x, y, y - x, None, None, count) for x, y in zip(own.tolist(), other.tolist(), strict=True)]
-    gaps, as_large = b - a, []
+        return [
+            Paired(x, y, y - x, None, None, count) for x, y in zip(scores_a.tolist(), scores_b.tolist(), strict=True)
+        ]
+    row_differences, is_as_extreme = b - a, []
     for swaps in _swaps(count):
-        moved = swaps @ gaps
+        moved = swaps @ row_differences
         swapped = statistic(b.sum(0) - moved) - statistic(a.sum(0) + moved)
-        as_large.append(np.abs(swapped) >= np.abs(other - own) - 1e-12)
-    p_values = np.concatenate(as_large).mean(0)
-    bounds: list[Interval | None] = [*intervals(np.hstack([a, b]), difference)] or [None] * len(own)
-    columns = zip(own.tolist(), other.tolist(), bounds, p_values.tolist(), strict=True)
-    return [Paired(x, y, y - x, its_interval, p_value, count) for x, y, its_interval, p_value in columns]
+        is_as_extreme.append(np.abs(swapped) >= np.abs(scores_b - scores_a) - 1e-12)
+    p_values = np.concatenate(is_as_extreme).mean(0)
+    bounds: list[Interval | None] = [*intervals(np.hstack([a, b]), difference)] or [None] * len(scores_a)
+    columns = zip(scores_a.tolist(), scores_b.tolist(), bounds, p_values.tolist(), strict=True)
+    return [Paired(x, y, y - x, score_interval, p_value, count) for x, y, score_interval, p_value in columns]
 
 
 def paired_means(a: Floats, b: Floats) -> list[Paired]:
@@ -188,19 +227,24 @@ def paired_means(a: Floats, b: Floats) -> list[Paired]:
 
 @lru_cache(maxsize=4)
 def _swaps(count: int) -> list[NDArray[Any]]:
-    """Which rows change sides in each permutation, in chunks."""
-    if count <= _EXACT_UP_TO:
+    """Return which rows are swapped between the runs in each permutation, as chunks of 0s and 1s."""
+    if count <= _MAX_ROWS_FOR_EXACT_TEST:
         swaps = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
     else:
         swaps = np.random.RandomState(SEED).randint(0, 2, (PERMUTATIONS, count), dtype=np.int8)
-        swaps[0] = 0  # the unswapped rows count as one draw, which keeps p above zero
-    return np.array_split(swaps.astype(np.float64) if count <= _FEW_ROWS else swaps, -(-len(swaps) // RESAMPLES))
+        swaps[0] = 0  # The unswapped rows count as one permutation, which keeps the p-value above zero.
+    return np.array_split(
+        swaps.astype(np.float64) if count <= _MAX_ROWS_AS_FLOATS else swaps, -(-len(swaps) // RESAMPLES)
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction: taking those under 0.05 as real gives at most a 5% chance of any false one."""
+    """Return the p-values adjusted by Holm's correction, in their original order.
+
+    If those under 0.05 are taken as significant, the chance of any false positive is at most 5%.
+    """
     corrected, highest = [0.0] * len(p_values), 0.0
-    for rank, place in enumerate(np.argsort(p_values).tolist()):
-        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[place]))
-        corrected[place] = highest
+    for rank, index in enumerate(np.argsort(p_values).tolist()):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
+        corrected[index] = highest
     return corrected

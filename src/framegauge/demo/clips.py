@@ -37,6 +37,7 @@ _ACTIONS = {
 
 
 def pan(photo: str, frames: int) -> Iterator[Pixels]:
+    """Yield the frames of a slow horizontal pan over one of scikit-image's sample photographs."""
     image = getattr(skimage.data, photo)()
     zoom = 1.2 * _WIDTH / image.shape[1]
     top = 0.2 * (zoom * image.shape[0] - _HEIGHT)
@@ -47,7 +48,10 @@ def pan(photo: str, frames: int) -> Iterator[Pixels]:
 
 
 def decay(frames: Iterable[Pixels], count: int) -> Iterator[Pixels]:
-    """As a long generation goes wrong: ever more blur, colour, noise and shake."""
+    """Yield the frames with growing blur, saturation, noise and shake, as when a long generation goes wrong.
+
+    `count` is the total number of frames. The first 40% of them are left untouched.
+    """
     random = np.random.RandomState(0)
     for index, frame in enumerate(frames):
         if (level := (index / count - _DECAY_BEGINS) / (1 - _DECAY_BEGINS)) <= 0:
@@ -62,7 +66,7 @@ def decay(frames: Iterable[Pixels], count: int) -> Iterator[Pixels]:
 
 
 def write_generated(folder: Path) -> tuple[list[Path], Path]:
-    """Two models' folders, and their prompts."""
+    """Write the videos of a steady and a decaying model, and return their two folders and the prompts file."""
     steady, decaying, prompts = folder / "steady", folder / "decaying", folder / "prompts.csv"
     for number, photo in enumerate(_SCENES, 1):
         name = f"{number}_{_FRAMES}_ori{_FRAMES}.mp4"
@@ -74,7 +78,7 @@ def write_generated(folder: Path) -> tuple[list[Path], Path]:
 
 
 def write_sentences(folder: Path) -> Path:
-    """One of the spliced clip's scenes, asked for by a sentence."""
+    """Write annotations that ask for one of the spliced clip's scenes by a sentence, and return their path."""
     scenes = [photo for photo, _ in _SPLICE]
     edges = np.cumsum([0, *(seconds for _, seconds in _SPLICE)]).tolist()
     start, end = edges[scenes.index("chelsea") :][:2]
@@ -83,7 +87,11 @@ def write_sentences(folder: Path) -> Path:
 
 
 def write_spliced(folder: Path) -> tuple[Path, Path, Path]:
-    """A folder with one clip, its annotations, and the task of finding three of its scenes."""
+    """Write a clip spliced from several scenes, with its annotations and the task of finding three of the scenes.
+
+    Returns:
+        The folder that holds the clip, the annotations file and the task file.
+    """
     videos, annotations, task = folder / "spliced", folder / "annotations.json", folder / "task.json"
     frames = (frame for photo, seconds in _SPLICE for frame in pan(photo, round(seconds * _SPLICED_FPS)))
     write_video(videos / "scenes.mp4", frames, _SPLICED_FPS)
