@@ -1,4 +1,4 @@
-"""All that a metric's author reads. docs/extending.md has examples."""
+"""The classes that a quality metric is written with. docs/extending.md has examples."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -29,26 +29,38 @@ Options = TypeVar("Options")
 
 @dataclass(frozen=True)
 class Score:
-    """One number that a metric gives for each video. It is stored with the results, which need no code to be read."""
+    """The description of one number that a metric gives for each video.
+
+    It is stored with the results, so they can be read without the metric's code.
+
+    Args:
+        name: The score's name in results and tables.
+        meaning: A short explanation of what it measures.
+        better: Whether "higher" or "lower" values are better, or None if neither is.
+        needs_prompt: Whether only a video with a prompt can be scored.
+        takes_several_prompts: Whether it can score a video whose prompts follow one another. The metric's `finish` then
+            gets them as a tuple.
+        has_drift: Whether it comes with a drift, which is its change from the start of a video to the end.
+        smallest_decline: The smallest fall in its curve that is reported as a lasting decline. None reports no
+            declines.
+        scale: A model's score is this factor times the mean over its videos, weighted by each summary's `weight`.
+        companions: The keys of numbers in a summary's `extra` that are averaged and shown beside the scores.
+        curve_title: The title of its curve, if the curve shows something other than the score.
+        reference_key: Its key in the reference implementation's files, if that differs from its name.
+        drift_of: For a drift, the name of the score whose change it measures. The `drift` property sets this.
+    """
 
     name: str
     meaning: str = ""
     better: Better = "higher"
-    """None where neither way is."""
     needs_prompt: bool = False
     takes_several_prompts: bool = False
-    """Whether it can score a video whose prompts follow one another. `finish` then gets them as a tuple."""
     has_drift: bool = True
     smallest_decline: float | None = None
-    """The least fall in its curve that is reported as a lasting decline. None reports none."""
     scale: float = 1.0
-    """A model's score is this times the mean over its videos, each counted by its summary's `weight`."""
     companions: tuple[str, ...] = ()
-    """Numbers in a summary's `extra` that are averaged and shown beside the scores."""
     curve_title: str | None = None
-    """Where the curve shows something other than the score."""
     reference_key: str | None = None
-    """Its key in a reference's files, where that is not its name."""
     drift_of: str | None = None
 
     def __post_init__(self) -> None:
@@ -59,7 +71,7 @@ class Score:
         object.__setattr__(self, "companions", tuple(self.companions))
 
     def why_not(self, prompt: Prompt | None) -> str | None:
-        """Why a video with this prompt cannot have the score, if it cannot."""
+        """Return the reason why a video with this prompt cannot be scored, or None if it can."""
         if self.needs_prompt and prompt is None:
             return NO_PROMPT
         if self.needs_prompt and isinstance(prompt, tuple) and not self.takes_several_prompts:
@@ -68,6 +80,7 @@ class Score:
 
     @property
     def drift(self) -> "Score":
+        """The score that measures how much this one changes between the first and the last 15% of a video."""
         return Score(
             name=f"drifting_{self.name}",
             meaning=f"How far {self.name.replace('_', ' ')} rises or falls from the first to the last 15% of frames",
@@ -82,38 +95,56 @@ class Score:
 
 @dataclass(frozen=True)
 class Summary:
-    """One score of one video, and its value at the start and the end. None means that the video is too short."""
+    """The result of one score on one video. A value of None means that the video is too short.
+
+    Args:
+        value: The score of the whole video.
+        start: The score at the start of the video. The drift is computed from this and `end`.
+        end: The score at the end of the video.
+        curve: The values over time.
+        extra: More keys for the video's entry in the score's result file. They must be serialisable as JSON.
+        drift_extra: More keys for the video's entry in the drift's result file.
+        weight: The video's weight in the model's mean. It must be above 0.
+    """
 
     value: float | None = None
     start: float | None = None
     end: float | None = None
     curve: Curve | None = None
     extra: dict[str, Any] = field(default_factory=dict)
-    """More keys for the video's entry in the score's file, and `drift_extra` in its drift's."""
     drift_extra: dict[str, Any] = field(default_factory=dict)
     weight: float = 1.0
 
     @classmethod
     def over_time(cls, record: Record, values: ArrayLike) -> "Summary":
-        """From one value for each tuple of the record's plan, taken to lie at the tuple's middle frame."""
-        at, values = np.array([indices[len(indices) // 2] for indices in record.plan]), np.asarray(values, float)
-        if values.shape != at.shape:
-            raise ValueError(f"expected {len(at)} numbers, one for each tuple of frames, not the shape {values.shape}")
-        since_first = at - at.min()
+        """Build a summary from a series of values: their mean, their means over the first and last 15%, and a curve.
+
+        Args:
+            record: The metric's record of the video, which gives the plan and the time of each frame.
+            values: One number for each tuple of the record's plan. It is placed at the tuple's middle frame.
+        """
+        middle, values = np.array([indices[len(indices) // 2] for indices in record.plan]), np.asarray(values, float)
+        if values.shape != middle.shape:
+            raise ValueError(
+                f"expected {len(middle)} numbers, one for each tuple of frames, not the shape {values.shape}"
+            )
+        since_first = middle - middle.min()
         start, end = windows(since_first.max() + 1)
         return cls(
             value=float(values.mean()),
             start=float(values[since_first < start.stop].mean()),
             end=float(values[since_first >= end.start].mean()),
-            curve=Curve(record.seconds[at], values),
+            curve=Curve(record.seconds[middle], values),
         )
 
     @property
     def signed_drift(self) -> float | None:
+        """The value at the end minus the value at the start, or None if either is missing."""
         return None if self.start is None or self.end is None else self.end - self.start
 
     @property
     def drift(self) -> float | None:
+        """The absolute change from the start to the end, or None if either value is missing."""
         return None if self.signed_drift is None else abs(self.signed_drift)
 
 
@@ -149,18 +180,24 @@ class Setup:
 
 
 class QualityMetric(Metric):
-    """A function of tuples of frames, which may use the prompt and a network. It keeps no state for a video.
+    """The base class of quality metrics, which score tuples of frames and may use the prompt and a network.
 
-    Give it a `name` and `measure`. By default it sees every frame alone, in RGB at the video's own size, and has one
-    score of its own name: the mean of the column of that name, with a curve and a drift.
+    A subclass needs a `name` and a `measure` method, and must keep no state for a video. By default it sees each frame
+    alone, in RGB at the video's own size. It then has one score, named after the metric: the mean of the column of that
+    name, with a curve and a drift.
+
+    Args:
+        setup: The settings of the run, which are kept as `self.setup`. None stands for the defaults.
     """
 
     scores: ClassVar[Sequence[Score]] = ()
+    """These are the scores that the metric gives. If there are none, it gives one that is named after it."""
     weight_files: ClassVar[Sequence[PublishedFile]] = ()
+    """These are the published checkpoints that the metric needs. They appear in `weights` in the same order."""
     is_optional: ClassVar[bool] = False
-    """Whether its suite goes on without it where its hub models cannot be downloaded."""
+    """Set this if the suite should go on without the metric when its Hugging Face models cannot be downloaded."""
     version: ClassVar[int | str | None] = None
-    """Declare it in a metric of your own to let later runs reuse its values, and change it when they would change."""
+    """Set this in a custom metric to let later runs reuse its values, and change it whenever they would change."""
     _source_sha256: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -174,26 +211,30 @@ class QualityMetric(Metric):
         self._weights += [hub_model(name) for name in self.hub_models(self.setup)]
 
     def __getstate__(self) -> dict[str, Any]:
-        # Ray's workers ask no judge, so they get no key.
+        # Ray's workers never call the judge, so they are not sent its API key.
         return super().__getstate__() | {"setup": replace(self.setup, judge=Judge())}
 
     @classmethod
     def described_scores(cls) -> Sequence[Score]:
+        """Return the metric's `scores`, or a single score named after the metric if it declares none."""
         return cls.scores or [Score(cls.name, better=None)]
 
     @classmethod
     def files_for(cls, setup: Setup) -> Sequence[PublishedFile]:
-        """For a metric whose weights depend on the settings."""
+        """Return the published checkpoints that the metric needs. Override this if they depend on the settings."""
         return cls.weight_files
 
     @classmethod
     def hub_models(cls, setup: Setup) -> Sequence[str]:
-        """The transformers models that it needs, by name or folder. They follow `weight_files` in `weights`."""
+        """Return the names or folders of the transformers models that the metric needs.
+
+        In `weights`, they come after the `weight_files`.
+        """
         return ()
 
     @classmethod
     def problem(cls, setup: Setup) -> str | None:
-        """Why it cannot run with these settings, if it cannot."""
+        """Return the reason why the metric cannot run with these settings, or None if it can."""
         return None
 
     def input_for(self, sample: Sample) -> Any:
@@ -210,7 +251,7 @@ class QualityMetric(Metric):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All of the run's, unless a metric knows that fewer change its values."""
+        """The settings that change the values. Override this if fewer of the run's settings affect the metric."""
         return {
             "size": str(self.setup.size),
             "precision": self.setup.runtime.precision,
@@ -231,7 +272,7 @@ class QualityMetric(Metric):
 
     @property
     def facts(self) -> dict[str, Any]:
-        """More keys for its result files."""
+        """The extra keys that are written to the metric's result files, such as the name of its model."""
         return {}
 
     @property
@@ -242,15 +283,32 @@ class QualityMetric(Metric):
         return [(index,) for index in range(video.frames)]
 
     def summarise(self, record: Record) -> Mapping[str, Summary | Failure]:
-        """Each score by its name, from stored values alone. It is not called for a video whose plan is empty."""
+        """Compute a video's scores from its stored values alone.
+
+        This is not called for a video whose plan is empty.
+
+        Args:
+            record: The metric's stored values for the video.
+
+        Returns:
+            For each score's name, its summary, or a `Failure` if that score cannot be computed.
+        """
         return {name: Summary.over_time(record, values) for name, values in record.columns.items()}
 
 
 class FrameMetric(QualityMetric):
-    """One number for each frame. It needs a `name` and `value`, and may say its `meaning` and which way is `better`."""
+    """The base class of metrics that give one number for each frame. A video's score is the mean of those numbers.
+
+    A subclass needs a `name` and a `value` method. It may also set `meaning` and `better`.
+
+    Args:
+        setup: The settings of the run, which are kept as `self.setup`. None stands for the defaults.
+    """
 
     meaning: ClassVar[str] = ""
+    """This is a short explanation of what the score measures."""
     better: ClassVar[Better] = None
+    """This says whether "higher" or "lower" values are better. None means that neither is."""
 
     @classmethod
     def described_scores(cls) -> Sequence[Score]:
@@ -266,9 +324,11 @@ class FrameMetric(QualityMetric):
 
     @abstractmethod
     def value(self, rgb: Pixels, /, *second: Pixels) -> float:
-        """Return the number for one frame, which is uint8 of the shape (height, width, 3).
+        """Return the metric's value for one frame.
 
-        If the metric has a `second_video`, that video's frame follows as a second argument.
+        Args:
+            rgb: The frame, as a uint8 array of the shape (height, width, 3). It is a copy, so it may be changed.
+            *second: The corresponding frame of the metric's `second_video`, if it has one.
         """
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
