@@ -15,10 +15,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Where the weights are. Whatever is not given comes from `folder`, or without one from Hugging Face.
+    """The locations of the weight files.
 
-    `folder` has the reference's layout. `clip`, `aesthetic_head` and `amt` are files; `viclip` is the folder that
-    holds ViCLIP's weights and vocabulary.
+    A file that is not given by itself comes from `folder`, or is downloaded if there is no folder.
+
+    Args:
+        folder: A folder of weights, laid out as the reference implementation expects.
+        clip: The file of CLIP's weights.
+        aesthetic_head: The file of the aesthetic predictor's head.
+        amt: The file of AMT's weights.
+        viclip: The folder that holds ViCLIP's weights and vocabulary.
     """
 
     folder: StrPath | None = None
@@ -29,32 +35,40 @@ class Checkpoints:
 
 
 def _given_path(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
+    """Return where the user says that a file is, whether or not it exists there."""
     if given := getattr(checkpoints, file.network, None):
         return Path(given, Path(file.relative_path).name) if file.network == "viclip" else Path(given)
     return Path(checkpoints.folder, file.relative_path) if checkpoints.folder else None
 
 
 def find(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
+    """Return the path of a weight file if it is on disk. The cache is searched only if the user gave no path for it."""
     path = _given_path(checkpoints, file) or file.cached()
     return path if path and path.is_file() else None
 
 
 def resolve(checkpoints: Checkpoints, wanted: Sequence[PublishedFile], advice: str) -> dict[PublishedFile, Weights]:
-    """Find or download each file, and hash it. `advice` ends the message if some cannot be had."""
-    paths, lacking = [], []
+    """Find or download each weight file, and hash it.
+
+    Args:
+        checkpoints: The locations that the user gave.
+        wanted: The files that are needed.
+        advice: The last sentence of the error that is raised if any file is unavailable.
+    """
+    paths, missing = [], []
     for file in wanted:
         if path := find(checkpoints, file):
             paths.append(path)
         elif given := _given_path(checkpoints, file):
-            lacking.append(f"{given} does not exist. It comes from {file.url}")
+            missing.append(f"{given} does not exist. It comes from {file.url}")
         else:
             try:
                 paths.append(download(file))
             except FramegaugeError as error:
-                lacking.append(f"{error} Save {file.url} as DIR/{file.relative_path}")
-    if lacking:
+                missing.append(f"{error} Save {file.url} as DIR/{file.relative_path}")
+    if missing:
         raise FramegaugeError(
-            "\n  ".join(["Some weights are missing:", *lacking])
+            "\n  ".join(["Some weights are missing:", *missing])
             + "\nPass their folder as `checkpoints=`; `framegauge weights --checkpoints DIR` fills it where there is a "
             f"connection. {advice}"
         )
@@ -63,5 +77,6 @@ def resolve(checkpoints: Checkpoints, wanted: Sequence[PublishedFile], advice: s
 
 
 def download(file: PublishedFile) -> Path:
+    """Download a weight file and return its path, after logging its size and licence."""
     log.info("Downloading %s (%d MB; licence: %s).", file.relative_path, file.megabytes, file.licence)
     return file.download()

@@ -1,4 +1,4 @@
-"""A metric's values over time: where they are taken, their start and end, and when a lasting decline begins."""
+"""A metric's values over time: which frames to sample, the start and end windows, and the onset of a decline."""
 
 import math
 from dataclasses import dataclass
@@ -9,19 +9,21 @@ from framegauge.uncertainty import Floats
 
 WINDOW_SHARE = 0.15
 STATED_SECONDS = (5, 10, 30, 60, 120)
-# The last frame of a video of 5 s is shown a little before that.
+# The last frame of a 5 s video is shown a little before 5 s, and still counts as reaching that time.
 _SLACK_SECONDS = 0.3
-_FEWEST_POINTS, _MOST_POINTS = 8, 100
-_TIMES_THE_NOISE = 4
+_MIN_POINTS, _MAX_POINTS = 8, 100
+_MIN_SIGNAL_TO_NOISE = 4
 
 
 @dataclass(frozen=True)
 class Curve:
+    """A series of values, with the time of each in seconds."""
+
     seconds: Floats
     values: Floats
 
     def binned(self, points: int) -> "Curve":
-        """The means of at most `points` equal runs."""
+        """Return the curve reduced to at most `points` points, by averaging bins of nearly equal size."""
         if len(self.values) <= points:
             return self
         starts = np.arange(points) * len(self.values) // points
@@ -30,18 +32,21 @@ class Curve:
 
 
 def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
-    """The first and last 15% of a video."""
+    """Return the frame indices of the first and the last 15% of a video, each at least `shortest` frames long."""
     length = max(shortest, int(WINDOW_SHARE * frames))
     return range(length), range(frames - length, frames)
 
 
 def spread(frames: int, count: int) -> list[int]:
-    """Up to `count` frames, evenly from the first to the last."""
+    """Return the indices of up to `count` frames, evenly spaced from the first frame to the last."""
     return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]
 
 
 def changes_at_stated_times(curve: Curve) -> dict[int, float]:
-    """For each that the curve reaches: its mean over the second up to then, less that over its first second."""
+    """Return how much a curve has changed by each of the `STATED_SECONDS` that it reaches.
+
+    The change is the curve's mean over the second before that time, minus its mean over the first second.
+    """
 
     def level(end: float) -> float:
         return float(np.interp(np.linspace(end - 1, end, 101), curve.seconds, curve.values).mean())
@@ -50,14 +55,19 @@ def changes_at_stated_times(curve: Curve) -> dict[int, float]:
 
 
 def decline_onset(curve: Curve, smallest: float) -> float | None:
-    """When the best fit of level, fall, level leaves its first level; None unless the fall is large and lasts.
+    """Return the time at which a lasting decline begins, or None if the curve has none.
 
-    To last, it must begin before the closing 15% of the video, and all of that must stay low.
+    The onset is the first breakpoint of the best flat-ramp-flat fit. A decline is lasting if it begins before the last
+    15% of the video, and the curve stays low throughout that last part.
+
+    Args:
+        curve: The score's values over time.
+        smallest: The smallest fall that counts. The fall must also be large compared with the noise around the fit.
     """
-    curve = curve.binned(_MOST_POINTS)
+    curve = curve.binned(_MAX_POINTS)
     values = curve.values.astype(float)
     count = len(values)
-    if count < _FEWEST_POINTS:
+    if count < _MIN_POINTS:
         return None
     window = math.ceil(WINDOW_SHARE * count)
     opening = np.median(values[:window])
@@ -70,6 +80,6 @@ def decline_onset(curve: Curve, smallest: float) -> float | None:
     falls = -(ramps * values).sum(1) / np.square(ramps).sum(1)
     noise = (values + falls[:, None] * ramps).std(1)
     best = noise.argmin()
-    if falls[best] < max(smallest, _TIMES_THE_NOISE * noise[best]) or begins[best] >= count - window:
+    if falls[best] < max(smallest, _MIN_SIGNAL_TO_NOISE * noise[best]) or begins[best] >= count - window:
         return None
     return float(curve.seconds[begins[best]])

@@ -1,4 +1,4 @@
-"""The part that metrics on Farnebäck flow share, in any suite."""
+"""The base class of the metrics that use Farnebäck optical flow, in any suite."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class FlowMetric(QualityMetric):
+    """A metric that computes Farnebäck optical flow on frames at the working size."""
+
     network: "OpticalFlow"
 
     @property

@@ -37,12 +37,20 @@ class Judge:
 
 
 def missing_judge(judge: Judge) -> str | None:
+    """Return a message that says how to configure a judge, or None if one is configured."""
     if is_configured(judge.url, judge.api_key):
         return None
     return "No judge is configured (set OPENAI_API_KEY, or give `judge.url=`)"
 
 
 def open_judge(judge: Judge, default_model: str, max_tokens: int) -> OpenAiChat:
+    """Validate the judge's settings, and return a client for its server.
+
+    Args:
+        judge: The user's settings.
+        default_model: The model to use if the settings name none.
+        max_tokens: The initial limit on the length of a reply.
+    """
     require_count("The number of frames for the judge", judge.frames, 1, 256)
     require_count("The number of requests at once", judge.concurrency, 1, 1024)
     if judge.max_requests is not None:

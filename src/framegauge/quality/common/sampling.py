@@ -1,4 +1,4 @@
-"""Choices of frames that several protocols share. The float arithmetic is theirs, and decides ties."""
+"""Frame sampling that several protocols share. It copies their float arithmetic, which decides ties."""
 
 import numpy as np
 
@@ -8,11 +8,15 @@ Indices = tuple[int, ...]
 
 
 def triples(window: range) -> list[Indices]:
+    """Return the triples of consecutive frames in a window, each starting on the last frame of the one before."""
     return [(index, index + 1, index + 2) for index in window[:-2:2]]
 
 
 def clip_frames(frames: int) -> Indices:
-    """ViCLIP's: the middles of eight equal parts."""
+    """Return the frames that ViCLIP sees, which are the middles of eight equal parts of the video.
+
+    A video of fewer than eight frames is padded with its last frame.
+    """
     count = min(CLIP_FRAMES, frames)
     bounds = np.linspace(0, frames, count + 1).astype(int).tolist()
     middles = [(bounds[j] + bounds[j + 1] - 1) // 2 for j in range(count)]
