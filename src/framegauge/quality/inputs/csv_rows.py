@@ -1,4 +1,4 @@
-"""The rows of a prompt CSV, as people and spreadsheets save it."""
+"""Parsing the header and the durations of a prompts CSV, in the forms that people and spreadsheets write."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,12 @@ from framegauge.errors import FramegaugeError
 from framegauge.tabular import Header
 
 _COLUMNS = ("id", "video", "prompt", "duration", "prompt_index")
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,. '\u202f][0-9]{3})+")
+_WITH_THOUSANDS_SEPARATORS = re.compile(r"[1-9][0-9]{0,2}(?:[,. '\u202f][0-9]{3})+")
 WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 
 
 def find_header(path: Path, text: str) -> Header | None:
-    """Return the header of a prompt CSV, which has a column `prompt`, and one of `id` and `video`."""
+    """Return the header of a prompts CSV, or None if no row names the column `prompt` and either `id` or `video`."""
     header = tabular.find_header(
         text, lambda cell: cell.strip().lower(), lambda names: "prompt" in names and ("id" in names or "video" in names)
     )
@@ -23,13 +23,21 @@ def find_header(path: Path, text: str) -> Header | None:
 
 
 def frames(text: str | None, place: str) -> int | None:
+    """Parse a cell of the `duration` column as a number of frames. An empty cell gives None.
+
+    Args:
+        text: The cell's text.
+        place: The file and line of the cell, for the error message.
+    """
     if not text:
         return None
     if match := WHOLE.fullmatch(text):
         return int(match[1])
-    if re.fullmatch(r"[0-9]\.[0-9]+E\+0[0-9]", text):  # a spreadsheet's scientific format
+    # This is a spreadsheet's scientific notation.
+    if re.fullmatch(r"[0-9]\.[0-9]+E\+0[0-9]", text):
         return round(float(text))
-    if len(text) < 12 and _GROUPED.fullmatch(text):  # frames are whole, so 1.440 can only be 1440
+    # A number of frames is an integer, so 1.440 can only mean 1440.
+    if len(text) < 12 and _WITH_THOUSANDS_SEPARATORS.fullmatch(text):
         return int(re.sub(r"\D", "", text))
     raise FramegaugeError(
         f"{place}: duration {text[:40]!r} is not a whole number of frames. If it is part of the prompt, "

@@ -1,4 +1,4 @@
-"""What the names that generators give their videos say."""
+"""Parsing the file names that video generators write, for their ids, seeds, lengths and prompts."""
 
 import re
 import unicodedata
@@ -10,11 +10,11 @@ from framegauge.video.listing import EXTENSIONS
 
 Id = int | str
 
-# How many of a prompt's characters a name keeps.
+# These are the numbers of a prompt's characters that a {prompt}-{seed} name and a Wan name keep.
 SEEDED_CUT, WAN_CUT = 100, 50
 
-# A larger number in a name is rather a time of day.
-_LONGEST = 200_000
+# A larger number in a name is more likely a time of day than a number of frames.
+_MAX_FRAMES = 200_000
 _SUFFIXES = EXTENSIONS | images.ANIMATED
 _LENGTHS = re.compile(r"(?P<id>.+?)_(?P<target>[0-9]{1,9})_(?:ori(?P<ori>[0-9]{1,9})(?:\D.*)?|(?P<bare>[0-9]{1,9}))")
 _DATE = re.compile(r"(?:^|_)20[0-9]{2}(_?)(?:0[1-9]|1[0-2])\1(?:0[1-9]|[12][0-9]|3[01])(?:_[0-9]{4,6})?$")
@@ -30,7 +30,13 @@ _WAN = re.compile(
 
 @dataclass(frozen=True)
 class VideoName:
-    """What a name such as `2_240_ori81.mp4` says."""
+    """The parts of a name such as `2_240_ori81.mp4`.
+
+    Args:
+        id: The id of the video's prompt, which is 2 in the example.
+        target_frames: The number of frames that was requested, which is 240.
+        frames: The number of frames that the name says the video has, which is 81.
+    """
 
     id: Id
     target_frames: int | None = None
@@ -38,6 +44,7 @@ class VideoName:
 
     @classmethod
     def parse(cls, name: str) -> "VideoName":
+        """Split a video's name into its id and any lengths that follow it."""
         text = stem(name)
         first = as_id(text.partition("_")[0])
         if _DATE.match(text) or _WAN.fullmatch(text):
@@ -52,33 +59,45 @@ class VideoName:
 
 
 def id_before_lengths(text: str) -> Id:
+    """Return the id that precedes the two lengths in a name's stem, or the whole stem if it has no lengths."""
     match = _LENGTHS.fullmatch(text)
     return as_id(match["id"] if match else text)
 
 
 def _are_lengths(text: str, match: re.Match[str]) -> bool:
-    """And not a date or a time."""
+    """Return whether the two numbers that end a name are numbers of frames, rather than a date or a time."""
     numbers = match["target"], match["bare"]
-    return not _DATE.search(text) and all(number[0] != "0" and int(number) <= _LONGEST for number in numbers)
+    return not _DATE.search(text) and all(number[0] != "0" and int(number) <= _MAX_FRAMES for number in numbers)
 
 
 @dataclass(frozen=True)
 class Seeded:
-    """`{key}-{seed}`, as VBench, Self-Forcing and LongLive name a video. The key is a prompt, or its number."""
+    """The parts of a name of the form `{key}-{seed}`, which VBench, Self-Forcing and LongLive use.
+
+    Args:
+        key: The prompt, or its number.
+        seed: The number after the last hyphen.
+        counts_lines: Whether the name has a prefix such as `rank0-` or a suffix such as `_ema`. In such names, a
+            numeric key is always the prompt's line, counted from 0.
+    """
 
     key: str
     seed: int
     counts_lines: bool
-    """Whether it is a form in which a number is always a line's, from 0."""
 
     @classmethod
     def parse(cls, name: str) -> "Seeded | None":
+        """Split a video's name into its key and seed, or return None if it has another form."""
         match = _SEEDED.fullmatch(stem(name))
         return cls(match["key"].strip(), int(match["seed"]), bool(match["rank"] or match["weights"])) if match else None
 
 
 def wan_prompts(name: str) -> list[str]:
-    """The start of the prompt in one of Wan's names, likeliest first: 2.1 puts two numbers before it, and 2.2 one."""
+    """Return the possible readings of the truncated prompt in a name that Wan wrote, the likeliest first.
+
+    There are two, because Wan 2.1 puts two numbers before the prompt and Wan 2.2 puts one. Other names give an empty
+    list.
+    """
     match = _WAN.fullmatch(stem(name))
     if not match:
         return []
@@ -87,25 +106,31 @@ def wan_prompts(name: str) -> list[str]:
 
 
 def stem(name: str) -> str:
-    """The last part of a name, without its extension. A folder of images has none, though it may hold a dot."""
+    """Return the last part of a path, without its video extension.
+
+    A folder of images has no extension, although its name may contain a dot.
+    """
     last = name.rpartition("/")[2]
     start, dot, suffix = last.rpartition(".")
     return composed(start if start and (dot + suffix).lower() in _SUFFIXES else last)
 
 
 def parent(name: str) -> str:
+    """Return the name of the folder that directly holds a video, or "" if its path has no folder."""
     return composed(name.rpartition("/")[0].rpartition("/")[2])
 
 
 def is_in_a_seeds_folder(name: str) -> bool:
+    """Return whether a folder in a video's path has "seed" in its name, as in seed_0/3.mp4."""
     return "seed" in name.rpartition("/")[0].lower()
 
 
 def as_id(text: str) -> Id:
+    """Convert a text to an id, which is an integer if the text is a whole number and the normalised text otherwise."""
     text = composed(text)
     return int(match[1]) if (match := WHOLE.fullmatch(text)) else text
 
 
 def composed(text: str) -> str:
-    """macOS spells accents in file names as two characters."""
+    """Normalise a text's spaces and accents, since macOS writes an accented letter in a file name as two characters."""
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").strip())

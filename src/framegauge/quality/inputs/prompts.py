@@ -22,41 +22,60 @@ _OTHER_FORMATS = (".yaml", ".yml", ".toml", ".rtf", ".md", ".html", ".xml", ".py
 
 @dataclass(frozen=True)
 class PromptEntry:
+    """The prompt of one id in a prompts file.
+
+    Args:
+        id: The id that videos are matched by.
+        parts: A single prompt, or several that follow one another in the video.
+        target_frames: The number of frames that the `duration` column asks for.
+        where: Its place in the file, such as "line 3".
+        metadata: The cells of its row or the fields of its object, with their names in lower case.
+    """
+
     id: Id
     parts: tuple[str, ...]
-    """One prompt, or a video's several in order."""
     target_frames: int | None = None
     where: str = ""
-    """This is its place in the file, such as "line 3"."""
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """These are the cells of its row or the keys of its object, with their names in lower case."""
 
     @property
     def text(self) -> str:
+        """The prompt as one string for display, with " | " between its parts."""
         return " | ".join(self.parts)
 
     @property
     def for_metrics(self) -> str | tuple[str, ...]:
+        """The prompt as a metric receives it: a string, or a tuple if it has several parts."""
         return self.parts if len(self.parts) > 1 else self.parts[0]
 
 
 @dataclass
 class PromptFile:
+    """The contents of a prompts file.
+
+    Args:
+        path: The file's path.
+        by_id: The prompts, by their ids.
+        ids: All ids in the file's order, including those whose prompt is empty.
+        by_video: The prompts, by the video names or paths that the file gives.
+        warnings: Messages about the rows that were left out.
+        is_numbered: Whether the file has no ids, so that a prompt's id is its position.
+        numbered_from: The first prompt's id in such a file, if the user gave it. The default is 0.
+    """
+
     path: Path
     by_id: dict[Id, PromptEntry] = field(default_factory=dict)
     ids: list[Id] = field(default_factory=list)
-    """In the file's order, with those whose prompt is empty."""
     by_video: dict[str, PromptEntry] = field(default_factory=dict)
-    """By a video's name or path, as the file gives it."""
     warnings: list[str] = field(default_factory=list)
     is_numbered: bool = False
-    """Whether the file has no ids, so that a prompt's id is its position."""
     numbered_from: int | None = None
-    """The first prompt's id in such a file, if the user gave it. The default is 0."""
 
 
 @dataclass(frozen=True)
 class _Row:
+    """One row of a prompts file in any format. `part` is its `prompt_index`, which orders a video's prompts."""
+
     where: str
     text: str
     id: Id | None = None
@@ -67,10 +86,16 @@ class _Row:
 
 
 def read_prompts(path: Path, numbered_from: int | None = None) -> PromptFile:
+    """Read a prompts file, whose format is detected from its extension and its content.
+
+    Args:
+        path: A CSV, a text file with a prompt on each line, JSON Lines, or a JSON list or map.
+        numbered_from: The id of the first prompt, for a file that gives no ids. The default is 0.
+    """
     if numbered_from is not None:
         require_count("`numbered_from=`", numbered_from, 0, 10**9)
     prompts, suffix = PromptFile(path, numbered_from=numbered_from), path.suffix.lower()
-    # JSON may be UTF-16, which its own reader recognises.
+    # A JSON file may be UTF-16, which the JSON reader detects by itself.
     text = "" if suffix == ".json" and b"\0" in files.read_bytes(path)[:4] else files.read_text(path)
     if "\0" in text:
         raise FramegaugeError(f"{path} is not UTF-8 text. Save it as UTF-8.")
@@ -106,7 +131,7 @@ def _from_csv(prompts: PromptFile, text: str, header: tabular.Header) -> Iterato
             text=cells.get("prompt", ""),
             id=as_id(cells["id"]) if cells.get("id") else None,
             video=cells.get("video", ""),
-            part=_whole(cells.get("prompt_index")),
+            part=_as_integer(cells.get("prompt_index")),
             target_frames=csv_rows.frames(cells.get("duration"), place) if cells.get("prompt") else None,
             metadata=cells,
         )
@@ -129,7 +154,7 @@ def _from_lines(prompts: PromptFile, text: str) -> Iterator[_Row]:
 
 
 def _is_json_lines(text: str) -> bool:
-    """Whole objects on the first two lines."""
+    """Return whether each of the first two non-blank lines looks like a complete JSON object."""
     lines = [line.strip() for line in text.split("\n", 100)[:100] if line.strip()][:2]
     return len(lines) == 2 and all(line.startswith("{") and line.endswith("}") and ":" in line for line in lines)
 
@@ -146,7 +171,8 @@ def _from_json(prompts: PromptFile, data: Any) -> Iterator[_Row]:
     if isinstance(data, dict) and len(data) == 1 and isinstance(data.get("prompts"), list | dict):
         data = data["prompts"]
     if isinstance(data, dict) and any(isinstance(data.get(key), str) for key in _PROMPT_KEYS):
-        data = [data]  # JSON Lines of one line
+        # This is a JSON Lines file with a single line.
+        data = [data]
     if isinstance(data, list):
         yield from _from_items(prompts, [(number, f"item {number + 1}", item) for number, item in enumerate(data)])
     elif isinstance(data, dict):
@@ -162,7 +188,7 @@ def _from_items(prompts: PromptFile, items: list[tuple[int, str, Any]]) -> Itera
     rows = [_row(prompts, where, item) for _, where, item in items]
     prompts.is_numbered = all(row.id is None for row in rows)
     for (number, _, _), row in zip(items, rows, strict=True):
-        # A training set's rows name its own clips, and videos made from it are numbered all the same.
+        # A training set's rows name its own clips, but videos generated from it are still numbered by position.
         yield replace(row, id=(prompts.numbered_from or 0) + number) if prompts.is_numbered else row
 
 
@@ -177,25 +203,29 @@ def _row(prompts: PromptFile, where: str, item: Any) -> _Row:
     return _Row(
         where=where,
         text=(text or "").replace("\u00a0", " ").strip(),
-        id=_id(fields),
+        id=_id_from_fields(fields),
         video=next((fields[key] for key in _VIDEO_KEYS if isinstance(fields.get(key), str)), ""),
-        part=_whole(fields.get("prompt_index")),
+        part=_as_integer(fields.get("prompt_index")),
         metadata=fields,
     )
 
 
-def _id(fields: dict[str, Any]) -> Id | None:
-    """Under another key than "id", a text is rather the name of a training set's own clip."""
+def _id_from_fields(fields: dict[str, Any]) -> Id | None:
+    """Return the id in a JSON object, if it has one.
+
+    Under keys other than "id", only a number counts, because a text there is more likely the name of a training clip.
+    """
     if fields.get("id") not in (None, ""):
         return as_id(str(fields["id"]))
-    return next((number for key in _NUMBER_KEYS if (number := _whole(fields.get(key))) is not None), None)
+    return next((number for key in _NUMBER_KEYS if (number := _as_integer(fields.get(key))) is not None), None)
 
 
-def _whole(value: object) -> int | None:
+def _as_integer(value: object) -> int | None:
     return number if isinstance(number := as_id(str(value)), int) else None
 
 
 def _gather(prompts: PromptFile, rows: list[_Row]) -> None:
+    """Group the rows by id, and add a prompt for each group to `prompts`."""
     rows = [replace(row, video=composed(row.video.replace("\\", "/").removeprefix("./").rstrip("/"))) for row in rows]
     texts_by_stem: dict[str, set[str]] = {}
     for row in rows:
@@ -208,28 +238,28 @@ def _gather(prompts: PromptFile, rows: list[_Row]) -> None:
         if row.id is not None:
             groups.setdefault(row.id, []).append(row)
         elif row.video:
-            # Files of one name in two folders may have two prompts.
-            is_told_by_folder = "/" in row.video and len(texts_by_stem[stem(row.video)]) > 1
-            groups.setdefault(row.video if is_told_by_folder else as_id(stem(row.video)), []).append(row)
+            # Files with the same name in different folders may have different prompts.
+            needs_full_path = "/" in row.video and len(texts_by_stem[stem(row.video)]) > 1
+            groups.setdefault(row.video if needs_full_path else as_id(stem(row.video)), []).append(row)
         else:
             prompts.warnings.append(f"{place}: the row has no id, and is left out.")
     prompts.ids = list(groups)
     for id_, group in groups.items():
-        if prompt := _one_prompt(prompts, id_, group):
+        if prompt := _merge_rows(prompts, id_, group):
             prompts.by_id[id_] = prompt
             for video in (row.video for row in group if row.video and row.text):
                 if (other := prompts.by_video.setdefault(video, prompt)).parts != prompt.parts:
-                    raise _clash(prompts, other.where, prompt.where, video)
+                    raise _conflict_error(prompts, other.where, prompt.where, video)
 
 
-def _one_prompt(prompts: PromptFile, id_: Id, rows: list[_Row]) -> PromptEntry | None:
-    """From all the rows of one id: one prompt said once or more, or several that are numbered."""
+def _merge_rows(prompts: PromptFile, id_: Id, rows: list[_Row]) -> PromptEntry | None:
+    """Merge the rows of one id, which either repeat a single prompt or give several numbered ones."""
     by_part: dict[int | None, _Row] = {}
     for row in rows:
         if not row.text:
             prompts.warnings.append(f"{prompts.path}, {row.where}: {str(id_)!r} has no prompt, and is left out.")
         elif (other := by_part.setdefault(row.part, row)).text != row.text:
-            raise _clash(prompts, other.where, row.where, f"id {id_}")
+            raise _conflict_error(prompts, other.where, row.where, f"id {id_}")
     if not by_part:
         return None
     first, numbers = next(iter(by_part.values())), {row.part for row in rows}
@@ -246,7 +276,7 @@ def _one_prompt(prompts: PromptFile, id_: Id, rows: list[_Row]) -> PromptEntry |
     )
 
 
-def _clash(prompts: PromptFile, first: str, second: str, subject: str) -> FramegaugeError:
+def _conflict_error(prompts: PromptFile, first: str, second: str, subject: str) -> FramegaugeError:
     both = f"lines {first[5:]} and {second[5:]}" if first.startswith("line ") else f"{first} and {second}"
     return FramegaugeError(
         f"{prompts.path}: {both} give different prompts for {subject}. Keep one, or if the video has several in turn, "

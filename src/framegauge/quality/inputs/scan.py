@@ -1,4 +1,4 @@
-"""The quick checks that open a run: find the videos, match each to its prompt, scan it, and say what is wrong."""
+"""The quick checks at the start of a run, which match each video to its prompt, scan it and report problems."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -18,12 +18,24 @@ from framegauge.video.sources import Scans, VideoFile, open_all
 FROM_NAMES = "names"
 
 WRONG_LENGTH = "far from the duration that the prompt asks for"
-# A generator rounds a length to its own chunks, so a video may be this much shorter or longer than was asked.
+# A generator rounds a length to whole chunks, so a video may be shorter or longer than requested by this factor.
 _LENGTH_FACTOR = 1.25
 
 
 @dataclass(frozen=True)
 class InputVideo:
+    """One video of a model, with its prompt and the outcome of scanning it.
+
+    Args:
+        name: Its path inside the model's folder.
+        id: The id of its prompt, or an id taken from its name if it has no prompt.
+        prompt: Its prompt, if one matches.
+        target_frames: The number of frames that was requested, according to its prompt's row or else its name.
+        file: The opened video, or None if it cannot be read.
+        error: The reason why it cannot be read.
+        warnings: Messages about anything unusual in it.
+    """
+
     name: str
     id: Id
     prompt: PromptEntry | None
@@ -34,11 +46,14 @@ class InputVideo:
 
     @property
     def prompt_for_metrics(self) -> str | tuple[str, ...] | None:
+        """The video's prompt as a metric receives it, or None if it has no prompt."""
         return self.prompt.for_metrics if self.prompt else None
 
 
 @dataclass(frozen=True)
 class ModelInputs:
+    """The scanned videos of one model, with the ids of the prompts that have no video and any warnings."""
+
     name: str
     videos: list[InputVideo]
     unused_prompts: list[Id] = field(default_factory=list)
@@ -47,24 +62,32 @@ class ModelInputs:
 
 @dataclass(frozen=True)
 class PromptSource:
-    """A file of prompts; or the videos' own names, if they are of a form that holds prompts or the user says so."""
+    """The place that prompts come from: a file, one text for every video, or the videos' names.
+
+    Args:
+        given: The path of a prompts file, or "names" to take the videos' names as prompts. With None, the names are
+            used only if they have a form that holds prompts.
+        text: A single prompt for every video.
+        numbered_from: The number of the first prompt's video, for a file that gives no ids.
+        are_needed: Whether the run needs prompts. If not, they are taken from names only when the user asks for it.
+        needs_one: Whether a file that matches no video is an error.
+    """
 
     given: StrPath | None
     text: str | None = None
-    """One prompt for every video."""
     numbered_from: int | None = None
-    """The number of the first prompt's video, for a file that gives no ids."""
     are_needed: bool = True
     needs_one: bool = True
-    """Whether a file that matches no video is an error."""
     _read: dict[Path, Matcher] = field(default_factory=dict, compare=False)
-    """Its copies share this, so that the file is read once."""
+    """Copies of a source share this cache, so that the file is read once."""
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings from reading the prompts file, which are empty until it has been read."""
         return [warning for matcher in self._read.values() for warning in matcher.prompts.warnings]
 
     def match(self, folder: Path, videos: Collection[str]) -> Matches:
+        """Match each video to its prompt. `videos` holds their paths inside `folder`."""
         if self.numbered_from is not None and (self.given is None or not Path(self.given).is_file()):
             raise FramegaugeError("`numbered_from=` needs a file of prompts. Give it as `prompts=`.")
         if self.text is not None:
@@ -85,7 +108,16 @@ def scan_inputs(
     scans: Scans | None = None,
     max_frames: int | None = None,
 ) -> ModelInputs:
-    """Scan a model's videos, and say what is wrong with them. A protocol that has `max_frames` reads no more."""
+    """Scan a model's videos, and collect their errors and warnings.
+
+    Args:
+        name: The model's name.
+        listing: The videos in the model's folder.
+        matches: The id and prompt of each video.
+        fps: The frame rate of folders of images. Video files keep their own.
+        scans: The scan results of an earlier run, to reuse.
+        max_frames: The most frames that the protocol reads. Lengths are compared only up to this.
+    """
     opened = dict(zip(listing.videos, open_all(listing.videos.values(), scans, fps), strict=True))
     videos = [_describe(video, file, matches.by_video[video], max_frames) for video, file in opened.items()]
     videos.sort(key=lambda video: (isinstance(video.id, str), video.id, video.name))
@@ -109,13 +141,13 @@ def _has_wrong_length(file: VideoFile | None, prompt: PromptEntry | None, max_fr
 
 
 def _describe(name: str, file: VideoFile | VideoError, match: Match, max_frames: int | None) -> InputVideo:
-    named = VideoName.parse(name)
-    target = (match.prompt and match.prompt.target_frames) or named.target_frames
+    parsed_name = VideoName.parse(name)
+    target = (match.prompt and match.prompt.target_frames) or parsed_name.target_frames
     if isinstance(file, VideoError):
         return InputVideo(name, match.id, match.prompt, target, file=None, error=str(file), warnings=[])
     warnings = list(file.info.warnings)
-    if named.frames not in (None, file.info.frames):
-        warnings.append(f"its name says {named.frames} frames, and it has {file.info.frames}")
+    if parsed_name.frames not in (None, file.info.frames):
+        warnings.append(f"its name says {parsed_name.frames} frames, and it has {file.info.frames}")
     if _has_wrong_length(file, match.prompt, max_frames):
         warnings.append(f"it has {file.info.frames} frames, and its prompt's duration is {target}")
     return InputVideo(name, match.id, match.prompt, target, file=file, error=None, warnings=warnings)
