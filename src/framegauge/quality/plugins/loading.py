@@ -11,7 +11,7 @@ from framegauge.quality.plugins.source_code import LOADED
 
 
 def load_class(file_and_class: str) -> Any:
-    """What `file.py:Class` names."""
+    """Run the file in a reference of the form `file.py:Class`, and return the object of that name."""
     file, _, name = file_and_class.rpartition(":")
     if not file.endswith(".py") or not name:
         raise FramegaugeError(f"Name a metric of your own as file.py:Class, not {file_and_class!r}.")
@@ -21,9 +21,11 @@ def load_class(file_and_class: str) -> Any:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for the modules beside it
+        # This lets the file import the modules beside it.
+        sys.path.append(str(path.parent))
     try:
-        # Not imported: Python's cache of compiled files can miss an edit made within a second.
+        # The file is executed rather than imported, because Python's bytecode cache can miss an edit made within a
+        # second.
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except METRIC_ERRORS as error:
         raise FramegaugeError(f"{file} cannot be loaded: {describe(error)}") from error

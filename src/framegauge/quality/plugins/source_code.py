@@ -1,4 +1,4 @@
-"""The modules and files behind a user's metric class."""
+"""Finding and hashing the source files that define a user's metric class."""
 
 import inspect
 import sys
@@ -46,6 +46,7 @@ def _file_of(module: ModuleType | None) -> Path | None:
 
 
 def _add_module(module: ModuleType, folder: Path, modules: list[ModuleType]) -> None:
+    """Append a module to `modules`, followed by the modules under `folder` that it uses, recursively."""
     modules.append(module)
     for value in list(vars(module).values()):
         if inspect.isfunction(value) or inspect.isclass(value):

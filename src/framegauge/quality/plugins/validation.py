@@ -1,4 +1,4 @@
-"""From a metric's stored values to its scores for one video, whatever the metric does wrong."""
+"""Turning a metric's stored values into validated scores, so that a faulty metric cannot stop a run."""
 
 import json
 import math
@@ -12,25 +12,32 @@ from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError, listed
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.metric import QualityMetric, Summary
 
-_TAKEN = {"id", "video_name", "prompt", "weight", "decline_onset_seconds", "change_at_seconds"}
+_RESERVED_KEYS = {"id", "video_name", "prompt", "weight", "decline_onset_seconds", "change_at_seconds"}
 
 
 def summarise(metric: QualityMetric, outcome: Record | Failure, names: Sequence[str]) -> dict[str, Summary | Failure]:
+    """Return one video's summary for each score, or a `Failure` if the metric raises or returns something invalid.
+
+    Args:
+        metric: The metric that measured the video.
+        outcome: Its record of the video, or the failure to measure it.
+        names: The names of the scores to return.
+    """
     if isinstance(outcome, Failure):
         return dict.fromkeys(names, outcome)
     if not outcome.plan:
         return dict.fromkeys(names, Summary())
     try:
-        found = metric.summarise(outcome)
-        if lacking := [name for name in names if name not in found]:
-            raise FramegaugeError(f"it gave no value called {lacking[0]!r}")
-        return {name: _checked(found[name]) for name in names}
+        summaries = metric.summarise(outcome)
+        if missing := [name for name in names if name not in summaries]:
+            raise FramegaugeError(f"it gave no value called {missing[0]!r}")
+        return {name: _validated(summaries[name]) for name in names}
     except METRIC_ERRORS as error:
         return dict.fromkeys(names, Failure.of(error))
 
 
-def _checked(summary: Summary | Failure) -> Summary | Failure:
-    """With plain, finite numbers, so that any file can hold it."""
+def _validated(summary: Summary | Failure) -> Summary | Failure:
+    """Return a summary with plain, finite numbers that any result file can hold, or raise an error."""
     if isinstance(summary, Failure):
         return summary
     if not isinstance(summary, Summary):
@@ -42,7 +49,7 @@ def _checked(summary: Summary | Failure) -> Summary | Failure:
         raise FramegaugeError("it gave NaN or infinity")
     if not 0 < summary.weight < math.inf:
         raise FramegaugeError(f"it gave a weight of {summary.weight}, where one above 0 is needed")
-    if taken := {*summary.extra, *summary.drift_extra} & _TAKEN:
-        raise FramegaugeError(f"its extra keys cannot be called {listed(taken)}")
+    if reserved := {*summary.extra, *summary.drift_extra} & _RESERVED_KEYS:
+        raise FramegaugeError(f"its extra keys cannot be called {listed(reserved)}")
     json.dumps([summary.extra, summary.drift_extra], allow_nan=False)
     return replace(summary, value=value, start=start, end=end, curve=curve, weight=float(summary.weight))
