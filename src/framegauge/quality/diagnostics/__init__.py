@@ -1,1 +1,1 @@
-"""What is watched in every video, whatever the suite. It needs no network, and changes no score."""
+"""The diagnostics that run on every video, in any suite. They need no neural network, and change no score."""

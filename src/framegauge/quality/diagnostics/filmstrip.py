@@ -1,4 +1,4 @@
-"""A few small frames of each video, stored so that a report needs no video."""
+"""A few small frames of each video, which are stored so that a report can be made without the videos."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -18,27 +18,33 @@ _MARKED_VIEW = Thumbnail(320)
 
 
 def strip_indices(frames: int) -> list[int]:
+    """Return the indices of the frames in the filmstrip of a video of this length."""
     return spread(frames, _FRAMES)
 
 
 def frames_at(video: Source, times: Mapping[str, float]) -> dict[str, bytes]:
-    """A JPEG of the frame nearest to each time. A video that has gone or changed since it was measured gives none."""
-    found: dict[str, bytes] = {}
+    """Return a JPEG of the frame nearest to each time, under the same key as the time.
+
+    The result is empty if the video has been removed or changed since it was measured.
+    """
+    jpegs: dict[str, bytes] = {}
     try:
         with closing(video.frames()) as frames:
             for frame in frames:
                 for name, time in times.items():
-                    if name not in found and frame.seconds >= time - 0.5 / video.info.fps:
-                        found[name] = to_jpeg(frame.view(_MARKED_VIEW), quality=80)
-                if len(found) == len(times):
+                    if name not in jpegs and frame.seconds >= time - 0.5 / video.info.fps:
+                        jpegs[name] = to_jpeg(frame.view(_MARKED_VIEW), quality=80)
+                if len(jpegs) == len(times):
                     break
         video.require_unchanged()
     except VideoError:
         return {}
-    return found
+    return jpegs
 
 
 class Filmstrip(Metric):
+    """A metric that gives no score, and stores a few evenly spaced frames side by side in one JPEG."""
+
     name = "filmstrip"
 
     @property

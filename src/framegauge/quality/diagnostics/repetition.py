@@ -1,6 +1,6 @@
-"""Frozen, repeated and looping stretches, from a miniature of each frame.
+"""Detecting frozen, repeated and looping stretches of a video, from a thumbnail of each frame.
 
-Tolerances are in levels of 255, set above what H.264 adds to a frame that is shown twice.
+Tolerances are in pixel levels out of 255. They are set above the noise that H.264 adds to a frame that is shown twice.
 """
 
 from collections import Counter
@@ -13,21 +13,25 @@ from framegauge.quality.common.curves import spread
 from framegauge.uncertainty import Floats
 
 Miniatures = NDArray[np.uint8]
+"""This array has a row for each frame, which holds its flattened RGB thumbnail."""
 Stretch = tuple[int, int]
-"""The first and last frame."""
+"""A stretch is given by the indices of its first and last frames."""
 
 _FROZEN_PEAK, _FROZEN_RMS = 8, 1.5
 _FROZEN_SECONDS, _FROZEN_FRAMES = 0.75, 5
 _REPEAT_RMS, _REPEAT_SHARE_OF_MOTION, _VISIBLE_RMS = 1.5, 0.2, 1.0
 _REPEAT_SHARE_OF_NEIGHBOURS = 0.35
-# Raising 24 fps to 30 repeats one frame in five.
-_REPEATS_APART, _REPEAT_RUNS = 6, 5
+# Converting 24 fps to 30 fps repeats one frame in five.
+_MAX_REPEAT_GAP, _MIN_REPEAT_RUNS = 6, 5
 _LOOP_RMS, _LOOP_SHARE_OF_MOTION = 2.0, 0.35
 _PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 256
 
 
 def still(miniatures: Miniatures) -> list[Stretch]:
-    """Stretches that stay like their first frame. Comparing neighbours would also catch slow pans and fades."""
+    """Return the stretches in which every frame stays close to the stretch's first frame.
+
+    Comparing neighbouring frames instead would also catch slow pans and fades.
+    """
     stretches = []
     first = 0
     for index in range(1, len(miniatures) + 1):
@@ -42,77 +46,97 @@ def still(miniatures: Miniatures) -> list[Stretch]:
 
 
 def is_frozen(seconds: Floats, first: int, last: int) -> bool:
+    """Return whether a still stretch lasts long enough to count as frozen, or covers the whole video.
+
+    Args:
+        seconds: The time of every frame in the video.
+        first: The index of the stretch's first frame.
+        last: The index of its last frame.
+    """
     return bool(seconds[last] - seconds[first] >= _FROZEN_SECONDS) or last - first + 1 == len(seconds)
 
 
 def repeats(miniatures: Miniatures) -> NDArray[np.bool_]:
-    """Which frames show the one before again, while the frames around them move."""
+    """Return a mask of the frames that repeat the previous frame while the frames around them move."""
     if len(miniatures) < 2:
         return np.zeros(len(miniatures), bool)
-    steps = _distances(miniatures, 1)
+    steps = _rms_differences(miniatures, 1)
     motion = sliding_window_view(np.pad(steps, 4), 9).max(1)
-    same = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
-    # Beside a jump or a cut, slow motion looks still. True repeats lie between two larger steps, and go nowhere.
-    for start, end in np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2).tolist():
-        around = [steps[index] for index in (start - 1, end) if 0 <= index < len(steps)]
-        travelled = _distances(miniatures[[start, end]], 1)[0]
-        if steps[start:end].mean() > _REPEAT_SHARE_OF_NEIGHBOURS * min(around, default=0) or travelled > _REPEAT_RMS:
-            same[start:end] = False
-    return np.concatenate([[False], same])
+    is_repeat = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
+    # Next to a jump or a cut, slow motion looks still. True repeats lie between two larger steps, and add up to no
+    # movement.
+    for start, end in np.flatnonzero(np.diff(is_repeat, prepend=False, append=False)).reshape(-1, 2).tolist():
+        adjacent_steps = [steps[index] for index in (start - 1, end) if 0 <= index < len(steps)]
+        travelled = _rms_differences(miniatures[[start, end]], 1)[0]
+        if (
+            steps[start:end].mean() > _REPEAT_SHARE_OF_NEIGHBOURS * min(adjacent_steps, default=0)
+            or travelled > _REPEAT_RMS
+        ):
+            is_repeat[start:end] = False
+    return np.concatenate([[False], is_repeat])
 
 
 def repeated_stretch(repeated: NDArray[np.bool_]) -> Stretch | None:
-    """The longest stretch in which repeats keep coming. A hiccup or two is not one."""
-    at = np.flatnonzero(repeated)
-    longest = max(np.split(at, np.flatnonzero(np.diff(at) > _REPEATS_APART) + 1), key=len)
+    """Return the longest stretch in which repeated frames keep recurring, or None if there are only isolated ones."""
+    indices = np.flatnonzero(repeated)
+    longest = max(np.split(indices, np.flatnonzero(np.diff(indices) > _MAX_REPEAT_GAP) + 1), key=len)
     # A cut in a still scene makes its neighbours look repeated, so several separate runs are needed.
     runs = np.count_nonzero(np.diff(longest) > 1) + 1
-    return (int(longest[0]) - 1, int(longest[-1])) if runs >= _REPEAT_RUNS else None
+    return (int(longest[0]) - 1, int(longest[-1])) if runs >= _MIN_REPEAT_RUNS else None
 
 
 def loop(miniatures: Miniatures) -> tuple[int, int, int] | None:
-    """The first frame, last frame and period of the longest stretch that plays the same moving frames twice or more."""
+    """Find the longest stretch that plays the same moving frames at least twice.
+
+    Returns:
+        Its first frame, its last frame and its period, or None if the video has no loop.
+    """
     best = None
     for period in _likely_periods(miniatures):
-        again = _distances(miniatures, period)
-        halfway = _distances(miniatures, period // 2)
-        edges = np.flatnonzero(np.diff(np.concatenate([[0], again <= _LOOP_RMS, [0]])))
+        full_period_rms = _rms_differences(miniatures, period)
+        half_period_rms = _rms_differences(miniatures, period // 2)
+        edges = np.flatnonzero(np.diff(np.concatenate([[0], full_period_rms <= _LOOP_RMS, [0]])))
         for start, end in edges.reshape(-1, 2).tolist():
-            moved = np.median(halfway[start:end])
-            if end - start < max(period - 1, 4) or moved < _VISIBLE_RMS:
+            motion = np.median(half_period_rms[start:end])
+            if end - start < max(period - 1, 4) or motion < _VISIBLE_RMS:
                 continue
             last = end + period - 1
-            # Periods rise, so a multiple of the true one wins only by covering more.
+            # Periods are tried in increasing order, so a multiple of the true one wins only if it covers more.
             is_longest = best is None or last - start > best[1] - best[0] + 2
-            if is_longest and again[start:end].mean() <= _LOOP_SHARE_OF_MOTION * moved:
+            if is_longest and full_period_rms[start:end].mean() <= _LOOP_SHARE_OF_MOTION * motion:
                 best = start, last, period
     return best
 
 
-def _likely_periods(miniatures: Miniatures) -> list[int]:
-    """How far a sample of frames is from the first time that each comes back, after the picture has moved away."""
-    probes = spread(len(miniatures), _PROBES)
-    sample = miniatures[probes].astype(float)
-    parts = []
-    for start in range(0, len(miniatures), _CHUNK):
-        chunk = miniatures[start : start + _CHUNK].astype(float)
-        # einsum, since `@` would wake a second pool of threads beside PyTorch's.
-        parts.append((sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk))
+def _likely_periods(thumbnails: Miniatures) -> list[int]:
+    """Return candidate loop periods, in increasing order.
+
+    Each of a sample of frames votes for the delay until it first reappears, after the picture has moved away from it.
+    """
+    probes = spread(len(thumbnails), _PROBES)
+    sample = thumbnails[probes].astype(float)
+    squared_distances = []
+    for start in range(0, len(thumbnails), _CHUNK):
+        chunk = thumbnails[start : start + _CHUNK].astype(float)
+        # This uses einsum because `@` would start a second thread pool beside PyTorch's.
+        squared_distances.append(
+            (sample**2).sum(1)[:, None] + (chunk**2).sum(1) - 2 * np.einsum("pk,fk->pf", sample, chunk)
+        )
     votes: Counter[int] = Counter()
-    for probe, distances in zip(probes, np.sqrt(np.hstack(parts) / miniatures.shape[1]), strict=True):
+    for probe, distances in zip(probes, np.sqrt(np.hstack(squared_distances) / thumbnails.shape[1]), strict=True):
         later = distances[probe:]
         farthest = np.maximum.accumulate(later)
-        back = (later <= np.minimum(_LOOP_RMS, _LOOP_SHARE_OF_MOTION * farthest)) & (farthest >= _VISIBLE_RMS)
-        if back.any():
-            # A slow video is near for several frames; the period is the nearest of them.
-            first = int(back.argmax())
-            length = int(np.append(back[first:], False).argmin())
+        has_returned = (later <= np.minimum(_LOOP_RMS, _LOOP_SHARE_OF_MOTION * farthest)) & (farthest >= _VISIBLE_RMS)
+        if has_returned.any():
+            # In a slow video, several frames in a row are close to the probe. The closest one gives the period.
+            first = int(has_returned.argmax())
+            length = int(np.append(has_returned[first:], False).argmin())
             votes[first + int(later[first : first + length].argmin())] += 1
     return sorted(period for period, _ in votes.most_common(_LAGS_TRIED))
 
 
-def _distances(miniatures: Miniatures, lag: int) -> Floats:
-    """The RMS difference between each frame and the one `lag` later."""
-    early, late = miniatures[:-lag], miniatures[lag:]
+def _rms_differences(thumbnails: Miniatures, lag: int) -> Floats:
+    """Return the RMS difference between each frame and the frame `lag` later."""
+    early, late = thumbnails[:-lag], thumbnails[lag:]
     chunks = (slice(start, start + _CHUNK) for start in range(0, len(early), _CHUNK))
     return np.concatenate([np.sqrt(np.square(late[part].astype(np.float32) - early[part]).mean(1)) for part in chunks])
