@@ -1,4 +1,4 @@
-"""The lite suite, which needs two small models and no key. No published protocol is behind it."""
+"""The lite suite, which needs two small models and no API key. It follows no published protocol."""
 
 from dataclasses import replace
 

@@ -16,17 +16,19 @@ from framegauge.quality.suites.lite.options import LiteOptions
 from framegauge.uncertainty import Floats
 from framegauge.video.scan import VideoInfo
 
-_GOOD_AND_BAD = (
+_QUALITY_PROMPT_PAIRS = (
     ("a sharp photo", "a blurry photo"),
     ("a clean photo", "a noisy, grainy photo"),
     ("a photo with natural colours", "an oversaturated photo with garish colours"),
     ("a high quality photo", "a low quality photo with compression artifacts"),
 )
-# About the logit scale that CLIP and SigLIP learn.
-_SHARPNESS = 100
+# This is about the logit scale that CLIP and SigLIP learn.
+_LOGIT_SCALE = 100
 
 
 class Appearance(EmbeddingMetric, QualityMetric):
+    """The metric that scores prompt match, image quality and consistency from the embeddings of sampled frames."""
+
     name = "appearance"
     scores = (
         Score(
@@ -57,9 +59,10 @@ class Appearance(EmbeddingMetric, QualityMetric):
         return {"encoder": redaction.model_name(self.weights[0].name)}
 
     @cached_property
-    def _towards_good(self) -> Floats:
+    def _quality_direction(self) -> Floats:
+        """The mean direction from the text embedding of a bad photo to that of a good one."""
         embed = self.network.embed_text
-        return np.mean([embed(good) - embed(bad) for good, bad in _GOOD_AND_BAD], axis=0)
+        return np.mean([embed(good) - embed(bad) for good, bad in _QUALITY_PROMPT_PAIRS], axis=0)
 
     def plan(self, video: VideoInfo) -> Plan:
         return [(index,) for index in spread(video.frames, self.setup.samples)]
@@ -71,7 +74,7 @@ class Appearance(EmbeddingMetric, QualityMetric):
         images = columns["embedding"].astype(float)
         opening = images[windows(len(images))[0]].mean(0)
         values = {
-            "image_quality": 1 / (1 + np.exp(-_SHARPNESS * images @ self._towards_good)),
+            "image_quality": 1 / (1 + np.exp(-_LOGIT_SCALE * images @ self._quality_direction)),
             "consistency": images @ opening / np.linalg.norm(opening),
         }
         if isinstance(prompt, tuple):
@@ -82,15 +85,19 @@ class Appearance(EmbeddingMetric, QualityMetric):
 
     def summarise(self, record: Record) -> dict[str, Summary | Failure]:
         return {
-            name: _by_stretch(record, values) if values.ndim == 2 else Summary.over_time(record, values)
+            name: _summarise_prompt_sequence(record, values) if values.ndim == 2 else Summary.over_time(record, values)
             for name, values in record.columns.items()
         }
 
 
-def _by_stretch(record: Record, cosines: Floats) -> Summary | Failure:
-    """From a column for each prompt, each frame's cosine with the prompt of its own share of the video."""
+def _summarise_prompt_sequence(record: Record, cosines: Floats) -> Summary | Failure:
+    """Summarise prompt match for a video with several prompts, each of which covers an equal share of it.
+
+    `cosines` has a row for each sampled frame and a column for each prompt. Each frame is scored against the prompt
+    that covers it.
+    """
     count = cosines.shape[1]
-    own = [index * count // record.frames for (index,) in record.plan]
-    if len(set(own)) < count:
-        return Failure(f"its {len(own)} sampled frames miss some of its {count} prompts; raise `samples=`")
-    return Summary.over_time(record, cosines[np.arange(len(own)), own])
+    prompt_indices = [index * count // record.frames for (index,) in record.plan]
+    if len(set(prompt_indices)) < count:
+        return Failure(f"its {len(prompt_indices)} sampled frames miss some of its {count} prompts; raise `samples=`")
+    return Summary.over_time(record, cosines[np.arange(len(prompt_indices)), prompt_indices])

@@ -1,4 +1,4 @@
-"""The lite suite's identity: whether what a frame shows was there before, by DINOv2's patches."""
+"""The lite suite's identity scores, which use DINOv2's patch features to tell whether a frame's content persists."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,19 +17,23 @@ from framegauge.video.views import Mapped, Pixels, SourceRgb
 if TYPE_CHECKING:
     from framegauge.models.networks.dinov2 import Dinov2
 
-_PATCH, _PATCHES = 14, 144
-# Every pair of frames is compared.
-_MOST_SAMPLES = 32
+_PATCH_SIZE, _PATCH_COUNT = 14, 144
+# The number of samples is capped because every pair of frames is compared.
+_MAX_SAMPLES = 32
 
 
-def _fitted(rgb: Pixels) -> Pixels:
-    """The whole frame in about `_PATCHES` patches."""
+def _resize_to_patches(rgb: Pixels) -> Pixels:
+    """Resize a whole frame to a grid of about `_PATCH_COUNT` patches, roughly keeping its aspect ratio."""
     height, width = rgb.shape[:2]
-    columns = min(max(1, round((_PATCHES * width / height) ** 0.5)), _PATCHES)
-    return cv2.resize(rgb, (_PATCH * columns, _PATCH * round(_PATCHES / columns)), interpolation=cv2.INTER_AREA)
+    columns = min(max(1, round((_PATCH_COUNT * width / height) ** 0.5)), _PATCH_COUNT)
+    return cv2.resize(
+        rgb, (_PATCH_SIZE * columns, _PATCH_SIZE * round(_PATCH_COUNT / columns)), interpolation=cv2.INTER_AREA
+    )
 
 
 class Identity(QualityMetric):
+    """The metric that scores how well the patches of later frames are matched in earlier ones."""
+
     name = "identity"
     scores = (
         Score(name, "How like the opening frames the most changed quarter of each later frame is, up to 1"),
@@ -53,11 +57,11 @@ class Identity(QualityMetric):
 
     @property
     def view(self) -> Mapped:
-        return Mapped(SourceRgb(), _fitted)
+        return Mapped(SourceRgb(), _resize_to_patches)
 
     @property
     def batch_size(self) -> int:
-        return self.setup.runtime.batch(cpu=8, gpu=_MOST_SAMPLES)
+        return self.setup.runtime.batch(cpu=8, gpu=_MAX_SAMPLES)
 
     def load(self) -> "Dinov2":
         from framegauge.models.networks.dinov2 import Dinov2
@@ -65,8 +69,8 @@ class Identity(QualityMetric):
         return Dinov2(self.weights[0], self.setup.runtime.device.exact())
 
     def plan(self, video: VideoInfo) -> Plan:
-        chosen = spread(video.frames, min(self.setup.samples, _MOST_SAMPLES))
-        return [(index,) for index in chosen] if len(chosen) > 1 else []
+        indices = spread(video.frames, min(self.setup.samples, _MAX_SAMPLES))
+        return [(index,) for index in indices] if len(indices) > 1 else []
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"patches": self.network.patches([frame for (frame,) in batch])}
@@ -79,12 +83,13 @@ class Identity(QualityMetric):
         count, seconds = len(likeness), record.seconds[[index for (index,) in record.plan]]
         opening = windows(count)[0].stop
         to_opening = likeness[:opening, opening:].mean(0)
-        by_step = [likeness.diagonal(step) for step in range(1, count)]
-        distances = np.array([(seconds[step:] - seconds[:-step]).mean() for step in range(1, count)])
-        far = np.concatenate(by_step[count // 2 - 1 :])
+        by_lag = [likeness.diagonal(lag) for lag in range(1, count)]
+        distances = np.array([(seconds[lag:] - seconds[:-lag]).mean() for lag in range(1, count)])
+        far_similarities = np.concatenate(by_lag[count // 2 - 1 :])
         return {
             "identity": Summary.over_time(replace(record, plan=record.plan[opening:]), to_opening),
             "far_identity": Summary(
-                float(far.mean()), curve=Curve(distances, np.array([one.mean() for one in by_step]))
+                float(far_similarities.mean()),
+                curve=Curve(distances, np.array([similarities.mean() for similarities in by_lag])),
             ),
         }

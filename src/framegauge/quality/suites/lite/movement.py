@@ -9,11 +9,13 @@ from framegauge.quality.common.flow_metric import FlowMetric
 from framegauge.quality.metric import Score, Summary
 from framegauge.video.scan import VideoInfo
 
-# In pixels a frame. It keeps the flow of compression noise in a still scene from counting as jerky motion.
-_STILL = 0.25
+# This is in pixels per frame. It keeps the flow of compression noise in a still scene from counting as jerky motion.
+_NOISE_FLOOR = 0.25
 
 
 class Movement(FlowMetric):
+    """The metric that scores the size and the smoothness of the optical flow across triples of consecutive frames."""
+
     name = "movement"
     scores = (
         Score("motion_magnitude", "The mean length of the flow, in pixels a frame", better=None),
@@ -35,5 +37,5 @@ class Movement(FlowMetric):
         speed, change = record.columns["speed"], record.columns["change"]
         return {
             "motion_magnitude": Summary.over_time(record, speed),
-            "flow_smoothness": Summary.over_time(record, 1 - change / (2 * (speed + _STILL))),
+            "flow_smoothness": Summary.over_time(record, 1 - change / (2 * (speed + _NOISE_FLOOR))),
         }
