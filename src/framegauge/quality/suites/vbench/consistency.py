@@ -1,4 +1,4 @@
-"""Subject and background consistency: how like each frame is to the one before it, and to the first."""
+"""Subject and background consistency, which measure how similar each frame is to the previous one and the first."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class _Consistency(Dimension):
+    """The base class of the two consistency dimensions, which differ only in the network that embeds the frames."""
+
     network: "Dino | ClipImages"
 
     def plan(self, video: VideoInfo) -> Plan:
@@ -26,9 +28,9 @@ class _Consistency(Dimension):
         return {"embedding": self.network.embed([frame for (frame,) in batch])}
 
     def finish(self, columns: Columns, prompt: None) -> Columns:
-        units = columns["embedding"].astype(float)
-        units /= np.linalg.norm(units, axis=1, keepdims=True)
-        to_previous, to_first = (units[1:] * units[:-1]).sum(1), units[1:] @ units[0]
+        embeddings = columns["embedding"].astype(float)
+        embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True)
+        to_previous, to_first = (embeddings[1:] * embeddings[:-1]).sum(1), embeddings[1:] @ embeddings[0]
         return {"likeness": (to_previous.clip(0) + to_first.clip(0)) / 2}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
@@ -36,6 +38,8 @@ class _Consistency(Dimension):
 
 
 class SubjectConsistency(_Consistency):
+    """The dimension that compares frames by their DINO embeddings."""
+
     name = "subject_consistency"
     scores = (dimension(name, "How like each frame is to the one before and to the first, by DINO, from 0 to 1"),)
     weight_files = (DINO,)
@@ -47,6 +51,8 @@ class SubjectConsistency(_Consistency):
 
 
 class BackgroundConsistency(_Consistency):
+    """The dimension that compares frames by their CLIP ViT-B/32 embeddings."""
+
     name = "background_consistency"
     scores = (
         dimension(name, "How like each frame is to the one before and to the first, by CLIP ViT-B/32, from 0 to 1"),

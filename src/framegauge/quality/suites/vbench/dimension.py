@@ -1,4 +1,4 @@
-"""What the dimensions' metrics share. All start from RGB at the video's own size."""
+"""The base class and helpers of VBench's dimensions, all of which start from RGB frames at the video's own size."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,31 +19,37 @@ if TYPE_CHECKING:
 
 Network = TypeVar("Network")
 
-# The transformers' work grows with the square of this.
-_LONGEST_SHAPE = 10
-_loaded: WeakValueDictionary[object, Any] = WeakValueDictionary()
+# The aspect ratio is limited because the transformers' work grows with its square.
+_MAX_ASPECT_RATIO = 10
+_loaded_networks: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
 
 def dimension(name: str, meaning: str, **more: Any) -> Score:
+    """Return the `Score` of a VBench dimension, which has no drift. Further keywords are passed to `Score`."""
     return Score(name, meaning, has_drift=False, **more)
 
 
 class Dimension(QualityMetric):
+    """The base class of the metrics that compute VBench's dimensions."""
+
     can_be_reduced: ClassVar[bool] = True
-    """Whether its scores hold in 16 bits."""
+    """This says whether the scores stay accurate at 16-bit precision."""
 
     @property
     def precision(self) -> str:
-        asked = self.setup.runtime.precision
-        return asked if self.can_be_reduced or not asked.endswith("16") else "float32"
+        """The precision that the network runs at: the requested one, or float32 if 16 bits are too few for it."""
+        requested = self.setup.runtime.precision
+        return requested if self.can_be_reduced or not requested.endswith("16") else "float32"
 
     @property
     def device(self) -> "Device":
+        """The run's device, set to this dimension's precision."""
         return replace(self.setup.runtime.device, precision=self.precision)
 
     @property
     def settings(self) -> dict[str, Any]:
-        # A lower precision that was asked for marks every score, so that one run's scores can be totalled.
+        # Every score records the requested precision, even if it ran in float32, so that one run's scores can be
+        # totalled.
         return {"precision": self.setup.runtime.precision}
 
     @property
@@ -55,10 +61,14 @@ class Dimension(QualityMetric):
         return count
 
     def shared(self, make: Callable[..., Network]) -> Network:
-        """The network of its first weights file, loaded once for all the metrics that use it."""
+        """Return the network of the metric's first weight file, loading it only once for all metrics that use it.
+
+        Args:
+            make: A function that builds the network from the file's path and the device.
+        """
         key = make, self.weights[0].sha256, self.device
-        network: Network = _loaded.get(key) or make(self.weights[0].path, self.device)
-        _loaded[key] = network
+        network: Network = _loaded_networks.get(key) or make(self.weights[0].path, self.device)
+        _loaded_networks[key] = network
         return network
 
     def plan(self, video: VideoInfo) -> Plan:
@@ -67,11 +77,19 @@ class Dimension(QualityMetric):
 
 
 def require_shape(video: VideoInfo) -> None:
-    if max(video.width, video.height) > _LONGEST_SHAPE * min(video.width, video.height):
-        raise VideoError(f"at {video.width}x{video.height}, one side is over {_LONGEST_SHAPE} times the other")
+    """Raise an error if a video's aspect ratio is too extreme."""
+    if max(video.width, video.height) > _MAX_ASPECT_RATIO * min(video.width, video.height):
+        raise VideoError(f"at {video.width}x{video.height}, one side is over {_MAX_ASPECT_RATIO} times the other")
 
 
 def require_size(video: VideoInfo, network: str, shortest: int) -> None:
+    """Raise an error if a video's frames are too small or too large for a network.
+
+    Args:
+        video: The video to check.
+        network: The network's name, for the error message.
+        shortest: The shortest side that the network accepts, in pixels.
+    """
     if min(video.width, video.height) < shortest:
         raise VideoError(f"{video.width}x{video.height} is too small for {network}, which needs sides of {shortest}")
     if video.width * video.height > limits.WORKING_PIXELS:
@@ -79,5 +97,11 @@ def require_size(video: VideoInfo, network: str, shortest: int) -> None:
 
 
 def mean_to_the_end(record: Record, values: NDArray[Any], **more: Any) -> Summary:
-    """From a value for each of the video's last frames."""
+    """Return a summary with the mean and the curve of per-frame values that run to the end of the video.
+
+    Args:
+        record: The metric's record of the video, which gives the time of each frame.
+        values: One value for each of the video's last `len(values)` frames.
+        **more: Further arguments for `Summary`.
+    """
     return Summary(float(values.mean(dtype=float)), curve=Curve(record.seconds[-len(values) :], values), **more)

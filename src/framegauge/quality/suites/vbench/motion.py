@@ -1,4 +1,4 @@
-"""Flickering with its static filter, smoothness, and dynamic degree."""
+"""VBench's motion dimensions: motion smoothness, dynamic degree, and temporal flickering with its static filter."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from framegauge.models.networks.amt import Interpolator
     from framegauge.models.networks.raft import Raft
 
-# RAFT needs 128 pixels once they are padded.
+# RAFT needs sides of 128 pixels after padding.
 _SHORTEST_FOR_RAFT, _SHORTEST_FOR_AMT = 121, 49
 
 
 class MotionSmoothness(Dimension):
+    """The dimension that measures how well AMT interpolates every other frame from its neighbours."""
+
     name = "vbench_amt"
     scores = (dimension("motion_smoothness", "How well a frame follows from its neighbours, by AMT, from 0 to 1"),)
     weight_files = (AMT,)
@@ -53,15 +55,15 @@ class MotionSmoothness(Dimension):
         return {"motion_smoothness": Summary(float(scores.mean()), curve=curve)}
 
 
-class _OnRaft(Dimension):
-    """A pair's `motion` is its flow statistic over the threshold, so above 1 it moves."""
+class _RaftDimension(Dimension):
+    """The base class of the dimensions that use RAFT's optical flow to decide whether pairs of frames move."""
 
     may_stop_early = True
     can_be_reduced = False
 
     @property
     def batch_size(self) -> int:
-        """One pair fills a GPU, and the next may not be needed."""
+        """The batch size is 1, because one pair fills a GPU and the next pair may not be needed."""
         return 1
 
     def max_batch_size(self, views: Sequence[Any]) -> None:
@@ -73,19 +75,33 @@ class _OnRaft(Dimension):
         return self.shared(Raft)
 
     def motion(self, batch: Batch, share: float, pixels_at_256: int) -> Any:
+        """Return each pair's flow statistic divided by the threshold, so that a value above 1 means that it moves.
+
+        Args:
+            batch: The pairs of frames.
+            share: The statistic is the mean length of this fraction of the flow vectors, taking the longest.
+            pixels_at_256: The threshold for a frame whose shorter side is 256 pixels. It scales with that side.
+        """
         threshold = pixels_at_256 * min(batch[0][0].shape[:2]) / 256
         return self.network.largest_motion(batch, share).cpu().double() / threshold
 
 
 def is_dynamic(motions: NDArray[Any], pairs: int) -> bool | None:
-    """From the first `motions` of so many pairs. None if the rest could still go either way."""
+    """Return whether a video counts as dynamic, or None if the pairs not yet measured could still change the answer.
+
+    Args:
+        motions: The motion of each pair measured so far. A value above 1 means that the pair moves.
+        pairs: The total number of pairs in the video's plan.
+    """
     moving, needed = int((motions > 1).sum()), round((pairs + 1) / 4)
     if moving >= needed:
         return pairs > 0
     return None if moving + pairs - len(motions) >= needed else False
 
 
-class DynamicDegree(_OnRaft):
+class DynamicDegree(_RaftDimension):
+    """The dimension that scores a video 1 if enough of its frame pairs show large motion, and 0 otherwise."""
+
     name = "dynamic_degree"
     scores = (dimension(name, "The share of videos with large motion, by RAFT"),)
     weight_files = (RAFT,)
@@ -106,17 +122,28 @@ class DynamicDegree(_OnRaft):
         return {self.name: Summary(float(verdict), extra={"pairs": len(record.plan)})}
 
 
-def _pairs_that_may_move(frames: int) -> int:
+def _max_moving_pairs(frames: int) -> int:
     return round(frames / 8)
 
 
 def is_static(motions: NDArray[Any], frames: int) -> bool:
-    """From the motions of all neighbouring pairs, then of first to last, and of last to first."""
-    allowed = _pairs_that_may_move(frames)
+    """Return whether a video passes the static filter.
+
+    Args:
+        motions: The motion of each pair of neighbouring frames, then from the first frame to the last, and then from
+            the last to the first.
+        frames: The number of frames in the video.
+    """
+    allowed = _max_moving_pairs(frames)
     return bool((motions[:-2] > 1).sum() <= allowed and not (motions[-2:] > 2 * allowed).any())
 
 
-class TemporalFlickering(_OnRaft):
+class TemporalFlickering(_RaftDimension):
+    """The dimension that measures how little neighbouring frames differ.
+
+    With the static filter, a video that moves gets no score.
+    """
+
     name = "temporal_flickering"
     scores = (dimension(name, "How little neighbouring frames differ, from 0 to 1; meant for still scenes"),)
 
@@ -149,9 +176,9 @@ class TemporalFlickering(_OnRaft):
         return columns
 
     def should_stop(self, columns: Columns, planned: int) -> bool:
-        # The three pairs with the last frame come last, and two of those are no neighbours.
+        # The three pairs that include the last frame are measured last, and two of them are not neighbours.
         neighbours = columns.get("motion", np.empty(0))[: planned - 3]
-        return bool((neighbours > 1).sum() > _pairs_that_may_move(planned - 1))
+        return bool((neighbours > 1).sum() > _max_moving_pairs(planned - 1))
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         differences = record.columns["difference"]

@@ -1,4 +1,4 @@
-"""Aesthetic and imaging quality: each frame, rated alone."""
+"""Aesthetic quality and imaging quality, the two dimensions that rate each frame by itself."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class AestheticQuality(Dimension):
+    """The dimension that rates each frame with LAION's aesthetic predictor."""
+
     name = "aesthetic_quality"
     scores = (dimension(name, "How pleasing the frames are, by LAION's predictor, from 0 to 1"),)
     weight_files = (CLIP_L14, HEAD)
@@ -33,6 +35,8 @@ class AestheticQuality(Dimension):
 
 
 class ImagingQuality(Dimension):
+    """The dimension that rates each frame's freedom from blur and noise with MUSIQ."""
+
     name = "imaging_quality"
     scores = (
         dimension(name, "Freedom from blur and noise, by MUSIQ: 0 to 100 for a video, 0 to 1 for a model", scale=0.01),

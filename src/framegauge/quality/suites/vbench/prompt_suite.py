@@ -1,4 +1,4 @@
-"""The standard suite of prompts: reading its file, and finding each dimension's videos."""
+"""Reading VBench's standard prompt suite, and finding the videos of each dimension."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -29,34 +29,45 @@ PROMPTS = {
     "spatial_relationship": 84,
     "scene": 86,
 }
-"""How many each dimension has."""
-# Of the published file's prompts, dimensions and styles, however it was saved.
-_PUBLISHED = "883fc420fa4ce8184a46c59aa322dcdab80d7ab9435a81d0b0db120dff5e6906"
+"""This is the number of prompts that each dimension has in the standard suite."""
+# This is the `digest` of the published file's prompts, dimensions and styles. It does not depend on the formatting.
+_PUBLISHED_DIGEST = "883fc420fa4ce8184a46c59aa322dcdab80d7ab9435a81d0b0db120dff5e6906"
 
 
 @dataclass(frozen=True)
 class SuiteEntry:
+    """One entry of VBench's prompts file, with the file's own field names.
+
+    Args:
+        prompt_en: The prompt, in English.
+        dimension: The names of the dimensions that use the prompt.
+        auxiliary_info: Further details for some dimensions, such as the style for `appearance_style`.
+    """
+
     prompt_en: str
     dimension: list[str]
     auxiliary_info: dict[str, Any] = field(default_factory=dict)
 
     @property
     def prompt(self) -> str:
+        """The prompt, normalised so that it can be compared with file names."""
         return names.composed(self.prompt_en)
 
     @property
     def style(self) -> str | None:
-        found = self.auxiliary_info.get("appearance_style")
-        style = found.get("appearance_style") if isinstance(found, dict) else None
+        """The style that `appearance_style` compares the frames with, if the entry names one."""
+        style_info = self.auxiliary_info.get("appearance_style")
+        style = style_info.get("appearance_style") if isinstance(style_info, dict) else None
         return style if isinstance(style, str) else None
 
 
 def read_entries(path: Path) -> list[SuiteEntry] | None:
-    """None for a file of prompts of another kind."""
+    """Read and validate a prompts file in VBench's format, or return None if the file has another format."""
     try:
         data = files.read_json(path)
     except FramegaugeError:
-        return None  # the reader of prompts says what is wrong with it, if anything is
+        # If anything is wrong with the file, the general prompts reader reports it.
+        return None
     if not isinstance(data, list) or not any(isinstance(item, dict) and "dimension" in item for item in data):
         return None
     entries = files.validate(path, data, list[SuiteEntry])
@@ -69,34 +80,45 @@ def read_entries(path: Path) -> list[SuiteEntry] | None:
 
 
 def digest(entries: Sequence[SuiteEntry]) -> str:
+    """Return a hash of the entries' prompts, dimensions and styles that does not depend on their order."""
     return files.digest(sorted([entry.prompt, sorted(entry.dimension), entry.style or ""] for entry in entries))
 
 
 def is_published(entries: Sequence[SuiteEntry]) -> bool:
-    return digest(entries) == _PUBLISHED
+    """Return whether the entries are exactly those of the published standard suite."""
+    return digest(entries) == _PUBLISHED_DIGEST
 
 
 def prompt_and_seed(video: str) -> tuple[str, int] | None:
-    found = re.fullmatch(r"(.+)-(0|[1-9][0-9]{0,8})", names.stem(video), re.DOTALL)
-    return (found[1], int(found[2])) if found else None
+    """Split a name of the form `{prompt}-{seed}`, or return None if it has another form."""
+    match = re.fullmatch(r"(.+)-(0|[1-9][0-9]{0,8})", names.stem(video), re.DOTALL)
+    return (match[1], int(match[2])) if match else None
 
 
 def by_prompt(videos: Collection[str]) -> dict[str, dict[int, list[str]]]:
-    """By prompt and seed, the files of that name in any subfolder."""
-    found: dict[str, dict[int, list[str]]] = {}
+    """Group videos by the prompt and then the seed in their names. Several subfolders may hold the same name."""
+    groups: dict[str, dict[int, list[str]]] = {}
     for video in videos:
-        if named := prompt_and_seed(video):
-            found.setdefault(named[0], {}).setdefault(named[1], []).append(video)
-    return found
+        if parsed := prompt_and_seed(video):
+            groups.setdefault(parsed[0], {}).setdefault(parsed[1], []).append(video)
+    return groups
 
 
 def videos_of(entry: SuiteEntry, dimension: str, seeds: Mapping[int, list[str]], any_seed: bool) -> list[str]:
-    """In the text order of their names. Of several files of one name, the one in the dimension's folder counts."""
-    found = []
+    """Return the videos of one prompt that a dimension scores, sorted by their file names as text.
+
+    Args:
+        entry: The prompt's entry in the suite.
+        dimension: The dimension's name. If several files have the same name, the one in this dimension's folder is
+            used, or else the one in the folder of another of the entry's dimensions.
+        seeds: The prompt's videos by seed, as `by_prompt` groups them.
+        any_seed: Whether to include seeds beyond the standard five.
+    """
+    videos = []
     for seed, copies in seeds.items():
         if seed < SEEDS or any_seed:
             in_folders = (
-                [name for name in copies if names.parent(name) == one] for one in (dimension, *entry.dimension)
+                [name for name in copies if names.parent(name) == folder] for folder in (dimension, *entry.dimension)
             )
             chosen = next(filter(None, in_folders), copies)
             if len(chosen) > 1:
@@ -104,5 +126,5 @@ def videos_of(entry: SuiteEntry, dimension: str, seeds: Mapping[int, list[str]],
                     f"{listed(chosen, 3)} are all seed {seed} of one prompt. Keep one, or put the one for {dimension} "
                     "in a folder of that name."
                 )
-            found += chosen
-    return sorted(found, key=lambda name: name.rpartition("/")[2])
+            videos += chosen
+    return sorted(videos, key=lambda name: name.rpartition("/")[2])

@@ -1,4 +1,4 @@
-"""The dimensions that compare a video with words: its prompt, or the style that the prompt names."""
+"""The dimensions that compare a video with a text, which is either its prompt or the style that the prompt names."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -30,7 +30,7 @@ def _cosines(embeddings: NDArray[Any], text: NDArray[Any]) -> NDArray[Any]:
 
 
 class PromptMatch(Dimension):
-    """Two dimensions that differ only in their prompts."""
+    """The ViCLIP metric behind `overall_consistency` and `temporal_style`, which differ only in their prompts."""
 
     name = "vbench_viclip"
     scores = (
@@ -61,14 +61,17 @@ class PromptMatch(Dimension):
 
 
 def by_pillow(rgb: Pixels) -> Pixels:
-    """Unlike the other dimensions' resizing, Pillow's antialiases."""
+    """Resize a frame so that its shorter side is 224 pixels, using Pillow.
+
+    Pillow antialiases, unlike the resizing in the other dimensions.
+    """
     height, width = rgb.shape[:2]
     size = int(_SIDE * width / min(height, width)), int(_SIDE * height / min(height, width))
     return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BICUBIC))
 
 
 class AppearanceStyle(Dimension):
-    """Measures how well each frame matches the style that the standard suite gives for the video's prompt."""
+    """The dimension that measures how well each frame matches the style that the suite gives for the prompt."""
 
     name = "appearance_style"
     scores = (dimension(name, "How well the frames match the prompt's style, by CLIP ViT-B/32", needs_prompt=True),)
@@ -80,7 +83,7 @@ class AppearanceStyle(Dimension):
         return Mapped(SourceRgb(), by_pillow)
 
     @cached_property
-    def _texts(self) -> "ClipTexts":
+    def _text_encoder(self) -> "ClipTexts":
         from framegauge.models.networks.clip_b32 import ClipTexts
 
         clip, vocabulary = self.weights
@@ -89,7 +92,7 @@ class AppearanceStyle(Dimension):
     def load(self) -> "ClipImages":
         from framegauge.models.networks.clip_b32 import ClipImages
 
-        _ = self._texts
+        _ = self._text_encoder
         return self.shared(ClipImages)
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
@@ -99,7 +102,11 @@ class AppearanceStyle(Dimension):
         return sample.metadata.get("style", sample.prompt)
 
     def finish(self, columns: Columns, style: str) -> Columns:
-        return {"match": self._texts.logit_factor / 100 * _cosines(columns["embedding"], self._texts.embed(style))}
+        return {
+            "match": self._text_encoder.logit_factor
+            / 100
+            * _cosines(columns["embedding"], self._text_encoder.embed(style))
+        }
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         matches = record.columns["match"]

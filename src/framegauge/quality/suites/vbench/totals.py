@@ -1,4 +1,4 @@
-"""Quality, Semantic and Total, and the dimensions that only the reference computes."""
+"""VBench's Quality, Semantic and Total scores, and the dimensions that only the reference implementation computes."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -18,7 +18,7 @@ IMPORTED = (
     dimension("scene", "The share of frames whose caption names the scene, by Tag2Text"),
 )
 
-_QUALITY = {
+_QUALITY_WEIGHTS = {
     "subject_consistency": 1.0,
     "background_consistency": 1.0,
     "temporal_flickering": 1.0,
@@ -27,10 +27,10 @@ _QUALITY = {
     "aesthetic_quality": 1.0,
     "imaging_quality": 1.0,
 }
-_SEMANTIC = dict.fromkeys(
+_SEMANTIC_WEIGHTS = dict.fromkeys(
     ("overall_consistency", "temporal_style", "appearance_style", *(score.name for score in IMPORTED)), 1.0
 )
-# What is normalised to 0 and to 1, where that is not 0 and 1.
+# These are the raw scores that are normalised to 0 and to 1. The other dimensions are used as they are.
 _RANGES = {
     "subject_consistency": (0.1462, 1),
     "background_consistency": (0.2615, 1),
@@ -44,6 +44,7 @@ _RANGES = {
 
 
 def _weighted_mean(weights: Mapping[str, float], raw: Floats) -> Floats:
+    """Normalise raw scores and return their weighted mean. The last axis of `raw` follows the order of `weights`."""
     low, high = np.array([_RANGES.get(name, (0, 1)) for name in weights]).T
     mean: Floats = np.average((raw - low) / (high - low), axis=-1, weights=list(weights.values()))
     return mean
@@ -53,7 +54,8 @@ def _total(name: str, meaning: str, weights: Mapping[str, float]) -> Total:
     return Total(name, tuple(weights), partial(_weighted_mean, weights), digits=4, meaning=meaning)
 
 
-def _worth(share: float, weights: Mapping[str, float]) -> dict[str, float]:
+def _rescaled(share: float, weights: Mapping[str, float]) -> dict[str, float]:
+    """Return the weights, scaled so that they add up to `share`."""
     return {name: share * weight / sum(weights.values()) for name, weight in weights.items()}
 
 
@@ -61,8 +63,8 @@ TOTALS = (
     _total(
         "total_score",
         "Four parts of the Quality score to one of the Semantic",
-        _worth(0.8, _QUALITY) | _worth(0.2, _SEMANTIC),
+        _rescaled(0.8, _QUALITY_WEIGHTS) | _rescaled(0.2, _SEMANTIC_WEIGHTS),
     ),
-    _total("quality_score", "The weighted mean of the seven quality dimensions, normalised", _QUALITY),
-    _total("semantic_score", "The mean of the nine dimensions that follow the prompt, normalised", _SEMANTIC),
+    _total("quality_score", "The weighted mean of the seven quality dimensions, normalised", _QUALITY_WEIGHTS),
+    _total("semantic_score", "The mean of the nine dimensions that follow the prompt, normalised", _SEMANTIC_WEIGHTS),
 )

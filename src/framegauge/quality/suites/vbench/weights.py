@@ -1,4 +1,4 @@
-"""VBench's weight files, at their paths in the reference's cache, and its file of prompts."""
+"""VBench's weight files and its prompts file, with the paths that they have in the reference's cache."""
 
 import gzip
 import zipfile
@@ -14,9 +14,11 @@ from framegauge.models import published
 from framegauge.models.weights import PublishedFile
 
 
-class _File(PublishedFile):
+class _VBenchFile(PublishedFile):
+    """A published file that the reference implementation may already have downloaded."""
+
     def cached(self) -> Path | None:
-        """Return a whole copy from one of the three places where the reference keeps weights, or else our own."""
+        """Return a complete copy from one of the reference's three cache folders, or else from framegauge's cache."""
         name = Path(self.relative_path).name
         places = (
             Path(environ.get("VBENCH_CACHE_DIR") or "~/.cache/vbench", self.relative_path),
@@ -24,11 +26,14 @@ class _File(PublishedFile):
             Path(environ.get("TORCH_HOME") or files.cache_home() / "torch", "hub/checkpoints", name),
         )
         copies = (path for path in map(Path.expanduser, places) if path.is_file())
-        return next((path for path in copies if self.identify(path).official or _opens(path)), None) or super().cached()
+        return (
+            next((path for path in copies if self.identify(path).official or _is_complete(path)), None)
+            or super().cached()
+        )
 
 
-def _opens(path: Path) -> bool:
-    """Return whether a file holds weights or a vocabulary to its end, unlike what an interrupted download leaves."""
+def _is_complete(path: Path) -> bool:
+    """Return whether a file of weights or a vocabulary is complete, and not left by an interrupted download."""
     if path.suffix == ".json":
         return False  # The file of prompts counts only with its published hash.
     if zipfile.is_zipfile(path):
@@ -44,30 +49,30 @@ def _opens(path: Path) -> bool:
         return False
 
 
-def _shared(file: PublishedFile, **changes: Any) -> _File:
-    return _File(**asdict(file) | changes)
+def _as_vbench_file(file: PublishedFile, **changes: Any) -> _VBenchFile:
+    return _VBenchFile(**asdict(file) | changes)
 
 
-def _at_openai(sha256: str, name: str) -> str:
+def _openai_url(sha256: str, name: str) -> str:
     return f"https://openaipublic.azureedge.net/clip/models/{sha256}/{name}"
 
 
 _CLIP_B32_SHA256 = "40d365715913c9da98579312b702a82c18be219cc2a73407c4526f58eba950af"
 
-CLIP_L14 = _shared(
-    published.CLIP, relative_path="clip_model/ViT-L-14.pt", address=_at_openai(published.CLIP.sha256, "ViT-L-14.pt")
+CLIP_L14 = _as_vbench_file(
+    published.CLIP, relative_path="clip_model/ViT-L-14.pt", address=_openai_url(published.CLIP.sha256, "ViT-L-14.pt")
 )
-HEAD = _shared(published.HEAD, relative_path="aesthetic_model/emb_reader/sa_0_4_vit_l_14_linear.pth")
-AMT, VICLIP, VOCABULARY = map(_shared, (published.AMT, published.VICLIP, published.VOCABULARY))
-CLIP_B32 = _File(
+HEAD = _as_vbench_file(published.HEAD, relative_path="aesthetic_model/emb_reader/sa_0_4_vit_l_14_linear.pth")
+AMT, VICLIP, VOCABULARY = map(_as_vbench_file, (published.AMT, published.VICLIP, published.VOCABULARY))
+CLIP_B32 = _VBenchFile(
     "clip_model/ViT-B-32.pt",
     network="clip_b32",
     sha256=_CLIP_B32_SHA256,
     megabytes=354,
     licence=published.CLIP.licence,
-    address=_at_openai(_CLIP_B32_SHA256, "ViT-B-32.pt"),
+    address=_openai_url(_CLIP_B32_SHA256, "ViT-B-32.pt"),
 )
-DINO = _File(
+DINO = _VBenchFile(
     "dino_model/dino_vitbase16_pretrain.pth",
     network="dino",
     sha256="bf34ad0f424b9029b593e8dc3ed553bf26e88bcba0d32bf3e62a6209cb64c85e",
@@ -75,7 +80,7 @@ DINO = _File(
     licence="Apache-2.0 (DINO)",
     address="https://dl.fbaipublicfiles.com/dino/dino_vitbase16_pretrain/dino_vitbase16_pretrain.pth",
 )
-RAFT = _File(
+RAFT = _VBenchFile(
     "raft_model/models/raft-things.pth",
     network="raft",
     sha256="fcfa4125d6418f4de95d84aec20a3c5f4e205101715a79f193243c186ac9a7e1",
@@ -84,7 +89,7 @@ RAFT = _File(
     address="https://dl.dropboxusercontent.com/s/4j4z58wuv8o0mfz/models.zip",
     member="models/raft-things.pth",
 )
-MUSIQ = _File(
+MUSIQ = _VBenchFile(
     "pyiqa_model/musiq_spaq_ckpt-358bb6af.pth",
     network="musiq",
     sha256="358bb6af275e28ea56821d44fb55c6cb83645db11f394d3ad65b2d149965ab50",
@@ -94,7 +99,7 @@ MUSIQ = _File(
     repository="chaofengc/IQA-PyTorch-Weights",
     name_in_repository="musiq_spaq_ckpt-358bb6af.pth",
 )
-PROMPT_SUITE = _File(
+PROMPT_SUITE = _VBenchFile(
     "VBench_full_info.json",
     sha256="5dd2de80ee43cda750b2b72ea7023657c0b90d3702041c7e4608c65dbe50dccd",
     megabytes=1,
