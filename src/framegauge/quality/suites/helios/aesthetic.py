@@ -1,4 +1,4 @@
-"""Aesthetic: LAION's predictor on CLIP ViT-L/14, for every frame."""
+"""HeliosBench's aesthetic score, which applies LAION's predictor to the CLIP ViT-L/14 embedding of every frame."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Aesthetic(QualityMetric):
+    """The metric that rates every frame with LAION's aesthetic predictor, and divides the rating by 10."""
+
     name = "aesthetic"
     # The smallest decline is one rating step.
     scores = (Score(name, "How pleasing the frames are, by LAION's predictor, from 0 to 1", smallest_decline=0.05),)

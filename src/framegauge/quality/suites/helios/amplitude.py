@@ -1,4 +1,4 @@
-"""Motion amplitude: the size of the mean signed Farnebäck flow."""
+"""HeliosBench's motion amplitude, which is the absolute value of the mean signed Farnebäck flow."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -12,6 +12,8 @@ from framegauge.video.scan import VideoInfo
 
 
 class MotionAmplitude(FlowMetric):
+    """The metric that averages the signed optical flow between neighbouring frames, so opposite motions cancel."""
+
     name = "motion_amplitude"
     scores = (
         Score(
@@ -28,7 +30,7 @@ class MotionAmplitude(FlowMetric):
         return list(pairwise(range(video.frames)))
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        # The reference first shrinks each field by area, which leaves its mean as it is.
+        # The reference first downsamples each flow field by area averaging, which does not change its mean.
         signed, length = self.network.means(batch)
         return {"signed": signed, "length": length}
 

@@ -1,4 +1,4 @@
-"""Naturalness: a vision-language judge's 1 to 5 on whether the footage is real."""
+"""HeliosBench's naturalness, for which a vision-language judge rates from 1 to 5 how real the footage looks."""
 
 import hashlib
 import math
@@ -35,7 +35,7 @@ RUBRIC_SCRIPT = texts.PublishedScript(
 )
 _PLACEHOLDER = "##NUM_FRAMES##"
 _LONG_SIDE = 512
-# At first. It is part of the key that replies are stored under, and is raised for a judge that reasons.
+# This is the initial limit, which is raised for a judge that reasons. It is part of the key of stored replies.
 _MAX_TOKENS = 512
 
 BUILTIN_RUBRIC = f"""\
@@ -66,11 +66,14 @@ _ANSWER = re.compile(
 
 
 def read_answer(text: str) -> float | None:
-    """Return the number from 1 to 5 that stands alone on a reply's first line. A digit inside a refusal is no score."""
+    """Return the number from 1 to 5 that stands alone on a reply's first line, or None if there is none.
+
+    A digit inside other text, such as a refusal, is not a score.
+    """
     lines = reasoning.with_think_tags(text).rpartition(reasoning.CLOSING)[2].strip().splitlines()
-    first = re.sub(r"[*_`\"'#]", "", lines[0][:200]) if lines else ""
-    match = _ANSWER.fullmatch(" ".join(first.lower().split()))
-    # Two numbers on lines of their own are a list, or a second thought.
+    first_line = re.sub(r"[*_`\"'#]", "", lines[0][:200]) if lines else ""
+    match = _ANSWER.fullmatch(" ".join(first_line.lower().split()))
+    # A number at the start of a later line means that the reply is a list, or that the judge changed its mind.
     ambiguous = any(re.match(r"\W*(or )?\d", line) for line in lines[1:])
     return float(match[1]) if match and not ambiguous and 1 <= float(match[1]) <= 5 else None
 
@@ -88,6 +91,8 @@ def _read_rubric(setup: Setup) -> str:
 
 
 class Naturalness(ChatMetric, QualityMetric):
+    """The metric that asks the judge to rate frames from the whole video, and from its start and end for the drift."""
+
     name = "naturalness"
     scores = (Score(name, "How likely a judge finds it that the footage is real, from 0 to 1"),)
 
@@ -139,7 +144,11 @@ class Naturalness(ChatMetric, QualityMetric):
         return {"request": np.array([Request(tuple(jpegs), self._text) for jpegs in batch], object)}
 
     def estimated_tokens(self, video: VideoInfo, frames: int) -> int:
-        """For each patch of 32 pixels OpenAI counts about 1.2, and English has about four characters a token."""
+        """Estimate the number of input tokens in a request with this many frames.
+
+        OpenAI counts about 1.2 tokens for each patch of 32 by 32 pixels, and English has about four characters per
+        token.
+        """
         longest = max(video.width, video.height)
         patches = math.prod(math.ceil(side * _LONG_SIDE / longest / 32) for side in (video.width, video.height))
         return round(1.2 * patches * frames + len(self._text) / 4)
@@ -148,15 +157,16 @@ class Naturalness(ChatMetric, QualityMetric):
         return read_answer(reply.text) is not None and not (reply.is_cut_off and reply.is_from_reasoning)
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        whole, *ends = record.columns["reply"].tolist()
-        start, end = map(_score, ends) if ends else (None, None)
-        raw = dict(zip(("start_raw_score", "end_raw_score"), ends, strict=False))
-        extra = {"raw_score": whole, "answered_by": str(record.columns["model"][0]) or None}
+        whole_reply, *window_replies = record.columns["reply"].tolist()
+        start, end = map(_score, window_replies) if window_replies else (None, None)
+        drift_extra = dict(zip(("start_raw_score", "end_raw_score"), window_replies, strict=False))
+        extra = {"raw_score": whole_reply, "answered_by": str(record.columns["model"][0]) or None}
         if "at_own_temperature" in record.columns:
             extra["temperature"] = OWN_TEMPERATURE
-        return {self.name: Summary(_score(whole), start, end, extra=extra, drift_extra=raw)}
+        return {self.name: Summary(_score(whole_reply), start, end, extra=extra, drift_extra=drift_extra)}
 
 
 def _score(reply: str) -> float | None:
+    """Return the judge's rating rescaled from 1-5 to 0-1, or None if the reply has no rating."""
     answer = read_answer(reply)
     return None if answer is None else (answer - 1) / 4

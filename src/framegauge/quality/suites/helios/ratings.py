@@ -11,8 +11,16 @@ from framegauge.uncertainty import Floats
 
 
 class Rule(NamedTuple):
+    """The thresholds that turn one raw score into a rating, and the rating's weight in the total.
+
+    Args:
+        steps: The thresholds. Meeting the first gives 10, the second 9, and so on. If they decrease, a score meets one
+            by being at or above it. If they increase, it must be at or below it.
+        long_weight: The weight in the protocol for long videos.
+        short_weight: The weight in the protocol for short videos, or None if that protocol leaves the score out.
+    """
+
     steps: tuple[float, ...]
-    """The first one met gives 10, and the next 9. Rising steps are met from below."""
     long_weight: float
     short_weight: float | None = None
 
@@ -36,17 +44,22 @@ _FPS_PER_STEP = 3.2
 
 
 def weights(short: bool) -> dict[str, float]:
+    """Return the weight of each score in the total of the short or the long protocol."""
     if short:
         return {name: rule.short_weight for name, rule in RULES.items() if rule.short_weight}
     return {name: rule.long_weight for name, rule in RULES.items()}
 
 
 def normalized(raw: float) -> float:
+    """Clip a raw score to the range from 0 to 1."""
     return min(max(raw, 0.0), 1.0)
 
 
 def ratings(name: str, raw: ArrayLike, short: bool) -> Floats:
-    """The rating of each raw score; NaN stays NaN."""
+    """Convert raw values of the named score to ratings from 1 to 10, under the short or long protocol.
+
+    NaN stays NaN.
+    """
     steps = RULES[name].steps
     if name == "aesthetic" and not short:
         steps = steps[:_LONG_AESTHETIC_STEPS]
@@ -56,23 +69,27 @@ def ratings(name: str, raw: ArrayLike, short: bool) -> Floats:
 
 
 def rating(name: str, raw: float, short: bool) -> int:
+    """Convert one raw value of the named score to its rating from 1 to 10."""
     return int(ratings(name, raw, short))
 
 
 def total(rated: Mapping[str, float | Floats], short: bool) -> Floats:
+    """Return the weighted sum of ratings, which are given by their scores' names."""
     terms = np.array([weight * rated[name] for name, weight in weights(short).items()])
     return np.round(terms.sum(0), 4)
 
 
 def totals(raw: Floats, short: bool) -> Floats:
-    """The total for each row of raw scores, whose columns follow `weights`."""
+    """Return the weighted total for each row of raw scores, whose columns are in the order of `weights`."""
     return total({name: ratings(name, raw[..., column], short) for column, name in enumerate(weights(short))}, short)
 
 
 def throughput_score(fps: float) -> int:
-    # Rounded first, so that a rate exactly on a step is not pushed over it by float error.
+    """Convert a generation speed in frames per second to a rating from 1 to 10."""
+    # The quotient is rounded first, so that float error cannot push a rate that is exactly on a step over it.
     return min(max(math.ceil(round(fps / _FPS_PER_STEP, 9)), 1), 10)
 
 
 def with_throughput(total: float, score: int) -> float:
+    """Return the total with a tenth of the throughput score added."""
     return round(total + score / 10, 4)

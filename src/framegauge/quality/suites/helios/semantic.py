@@ -1,4 +1,4 @@
-"""Semantic: the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
+"""HeliosBench's semantic score, which is the cosine between ViCLIP's embeddings of eight frames and of the prompt."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Semantic(QualityMetric):
+    """The metric that compares the prompt with the whole video, and with its start and end for the drift."""
+
     name = "semantic"
     scores = (Score(name, "How well eight frames match the prompt's first 30 tokens, by ViCLIP", needs_prompt=True),)
     weight_files = (VICLIP, VOCABULARY)

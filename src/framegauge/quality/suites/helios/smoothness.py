@@ -1,4 +1,4 @@
-"""Motion smoothness: how well AMT-S predicts every other frame from its neighbours."""
+"""HeliosBench's motion smoothness, which measures how well AMT-S predicts every other frame from its neighbours."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,8 @@ _SHORTEST_WINDOW = 4
 
 
 class MotionSmoothness(QualityMetric):
+    """The metric that scores AMT's interpolation error, rescaled so that 1 means no error."""
+
     name = "motion_smoothness"
     # The smallest decline is two rating steps.
     scores = (Score(name, "How well a frame follows from its neighbours, by AMT, from 0 to 1", smallest_decline=0.02),)
@@ -48,7 +50,10 @@ class MotionSmoothness(QualityMetric):
         return Interpolator(amt.path, self.setup.runtime.device)
 
     def _spans(self, frames: int) -> list[Plan]:
-        """The triples of the whole video, then of each window, whose pairing starts again at its first frame."""
+        """Return the frame triples of the whole video, followed by those of the start and end windows for the drift.
+
+        Each window's triples start from its own first frame.
+        """
         spans = [range(frames)]
         if self.setup.drift and frames >= _SHORTEST_WINDOW:
             spans += windows(frames, _SHORTEST_WINDOW)
@@ -63,7 +68,7 @@ class MotionSmoothness(QualityMetric):
     def summarise(self, record: Record) -> dict[str, Summary]:
         spans = self._spans(record.frames)
         scores = (255 - record.columns["error"].astype(float)) / 255
-        whole, *ends = np.split(scores, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
-        start, end = [float(window.mean()) for window in ends] or (None, None)
-        curve = Curve(record.seconds[[middle for _, middle, _ in spans[0]]], whole)
-        return {self.name: Summary(float(whole.mean()), start, end, curve)}
+        whole_scores, *window_scores = np.split(scores, np.cumsum([len(span) for span in spans[:-1]], dtype=int))
+        start, end = [float(window.mean()) for window in window_scores] or (None, None)
+        curve = Curve(record.seconds[[middle for _, middle, _ in spans[0]]], whole_scores)
+        return {self.name: Summary(float(whole_scores.mean()), start, end, curve)}
