@@ -1,4 +1,4 @@
-"""What grounding works on. An item is one video with one task: a set of actions, or one sentence."""
+"""`Item`, which is one video with one task, and the contents of annotation files and prediction files."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,13 +11,23 @@ from framegauge.grounding.data.segments import Segment, Segments
 from framegauge.grounding.data.task import Task
 
 # Annotated lengths are often rounded up to whole seconds, and Charades-STA's spans end up to 1.5 s late.
-_ROUNDED_SECONDS, _LATE_SECONDS = 1.1, 2.0
+_DURATION_TOLERANCE_SECONDS, _END_TOLERANCE_SECONDS = 1.1, 2.0
 
 
 @dataclass(frozen=True)
 class Item:
+    """One video with one task, which is either a set of actions or one sentence.
+
+    Args:
+        id: Its key in predictions. For a set of actions, that is the video's name.
+        video: The video's name.
+        task: What is asked about the video.
+        truth: The annotated segments, by action key.
+        duration: The video's length in seconds, if it is known.
+        category: The group that the annotations put the video in, by which scores are broken down.
+    """
+
     id: str
-    """Its key in predictions. For actions, that is the video's name."""
     video: str
     task: Task
     truth: Segments = field(default_factory=dict)
@@ -26,32 +36,43 @@ class Item:
 
     @property
     def true_segments(self) -> list[Segment]:
-        return [segment for found in self.truth.values() for segment in found]
+        """The annotated segments of all actions, in one list."""
+        return [segment for segments in self.truth.values() for segment in segments]
 
 
 @dataclass
 class Annotations:
+    """The contents of an annotation file, whatever its format.
+
+    Args:
+        protocol: The name of the evaluation protocol that scores them, such as "actions" or "retrieval".
+        task: The task of all the items. For sentences, it holds only the wording that they share.
+        items: The items, by id.
+        warnings: What was unusual in the file.
+        subset: The subset that was read, such as "validation", if the file has subsets.
+        names_no_video: Whether the only item was annotated live, without a video file. It then stands for whichever
+            single video it is scored against.
+    """
+
     protocol: str
-    """The name of the one that scores them."""
     task: Task
-    """For queries, the words that all share."""
     items: dict[str, Item] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     subset: str | None = None
     names_no_video: bool = False
-    """Whether its one item was coded live, and so stands for whichever single video it is scored against."""
 
     @cached_property
     def by_video(self) -> dict[str, list[Item]]:
+        """The items of each video, by the video's name."""
         return by_video(self.items.values())
 
     @cached_property
     def _videos(self) -> Names:
-        return Names(self.items if self.task.actions else (video for video, _ in self._by_sentence))
+        return Names(self.items if self.task.actions else (video for video, _ in self._ids_by_sentence))
 
     @cached_property
-    def _by_sentence(self) -> dict[tuple[str, str], dict[tuple[float, ...], str]]:
-        """The sentences' ids, by their video and words and then by their true span."""
+    def _ids_by_sentence(self) -> dict[tuple[str, str], dict[tuple[float, ...], str]]:
+        """The items' ids, first by their video and sentence, and then by their true span."""
         index: dict[tuple[str, str], dict[tuple[float, ...], str]] = {}
         for id_ in self.items:
             if parts := split_query_id(id_):
@@ -59,38 +80,49 @@ class Annotations:
         return index
 
     def find(self, name: str) -> str | None:
-        """Return the id of the item that a predictions file calls by this name."""
+        """Return the id of the item that a predictions file calls by this name, or None if there is none."""
         if self.task.actions:
             return self._videos.find(name)
         if name in self.items or not (parts := split_query_id(name)):
             return name if name in self.items else None
         video, query, span = parts
-        by_span = self._by_sentence.get((self._videos.find(video) or video, query), {})
+        by_span = self._ids_by_sentence.get((self._videos.find(video) or video, query), {})
         # lmms-eval's copies of the data sets hold their times in float16.
-        rounded = [id_ for true_span, id_ in by_span.items() if _in_float16(true_span) == _in_float16(span)]
-        return by_span.get(span) or (rounded[0] if len(rounded) == 1 else None)
+        float16_matches = [id_ for true_span, id_ in by_span.items() if _in_float16(true_span) == _in_float16(span)]
+        return by_span.get(span) or (float16_matches[0] if len(float16_matches) == 1 else None)
 
 
 @dataclass
 class PredictionFile:
-    """As it was written: no segment is swapped or dropped, and a label need not be a task's."""
+    """The contents of a predictions file, as it was written.
+
+    No segment is swapped or dropped, and the labels need not belong to any task.
+
+    Args:
+        segments: The predicted segments, by the file's name for the item and then by label.
+        warnings: What was unusual in the file.
+        unreadable: A message for each segment that could not be read, which names its video. `UNREADABLE` takes its
+            place in `segments`.
+        replies: The model's raw reply, for each item whose segments have yet to be parsed from one.
+        durations: The video's length in seconds, for each item for which the file gives one.
+        same_parsers: Substitutions among the published parsers. It maps a parser's name to the parser that its tool
+            really uses on a file like this one.
+    """
 
     segments: dict[str, Segments] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
-    """Segments that were left out, each named with its video."""
     replies: dict[str, str] = field(default_factory=dict)
-    """For the items whose segments are still to be read from a reply."""
     durations: dict[str, float] = field(default_factory=dict)
     same_parsers: dict[str, str] = field(default_factory=dict)
-    """For a parser's name, the parser that its tool uses on a file like this."""
 
 
 def by_video(items: Iterable[Item]) -> dict[str, list[Item]]:
-    found: dict[str, list[Item]] = {}
+    """Group items by the name of their video."""
+    groups: dict[str, list[Item]] = {}
     for item in items:
-        found.setdefault(item.video, []).append(item)
-    return found
+        groups.setdefault(item.video, []).append(item)
+    return groups
 
 
 def _in_float16(span: tuple[float, ...]) -> list[float]:
@@ -98,19 +130,19 @@ def _in_float16(span: tuple[float, ...]) -> list[float]:
 
 
 def mismatches(items: Iterable[Item], duration: float) -> list[str]:
-    """How a video's annotations contradict its real length."""
-    found, outside = [], []
+    """Return a message for each way in which a video's annotations contradict its real duration in seconds."""
+    messages, outside = [], []
     for item in items:
-        if item.duration and abs(item.duration - duration) > _ROUNDED_SECONDS:
-            found.append(f"its annotations say {item.duration:g} s, and it lasts {duration:.2f} s")
+        if item.duration and abs(item.duration - duration) > _DURATION_TOLERANCE_SECONDS:
+            messages.append(f"its annotations say {item.duration:g} s, and it lasts {duration:.2f} s")
         outside += [
             segment
             for segment in item.true_segments
-            if min(segment[:2]) > duration or max(segment[:2]) > duration + _LATE_SECONDS
+            if min(segment[:2]) > duration or max(segment[:2]) > duration + _END_TOLERANCE_SECONDS
         ]
     if outside:
         start, end, _ = outside[0]
         more = f", like {len(outside) - 1} more" if len(outside) > 1 else ""
         hint = " (milliseconds or frames?)" if end > 10 * duration else ""
-        found.append(f"the annotation of {start:g} to {end:g} s lies outside its {duration:.2f} s{more}{hint}")
-    return list(dict.fromkeys(found))
+        messages.append(f"the annotation of {start:g} to {end:g} s lies outside its {duration:.2f} s{more}{hint}")
+    return list(dict.fromkeys(messages))

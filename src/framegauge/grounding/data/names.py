@@ -1,4 +1,4 @@
-"""Telling when two names mean the same video, or two ids the same sentence."""
+"""Deciding whether two names mean the same video, and making and splitting the ids of sentences."""
 
 import json
 from collections import Counter
@@ -8,43 +8,51 @@ from framegauge.errors import FramegaugeError, listed
 from framegauge.video.listing import EXTENSIONS
 
 BETWEEN = ">>>"
-"""This parts the video, the sentence and the true span in a sentence's id."""
+"""This separates the video, the sentence and the true span in a sentence's id."""
 
 
 def without_extension(name: str) -> str:
-    """Return a video's name without its extension. Ids such as NUsG9BgSes0_210.0_360.0 hold dots of their own."""
+    """Return a video's name without its extension. Other dots stay, as in the id NUsG9BgSes0_210.0_360.0."""
     path = name.replace("\\", "/").removeprefix("./")
-    start, dot, suffix = path.rpartition(".")
-    return start if (dot + suffix).lower() in EXTENSIONS else path
+    stem, dot, suffix = path.rpartition(".")
+    return stem if (dot + suffix).lower() in EXTENSIONS else path
 
 
 def unify(names: Iterable[str], place: object) -> dict[str, str]:
-    """Map each name in a file to one name for its video, so that `meal` and `meal.mp4` are the same video."""
+    """Map each name to one spelling for its video, so that `meal` and `meal.mp4` are the same video.
+
+    Args:
+        names: The video names in one file.
+        place: The file, for the error that is raised if a name without an extension could mean several videos.
+    """
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         groups.setdefault(without_extension(name), []).append(name)
     unified = {}
-    for bare, spellings in groups.items():
+    for stem, spellings in groups.items():
         by_extension = {name.rpartition(".")[2].lower(): name for name in spellings if _has_extension(name)}
         for name in spellings:
             if _has_extension(name):
                 unified[name] = by_extension[name.rpartition(".")[2].lower()]
             elif len(by_extension) > 1:
-                raise FramegaugeError(f"{place}: {bare} could be {listed(by_extension.values())}. Give its extension.")
+                raise FramegaugeError(f"{place}: {stem} could be {listed(by_extension.values())}. Give its extension.")
             else:
                 unified[name] = next(iter(by_extension.values()), spellings[0])
     return unified
 
 
 def shorten(names: Iterable[str]) -> dict[str, str]:
-    """Map each video's name to the fewest of its last parts that tell it from the others, without its extension."""
+    """Map each video's name to the shortest tail of its path that no other video has, without the extension."""
     paths = {name: without_extension(name).split("/") for name in names}
-    uses = Counter(end for parts in paths.values() for end in _ends(parts))
-    return {name: next((end for end in _ends(parts) if uses[end] == 1), name) for name, parts in paths.items()}
+    uses = Counter(tail for parts in paths.values() for tail in _ends(parts))
+    return {name: next((tail for tail in _ends(parts) if uses[tail] == 1), name) for name, parts in paths.items()}
 
 
 class Names:
-    """Finds a video among these with or without its extension, its folders or ActivityNet's `v_`, if only one fits."""
+    """A set of video names, in which a video can be looked up by another spelling of its name.
+
+    The spellings may differ in the extension, the leading folders and ActivityNet's prefix `v_`.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = set(names)
@@ -53,18 +61,18 @@ class Names:
             self._by_last_part.setdefault(_parts(name)[-1], []).append(name)
 
     def find(self, name: str) -> str | None:
-        """Return the one known name that means the same video, or None."""
+        """Return the name in the set that means the same video, or None unless exactly one does."""
         if name in self._names:
             return name
         parts = _parts(name)
-        # One path must end as the other does: a/1.mp4 is not b/1.mp4.
-        fitting = [
+        # One path must be a tail of the other, so that a/1.mp4 does not match b/1.mp4.
+        matches = [
             other
             for other in self._by_last_part.get(parts[-1], ())
             if all(a == b for a, b in zip(reversed(parts), reversed(_parts(other)), strict=False))
         ]
-        fitting = [other for other in fitting if _parts(other) == parts] or fitting
-        return fitting[0] if len(fitting) == 1 else None
+        matches = [other for other in matches if _parts(other) == parts] or matches
+        return matches[0] if len(matches) == 1 else None
 
 
 def plain_query(query: str) -> str:
@@ -73,7 +81,13 @@ def plain_query(query: str) -> str:
 
 
 def query_id(video: str, query: str, span: Sequence[float | None]) -> str:
-    """Return a sentence's id in the form of TimeLens and lmms-eval. `video` has no extension."""
+    """Return a sentence's id in the form that TimeLens and lmms-eval use.
+
+    Args:
+        video: The video's name, without its extension.
+        query: The sentence.
+        span: Its true start and end, or an empty sequence if it has none.
+    """
     return BETWEEN.join([f"{video}.mp4", plain_query(query), str([float(time or 0) for time in span[:2]])])
 
 
@@ -92,9 +106,11 @@ def _has_extension(name: str) -> bool:
 
 
 def _parts(name: str) -> list[str]:
+    """Return a name's folders and its last part, without the extension or ActivityNet's prefix `v_`."""
     *folders, last = without_extension(name).split("/")
     return [*folders, last.removeprefix("v_")]
 
 
 def _ends(parts: Sequence[str]) -> list[str]:
+    """Return every tail of a path, the shortest first."""
     return ["/".join(parts[-count:]) for count in range(1, len(parts) + 1)]

@@ -1,4 +1,4 @@
-"""Which differences in spelling matter, in a label and in the name of a column or a field."""
+"""Normalising labels and the names of columns and fields, so that small differences in spelling do not matter."""
 
 import re
 import unicodedata

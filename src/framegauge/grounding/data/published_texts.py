@@ -1,4 +1,4 @@
-"""EatBench's own prompt and SAFR texts, which are read out of its published scripts."""
+"""EatBench's original prompt and SAFR texts, which are read from its published scripts."""
 
 import ast
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ SCRIPTS = (
 
 
 def eatbench_task() -> Task:
-    """Return the task that asks just what the published run asked. The scripts are downloaded on first use."""
+    """Return EatBench's task in the exact wording of its published run. The scripts are downloaded on first use."""
     inference, selection = (script.parse("task") for script in SCRIPTS)
     safr_texts = ast.literal_eval(texts.assigned_to("ACTION_TEXTS", selection)[0])
     [header] = ast.literal_eval(texts.assigned_to("lines", inference)[0])

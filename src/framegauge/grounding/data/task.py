@@ -1,4 +1,4 @@
-"""A task: the actions to find, and the words used to ask about them."""
+"""`Task`, which holds the actions to find and the wording of the prompt, and the reading of task files."""
 
 import json
 import re
@@ -42,7 +42,7 @@ in seconds, the best first. Give an empty list if it does not happen.
 For example: <answer>[[1.8, 4.2]]</answer>"""
 
 MOMENT = "timestamps"
-"""A query's one key, as TimeLens' files have it."""
+"""This is the only action key of a task that asks about a sentence. TimeLens' files use the same key."""
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLACEHOLDERS = {
@@ -54,16 +54,35 @@ _PLACEHOLDERS = {
 
 @dataclass(frozen=True)
 class Action:
+    """One kind of event that a model is asked to find.
+
+    Args:
+        label: Its name in annotations and in scores.
+        key: Its name in replies and predictions.
+        description: How the prompt describes it.
+        safr_text: The text that frames are compared with, to measure their similarity to the action.
+    """
+
     label: str
-    """Its name in annotations and in scores."""
     key: str
-    """Its name in replies and predictions."""
     description: str
     safr_text: str
 
 
 @dataclass(frozen=True)
 class Task:
+    """The actions to find in a video, and the templates of the prompt that asks about them.
+
+    A task that asks about one sentence has a single action, with the key `MOMENT`. A task with no actions holds only
+    the wording that many sentences share.
+
+    Args:
+        actions: The actions, in the order in which the prompt lists them.
+        prompt: The template of the whole prompt.
+        frame_line: The template of each line in the prompt's `{frames}`.
+        action_line: The template of each line in the prompt's `{actions}`.
+    """
+
     actions: tuple[Action, ...]
     prompt: str = _PROMPT
     frame_line: str = "Frame {number}: {time} s"
@@ -71,49 +90,60 @@ class Task:
 
     @cached_property
     def keys(self) -> list[str]:
+        """The keys of the actions, in order."""
         return [action.key for action in self.actions]
 
     @cached_property
     def places(self) -> dict[str, int]:
+        """The position of each action in the task, by its key."""
         return {key: number for number, key in enumerate(self.keys)}
 
     @cached_property
     def is_eatbench(self) -> bool:
-        """Whether it has EatBench's labels, in any wording."""
+        """Whether the task has EatBench's labels, however its prompt and descriptions are worded."""
         return [normalize_name(action.label) for action in self.actions] == [
-            normalize_name(one.label) for one in EATBENCH.actions
+            normalize_name(eatbench_action.label) for eatbench_action in EATBENCH.actions
         ]
 
     @property
     def query(self) -> str | None:
+        """The sentence that the task asks about, or None if it is not a task for one sentence."""
         return self.actions[0].description if self.keys == [MOMENT] else None
 
     def asking(self, query: str) -> "Task":
-        """For one sentence, in this task's words."""
+        """Return a task that asks about one sentence, using this task's templates."""
         return replace(self, actions=(Action(query, MOMENT, query, query),))
 
     @property
     def sha256(self) -> str:
-        """A hash of its wording, which prediction logs record. These keys must not change."""
+        """A hash of the task's wording. Prediction logs record it, so the keys that are hashed must not change."""
         actions = [
-            {"label": each.label, "key": each.key, "description": each.description, "safr_text": each.safr_text}
-            for each in self.actions
+            {"label": action.label, "key": action.key, "description": action.description, "safr_text": action.safr_text}
+            for action in self.actions
         ]
         templates = {"prompt": self.prompt, "frame_line": self.frame_line, "action_line": self.action_line}
         return files.digest({"actions": actions, **templates})
 
     @cached_property
-    def _by_spelling(self) -> dict[str, str]:
+    def _keys_by_normalized_label(self) -> dict[str, str]:
         return {normalize_label(name): action.key for action in self.actions for name in (action.label, action.key)}
 
     def key_for(self, name: object) -> str | None:
-        """The key that a label or key stands for, however it is cased or spaced."""
-        return self._by_spelling.get(normalize_label(str(name)))
+        """Return the key of the action with this label or key, ignoring case and spacing, or None if there is none."""
+        return self._keys_by_normalized_label.get(normalize_label(str(name)))
 
     def text(self, seconds: Sequence[float], duration: float) -> str:
+        """Return the prompt for one video.
+
+        Args:
+            seconds: The time of each frame that the model is shown.
+            duration: The video's length in seconds.
+        """
         frames = (_fill(self.frame_line, number=k + 1, k=k, time=f"{time:.2f}") for k, time in enumerate(seconds))
-        samples = [[0.4, 1.1]], [[1.1, 1.8], [5.0, 5.6]], [[1.8, 4.2]]
-        example = {key: samples[number] if number < len(samples) else [] for number, key in enumerate(self.keys)}
+        example_spans = [[0.4, 1.1]], [[1.1, 1.8], [5.0, 5.6]], [[1.8, 4.2]]
+        example = {
+            key: example_spans[number] if number < len(example_spans) else [] for number, key in enumerate(self.keys)
+        }
         return _fill(
             self.prompt,
             frames="\n".join(frames),
@@ -150,21 +180,29 @@ EATBENCH = Task(
 
 
 QUERIES = Task((), _QUERY_PROMPT)
-"""The words for asking about sentences. Each query adds its own, with `asking`."""
+"""This is the default wording for sentences. `asking` makes a task from it for each query."""
 
 
 def from_labels(labels: Iterable[str], place: str) -> Task:
-    """Labels that differ only in case or spacing are one."""
+    """Return a task with an action for each label. Labels that differ only in case or spacing count as one.
+
+    Args:
+        labels: The labels, which may repeat.
+        place: Where they come from, for error messages.
+    """
     distinct: dict[str, str] = {}
     for label in labels:
         distinct.setdefault(normalize_label(label), unicodedata.normalize("NFC", label))
     if not 0 < len(distinct) <= limits.ACTIONS:
         raise FramegaugeError(f"{place}: it has {len(distinct):,} labels, where 1 to {limits.ACTIONS:,} are needed.")
-    return _checked(Task(_actions([(label, place) for label in distinct.values()])), place)
+    return _require_distinct_actions(Task(_make_actions([(label, place) for label in distinct.values()])), place)
 
 
 def load_actions(path: StrPath | None) -> Task:
-    """For a run without annotations."""
+    """Return the task of a run that has no annotations: the one in the file, or by default EatBench's.
+
+    A task for sentences raises an error, since only annotations can supply the sentences.
+    """
     if not (task := load_task(path) or EATBENCH).actions:
         raise FramegaugeError(f"{path} is for sentences. Give those as `annotations=`.")
     return task
@@ -193,11 +231,12 @@ def load_task(path: StrPath | None) -> Task | None:
     for name, template in templates.items():
         if unknown := sorted(set(_PLACEHOLDER.findall(template)) - set(_PLACEHOLDERS[name])):
             raise FramegaugeError(f"{path}, {name}: {{{unknown[0]}}} is not one of {listed(_PLACEHOLDERS[name])}.")
-    actions = _actions([(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1)])
-    return _checked(Task(actions, **templates), str(path))
+    actions = _make_actions([(entry, f"{path}, action {number}") for number, entry in enumerate(entries, 1)])
+    return _require_distinct_actions(Task(actions, **templates), str(path))
 
 
-def _checked(task: Task, place: str) -> Task:
+def _require_distinct_actions(task: Task, place: str) -> Task:
+    """Return the task, or raise an error if an action's label or key is empty, reserved or shared with another."""
     seen: set[str] = set()
     for action in task.actions:
         names = {normalize_label(action.label), normalize_label(action.key)}
@@ -207,7 +246,7 @@ def _checked(task: Task, place: str) -> Task:
     return task
 
 
-def _actions(entries: Sequence[tuple[Any, str]]) -> tuple[Action, ...]:
+def _make_actions(entries: Sequence[tuple[Any, str]]) -> tuple[Action, ...]:
     """Make the actions from their entries, each of which comes with its place in the file.
 
     A key is by default its label's letters and digits. Where that would confuse two labels, it is the label itself.
@@ -248,5 +287,5 @@ def _text(value: Any, place: str) -> str:
 
 
 def _fill(template: str, **values: object) -> str:
-    """Not `str.format`: a prompt that shows JSON is full of braces."""
+    """Fill in a template's placeholders. `str.format` would fail on the braces in a prompt that shows JSON."""
     return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)

@@ -1,4 +1,4 @@
-"""Times that are not in seconds: noticing them, and converting predictions that the user says are in another unit."""
+"""Detecting times that are not in seconds, and converting predictions from the unit that the user names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -8,12 +8,18 @@ from framegauge.grounding.data.segments import UNREADABLE, Segment, Segments
 
 TIME_UNITS = ("seconds", "milliseconds", "frames", "percent")
 
-# Among several spans, one counts as past the end if it overruns by this share of the video and a second more.
-_OVERRUN, _SEVERAL = 0.1, 3
+# A span is past the video's end if its midpoint is. If there are at least this many spans, it also counts as past the
+# end when it overruns by more than this fraction of the video plus one second.
+_OVERRUN_FRACTION, _MIN_SPANS_FOR_OVERRUN = 0.1, 3
 
 
 def require_truths_inside(items: Iterable[Item], durations: Mapping[str, float]) -> None:
-    """Refuse annotations that mostly lie past their videos' ends. `durations` has the real lengths that are known."""
+    """Raise an error if most annotations lie past the ends of their videos.
+
+    Args:
+        items: The annotated items.
+        durations: The real lengths that are known, by video name. For other videos the annotated length is used.
+    """
     spans = [
         (item, segment, durations.get(item.video) or item.duration) for item in items for segment in item.true_segments
     ]
@@ -25,7 +31,7 @@ def require_truths_inside(items: Iterable[Item], durations: Mapping[str, float])
 
 
 def require_predictions_inside(items: Iterable[Item], predicted: Mapping[str, Segments]) -> None:
-    """Refuse predictions that mostly lie past their videos' ends, since those are hardly in seconds."""
+    """Raise an error if most predictions lie past their videos' ends, since they are then unlikely to be seconds."""
     spans = [
         (item, segment, item.duration)
         for item in items
@@ -41,7 +47,14 @@ def require_predictions_inside(items: Iterable[Item], predicted: Mapping[str, Se
 
 
 def in_seconds(segments: Segments, unit: str, item: Item, fps: float | None) -> Segments:
-    """Convert an item's predictions from `unit`. Frames need the video's `fps`, and percent needs its duration."""
+    """Convert an item's predictions to seconds.
+
+    Args:
+        segments: The predictions.
+        unit: Their unit, one of `TIME_UNITS`.
+        item: The item that they are for. Its duration is needed to convert from percent.
+        fps: The video's frame rate, which is needed to convert from frames.
+    """
     seconds_per_unit = {
         "seconds": 1.0,
         "milliseconds": 0.001,
@@ -49,10 +62,11 @@ def in_seconds(segments: Segments, unit: str, item: Item, fps: float | None) -> 
         "percent": item.duration and item.duration / 100,
     }[unit]
     if not seconds_per_unit:
-        lacking = "Give it as `video_fps=`." if unit == "frames" else "Give annotations that have the videos' lengths."
-        raise FramegaugeError(f"The {'rate' if unit == 'frames' else 'length'} of {item.video} is not known. {lacking}")
+        advice = "Give it as `video_fps=`." if unit == "frames" else "Give annotations that have the videos' lengths."
+        raise FramegaugeError(f"The {'rate' if unit == 'frames' else 'length'} of {item.video} is not known. {advice}")
     return {
-        key: [_scaled(segment, seconds_per_unit) for segment in its_segments] for key, its_segments in segments.items()
+        key: [_scaled(segment, seconds_per_unit) for segment in action_segments]
+        for key, action_segments in segments.items()
     }
 
 
@@ -63,15 +77,15 @@ def _scaled(segment: Segment, factor: float) -> Segment:
 
 
 def _mostly_past_the_end(spans: Sequence[tuple[Item, Segment, float | None]]) -> str | None:
-    """Describe one of the spans that lie past the end, if over half of those in videos of known length do."""
-    known = [(item, segment, duration) for item, segment, duration in spans if duration]
-    past = [
+    """Describe one span that lies past its video's end, if over half do. Videos of unknown length are not counted."""
+    with_duration = [(item, segment, duration) for item, segment, duration in spans if duration]
+    past_the_end = [
         (item, segment, duration)
-        for item, segment, duration in known
+        for item, segment, duration in with_duration
         if (segment.start + segment.end) / 2 > duration
-        or (len(known) >= _SEVERAL and segment.end > (1 + _OVERRUN) * duration + 1)
+        or (len(with_duration) >= _MIN_SPANS_FOR_OVERRUN and segment.end > (1 + _OVERRUN_FRACTION) * duration + 1)
     ]
-    if 2 * len(past) <= len(known):
+    if 2 * len(past_the_end) <= len(with_duration):
         return None
-    item, (start, end, _), duration = past[0]
+    item, (start, end, _), duration = past_the_end[0]
     return f"in {item.video}, {start:g} to {end:g} s lies outside its {duration:.2f} s"

@@ -1,4 +1,4 @@
-"""The videos of a grounding run, found and checked before any model loads."""
+"""Finding, opening and checking the videos of a grounding run, before any model is loaded."""
 
 import logging
 import os
@@ -14,18 +14,28 @@ from framegauge.video.sources import VideoFile, open_all
 
 log = logging.getLogger(__name__)
 
-_MOST_LINES = 20
+_MAX_WARNING_LINES = 20
 
 
 def require_inside(name: str) -> None:
-    """Names come from users' files, and are joined to the video and output folders."""
-    path = PureWindowsPath(name)  # the stricter reading: either slash separates, and drives count
+    """Raise an error if a video's name would lead outside the folder that it is joined to.
+
+    Names come from users' files, and are joined to both the video folder and the output folder.
+    """
+    # Windows' rules are the stricter ones: either slash separates folders, and a drive counts as an anchor.
+    path = PureWindowsPath(name)
     if path.anchor or ".." in path.parts or not path.parts or "\0" in name:
         raise FramegaugeError(f"The video name {name!r} would lead outside its folder. Use a plain file name.")
 
 
 def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = None) -> dict[str, Path]:
-    """The named videos' paths, or with no names, those of all videos in the folder. A name needs no extension."""
+    """Return the path of each video, by its name.
+
+    Args:
+        folder: The folder that holds the videos.
+        names: The videos to find, with or without their extensions. None means every video in the folder.
+        video_fps: The frame rate of videos that are folders of numbered images.
+    """
     if names is None:
         listing = find_videos(folder, subfolders=False, fps=video_fps, fps_argument="video_fps")
         for warning in listing.warnings:
@@ -47,7 +57,16 @@ def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = 
 def open_videos(
     paths: Mapping[str, Path], video_fps: float | None, needs_one: bool
 ) -> tuple[dict[str, VideoFile], dict[str, Failure]]:
-    """The videos that open, and why each other one does not."""
+    """Open the videos, and log their warnings.
+
+    Args:
+        paths: The videos' paths, by name.
+        video_fps: The frame rate of videos that are folders of numbered images.
+        needs_one: Whether to raise an error if no video can be read.
+
+    Returns:
+        The videos that opened, and the failure of each one that did not, both by name.
+    """
     videos, failed = {}, {}
     for name, video in zip(paths, open_all(paths.values(), fps=video_fps), strict=True):
         if isinstance(video, VideoError):
@@ -65,19 +84,29 @@ def open_videos(
 
 
 def warnings_of(videos: Mapping[str, VideoFile]) -> list[str]:
-    return _first_lines((name, warning) for name, video in videos.items() for warning in video.info.warnings)
+    """Return the videos' warnings as lines to show, grouped by cause and cut short if there are many."""
+    return _warning_lines((name, warning) for name, video in videos.items() for warning in video.info.warnings)
 
 
 def check_fit(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:
-    """Name the annotations that do not fit their videos, and refuse them if most do not. Both are by video name."""
-    require_truths_inside((item for its_items in items.values() for item in its_items), durations)
-    found = ((name, text) for name, length in durations.items() for text in mismatches(items.get(name, ()), length))
-    for line in _first_lines(found):
+    """Warn about annotations that do not fit their videos, and raise an error if most lie past the end.
+
+    Args:
+        items: The items of each video, by its name.
+        durations: The real length of each video in seconds, by its name.
+    """
+    require_truths_inside((item for video_items in items.values() for item in video_items), durations)
+    warnings = (
+        (name, text) for name, duration in durations.items() for text in mismatches(items.get(name, ()), duration)
+    )
+    for line in _warning_lines(warnings):
         log.warning("%s", line)
 
 
-def _first_lines(by_video: Iterable[tuple[str, str]]) -> list[str]:
+def _warning_lines(by_video: Iterable[tuple[str, str]]) -> list[str]:
     lines = [f"{line}." for line in by_cause(by_video)]
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES:] = [f"And {len(lines) - _MOST_LINES} more like these: `framegauge check` lists them all."]
+    if len(lines) > _MAX_WARNING_LINES:
+        lines[_MAX_WARNING_LINES:] = [
+            f"And {len(lines) - _MAX_WARNING_LINES} more like these: `framegauge check` lists them all."
+        ]
     return lines
