@@ -1,4 +1,4 @@
-"""ActivityNet Captions, TACoS and TimeLens-Bench: for each video, spans and sentences in step."""
+"""A reader for ActivityNet Captions, TACoS and TimeLens-Bench, which have parallel lists of spans and sentences."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ _LAYOUTS = (("timestamps", "sentences"), ("spans", "queries"))
 
 
 def _layout(document: Document) -> tuple[str, str] | None:
+    """Return the names of the fields that hold the spans and the sentences, or None for a file of another format."""
     first = next(iter(document.whole.values()), None) if isinstance(document.whole, dict) else None
     names = fields_of(first, "") if isinstance(first, dict) else {}
     return next((layout for layout in _LAYOUTS if layout[1] in names), None)
@@ -28,7 +29,7 @@ def _read(document: Document) -> Annotations:
             raise FramegaugeError(f"{place}: it has {len(spans)} {layout[0]} for {len(texts)} {layout[1]}.")
         length = duration(fields.get("duration"), "duration", place)
         segments = [span(times, place) for times in spans]
-        if fps := _rate_of_frames(fields, segments, length, place):
+        if fps := _fps_if_in_frames(fields, segments, length, place):
             segments = [Segment(start / fps, end / fps) for start, end, _ in segments]
             length = seconds(fields["numframes"], "num_frames", place) / fps
         for segment, text in zip(segments, texts, strict=True):
@@ -36,14 +37,16 @@ def _read(document: Document) -> Annotations:
     return queries(document, sentences)
 
 
-def _rate_of_frames(fields: dict[str, Any], segments: list[Segment], length: float | None, place: str) -> float | None:
-    """Return the rate of a video whose times are frames, as in TACoS, or None if they are seconds.
+def _fps_if_in_frames(
+    fields: dict[str, Any], segments: list[Segment], length: float | None, place: str
+) -> float | None:
+    """Return the frame rate if a video's times are frame numbers, as in TACoS, or None if they are seconds.
 
     Copies of TACoS that were converted to seconds keep `fps` and `num_frames`, and add a duration that holds the spans.
     """
     if "fps" not in fields or "numframes" not in fields:
         return None
-    if length and length != read_number(fields["numframes"]) and all(one.end <= length + 2 for one in segments):
+    if length and length != read_number(fields["numframes"]) and all(segment.end <= length + 2 for segment in segments):
         return None
     return duration(fields["fps"], "fps", place)
 

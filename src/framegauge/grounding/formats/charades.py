@@ -1,4 +1,4 @@
-"""Charades-STA: a query on each line. The videos' lengths are in Charades' own CSV."""
+"""A reader for Charades-STA, which has a query on each line. The videos' lengths come from Charades' own CSV."""
 
 import csv
 import io
@@ -20,8 +20,8 @@ def _read(document: Document) -> Annotations:
     lengths, sentences = _lengths_beside(document.path), []
     for number, line in enumerate(document.text.split("\n"), 1):
         place = f"{document.path}, line {number}"
-        if found := _LINE.fullmatch(line):
-            video, start, end, text = found.groups()
+        if match := _LINE.fullmatch(line):
+            video, start, end, text = match.groups()
             spans = [span([start, end], place)]
             sentences.append(
                 Sentence(f"line {number}", video, text_of(text, "sentence", place), spans, lengths.get(video))
@@ -32,11 +32,11 @@ def _read(document: Document) -> Annotations:
 
 
 def _lengths_beside(path: Path) -> dict[str, float]:
-    """From every CSV in its folder that has the columns id and length."""
+    """Return the videos' lengths from every CSV in the file's folder that has the columns `id` and `length`."""
     lengths: dict[str, float] = {}
-    for other in sorted(path.parent.glob("*.csv")):
+    for csv_path in sorted(path.parent.glob("*.csv")):
         with suppress(FramegaugeError, csv.Error):
-            rows = csv.DictReader(io.StringIO(files.read_text(other)))
+            rows = csv.DictReader(io.StringIO(files.read_text(csv_path)))
             if {"id", "length"} <= set(rows.fieldnames or ()):
                 lengths |= {row["id"]: length for row in rows if (length := read_number(row["length"]) or 0) > 0}
     return lengths

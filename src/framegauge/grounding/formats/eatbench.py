@@ -1,4 +1,8 @@
-"""EatBench's annotations, and predictions in either of its formats. framegauge writes its own in the first."""
+"""Readers for EatBench's annotations and for both of its layouts of predictions.
+
+Predictions map each video to its segments by label, either directly or under "prediction". framegauge writes its own in
+the first of these layouts.
+"""
 
 from typing import Any
 
@@ -38,18 +42,20 @@ def _clip(fields: dict[str, Any], place: str) -> LabelledVideo:
         category=str(fields.get("category") or "").strip() or None,
     )
     for number, entry in enumerate(list_of(fields.get("actions", "missing") or [], "Actions", place), 1):
-        here = f"{place}, action {number}"
-        action = fields_of(entry, here)
-        clip.duration = clip.duration or duration(action.get("videoduration"), "Video_Duration", here)
-        segment = Segment(seconds(action.get("start"), "Start", here), seconds(action.get("end"), "End", here))
-        clip.annotations.append(Annotation(here, text_of(action.get("label"), "Label", here), segment))
+        action_place = f"{place}, action {number}"
+        action = fields_of(entry, action_place)
+        clip.duration = clip.duration or duration(action.get("videoduration"), "Video_Duration", action_place)
+        segment = Segment(
+            seconds(action.get("start"), "Start", action_place), seconds(action.get("end"), "End", action_place)
+        )
+        clip.annotations.append(Annotation(action_place, text_of(action.get("label"), "Label", action_place), segment))
     return clip
 
 
 def _read_predictions(document: Document) -> PredictionFile:
     file = PredictionFile()
-    for written, entry in document.whole.items():
-        name, place = written.strip(), f"{document.path}, {written.strip()}"
+    for raw_name, entry in document.whole.items():
+        name, place = raw_name.strip(), f"{document.path}, {raw_name.strip()}"
         if name in file.segments:
             raise FramegaugeError(f"{place}: the video appears twice. Keep one.")
         answer = fields_of(entry, place).get("prediction", entry) or {}

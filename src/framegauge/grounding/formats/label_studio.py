@@ -1,4 +1,4 @@
-"""Label Studio's JSON export of timeline labels, which count frames, or of timeline segments, which are in seconds."""
+"""A reader for Label Studio's JSON export of timeline labels (in frames) or timeline segments (in seconds)."""
 
 import re
 from pathlib import PurePosixPath
@@ -20,24 +20,24 @@ def _read(document: Document) -> Annotations:
     videos: dict[str, LabelledVideo] = {}
     with files.expecting(document.path, "Label Studio export"):
         for entry in document.records:
-            address = entry["data"].get("video") or entry["data"]["video_url"]
-            name = PurePosixPath(_UPLOAD_PREFIX.sub(r"\1", unquote(address))).name
+            url = entry["data"].get("video") or entry["data"]["video_url"]
+            name = PurePosixPath(_UPLOAD_PREFIX.sub(r"\1", unquote(url))).name
             place = f"{document.path}, {name}"
-            done = [one for one in entry["annotations"] if not one.get("was_cancelled")]
-            if len(done) > 1 or name in videos:
+            submissions = [submission for submission in entry["annotations"] if not submission.get("was_cancelled")]
+            if len(submissions) > 1 or name in videos:
                 raise FramegaugeError(f"{place}: it is annotated more than once. Keep one annotation.")
-            if not done:
+            if not submissions:
                 continue
             video = videos[name] = LabelledVideo()
-            for result in done[0]["result"]:
-                video.annotations += _marks(result, document.fps, place)
+            for result in submissions[0]["result"]:
+                video.annotations += _annotations_in(result, document.fps, place)
                 if result["type"] == "labels":
                     video.duration = duration(result.get("original_length"), "original_length", place)
     return labels.actions(document, videos)
 
 
-def _marks(result: dict[str, Any], fps: float | None, place: str) -> list[Annotation]:
-    """Return the labelled stretches in one result of an annotation. Results of other types have no times."""
+def _annotations_in(result: dict[str, Any], fps: float | None, place: str) -> list[Annotation]:
+    """Return the labelled spans in one of Label Studio's results. Results of other types have no times."""
     if result["type"] not in ("labels", "timelinelabels"):
         return []
     value = result["value"]

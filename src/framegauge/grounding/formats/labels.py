@@ -1,4 +1,4 @@
-"""From labelled stretches of videos, whatever file they came in, to items."""
+"""Turning labelled spans of videos into `Annotations`, whatever format they were read from."""
 
 from dataclasses import dataclass, field
 
@@ -16,6 +16,8 @@ _START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05
 
 @dataclass(frozen=True)
 class Annotation:
+    """One labelled span. `place` says where it is in the file, for messages."""
+
     place: str
     label: str
     segment: Segment
@@ -23,7 +25,7 @@ class Annotation:
 
 @dataclass
 class LabelledVideo:
-    """One video."""
+    """One video's annotations, with its duration in seconds and its category if the file gives them."""
 
     annotations: list[Annotation] = field(default_factory=list)
     duration: float | None = None
@@ -31,12 +33,19 @@ class LabelledVideo:
 
 
 def task_for(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Task:
-    """Return the user's task; or EatBench's, if all the labels are its; or else one made of the labels."""
+    """Return the user's task if there is one, EatBench's if all the labels belong to it, or else one made from them.
+
+    Args:
+        document: The file that the annotations were read from.
+        videos: The annotations, by video name.
+        is_eatbench_layout: Whether the file is in EatBench's format. Such a file gets EatBench's task even if it has no
+            labels, where any other raises an error.
+    """
     if document.task:
         if not document.task.actions:
             raise FramegaugeError(f"{document.path} has labels, and the task's prompt is for sentences.")
         return document.task
-    labels = list(dict.fromkeys(mark.label for video in videos.values() for mark in video.annotations))
+    labels = list(dict.fromkeys(annotation.label for video in videos.values() for annotation in video.annotations))
     if not labels and not is_eatbench_layout:
         raise FramegaugeError(
             f"{document.path} has no labelled actions. If none happens, name the actions with `task=`."
@@ -44,31 +53,40 @@ def task_for(document: Document, videos: dict[str, LabelledVideo], is_eatbench_l
     return EATBENCH if all(map(EATBENCH.key_for, labels)) else from_labels(labels, str(document.path))
 
 
-def _one_entry_each(document: Document, videos: dict[str, LabelledVideo]) -> dict[str, LabelledVideo]:
+def _merge_same_videos(document: Document, videos: dict[str, LabelledVideo]) -> dict[str, LabelledVideo]:
     """Join the entries whose names mean the same video."""
     joined: dict[str, LabelledVideo] = {}
-    for spelled, name in names.unify(videos, document.path).items():
-        video, entry = joined.setdefault(name, LabelledVideo()), videos[spelled]
+    for spelling, name in names.unify(videos, document.path).items():
+        video, entry = joined.setdefault(name, LabelledVideo()), videos[spelling]
         video.annotations += entry.annotations
         video.duration, video.category = video.duration or entry.duration, video.category or entry.category
     return joined
 
 
 def actions(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Annotations:
-    videos = _one_entry_each(document, videos)
+    """Return annotations for the "actions" protocol, with an item for each video.
+
+    Reversed segments are swapped, and empty ones are dropped if the task is EatBench's. Both get a warning.
+
+    Args:
+        document: The file that the annotations were read from.
+        videos: The annotations, by video name.
+        is_eatbench_layout: Whether the file is in EatBench's format. See `task_for`.
+    """
+    videos = _merge_same_videos(document, videos)
     annotations = Annotations("actions", task_for(document, videos, is_eatbench_layout))
-    others = [repr(action.label) for action in annotations.task.actions if not EATBENCH.key_for(action.label)]
-    if document.task is None and 0 < len(others) < len(annotations.task.actions):
+    custom = [repr(action.label) for action in annotations.task.actions if not EATBENCH.key_for(action.label)]
+    if document.task is None and 0 < len(custom) < len(annotations.task.actions):
         annotations.warnings.append(
-            f"{document.path}: it has {listed(others)} beside EatBench's labels, so all count as labels of your own."
+            f"{document.path}: it has {listed(custom)} beside EatBench's labels, so all count as labels of your own."
         )
-    for name, video in by_key(document, videos, annotations).items():
+    for name, groups in by_key(document, videos, annotations).items():
         truth: Segments = {}
-        for key, marks in video.items():
+        for key, group in groups.items():
             seen: set[Segment] = set()
-            for mark in marks:
-                kept = tidy([mark.segment], keep_instants=not annotations.task.is_eatbench)
-                annotations.warnings += _oddities(mark, kept, seen, videos[name].duration)
+            for annotation in group:
+                kept = tidy([annotation.segment], keep_instants=not annotations.task.is_eatbench)
+                annotations.warnings += _segment_warnings(annotation, kept, seen, videos[name].duration)
                 truth.setdefault(key, []).extend(kept)
                 seen.update(kept)
         add_item(annotations, name, truth, videos[name])
@@ -78,20 +96,27 @@ def actions(document: Document, videos: dict[str, LabelledVideo], is_eatbench_la
 def by_key(
     document: Document, videos: dict[str, LabelledVideo], into: Annotations
 ) -> dict[str, dict[str, list[Annotation]]]:
-    """Each video's marks by the task's keys, in its order. Labels that it lacks are named in `into`'s warnings."""
+    """Group each video's annotations by action key, in the task's order.
+
+    Args:
+        document: The file that the annotations were read from.
+        videos: The annotations, by video name.
+        into: The result that is being built, which gives the task. A label that is not in the task is left out, and a
+            warning is added here.
+    """
     task, unknown = into.task, dict[str, list[str]]()
-    found = {}
+    grouped = {}
     for name, video in videos.items():
         require_few(len(video.annotations), f"{document.path}, {name}")
-        marks: dict[str, list[Annotation]] = {}
-        for mark in video.annotations:
-            if key := task.key_for(mark.label):
-                marks.setdefault(key, []).append(mark)
+        groups: dict[str, list[Annotation]] = {}
+        for annotation in video.annotations:
+            if key := task.key_for(annotation.label):
+                groups.setdefault(key, []).append(annotation)
             else:
-                unknown.setdefault(mark.label, []).append(name)
-        found[name] = {key: marks[key] for key in sorted(marks, key=task.places.__getitem__)}
+                unknown.setdefault(annotation.label, []).append(name)
+        grouped[name] = {key: groups[key] for key in sorted(groups, key=task.places.__getitem__)}
     labels = listed(repr(action.label) for action in task.actions)
-    if unknown and not any(found.values()):
+    if unknown and not any(grouped.values()):
         raise FramegaugeError(
             f"{document.path}: none of its labels ({listed(map(repr, unknown))}) is in the task ({labels}). "
             "Correct the file that `task=` names, or leave that out."
@@ -101,21 +126,24 @@ def by_key(
         into.warnings.append(
             f"{document.path}: the label {label!r} is not one of {labels}, and is left out in {where}."
         )
-    return found
+    return grouped
 
 
 def add_item(annotations: Annotations, name: str, truth: Segments, video: LabelledVideo) -> None:
+    """Add an item for the named video, with `truth` as its segments and the duration and category of `video`."""
     annotations.items[name] = Item(name, name, annotations.task, truth, video.duration, video.category)
 
 
-def _oddities(mark: Annotation, kept: list[Segment], seen: set[Segment], duration: float | None) -> list[str]:
-    start, end, _ = mark.segment
+def _segment_warnings(
+    annotation: Annotation, kept: list[Segment], seen: set[Segment], duration: float | None
+) -> list[str]:
+    start, end, _ = annotation.segment
     is_late = max(start, end) > (duration or limits.SECONDS) + _END_TOLERANCE
-    oddities = {
+    checks = {
         "has zero length, and is dropped": not kept,
         "is reversed, and is swapped": start > end,
         "is a duplicate, and counts twice as in the reference": not seen.isdisjoint(kept),
         "starts before 0, and is kept": min(start, end) < -_START_TOLERANCE,
         f"runs past the video's end at {duration} s, and is kept": is_late,
     }
-    return [f"{mark.place}: {start} to {end} s {oddity}." for oddity, applies in oddities.items() if applies]
+    return [f"{annotation.place}: {start} to {end} s {message}." for message, applies in checks.items() if applies]

@@ -1,4 +1,4 @@
-"""QVHighlights' annotations and submissions: a JSON object for each query."""
+"""Readers for QVHighlights' annotations and submissions, which have a JSON object for each query."""
 
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import Annotations, PredictionFile

@@ -1,4 +1,4 @@
-"""From sentences with their spans, whatever file they came in, to items."""
+"""Turning sentences and their spans into `Annotations`, whatever format they were read from."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,21 +13,37 @@ from framegauge.grounding.formats.document import Document
 
 @dataclass(frozen=True)
 class Sentence:
+    """One query about a video, as a reader found it in a file.
+
+    Args:
+        place: Where it is in the file, such as "line 3", for messages.
+        video: The video's name.
+        text: The sentence.
+        spans: The true spans, each of which is a right answer. The list is empty if the truth is withheld.
+        duration: The video's length in seconds, if it is known.
+        id: Its id in the file, if it has one. Otherwise an id is made from the video, the text and the first span.
+    """
+
     place: str
     video: str
     text: str
     spans: list[Segment]
-    """All are right. There is none where the truth is withheld."""
     duration: float | None = None
     id: str | None = None
 
 
 def queries(document: Document, sentences: Iterable[Sentence], measure: str = "retrieval") -> Annotations:
-    """Defects are named, and nothing is changed."""
+    """Return annotations with an item for each sentence. Faulty spans get a warning, but are not changed.
+
+    Args:
+        document: The file that the sentences were read from.
+        sentences: The sentences. One that is repeated counts once.
+        measure: The name of the evaluation protocol that scores them.
+    """
     if document.task and document.task.actions:
         raise FramegaugeError(f"{document.path} has sentences, so a task's prompt needs {{query}}, and no actions.")
     annotations = Annotations(measure, document.task or QUERIES)
-    defects: dict[str, list[str]] = {}
+    places_by_defect: dict[str, list[str]] = {}
     sentences = list(sentences)
     videos = names.unify((sentence.video for sentence in sentences), document.path)
     short_names = names.shorten(set(videos.values()))
@@ -36,16 +52,20 @@ def queries(document: Document, sentences: Iterable[Sentence], measure: str = "r
         id_ = sentence.id or names.query_id(short_names[video], sentence.text, first_span)
         if sentence.id and id_ in annotations.items:
             raise FramegaugeError(f"{document.path}, {sentence.place}: the query {id_} appears twice. Keep one.")
-        found = {
+        checks = {
             "repeated, and counted once": id_ in annotations.items,
-            "with a reversed or empty span, which nothing can match": any(s.end <= s.start for s in sentence.spans),
-            "ending after the video, and kept so": any(s.end > (sentence.duration or s.end) for s in sentence.spans),
+            "with a reversed or empty span, which nothing can match": any(
+                span.end <= span.start for span in sentence.spans
+            ),
+            "ending after the video, and kept so": any(
+                span.end > (sentence.duration or span.end) for span in sentence.spans
+            ),
         }
-        for defect in filter(found.get, found):
-            defects.setdefault(defect, []).append(sentence.place)
+        for defect in filter(checks.get, checks):
+            places_by_defect.setdefault(defect, []).append(sentence.place)
         task = annotations.task.asking(" ".join(sentence.text.split()))
         annotations.items[id_] = Item(id_, video, task, {MOMENT: sentence.spans}, sentence.duration)
-    for defect, places in defects.items():
+    for defect, places in places_by_defect.items():
         annotations.warnings.append(
             f"{document.path}: {counted(len(places), 'sentence')} {defect}: {listed(places, 3)}."
         )

@@ -1,4 +1,4 @@
-"""The header and the named cells of a spreadsheet of annotations, which BORIS's export and our own CSV share."""
+"""Helpers that find a spreadsheet's header and read its rows, for both BORIS's export and plain CSV files."""
 
 from collections.abc import Callable, Iterator, Mapping
 

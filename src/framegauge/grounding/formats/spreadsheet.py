@@ -1,4 +1,4 @@
-"""A spreadsheet with a row for each action or sentence, as CSV or TSV."""
+"""A reader for a CSV or TSV file with a row for each action or sentence."""
 
 import re
 from pathlib import PureWindowsPath
@@ -14,7 +14,7 @@ from framegauge.grounding.formats.sheet import Row
 from framegauge.tabular import Header
 
 _UNITS = ("", "s", "sec", "secs", "seconds", "time", "times")
-_INSTANTS = ("time", "times", "timestamp")
+_INSTANT_HEADINGS = ("time", "times", "timestamp")
 
 
 def _with_units(*words: str) -> tuple[str, ...]:
@@ -27,14 +27,14 @@ _COLUMNS = {
     "media": ("mediafilename", "mediafile"),
     "label": ("label", "behavior", "behaviour", "action", "activity", "event", "class"),
     "query": ("query", "sentence", "caption"),
-    "start": (*_with_units("start", "begin", "onset", "tstart", "timestart"), *_INSTANTS),
+    "start": (*_with_units("start", "begin", "onset", "tstart", "timestart"), *_INSTANT_HEADINGS),
     "end": _with_units("end", "stop", "offset", "finish", "tend", "timeend"),
     "video length": ("videoduration", "videolength", "totallength", "mediadurations", "totalduration"),
     "action length": _with_units("duration"),
     "status": ("status",),
     "category": ("category",),
 }
-_LIKE_AN_END = re.compile(r"end|stop|off|fin|until|till|dur|len|time|^to|^t[0-9]")
+_END_LIKE_HEADING = re.compile(r"end|stop|off|fin|until|till|dur|len|time|^to|^t[0-9]")
 
 
 def _header(document: Document) -> Header | None:
@@ -46,8 +46,11 @@ def _header(document: Document) -> Header | None:
 
 
 def _columns(names: list[str]) -> dict[str, int]:
-    positions = {column: [names.index(name) for name in known if name in names] for column, known in _COLUMNS.items()}
-    return {column: its_positions[0] for column, its_positions in positions.items() if its_positions}
+    """Return the position of each column of `_COLUMNS` that is among these headings."""
+    positions = {
+        column: [names.index(name) for name in headings if name in names] for column, headings in _COLUMNS.items()
+    }
+    return {column: matches[0] for column, matches in positions.items() if matches}
 
 
 def _read(document: Document) -> Annotations:
@@ -76,13 +79,16 @@ def _read(document: Document) -> Annotations:
 
 
 def _require_no_other_end(document: Document, header: Header, columns: dict[str, int]) -> None:
-    """Refuse a column of numbers that may be the actions' ends or lengths, since without those they are instants."""
+    """Raise an error if an unrecognised column may hold the actions' ends or lengths.
+
+    Ignoring such a column would silently turn every action into an instant.
+    """
     unknown = {name: column for column, name in enumerate(header.names) if column not in columns.values()}
     # A column called "time" says that the actions are instants, and a column of durations leaves no doubt either.
-    is_unambiguous = header.names[columns["start"]] in _INSTANTS or "action length" in columns
+    is_unambiguous = header.names[columns["start"]] in _INSTANT_HEADINGS or "action length" in columns
     for _, row in sheet.rows(document, header, {f"{name} column": column for name, column in unknown.items()}):
         for name, cell in zip(unknown, row.values(), strict=True):
-            looks_like_an_end = _LIKE_AN_END.search(name) and "action length" not in columns
+            looks_like_an_end = _END_LIKE_HEADING.search(name) and "action length" not in columns
             if re.search("[0-9]", cell) and (
                 looks_like_an_end or (not is_unambiguous and read_number(cell) is not None)
             ):

@@ -1,4 +1,7 @@
-"""TimeLens' results and lmms-eval's logs. Their keys, `video.mp4>>>query>>>[start, end]`, carry the truth too."""
+"""Readers for TimeLens' results and lmms-eval's logs.
+
+Their keys have the form `video.mp4>>>query>>>[start, end]`, so one file holds both the predictions and the truth.
+"""
 
 import json
 from collections.abc import Iterator
@@ -13,19 +16,20 @@ from framegauge.grounding.formats.document import Document, Format, add_predicte
 from framegauge.grounding.formats.sentences import Sentence, queries
 
 
-def _keyed(record: Any) -> dict[str, Any] | None:
-    """The record itself, or in a log, what it holds under a metric's name."""
-    for found in (record, *record.values()) if isinstance(record, dict) else ():
-        if isinstance(found, dict) and next(iter(found), "").count(BETWEEN) >= 2:
-            return found
+def _results_in(record: Any) -> dict[str, Any] | None:
+    """Return the object that has such keys: the record itself, or in a log, its value under a metric's name."""
+    for candidate in (record, *record.values()) if isinstance(record, dict) else ():
+        if isinstance(candidate, dict) and next(iter(candidate), "").count(BETWEEN) >= 2:
+            return candidate
     return None
 
 
 def _entries(document: Document) -> Iterator[tuple[Sentence, Any]]:
+    """Yield the sentence that each key describes, with the value under that key."""
     for number, record in enumerate(document.records, 1):
-        if (keyed := _keyed(record)) is None:
+        if (results := _results_in(record)) is None:
             raise FramegaugeError(f"{document.path}, entry {number}: it has no key like video>>>query>>>[start, end].")
-        for key, value in keyed.items():
+        for key, value in results.items():
             place = f"{document.path}, {key!r:.120}"
             video, _, rest = key.partition(BETWEEN)
             query, _, times = rest.rpartition(BETWEEN)
@@ -76,7 +80,7 @@ def _reply(value: Any, place: str) -> str:
 
 
 def _recognises(document: Document) -> bool:
-    return bool(document.records and _keyed(document.records[0]))
+    return bool(document.records and _results_in(document.records[0]))
 
 
 _TITLE = "TimeLens' results or lmms-eval's logs, with keys like video>>>query>>>[start, end]"
