@@ -1,4 +1,9 @@
-"""Reading a model's reply into segments. Anything can come back, so nothing here raises."""
+"""Parsing a model's reply into segments. A model can write anything, so a bad reply never raises an error.
+
+`blocks` finds the answer and the JSON in it, `actions` and `moments` read the answers for actions and for a sentence,
+and `prose` finds times in plain text. Many of their functions take a set called `remarks`, to which they add the kinds
+of repair or problem that they meet.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,25 +21,43 @@ _END_TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class ParsedReply:
+    """What was read from one reply.
+
+    Args:
+        segments: The predicted segments, for every key of the task.
+        remarks: The kinds of thing that were repaired, unusual or unreadable. docs/grounding.md lists them.
+    """
+
     segments: Segments
     remarks: list[str]
-    """What was repaired, odd or unreadable; docs/grounding.md lists the kinds."""
 
 
 def has_whole_answer(text: str) -> bool:
-    """Return whether a reply holds an answer that its tag closes."""
+    """Return whether a reply has an answer that ends in a closing `</answer>` tag."""
     return blocks.answer_block(text[: limits.REPLY_CHARACTERS], set()).is_closed
 
 
 def parse_reply(text: str, task: Task, duration: float = math.inf) -> ParsedReply:
-    """Read a reply to a task about a video of this duration in seconds."""
+    """Parse a model's reply into segments.
+
+    Args:
+        text: The whole reply, including any reasoning.
+        task: The task that the model was asked about.
+        duration: The video's length in seconds. A segment that runs past it gets a remark, and is kept.
+
+    Returns:
+        The segments and the remarks. A reply that cannot be read has no segments, and the remark `UNPARSED`.
+    """
     remarks: set[str] = set()
-    found = _read(text, task, remarks) if len(text) <= limits.REPLY_CHARACTERS else None
-    if found is None or sum(map(len, found.values())) > limits.SEGMENTS_PER_VIDEO:
+    segments = _read(text, task, remarks) if len(text) <= limits.REPLY_CHARACTERS else None
+    if segments is None or sum(map(len, segments.values())) > limits.SEGMENTS_PER_VIDEO:
         return ParsedReply({key: [] for key in task.keys}, [UNPARSED])
     if task.query is None:
-        found = {key: [Segment(round(a, 1), round(b, 1), score) for a, b, score in one] for key, one in found.items()}
-    times = [segment[:2] for one in found.values() for segment in one]
+        segments = {
+            key: [Segment(round(t0, 1), round(t1, 1), score) for t0, t1, score in spans]
+            for key, spans in segments.items()
+        }
+    times = [segment[:2] for spans in segments.values() for segment in spans]
     checks = {
         "reversed": any(start > end for start, end in times),
         "past_the_end": any(max(pair) > duration + _END_TOLERANCE for pair in times),
@@ -42,8 +65,8 @@ def parse_reply(text: str, task: Task, duration: float = math.inf) -> ParsedRepl
     }
     remarks.update(filter(checks.get, checks))
     if task.query is not None:
-        found = {MOMENT: tidy(found[MOMENT], keep_instants=True)}
-    return ParsedReply({key: found.get(key, []) for key in task.keys}, sorted(remarks))
+        segments = {MOMENT: tidy(segments[MOMENT], keep_instants=True)}
+    return ParsedReply({key: segments.get(key, []) for key in task.keys}, sorted(remarks))
 
 
 def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:
@@ -54,21 +77,21 @@ def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:
         return None
     if not block.is_closed and prose.is_dangling(block.text):
         return None
-    found = _read_block(block, values, task, remarks)
-    kept = {segment[:2] for segments in (found or {}).values() for segment in segments}
-    around = f"{blocks.without(values, block.text) if values else ''}\n{block.after}"
-    if any(span[:2] not in kept and span[1::-1] not in kept for span in prose.spans_in(around, set())):
+    predicted = _read_block(block, values, task, remarks)
+    kept = {segment[:2] for segments in (predicted or {}).values() for segment in segments}
+    surrounding_text = f"{blocks.without(values, block.text) if values else ''}\n{block.after}"
+    if any(span[:2] not in kept and span[1::-1] not in kept for span in prose.spans_in(surrounding_text, set())):
         remarks.add("unreadable_part")
-    return found
+    return predicted
 
 
 def _read_block(block: blocks.Block, values: list[blocks.Value], task: Task, remarks: set[str]) -> Segments | None:
     if task.query is not None:
-        remarks -= {"no_tags", "text_around"}  # most models answer a query in a plain sentence
+        remarks -= {"no_tags", "text_around"}  # Most models answer a query in a plain sentence.
         spans = moments.read(block.text, values, task.query, remarks)
         return None if spans is None else {MOMENT: spans}
-    if (found := actions.from_values(values, task, remarks)) is not None:
-        return found
+    if (segments := actions.from_values(values, task, remarks)) is not None:
+        return segments
     if any(isinstance(value.data, dict) for value in values):
         return None
     remarks -= {"unreadable_part", "text_around", "loose_json"}

@@ -1,4 +1,4 @@
-"""A reply about actions: any nesting of objects and lists, or lines of text."""
+"""Parsing a reply about actions, which may be any nesting of JSON objects and lists, or lines of text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,34 +13,42 @@ from framegauge.grounding.parsing.blocks import Value
 _LABEL_FIELDS = ("label", "action", "name", "key", "event", "class", "type", "category", "behavior", "activity")
 _SEGMENTS_FIELDS = ("segments", "times", "timestamps", "intervals", "spans", "time")
 _HEADING = re.compile(r"[\W0-9]{0,20}[^\W0-9][\w ]{0,60}\W{0,3}:(?![0-9]{2})")
-_NOTHING = re.compile(r"\b(none|no|not|never|n/a)\b")
+_NEGATION = re.compile(r"\b(none|no|not|never|n/a)\b")
 
 # A sign or a point may be part of a label, so only these marks end a word.
 _WORD = re.compile(r"""[^\s,:;=*"`|\[\]{}<>\u2013\u2014\u2192]+""")
-_AROUND_A_NAME = "-#()'!?\u2022 "
+_PUNCTUATION_AROUND_LABEL = "-#()'!?\u2022 "
 
 
 def from_values(values: Sequence[Value], task: Task, remarks: set[str]) -> Segments | None:
-    """None if none of them is an answer."""
-    whole: Segments | None = None
+    """Return the segments in all of an answer's JSON values, or None if none of the values is an answer."""
+    merged: Segments | None = None
     for value in values:
         reader = _Reader(task)
         reader.read(value.data)
         if reader.segments or value.data in ({}, []):
-            whole = whole or {}
-            for key, found in reader.segments.items():
+            merged = merged or {}
+            for key, segments in reader.segments.items():
                 # After words such as "or rather", a key that comes again is a correction.
-                if value.follows_prose and not reader.has_records and whole.get(key, found) != found:
+                if value.follows_prose and not reader.has_records and merged.get(key, segments) != segments:
                     remarks.add("earlier_answer")
-                    del whole[key]
-                whole[key] = whole.get(key, []) + [one for one in found if one not in whole.get(key, ())]
+                    del merged[key]
+                merged[key] = merged.get(key, []) + [
+                    segment for segment in segments if segment not in merged.get(key, ())
+                ]
             remarks |= reader.remarks
         else:
             remarks.add("unreadable_part")
-    return whole
+    return merged
 
 
 class _Reader:
+    """A reader that walks one JSON value and collects the segments of the task's actions.
+
+    `has_records` says whether it met an object that names its action in a field, such as {"label": "bite", "start": 1,
+    "end": 2}.
+    """
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self.segments: Segments = {}
@@ -65,6 +73,7 @@ class _Reader:
         return not has_a_label and bool(read_segments(data, A_SHARE).segments)
 
     def _label(self, entry: dict[str, Any]) -> str | None:
+        """Return the label in a field such as "label" or "action", or None if the object's own keys name actions."""
         fields = {normalize_name(name): value for name, value in entry.items()}
         labels = [fields[name] for name in _LABEL_FIELDS if isinstance(fields.get(name), str)]
         if any(self._task.key_for(name) for name in entry):
@@ -72,56 +81,59 @@ class _Reader:
         return next(filter(self._task.key_for, labels), next(iter(labels), None))
 
     def _read_object(self, entry: dict[str, Any]) -> None:
-        if (label := self._label(entry)) and (span_in(entry) or _listed(entry) is not None):
+        if (label := self._label(entry)) and (span_in(entry) or _segments_field(entry) is not None):
             self.has_records = True
             if key := self._task.key_for(label):
-                self._add(key, label, [entry] if span_in(entry) else _listed(entry))
+                self._add(key, label, [entry] if span_in(entry) else _segments_field(entry))
             else:
                 self.remarks.add("unknown_key")
             return
         for name, value in entry.items():
             if key := self._task.key_for(name):
-                is_wrapped = isinstance(value, dict) and not span_in(value) and _listed(value) is not None
-                self._add(key, name, _listed(value) if is_wrapped else value)
+                is_wrapped = isinstance(value, dict) and not span_in(value) and _segments_field(value) is not None
+                self._add(key, name, _segments_field(value) if is_wrapped else value)
                 continue
             if isinstance(value, str) and read_segments(name).segments and (key := self._task.key_for(value)):
                 self._add(key, value, name)  # The times are the keys, as in {"00:12 - 00:27": "bite"}.
                 continue
             inner = _Reader(self._task)
-            if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(one, dict) for one in value)):
+            if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(item, dict) for item in value)):
                 inner.read(value)
             self.remarks |= inner.remarks | {"wrapped"} if inner.segments else {"unknown_key"}
             self.has_records |= inner.has_records
-            for key, found in inner.segments.items():
-                self.segments.setdefault(key, []).extend(found)
+            for key, segments in inner.segments.items():
+                self.segments.setdefault(key, []).extend(segments)
 
-    def _add(self, key: str, written: str, value: Any) -> None:
+    def _add(self, key: str, spelling: str, value: Any) -> None:
         reading = read_segments(value, A_SHARE)
         self.segments.setdefault(key, []).extend(reading.segments)
         self.remarks |= reading.repairs
-        if written != key:
+        if spelling != key:
             self.remarks.add("key_respelled")
         if reading.unreadable:
             self.remarks.add("unreadable_segment")
 
 
-def _listed(entry: dict[str, Any]) -> Any:
+def _segments_field(entry: dict[str, Any]) -> Any:
     return next((value for name, value in entry.items() if normalize_name(name) in _SEGMENTS_FIELDS), None)
 
 
 def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
-    """Lines such as "bite: 1.2 - 2.0", or a label's heading with its spans under it."""
+    """Return the segments in an answer that is plain text, or None if it says nothing about any action.
+
+    It reads lines such as "bite: 1.2 - 2.0", and a label as a heading with its spans on the lines below.
+    """
     segments: Segments = {}
     key = None
     for line in _clauses(text, task):
-        spans, named = prose.spans_in(line, remarks), _named(line, task)
+        spans, named = prose.spans_in(line, remarks), _keys_named_in(line, task)
         if len(named) > 1:
             key = None
         elif named:
             key = named[0]
-        elif _HEADING.match(line) or (not spans and re.search(r"[^\W0-9]", line)):  # of something else
-            key = None
-        if key and (spans or _NOTHING.search(line.lower())):
+        elif _HEADING.match(line) or (not spans and re.search(r"[^\W0-9]", line)):
+            key = None  # This line starts a section about something else.
+        if key and (spans or _NEGATION.search(line.lower())):
             segments.setdefault(key, []).extend(spans)
         elif spans or (named and re.search("[0-9]", line)):
             remarks.add("unreadable_part")
@@ -131,17 +143,17 @@ def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
 def _clauses(text: str, task: Task) -> Iterator[str]:
     for line in re.split(r"\n|;|(?<=[a-z0-9])\.\s+(?=[A-Z])|,(?= ?[^\W0-9][\w ]{0,60}:)", text):
         parts = re.split(r", | and (?![0-9])", line)
-        is_one_each = len(_named(line, task)) > 1 and all(prose.spans_in(part, set()) for part in parts)
-        yield from parts if is_one_each else [line]
+        is_list_of_actions = len(_keys_named_in(line, task)) > 1 and all(prose.spans_in(part, set()) for part in parts)
+        yield from parts if is_list_of_actions else [line]
 
 
-def _named(line: str, task: Task) -> list[str]:
-    """Return the keys of the actions that a line names, taking the longest reading at each word."""
+def _keys_named_in(line: str, task: Task) -> list[str]:
+    """Return the keys of the actions that a line names, taking the longest phrase that matches at each word."""
     words, keys, position = _WORD.findall(line[:500]), [], 0
     while position < len(words):
         for count in range(8, 0, -1):
             phrase = " ".join(words[position : position + count])
-            if key := task.key_for(phrase) or task.key_for(phrase.strip(_AROUND_A_NAME)):
+            if key := task.key_for(phrase) or task.key_for(phrase.strip(_PUNCTUATION_AROUND_LABEL)):
                 keys.append(key)
                 break
         position += count

@@ -1,4 +1,4 @@
-"""Finding the answer in a reply, and the JSON values in that, as loosely as models write them."""
+"""Finding the answer in a reply and the JSON values in that answer, however loosely the model wrote them."""
 
 import json
 import re
@@ -8,8 +8,8 @@ from typing import Any
 from framegauge.grounding.data.normalization import with_ascii_punctuation
 from framegauge.models.chat.reasoning import with_think_tags
 
-_DEEPEST = 20
-# A bracket opens a value only if one can follow, so that prose may say "[sic" or "[0, 1)".
+_MAX_DEPTH = 20
+# A square bracket opens a list only if what follows looks like one, so that prose may say "[sic" or "[0, 1)".
 _OPENING = re.compile(r"""\{|\[(?=\s*(?:[\[\]{"']|\Z|\([0-9]|-?[0-9][^\[\]()]{0,200}(?:\]|\Z)))""")
 _TOKEN = re.compile(
     r"""(?P<quoted>"(?:[^"\\\n]|\\.){0,2000}"|'[^'\n]{0,2000}')
@@ -18,35 +18,42 @@ _TOKEN = re.compile(
     |(?P<bare>[^\s\[\]{}(),:"'](?:[^\[\]{}(),:"\n/\#]|(?<=[0-9]):(?=[0-9]))*)""",
     re.VERBOSE | re.DOTALL,
 )
-_WORDS = {"null": "null", "none": "null", "true": "true", "false": "false"}
+_JSON_LITERALS = {"null": "null", "none": "null", "true": "true", "false": "false"}
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class CutOffError(Exception):
-    """A value is not closed, so whatever lies whole inside or before it is not the whole answer."""
+    """A JSON value is never closed, so the complete values inside or before it are not the whole answer."""
 
 
 @dataclass(frozen=True)
 class Block:
+    """The part of a reply that holds the answer.
+
+    Args:
+        text: The answer, without its tags.
+        is_closed: Whether a closing tag ends it. If not, the reply may have run out of tokens and hold only a draft.
+        after: The text after the closing tag.
+    """
+
     text: str
     is_closed: bool
-    """By its tag. Without that, a reply that ran out of tokens may hold only a draft."""
     after: str
 
 
 def answer_block(text: str, remarks: set[str]) -> Block:
-    """The last answer block outside the reasoning, or all that is outside it."""
+    """Return the last `<answer>` block outside the reasoning, or all the text outside it if there is no such tag."""
     outside: list[str] = []
     thinking = False
     for part in re.split(r"(?i)(</?think>)", with_think_tags(text)):
         if part.lower() == "</think>" and not thinking:
-            outside.clear()  # the chat template opened the reasoning
+            outside.clear()  # The chat template opened the reasoning, so all the text so far was part of it.
         elif part.lower() in ("<think>", "</think>"):
             thinking = part.lower() == "<think>"
         elif not thinking:
             outside.append(part)
     if thinking and part.rstrip().lower().endswith("</answer>"):
-        outside.append(part)  # the model answered without closing its reasoning
+        outside.append(part)  # The model answered without closing its reasoning.
     *before, last = re.split(r"(?i)<answer>", " ".join(outside))
     if not before:
         remarks.add("no_tags")
@@ -54,21 +61,28 @@ def answer_block(text: str, remarks: set[str]) -> Block:
     earlier = (re.split(r"(?i)</answer>", block)[0] for block in before[1:])
     if any(re.search("[0-9]", block) and block.strip() != answer.strip() for block in earlier):
         remarks.add("earlier_answer")
-    # Inside straight quotes, curly ones and full-width marks are part of a string.
+    # Curly quotes and full-width marks become ASCII, except inside straight quotes, where they are part of a string.
     answer = re.sub(r'("[^"\n]{0,2000}")|[^"]+', lambda part: part[1] or with_ascii_punctuation(part[0]), answer)
     return Block(re.sub(r"\\boxed\{([^{}]*)\}", r"\1", answer), is_closed=bool(after), after=" ".join(after))
 
 
 @dataclass(frozen=True)
 class Value:
+    """One outermost JSON object or list in an answer.
+
+    Args:
+        data: The parsed value, or None if it cannot be read.
+        follows_prose: Whether words come between it and the previous value, or the start of the answer.
+        source: Its text, as the model wrote it.
+    """
+
     data: Any
-    """None if it cannot be read."""
     follows_prose: bool
     source: str
 
 
 def without(values: list[Value], text: str) -> str:
-    """The words around them."""
+    """Return the text with these values cut out, which leaves the words around them."""
     parts, position = [], 0
     for value in values:
         start = text.index(value.source, position)
@@ -78,28 +92,28 @@ def without(values: list[Value], text: str) -> str:
 
 
 def values_in(text: str, remarks: set[str]) -> list[Value]:
-    """The outermost objects and lists."""
-    found: list[Value] = []
+    """Return the outermost JSON objects and lists in a text. Raise `CutOffError` if one is never closed."""
+    values: list[Value] = []
     position = 0
     while opening := _OPENING.search(text, position):
-        end = _closing(text, opening.start())
+        end = _end_of_value(text, opening.start())
         before = text[position : opening.start()]
-        if before.strip(", \t\r\n" if found else None):
+        if before.strip(", \t\r\n" if values else None):
             remarks.add("text_around")
         follows_prose = bool(re.search(r"\w", re.sub(r"(?i)```(json)?", "", before)))
         source = text[opening.start() : end]
-        found.append(Value(_read(source, remarks), follows_prose, source))
+        values.append(Value(_read(source, remarks), follows_prose, source))
         position = end
-    if found and text[position:].strip():
+    if values and text[position:].strip():
         remarks.add("text_around")
-    return found
+    return values
 
 
-def _closing(text: str, start: int) -> int:
+def _end_of_value(text: str, start: int) -> int:
     depth = 0
     for token in _TOKEN.finditer(text, start):
         depth += (token[0] in "[{(") - (token[0] in "]})") if token["mark"] else 0
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             break
         if not depth:
             return token.end()
@@ -107,11 +121,12 @@ def _closing(text: str, start: int) -> int:
 
 
 def _read(source: str, remarks: set[str]) -> Any:
+    """Parse a value as JSON, repairing its syntax if necessary. Return None if it still cannot be read."""
     try:
-        return json.loads(source, object_pairs_hook=_merging_repeats)
+        return json.loads(source, object_pairs_hook=_merge_repeated_keys)
     except ValueError:
         remarks.add("loose_json")
-    if source.startswith("{{"):  # copied from a template
+    if source.startswith("{{"):  # The model copied the doubled braces from a template.
         source = source.replace("{{", "{").replace("}}", "}")
     parts: list[str] = []
     for token in _TOKEN.finditer(source):
@@ -121,7 +136,7 @@ def _read(source: str, remarks: set[str]) -> Any:
                 parts.pop()
             parts.append(part)
     try:
-        return json.loads(" ".join(parts), object_pairs_hook=_merging_repeats)
+        return json.loads(" ".join(parts), object_pairs_hook=_merge_repeated_keys)
     except ValueError:
         return None
 
@@ -132,11 +147,14 @@ def _as_json(token: re.Match[str]) -> str:
         return {"(": "[", ")": "]"}.get(text, text)
     if text.startswith('"') or _JSON_NUMBER.fullmatch(text):
         return text
-    return json.dumps(text[1:-1]) if token["quoted"] else _WORDS.get(text.lower(), json.dumps(text))
+    return json.dumps(text[1:-1]) if token["quoted"] else _JSON_LITERALS.get(text.lower(), json.dumps(text))
 
 
-def _merging_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A model may write a key once for each occurrence; JSON readers would keep only the last."""
+def _merge_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object, merging the values of a repeated key where JSON readers would keep only the last.
+
+    A model may write an action's key once for each time that the action happens.
+    """
     merged: dict[str, Any] = {}
     for name, value in pairs:
         if isinstance(value, list) and isinstance(merged.get(name), list):

@@ -1,4 +1,4 @@
-"""A reply about one sentence: its spans, the best first."""
+"""Parsing a reply about one sentence into its spans, with the best first."""
 
 import re
 from collections.abc import Sequence
@@ -17,19 +17,29 @@ _REFUSED = re.compile(
 
 
 def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> list[Segment] | None:
-    """None if it is no answer. An empty list says that the moment is not in the video."""
+    """Return the spans that an answer gives for a sentence.
+
+    Args:
+        text: The answer.
+        values: The JSON values in it. If they hold no span, the text is read as prose.
+        query: The sentence that was asked about.
+        remarks: The set to which the kinds of repair or problem are added.
+
+    Returns:
+        The spans, an empty list if the model says that the moment is not in the video, or None if it gives no answer.
+    """
     spans: list[Segment] = []
     for value in values:
-        found = _in_value(value.data, remarks)
-        if found and spans and value.follows_prose:
+        value_spans = _spans_in_value(value.data, remarks)
+        if value_spans and spans and value.follows_prose:
             remarks.add("several_answers")
-        spans += found
+        spans += value_spans
     if not spans:
-        # Of an object that holds no span, such as one of frame numbers, only the sentences are read.
+        # An object that holds no span may hold other numbers, such as frame numbers, so only its strings are read.
         objects = [value for value in values if isinstance(value.data, dict)]
-        sentences = [one for value in objects for one in value.data.values() if isinstance(one, str)]
+        sentences = [field for value in objects for field in value.data.values() if isinstance(field, str)]
         text = "\n".join([without(objects, text), *sentences])
-        if re.search("[0-9]", query):  # a model repeats the query, whose numbers are no times
+        if re.search("[0-9]", query):  # A model may repeat the query, whose numbers are not times.
             text = re.sub(re.escape(plain_query(query)), " ", text, flags=re.IGNORECASE)
         spans = prose.spans_in(text, remarks)
     if spans:
@@ -40,14 +50,18 @@ def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> l
     return [] if is_empty or _ABSENT.search(text) else None
 
 
-def _in_value(data: Any, remarks: set[str]) -> list[Segment]:
+def _spans_in_value(data: Any, remarks: set[str]) -> list[Segment]:
     if isinstance(data, dict) and not span_in(data):
         # The times may be the keys, as in {"00:12 - 00:27": "she sands the plank"}.
         return [
-            span for key, value in data.items() for span in _in_value(value, remarks) or read_segments(key).segments
+            span
+            for key, value in data.items()
+            for span in _spans_in_value(value, remarks) or read_segments(key).segments
         ]
     reading = read_segments(data, A_SHARE)
-    inner = [_in_value(item, remarks) for item in reading.unreadable if isinstance(item, dict) and not span_in(item)]
+    inner = [
+        _spans_in_value(item, remarks) for item in reading.unreadable if isinstance(item, dict) and not span_in(item)
+    ]
     if reading.segments:
         remarks |= reading.repairs - {"unnested", "object"}
     if (reading.segments or any(inner)) and sum(map(bool, inner)) < len(reading.unreadable):

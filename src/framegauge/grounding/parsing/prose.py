@@ -1,4 +1,4 @@
-"""Spans of time in running text."""
+"""Finding spans of time in plain text, such as "from 1:05 to 1:12"."""
 
 import re
 
@@ -26,60 +26,68 @@ _SPAN = re.compile(
     rf"|(?:start|begin){_GAP}(?P<a3>{_TIME}){_GAP}(?P<lasts>end|stop|finish|until|last){_GAP}(?P<b3>{_TIME})"
 )
 _DANGLING = re.compile(rf"[0-9] ?(?:{_UNIT})? ?{_TO} ?$")
-# "a 3-4 year old" and "frames 3-5" are no times.
-_A_NOUN = re.compile(r" ?-? ?(?!(?:and|or|in|of|then|again|when|where|while|as|is|with|confidence|score)\b)[a-z]")
-_FRAMES = re.compile(r"(?:frames?|images?) (?:from )?$")
-# "It is not seen from 0 to 5", and "the video spans 0 - 30", are no answers. A clause ends at a mark, or at "but".
+# "a 3-4 year old" and "frames 3-5" are not times.
+_NOUN_AFTER = re.compile(r" ?-? ?(?!(?:and|or|in|of|then|again|when|where|while|as|is|with|confidence|score)\b)[a-z]")
+_FRAMES_BEFORE = re.compile(r"(?:frames?|images?) (?:from )?$")
+# "It is not seen from 0 to 5" and "the video spans 0 - 30" are not answers. Such words count only within their clause,
+# which ends at a punctuation mark or at "but".
 _NO_ANSWER = re.compile(r"(?:\bno\b|\bnot\b|n't\b|\bnever\b|\bvideo (?:spans|runs|lasts))(?:(?! but )[^.,;:])*$")
 _SCORE = re.compile(r"[ ,]{0,3}(?:with )?(?:confidence|score)[ :=]{1,3}(0\.[0-9]{1,9}|1(?:\.0)?)(?![0-9])")
-_SPELLINGS = {
-    r"(:[0-9]{2}),([0-9]{3})\b": r"\1.\2",  # subtitles' clocks
+_REWRITES = {
+    r"(:[0-9]{2}),([0-9]{3})\b": r"\1.\2",  # Subtitles write times as 00:01:02,500.
     r"\b([0-9]{1,2})'([0-9]{2})\b": r"\1:\2",
     r"(?<![-0-9.,])([0-9]{1,9}),([0-9]{1,2})( ?s? ?(?:-|to) ?[0-9]{1,9}),([0-9]{1,2})(?![-0-9.,]?[0-9])": r"\1.\2\3.\4",
-    r"(?:\[|\(|\|) ?([0-9.:]{1,20}) ?s? ?[,|] ?([0-9.:]{1,20}) ?s? ?(?:\]|\)|\|)": r" \1s - \2s ",  # pairs, tables
+    # This rewrites a pair in brackets, or two cells of a table, as a range.
+    r"(?:\[|\(|\|) ?([0-9.:]{1,20}) ?s? ?[,|] ?([0-9.:]{1,20}) ?s? ?(?:\]|\)|\|)": r" \1s - \2s ",
 }
 
 
 def plain(text: str) -> str:
-    """In lower case, without markup, list numbers and special tokens."""
+    """Return the text in lower case, without markup, list numbers or special tokens, and with times normalised."""
     text = re.sub(r"<\|[^|<>]{1,40}\|>|(?m:^ {0,8}[0-9]{1,2}[.)] (?! ?-))", " ", text.lower())
-    for spelling, ours in _SPELLINGS.items():
-        text = re.sub(spelling, ours, text)
+    for pattern, replacement in _REWRITES.items():
+        text = re.sub(pattern, replacement, text)
     return " ".join(re.sub(r"[*<`\"()\[\]]|(?<!-)>", " ", text).split())
 
 
 def is_dangling(text: str) -> bool:
+    """Return whether the text breaks off in the middle of a span, as in "from 3 s to"."""
     return bool(_DANGLING.search(plain(text)[-80:]))
 
 
 def spans_in(text: str, remarks: set[str]) -> list[Segment]:
-    """A number that is part of none is remarked on, since it may be part of the answer."""
-    text, found = plain(text), []
+    """Return the spans of time in a text.
+
+    A number that belongs to no span adds to `remarks`, since it may be a part of the answer that was missed.
+    """
+    text, segments = plain(text), []
     matches = list(_SPAN.finditer(text))
-    rest, position = [], 0
+    leftovers, position = [], 0
     for match in matches:
         score = _SCORE.match(text, match.end())
-        rest.append(text[position : match.start()])
+        leftovers.append(text[position : match.start()])
         position = score.end() if score else match.end()
         before, after = text[max(0, match.start() - 80) : match.start()], text[position : position + 20]
         if (segment := _segment(match, before, after)) is not None:
-            found.append(segment._replace(score=float(score[1])) if score else segment)
-    rest.append(text[position:])
-    # In "1,200 - 1,250", the comma may be a point, or part two numbers.
-    if any(re.search(r"[0-9],$", part) for part in rest[:-1]) or any(re.match(r",[0-9]", part) for part in rest[1:]):
+            segments.append(segment._replace(score=float(score[1])) if score else segment)
+    leftovers.append(text[position:])
+    # In "1,200 - 1,250", the comma may be a decimal point or may separate two numbers, so nothing is read.
+    if any(re.search(r"[0-9],$", part) for part in leftovers[:-1]) or any(
+        re.match(r",[0-9]", part) for part in leftovers[1:]
+    ):
         remarks.add("unreadable_part")
         return []
-    if any(re.search("[0-9]", part) for part in rest):
+    if any(re.search("[0-9]", part) for part in leftovers):
         remarks.add("other_numbers")
-    return found
+    return segments
 
 
 def _segment(match: re.Match[str], before: str, after: str) -> Segment | None:
     first, second = (side for name, side in match.groupdict().items() if side and name != "lasts")
-    are_counts = first.isdecimal() and second.isdecimal() and _A_NOUN.match(after)
-    if are_counts or _FRAMES.search(before) or _NO_ANSWER.search(before):
+    are_counts = first.isdecimal() and second.isdecimal() and _NOUN_AFTER.match(after)
+    if are_counts or _FRAMES_BEFORE.search(before) or _NO_ANSWER.search(before):
         return None
-    # In "1 - 2 minutes", the unit is that of both.
+    # In "1 - 2 minutes", the unit applies to both numbers.
     units = _parts(second)
     start, end = _seconds(first, units[0][1] if len(units) == 1 else 1.0), _seconds(second, 1.0)
     if (match["lasts"] == "last" and not re.search(r"\b(until|till|to)\b", match[0])) or after.startswith(" later"):
@@ -88,7 +96,7 @@ def _segment(match: re.Match[str], before: str, after: str) -> Segment | None:
 
 
 def _parts(time: str) -> list[tuple[float, float]]:
-    """Each number that has a unit, with the unit's seconds."""
+    """Return each number in a time that has a unit, together with that unit's length in seconds."""
     return [
         (float(number), next(seconds for names, seconds in _UNITS.items() if re.fullmatch(names, unit)))
         for number, unit in re.findall(rf"({_NUMBER}) ?({_UNIT})", "" if ":" in time else time)
