@@ -1,4 +1,4 @@
-"""The cosine between a video's frames and its texts: the selectors' input, and the similarity back end's."""
+"""The cosine similarity between frames and a task's texts, for the frame selectors and the similarity predictor."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,36 +31,51 @@ from framegauge.video.views import Pixels
 if TYPE_CHECKING:
     from framegauge.models.networks.dual_encoder import DualEncoder
 
-# SAFR looks at every frame of a clip. Past this length, and for sentences, candidates are thinned.
+# SAFR takes every frame of a short clip as a candidate. Longer videos, and tasks for sentences, get fewer candidates.
 _LONGEST_CLIP_SECONDS = 180
+# The store is searched at this many rates, starting at the wanted one and doubling each time.
 _DOUBLINGS = 6
 
 
 @dataclass(frozen=True)
 class Curves:
-    """One video's."""
+    """The similarity of one video's candidate frames to each text.
+
+    Args:
+        info: The video's properties, as decoding showed them to be.
+        seconds: The time of every frame, whether or not it is a candidate.
+        candidates: The indices of the candidate frames.
+        by_text: For each text, its similarity to each candidate.
+    """
 
     info: VideoInfo
     seconds: Floats
-    """Of every frame."""
     candidates: list[int]
     by_text: Mapping[str, Floats]
 
     def of(self, task: Task) -> Floats:
-        """A row for each of its actions, and a column for each candidate."""
+        """Return the similarities for a task, with a row for each action and a column for each candidate."""
         return np.array([self.by_text[action.safr_text] for action in task.actions])
 
 
 def candidates(video: VideoInfo, rate: float | None) -> list[int]:
-    """Those of a rate include those of half that rate."""
+    """Return the indices of the candidate frames at `rate` per second, or of every frame if the rate is None.
+
+    The candidates at one rate include all of those at half that rate.
+    """
     if rate is None:
         return list(range(video.frames))
-    found = (int(number * video.fps / rate) for number in range(math.ceil(video.duration * rate)))
-    return [index for index in found if index < video.frames]
+    indices = (int(number * video.fps / rate) for number in range(math.ceil(video.duration * rate)))
+    return [index for index in indices if index < video.frames]
 
 
-class _Likeness(EmbeddingMetric):
-    """With no `texts` of its own, a video's prompt is its sentences, which meet the embeddings at its end."""
+class _SimilarityMetric(EmbeddingMetric):
+    """The metric by which the engine measures and stores the similarities.
+
+    For a task of actions, all videos share the source's `texts`, and each batch is compared with them. For sentences
+    there are no shared texts. A video's sentences then come as its prompt, and `finish` compares them with the
+    embeddings of its frames.
+    """
 
     name = "similarity"
 
@@ -105,7 +120,17 @@ class _Likeness(EmbeddingMetric):
 
 
 class Similarity(Lazy):
-    """Each video is embedded once for all its items. Curves that were stored at a higher rate serve a lower one."""
+    """The source of similarity curves, which measures them with an encoder and reads them from the store.
+
+    Each video is embedded once for all its items. Curves that were stored at a higher rate of candidates are reused for
+    a lower one.
+
+    Args:
+        encoder: The image-text model, and how to run it.
+        task: The task whose actions give the texts. For sentences, the texts come from each video's items instead.
+        sampling: The sampling settings, which decide the rate of candidates.
+        has_automatic_windows: Whether long videos are cut into windows even if `sampling` sets none.
+    """
 
     def __init__(self, encoder: Encoder, task: Task, sampling: Sampling, has_automatic_windows: bool = False) -> None:
         self.runtime = Runtime(encoder.device, encoder.precision, encoder.batch_size)
@@ -116,15 +141,16 @@ class Similarity(Lazy):
 
     @cached_property
     def network(self) -> "DualEncoder":
-        return _Likeness(self, None).load_anew()
+        """The encoder, which is loaded on first use and shared by the metrics for all rates."""
+        return _SimilarityMetric(self, None).load_anew()
 
     @property
     def facts(self) -> dict[str, Any]:
-        """For the files that describe a run."""
+        """The encoder's name, hash and precision, for the files that describe a run."""
         return {
             "encoder": redaction.model_name(self.weights.name),
             "encoder_sha256": self.weights.sha256,
-            "precision": _Likeness(self, None).settings["precision"],
+            "precision": _SimilarityMetric(self, None).settings["precision"],
         }
 
     def ensure(
@@ -135,40 +161,53 @@ class Similarity(Lazy):
         ray: str | None = None,
         progress: bool = False,
     ) -> dict[str, Failure]:
-        """Measure the curves that the store lacks. `items` and the failures are by video name."""
+        """Measure and store the curves that the store does not have yet.
+
+        Args:
+            videos: The videos, by name.
+            items: The items of each video, by its name.
+            store: Where the curves are kept.
+            ray: The address of a Ray cluster to measure on, or None to measure here.
+            progress: Whether to show a progress bar.
+
+        Returns:
+            The failure of each video that could not be measured, by its name.
+        """
         cluster = Cluster(ray, self.runtime.device_name) if ray else None
         work = (
-            (self._job(video, items[name]), _Likeness(self, self._rate(video.info))) for name, video in videos.items()
+            (self._job(video, items[name]), _SimilarityMetric(self, self._rate(video.info)))
+            for name, video in videos.items()
         )
         self.runtime = precision.resolve_auto(self.runtime, work, store, cluster)
         self.runtime.announce(on_ray=cluster is not None)
         by_rate: dict[float | None, dict[str, Job]] = {}
         for name, video in videos.items():
             job = self._job(video, items[name])
-            by_rate.setdefault(self._rate_to_use(job, store), {})[name] = job
+            by_rate.setdefault(self._stored_or_wanted_rate(job, store), {})[name] = job
         failures: dict[str, Failure] = {}
         for rate, jobs in by_rate.items():
-            metric = _Likeness(self, rate)
+            metric = _SimilarityMetric(self, rate)
             measured = runner.run(list(jobs.values()), [metric], store, cluster, progress)
             failures |= {name: failure for name, job in jobs.items() if (failure := measured.failure(job, metric))}
         return failures
 
     def curves(self, video: VideoFile, items: Sequence[Item], store: Store) -> Curves:
+        """Return a video's curves from the store. `ensure` must have measured them first."""
         job = self._job(video, items)
-        metric = _Likeness(self, self._rate_to_use(job, store))
+        metric = _SimilarityMetric(self, self._stored_or_wanted_rate(job, store))
         record = store.get(job.key(metric))
         stored = [index for (index,) in job.plan(metric, record.frames)]
-        wanted = [index for (index,) in job.plan(_Likeness(self, self._rate(video.info)), record.frames)]
+        wanted = [index for (index,) in job.plan(_SimilarityMetric(self, self._rate(video.info)), record.frames)]
         cosines = record.columns["cosine"][np.searchsorted(stored, wanted)]
         by_text = dict(zip(job.sample.prompt or self.texts, cosines.T, strict=True))
         return Curves(video.info.as_decoded(record.seconds.tolist()), record.seconds, wanted, by_text)
 
     def _job(self, video: VideoFile, items: Sequence[Item]) -> Job:
         sentences = tuple(sorted({item.task.query for item in items if item.task.query}))
-        return Job(video, Sample(prompt=sentences or None), (_Likeness.name,))
+        return Job(video, Sample(prompt=sentences or None), (_SimilarityMetric.name,))
 
     def _rate(self, video: VideoInfo) -> float | None:
-        """Candidates a second, or None for every frame."""
+        """Return the number of candidates per second for a video, or None if every frame is a candidate."""
         sampling, selector = self._sampling, SELECTORS.get(self._sampling.mode)
         if self._has_automatic_windows:
             sampling = windows.with_automatic_window(sampling, video)
@@ -177,12 +216,15 @@ class Similarity(Lazy):
             return None
         if rate is None:
             seconds = min(video.duration, sampling.window or video.duration)
-            twice_the_chosen = 2 * safr.budget(seconds, sampling.fps, sampling.max_frames) / seconds
-            rate = 2 ** math.ceil(math.log2(max(1, twice_the_chosen)))
+            twice_chosen_fps = 2 * safr.budget(seconds, sampling.fps, sampling.max_frames) / seconds
+            rate = 2 ** math.ceil(math.log2(max(1, twice_chosen_fps)))
         return float(rate) if rate < video.fps else None
 
-    def _rate_to_use(self, job: Job, store: Store) -> float | None:
+    def _stored_or_wanted_rate(self, job: Job, store: Store) -> float | None:
+        """Return the rate of a stored curve that includes the wanted candidates, or else the wanted rate."""
         if (rate := self._rate(job.video.info)) is None:
             return None
         rates = [*(rate * 2**doubling for doubling in range(_DOUBLINGS)), None]
-        return next((one for one in rates if job.key(_Likeness(self, one)) in store), rate)
+        return next(
+            (stored_rate for stored_rate in rates if job.key(_SimilarityMetric(self, stored_rate)) in store), rate
+        )

@@ -1,4 +1,4 @@
-"""The first step of AKS and of BOLT."""
+"""Min-max scaling of a similarity curve, which is the first step of both AKS and BOLT."""
 
 import numpy as np
 
@@ -6,6 +6,6 @@ from framegauge.uncertainty import Floats
 
 
 def scaled(curve: Floats) -> Floats:
-    """To 0..1. A flat curve gives zeros."""
+    """Return the curve scaled to the range 0..1. A flat curve gives zeros."""
     curve = np.asarray(curve, float)
     return (curve - curve.min()) / (np.ptp(curve) or 1)
