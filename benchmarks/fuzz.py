@@ -44,7 +44,7 @@ SEEDS = {
 
 def reply(path):
     text = path.read_bytes().decode(errors="replace")
-    return [parse_reply(text, task, 10).segments for task in (EATBENCH, QUERIES.asking("2 cats"))], read_answer(text)
+    return [parse_reply(text, task, 10).segments for task in (EATBENCH, QUERIES.for_query("2 cats"))], read_answer(text)
 
 
 def scores(_):

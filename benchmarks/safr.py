@@ -51,7 +51,7 @@ def ours(paths, similarity):
     started = time.perf_counter()
     videos = {path.name: VideoFile.open(path) for path in paths}
     with Store(None) as store:
-        similarity.ensure(videos, dict.fromkeys(videos, ()), store)
+        similarity.measure_missing(videos, dict.fromkeys(videos, ()), store)
         curves = [similarity.curves(video, (), store).of(EATBENCH).T for video in videos.values()]
     return time.perf_counter() - started, np.concatenate(curves)
 

@@ -93,7 +93,7 @@ def keys_of_requests(tiny_qwen):
         "local": grounding.Model("transformers", tiny_qwen),
     }
     chats = {name: open_chat(model) for name, model in models.items()}
-    signatures = {name: getattr(chat, "earlier_signature", chat.signature) for name, chat in chats.items()}
+    signatures = {name: getattr(chat, "legacy_signature", chat.signature) for name, chat in chats.items()}
     return {name: [request.key(signature) for request in (images, video)] for name, signature in signatures.items()}
 
 

@@ -119,7 +119,7 @@ def check(
         FramegaugeError: If a path does not exist, a folder has no videos, or the prompts or annotations are invalid.
     """
     chosen_suite = suites.named(suite)
-    prompt_source = PromptSource(prompts or None, numbered_from=numbered_from, are_needed=not annotations)
+    prompt_source = PromptSource(prompts or None, numbered_from=numbered_from, needs_prompts=not annotations)
     input_paths = [
         Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])
     ]
@@ -141,7 +141,9 @@ def check(
 
     scanned = []
     for folder, listing in (single_files | folders).items():
-        selection = chosen_suite.select(folder, listing, replace(prompt_source, needs_one=folder in folders), Setup())
+        selection = chosen_suite.select(
+            folder, listing, replace(prompt_source, require_match=folder in folders), Setup()
+        )
         matches = selection.matches
         inputs = scan_inputs(folder_name(folder), listing, matches, fps)
         warnings += [f"{inputs.name}: {warning}." for warning in inputs.warnings]

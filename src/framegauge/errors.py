@@ -13,7 +13,7 @@ from typing import Any
 from framegauge.redaction import without_folders
 
 # Up to this many videos with the same cause of failure get a line each. More are summarised in one line.
-NAMED_ONE_BY_ONE = 5
+MAX_LISTED_SEPARATELY = 5
 NO_MAIN_GUARD = (
     "vLLM starts its workers by importing your script again, so put the script's work under "
     '`if __name__ == "__main__":`.'
@@ -108,7 +108,7 @@ def by_cause(causes: Iterable[tuple[str, str]]) -> list[str]:
         names_by_cause.setdefault(cause, []).append(name)
     lines = []
     for cause, names in names_by_cause.items():
-        if len(names) > NAMED_ONE_BY_ONE:
+        if len(names) > MAX_LISTED_SEPARATELY:
             lines.append(f"{counted(len(names), 'video')} ({listed(names, 3)}): {cause}")
         else:
             lines += [f"{name}: {cause}" for name in names]
@@ -123,7 +123,8 @@ def with_flags(text: str) -> str:
     """
 
     def flag(match: re.Match[str]) -> str:
-        name = ("--no-" if match["false"] else "--") + re.sub(r"[._]", "-", match["name"])
+        name = {"fps": "video_fps", "checkpoint": "model"}.get(match["name"], match["name"])  # These flags are clearer.
+        name = ("--no-" if match["false"] else "--") + re.sub(r"[._]", "-", name)
         value = match["text"] or match["number"]
         return f"{name} {value}" if value else name
 

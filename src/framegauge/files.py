@@ -21,9 +21,9 @@ Shape = TypeVar("Shape")
 
 FORMAT_VERSION = 1
 # Without this byte-order mark, Excel reads a CSV file in the system's legacy encoding.
-EXCEL_MARK = "\ufeff"
-# Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
+UTF8_BOM = "\ufeff"
 REPORT_FILE = "report.html"
+# Our own files grow with the number of frames scored, so the limit on users' text does not fit them.
 RESULT_BYTES = 2**31
 
 
@@ -119,7 +119,7 @@ def require_known_format(path: Path, version: object) -> None:
 
 
 @contextmanager
-def expecting(path: Path, kind: str) -> Iterator[None]:
+def parsing_as(path: Path, kind: str) -> Iterator[None]:
     """Turn errors from reading the fields of a machine-written file into an error that names the file.
 
     `kind` is what the message calls the file, as in "is not a valid <kind>".

@@ -43,7 +43,7 @@ class Transaction:
 
 
 @contextmanager
-def changing(folder: Path) -> Iterator[Transaction]:
+def begin(folder: Path) -> Iterator[Transaction]:
     """Yield a transaction on the folder, and commit it if the block ends without an error.
 
     The caller must be the folder's only writer.

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from framegauge import grounding, locks, quality
-from framegauge.engine.shards import Shard, open_store, working
+from framegauge.engine.shards import Shard, lock_shard, open_store
 
 from support.commands import cli, json_files, load, save
 from support.results import reference_folder
@@ -122,7 +122,7 @@ class TestADiskWithoutLocks:
 
     def test_a_running_shard_keeps_its_store(self, measure, model, out):
         shard = Shard.parse("0/2", out, "a job")
-        with working(shard), open_store(out, shard) as store:
+        with lock_shard(shard), open_store(out, shard) as store:
             measure(model)
             store.add_failure("a request")
             assert (shard.folder / "framegauge.sqlite").exists()

@@ -16,7 +16,7 @@ POUR = '<answer>{"pour": [[0.2, 0.7]]}</answer>'
 
 
 def spans(text, task=None):
-    [segments] = parse_reply(text, task or QUERIES.asking("A dog runs.")).segments.values()
+    [segments] = parse_reply(text, task or QUERIES.for_query("A dog runs.")).segments.values()
     return [segment[:2] for segment in segments]
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from framegauge import grounding, quality
-from framegauge.engine.shards import Shard, working
+from framegauge.engine.shards import Shard, lock_shard
 from framegauge.engine.store import Store
 
 from support.commands import BUILTIN_RUBRIC, SMALL, cli, start, wait_until
@@ -86,7 +86,7 @@ def test_a_shards_failures_and_a_shard_that_is_still_running(model, out):
         "Failed: 1_240_ori12.mp4"
         in cli("grounding", "run", model, "--out", out / "g", "--backend", "prior", "--shard", "0/3", code=1).stderr
     )
-    with working(shard := Shard.parse("1/3", out, "another job")):
+    with lock_shard(shard := Shard.parse("1/3", out, "another job")):
         assert "still running" in cli(*command, code=1).stderr and shard.folder.exists()
 
 

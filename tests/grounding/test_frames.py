@@ -52,7 +52,7 @@ def test_curves_equal_those_of_clip_and_its_own_processor(tiny_clip, tmp_path):
     video = VideoFile.open(write(tmp_path / "a.mp4", moving(7, 320, 180)))
     similarity = Similarity(grounding.Encoder(tiny_clip), EATBENCH, grounding.Sampling())
     with Store(None) as store:
-        assert similarity.ensure({"a": video}, {"a": []}, store) == {}
+        assert similarity.measure_missing({"a": video}, {"a": []}, store) == {}
         found = similarity.curves(video, [], store).of(EATBENCH).T
     images = [Image.fromarray(frame.view(SourceRgb())) for frame in video.frames()]
     pixels = transformers.CLIPImageProcessorPil.from_pretrained(tiny_clip)(images, return_tensors="pt")

@@ -112,7 +112,7 @@ def test_detection(golden, out, name):
 def test_replies(golden):
     names = {"timelens": "TimeLens", "lmms-eval": "lmms-eval", "lmms-eval-script": "lmms-eval script"}
     for case in load(golden / "replies.json"):
-        assert pairs(parse_reply(case["reply"], QUERIES.asking("x")).segments)[MOMENT] == case["meant"], case
+        assert pairs(parse_reply(case["reply"], QUERIES.for_query("x")).segments)[MOMENT] == case["meant"], case
         for parser, read in PUBLISHED_PARSERS.items():
             assert next((list(span[:2]) for span in read(case["reply"])), None) == case[names[parser]], (parser, case)
 

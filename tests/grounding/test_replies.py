@@ -150,7 +150,7 @@ def test_nothing_raises_and_every_time_is_finite(tokens):
     ],
 )
 def test_forms_of_a_moment(text, spans):
-    parsed = parse_reply(text, QUERIES.asking("The 3 - 4 jump."), 200)
+    parsed = parse_reply(text, QUERIES.for_query("The 3 - 4 jump."), 200)
     assert parsed.segments == {MOMENT: spans} and "unparsed" not in parsed.remarks
 
 
@@ -159,19 +159,19 @@ def test_forms_of_a_moment(text, spans):
     ["12 - 18 s, and again at 40 -", "[[12, 18], [40, 4", "<answer>[12, 18", "At 12 s.", "I cannot help with that."],
 )
 def test_a_moment_that_is_cut_off_half_given_or_refused_is_unparsed(text):
-    assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
+    assert parse_reply(text, QUERIES.for_query("A cat.")).remarks == ["unparsed"]
 
 
 @given(st.lists(st.sampled_from([*"{}[](),:'\" .-1#", "start", "end", "to", "min", "s", "00:", "//", "<answer>"])))
 def test_no_reply_to_a_query_raises(tokens):
-    json.dumps(parse_reply("".join(tokens), QUERIES.asking("A cat.")).segments, allow_nan=False)
+    json.dumps(parse_reply("".join(tokens), QUERIES.for_query("A cat.")).segments, allow_nan=False)
 
 
 @pytest.mark.parametrize(
     "text", ["1,200 to 1,250 s", '{"start_frame": 5, "end_frame": 30}', '{"start": 1, "end": 2, "unit": "minutes"}']
 )
 def test_what_may_not_be_seconds_is_not_read_as_seconds(text):
-    assert parse_reply(text, QUERIES.asking("A cat.")).remarks == ["unparsed"]
+    assert parse_reply(text, QUERIES.for_query("A cat.")).remarks == ["unparsed"]
 
 
 @pytest.mark.parametrize(

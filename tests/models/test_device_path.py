@@ -71,7 +71,7 @@ def test_no_network_waits_for_its_device(checkpoints, tiny_clip):
         ),
         Interpolator(checkpoints / AMT.relative_path, device).errors([rgb[:3], rgb[2:5]]),
         *OpticalFlow(device).means([yuv[:2], yuv[1:3]]),
-        *OpticalFlow(device).steadiness([yuv[:3], yuv[2:5]]),
+        *OpticalFlow(device).speed_and_change([yuv[:3], yuv[2:5]]),
         encoder.cosines([encoder.preprocess(frame) for frame in rgb[:2]], [np.ones(16, np.float32)]),
     ]
     assert {(result.device.type, len(result)) for result in results} == {("meta", 2)}

@@ -76,7 +76,7 @@ class TestEachShape:
         flow, triple = OpticalFlow(META), [yuv(*size) for _ in range(3)]
 
         def run(triples):
-            flow.steadiness([[Yuv(frame.planes, "bt601", False) for frame in one] for one in triples])
+            flow.speed_and_change([[Yuv(frame.planes, "bt601", False) for frame in one] for one in triples])
 
         assert_fits(run, triple, flow.max_batch_size(triple))
 

@@ -139,10 +139,10 @@ def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
     own, other, flow = (
         torch.randn(2, size, 12, 16, generator=torch.manual_seed(seed)) for seed, size in enumerate((8, 8, 2))
     )
-    kept = correlation.Correlation(own, other, 3).look(flow)
+    kept = correlation.Correlation(own, other, 3).lookup(flow)
     monkeypatch.setattr(correlation, "_MOST_CELLS_KEPT", 0)
     monkeypatch.setattr(correlation, "_CELLS_IN_A_PART", 50)
-    torch.testing.assert_close(correlation.Correlation(own, other, 3).look(flow), kept)
+    torch.testing.assert_close(correlation.Correlation(own, other, 3).lookup(flow), kept)
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, opt
         (lambda s: s.score_batch(VIDEOS, "ab"), "one for each of the 2 videos"),
         (lambda s: s.score_batch(VIDEOS, set(PROMPTS)), "must be a list"),
         (lambda s: s.score_batch(VIDEOS, np.array("a")), "must be a list"),
-        (lambda s: s.score_batch(UNIT, value_range=(0, 255)), "hardly the stated 0..255"),
+        (lambda s: s.score_batch(UNIT, value_range=(0, 255)), "probably not the stated 0..255"),
         (lambda s: s.score(UserDict(a=1)), "expected a path"),
         (lambda s: s.score("a" * 5000), "too long"),
         (lambda s: s.score_batch(VIDEOS, [1, 2]), "must be a text"),

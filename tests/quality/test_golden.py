@@ -8,7 +8,7 @@ import torch
 
 from framegauge import quality
 from framegauge.models import published as checkpoints
-from framegauge.quality.common.curves import windows
+from framegauge.quality.common.curves import start_and_end_windows
 from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.suites.helios import frames as sampling
 from framegauge.quality.suites.helios import paper, ratings
@@ -102,7 +102,7 @@ def test_the_two_real_files_are_recognised_as_official(seeded):
 def test_frame_indices(shared):
     for length, expected in load(shared / "golden/frame-indices.json").items():
         frames = int(length)
-        judged = (sampling.strided(span, 16) for span in (range(frames), *windows(frames)))
+        judged = (sampling.strided(span, 16) for span in (range(frames), *start_and_end_windows(frames)))
         found = clip_frames(frames), *sampling.semantic_windows(frames), *judged
         assert list(map(list, found)) == list(expected.values())
 

@@ -11,7 +11,7 @@ import pytest
 
 from framegauge import quality
 from framegauge.quality.suites.helios import naturalness
-from framegauge.video.views import from_image_file
+from framegauge.video.views import decode_image
 
 from support.commands import cli, load
 from support.videos import model_folder, moving, write
@@ -76,7 +76,7 @@ def test_the_request_and_the_scores(judge, server, out):
     *images, text = message["content"]
     assert (len(images), len(start["messages"][0]["content"])) == (16, 7)
     assert text["text"] == naturalness.BUILTIN_RUBRIC.replace("##NUM_FRAMES##", "16")
-    assert from_image_file(base64.b64decode(images[0]["image_url"]["url"].partition(",")[2])).shape == (341, 512, 3)
+    assert decode_image(base64.b64decode(images[0]["image_url"]["url"].partition(",")[2])).shape == (341, 512, 3)
     assert server.keys == {f"Bearer {KEY}"}
     assert (scored(out)[0]["naturalness_score"], scored(out)[0]["raw_score"]) == (0.75, "4")
     [drift] = scored(out, "drifting_naturalness")

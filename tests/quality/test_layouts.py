@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from framegauge import FramegaugeError, quality
-from framegauge.quality.inputs.from_names import without_a_file
+from framegauge.quality.inputs.from_names import match_from_names
 from framegauge.quality.inputs.matching import Matcher
 from framegauge.quality.inputs.names import VideoName
 from framegauge.quality.inputs.prompts import read_prompts
@@ -192,14 +192,14 @@ def test_a_date_is_not_a_length(name):
 
 
 def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
-    def prompts(*videos, is_sure=False):
-        found = without_a_file(videos, take_prompts=True, is_sure=is_sure)
+    def prompts(*videos, names_are_prompts=False):
+        found = match_from_names(videos, take_prompts=True, names_are_prompts=names_are_prompts)
         return [(match.id, match.prompt is not None) for match in found.by_video.values()], found.warnings
 
     assert prompts("clip-0.mp4", "clip-1.mp4") == ([("clip-0", False), ("clip-1", False)], [])
     assert prompts("my clip-1.mp4", "my clip-2.mp4")[0] == [("my clip-1", False), ("my clip-2", False)]
     assert prompts("3-0_ema.mp4", "3-1_ema.mp4")[0] == [(3, False)] * 2
-    assert prompts("alley-1.mp4", "A cat.mp4", is_sure=True)[0] == [("alley", True), ("A cat", True)]
+    assert prompts("alley-1.mp4", "A cat.mp4", names_are_prompts=True)[0] == [("alley", True), ("A cat", True)]
     assert prompts("一只猫-0.mp4", "一只狗-0.mp4")[0] == [("一只猫", True), ("一只狗", True)]
     assert prompts("cat/sample.mp4", "dog/sample.mp4")[0] == [("cat", False), ("dog", False)]
     assert prompts("seed_0/a.mp4", "seed_1/a.mp4")[0] == [("a", False)] * 2
@@ -209,7 +209,7 @@ def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
     )
     seeds_from_one, _ = prompts("A cat-1.mp4", "A cat-2.mp4", "A dog-1.mp4", "A dog-2.mp4")
     assert seeds_from_one == [("A cat", False)] * 2 + [("A dog", False)] * 2
-    found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"), is_sure=True)
+    found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"), names_are_prompts=True)
     assert found == [(TEXTS[0][:50].strip(), True), (TEXTS[1], True)] and "1 prompt taken from a name" in warning
 
 

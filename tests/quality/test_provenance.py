@@ -153,7 +153,7 @@ def test_a_rerun_with_nothing_to_do_scans_and_writes_nothing_but_mends_what_is_d
     score("--metrics", "motion_amplitude")
     before = json_files(out)
     with monkeypatch.context() as patch:
-        for name in ("video.sources.scan", "transaction.changing", "report.page.model_part.read_curves"):
+        for name in ("video.sources.scan", "transaction.begin", "report.page.model_part.read_curves"):
             patch.setattr(f"framegauge.{name}", None)
         score("--metrics", "motion_amplitude")
     for name in ("curves/motion_amplitude.json", "motion_amplitude_results.json", "videos.json"):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from framegauge.quality.common.curves import spread, windows
+from framegauge.quality.common.curves import evenly_spaced, start_and_end_windows
 from framegauge.quality.common.sampling import clip_frames, triples
 from framegauge.quality.suites.helios import frames as sampling
 
@@ -19,18 +19,18 @@ def test_semantic_clips_are_eight_ordered_frames_of_the_video(frames):
 
 @given(lengths, st.integers(1, 64))
 def test_the_judges_frames_stay_inside_their_window(frames, count):
-    for span in (range(frames), *windows(frames)):
+    for span in (range(frames), *start_and_end_windows(frames)):
         chosen = sampling.strided(span, count)
         assert chosen[0] == span[0] and len(set(chosen)) == min(count, len(span)) and all(i in span for i in chosen)
 
 
 @given(st.integers(4, 5000))
 def test_triples_pair_from_their_windows_first_frame(frames):
-    for span in (range(frames), *windows(frames, 4)):
+    for span in (range(frames), *start_and_end_windows(frames, 4)):
         assert triples(span) == [(i, i + 1, i + 2) for i in range(span.start, frames, 2) if i + 2 in span]
 
 
 @given(lengths, st.integers(2, 100))
 def test_spread_reaches_both_ends_without_repeats(frames, count):
-    chosen = spread(frames, count)
+    chosen = evenly_spaced(frames, count)
     assert (chosen[0], chosen[-1], len(set(chosen))) == (0, frames - 1, min(frames, count))

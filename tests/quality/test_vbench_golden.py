@@ -159,7 +159,7 @@ def test_flow_statistics(shared, golden, cache, statistics, monkeypatch):
 
 def test_the_rules(golden):
     rules = load(golden / "rules.json")
-    matches = from_names.without_a_file(list(rules["prompt_from_name"]), take_prompts=True, is_sure=True)
+    matches = from_names.match_from_names(list(rules["prompt_from_name"]), take_prompts=True, names_are_prompts=True)
     for name, prompt in rules["prompt_from_name"].items():
         assert matches.by_video[name].prompt.text == prompt.strip()  # as the tokenizer would
     for case in rules["dynamic"]:

@@ -16,7 +16,7 @@ from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.data.units import TIME_UNITS
 from framegauge.grounding.evaluation.scoring import TOLERANCE
-from framegauge.grounding.formats import holds_its_truth
+from framegauge.grounding.formats import includes_ground_truth
 from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.grounding.settings import BACKENDS, DEFAULT_CHECKPOINT, MODES, SAFR_ENCODER
@@ -225,7 +225,7 @@ def score(
 ) -> None:
     """Score predictions, beside a baseline that never sees the video."""
     console.require_format(format_name)
-    if annotations is None and not holds_its_truth(predictions):
+    if annotations is None and not includes_ground_truth(predictions):
         raise FramegaugeError("Give the truth with --annotations.")
     scores = grounding.score(
         annotations or predictions,

@@ -14,7 +14,7 @@ from typer import Argument, Option
 from framegauge import checks, files, quality
 from framegauge.cli import console, options
 from framegauge.cli.command import SOME_FAILED, finish
-from framegauge.errors import NAMED_ONE_BY_ONE, by_cause, counted, listed
+from framegauge.errors import MAX_LISTED_SEPARATELY, by_cause, counted, listed
 from framegauge.grounding.data import published_texts
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
@@ -113,7 +113,7 @@ def _check_table(videos: list[checks.VideoCheck]) -> Table:
         table.columns += ["id", "prompt"]
     errors = Counter(video.error for video in videos)
     for video in videos:
-        if video.error and errors[video.error] > NAMED_ONE_BY_ONE:
+        if video.error and errors[video.error] > MAX_LISTED_SEPARATELY:
             continue  # one line under the table counts them
         size = f"{video.width}x{video.height}" if video.width else "n/a"
         numbers = Number(video.fps, digits=2), Number(video.duration, digits=2)

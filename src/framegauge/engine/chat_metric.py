@@ -105,7 +105,7 @@ def ask_local(
             _ask_on_cluster(chat, todo, cluster, count) if cluster else _ask_in_process(chat, todo)
         ):
             if isinstance(answer, Reply) and answer.is_an_error:
-                answer = Failure(f"the model gave up on it (finish_reason {answer.finish_reason})")
+                answer = Failure(f"generation failed (finish_reason {answer.finish_reason})")
             if isinstance(answer, Reply):
                 store.add_reply(request.key(chat.signature), answer)
             yield name, answer
@@ -129,7 +129,9 @@ def _ask_in_process(chat: LocalChat, questions: Iterator[Question]) -> Iterator[
         except StorageError:
             raise
         except Exception as error:
-            log.warning("vLLM failed (%s), so the rest is asked in batches, which find a bad request.", describe(error))
+            log.warning(
+                "vLLM failed (%s), so the other requests are sent in batches, to isolate a bad one.", describe(error)
+            )
         questions = chain(in_flight.items(), questions)
     for batch in _batches(chat, questions):
         yield from zip(batch, _ask_batch(chat, batch), strict=True)

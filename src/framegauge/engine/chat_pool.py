@@ -145,7 +145,9 @@ class ChatPool:
                 self._store.add_failure(key)
                 self._failures_in_a_row += 1
                 if self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW + self._concurrency:
-                    self._stop_reason = FramegaugeError(f"{error}; asking stopped after many failures in a row")
+                    self._stop_reason = FramegaugeError(
+                        f"{error}; no more requests were sent, since many failed in a row"
+                    )
             raise
         self._store.add_reply(key, reply)
         with self._changed:
@@ -175,7 +177,9 @@ class ChatPool:
                 # Another thread has already paused for the same limit.
                 return
             if self._paused_for >= _MOST_PAUSED_SECONDS:
-                raise ChatRefusedError(f"{error}; still so after {self._paused_for:.0f} s of waiting")
+                raise ChatRefusedError(
+                    f"{error}; the rate limit still applied after {self._paused_for:.0f} s of waiting"
+                )
             if not self._paused_for:
                 log.info("The server limits the rate, so requests wait. A lower `concurrency=` may avoid that.")
             pause = min(max(self._paused_for, _FIRST_PAUSE), _LONGEST_PAUSE)
@@ -187,6 +191,6 @@ def stored_reply(store: Store, model: OpenAiChat, request: Request, is_usable: C
     if not model.is_identified:
         return None
     key = request.key(model.signature)
-    store.adopt(request.key(model.earlier_signature), key, lambda reply: model.could_have_given(request, reply))
+    store.adopt(request.key(model.legacy_signature), key, lambda reply: model.accepts_legacy_reply(request, reply))
     complete_replies = (reply for reply in store.replies(key) if not reply.is_an_error and not reply.is_filtered)
     return next(filter(is_usable, complete_replies), None)

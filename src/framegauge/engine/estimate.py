@@ -36,7 +36,7 @@ def estimate(groups: Sequence[Sequence[Job]], metrics: Mapping[str, Metric], sto
             checkable_job = replace(job, metrics=tuple(name for name in job.metrics if name in metrics))
             todo = [
                 name
-                for remaining_job in runner.missing([checkable_job], metrics, store, claimed)
+                for remaining_job in runner.pending_jobs([checkable_job], metrics, store, claimed)
                 for name in remaining_job.metrics
             ]
             if todo or checkable_job.metrics != job.metrics:

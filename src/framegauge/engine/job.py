@@ -84,7 +84,13 @@ class Job:
         if isinstance(inputs, Failure):  # Nothing is ever stored under this key.
             return files.digest([self.video.sha256, metric.name, inputs.cause])
         cut = self.max_frames if self.frames < self.video.info.frames else None
-        parts = [self.video.sha256, inputs.fingerprint, cut, signature or metric.signature, *self.video.info.reading]
+        parts = [
+            self.video.sha256,
+            inputs.fingerprint,
+            cut,
+            signature or metric.signature,
+            *self.video.info.decoding_key,
+        ]
         return files.digest([*parts, inputs.second_video.sha256] if inputs.second_video else parts)
 
 

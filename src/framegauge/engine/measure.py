@@ -104,7 +104,9 @@ class Measurer:
 
         if decoded != planned:
             if last_try or not decoded:
-                return dict.fromkeys(job.metrics, Failure(f"{decoded} frames decode, where {planned} were expected"))
+                return dict.fromkeys(
+                    job.metrics, Failure(f"{decoded} frames could be decoded, where {planned} were expected")
+                )
             with closing(self._start_prefetcher(job, decoded)) as second_prefetcher:
                 return self._consume(second_prefetcher, decoded, lambda frames: None, last_try=True)
 
@@ -112,7 +114,9 @@ class Measurer:
         if decoded != job.frames:
             warnings.append(f"{decoded} frames decode, though the file lists {job.frames}")
         if prefetcher.resized_at is not None:
-            warnings.append(f"the size changes at frame {prefetcher.resized_at}: all frames are scaled to the first's")
+            warnings.append(
+                f"the size changes at frame {prefetcher.resized_at}: all frames are scaled to the size of the first"
+            )
         outcomes: Outcomes = dict(failures)
         for name, batcher in batchers.items():
             columns = batcher.finish(prefetcher.inputs[name].value)

@@ -19,7 +19,7 @@ def resolve_auto(
     The precision is part of each stored value's key. So the last step of a job array, or the head of a cluster, would
     measure everything again if it decided by its own hardware.
     """
-    if runtime.asked_precision != "auto":
+    if runtime.requested_precision != "auto":
         return runtime
     stored_counts = Counter({runtime.precision: 0})
     for job, metric in work:
@@ -29,4 +29,4 @@ def resolve_auto(
     precision = max(stored_counts, key=stored_counts.__getitem__)
     if cluster and not stored_counts[precision]:
         precision = REFERENCE if cluster.has_gpus() else "float32"
-    return runtime if precision == runtime.precision else replace(runtime, asked_precision=precision)
+    return runtime if precision == runtime.precision else replace(runtime, requested_precision=precision)

@@ -64,7 +64,7 @@ def run(
         show_progress: Whether to show progress on standard error.
     """
     by_name = {metric.name: metric for metric in metrics}
-    todo = missing(jobs, by_name, store, set())
+    todo = pending_jobs(jobs, by_name, store, set())
     if not todo:
         return Measurements(store, {})
     needed = {name: by_name[name] for job in todo for name in job.metrics}
@@ -94,7 +94,7 @@ def run(
     return Measurements(store, writer.failures, writer.stored)
 
 
-def missing(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, claimed: set[str]) -> list[Job]:
+def pending_jobs(jobs: Sequence[Job], metrics: Mapping[str, Metric], store: Store, claimed: set[str]) -> list[Job]:
     """Return the jobs that have work left, each with only the metrics that are neither stored nor claimed.
 
     `claimed` holds the keys of the records that earlier jobs cover, and these jobs' keys are added to it. That way,

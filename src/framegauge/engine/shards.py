@@ -59,7 +59,7 @@ class Shard:
         return list(items)[self.index :: self.count]
 
 
-def working(shard: Shard | None) -> AbstractContextManager[None]:
+def lock_shard(shard: Shard | None) -> AbstractContextManager[None]:
     """Return a context manager that locks the shard's folder, or does nothing if there is no shard.
 
     The lock keeps out only a second copy of the shard, and a run that would merge it before it has finished.
@@ -85,7 +85,7 @@ def open_store(out: Path, shard: Shard | None = None, also: Path | None = None) 
 
 
 @contextmanager
-def reading(out: Path) -> Iterator[Store]:
+def open_read_only(out: Path) -> Iterator[Store]:
     """Open a store that reads everything in `out` and its shards, without creating or changing any file."""
     with ExitStack() as stack:
         yield stack.enter_context(Store(None, _open_chain(stack, [out, *(out / FOLDER).glob("*-of-*/")])))
@@ -120,7 +120,7 @@ def _merge_shards(store: Store, shards: Path) -> None:
                 with files.saving(folder):
                     (folder / FILE_NAME).unlink()
         except locks.LockedError:
-            log.warning("The shard in %s is still running, so its work is not taken in yet.", folder)
+            log.warning("The shard in %s is still running, so its results are not merged yet.", folder)
         else:
             shutil.rmtree(folder, ignore_errors=True)
     with suppress(OSError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import locks
-from framegauge.engine.shards import working
+from framegauge.engine.shards import lock_shard
 from framegauge.errors import FramegaugeError
 from framegauge.files import REPORT_FILE, StrPath
 from framegauge.grounding.data.items import PredictionFile
@@ -89,7 +89,7 @@ def run(
         ray=ray,
         progress=progress,
     )
-    with working(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
+    with lock_shard(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
         selection = scores = None
         if model.backend == "prior":
             predictions = stage.run()

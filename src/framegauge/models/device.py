@@ -100,7 +100,7 @@ class Device:
 
         It overrides any precision and default device that a surrounding training loop has set.
         """
-        with torch.inference_mode(), to_host(), self._autocast(enabled=False), self._float32_rounding():
+        with torch.inference_mode(), cpu_as_default_device(), self._autocast(enabled=False), self._float32_rounding():
             try:
                 yield
             except RuntimeError as error:
@@ -143,7 +143,7 @@ class Device:
             yield
 
 
-def to_host() -> AbstractContextManager[Any]:
+def cpu_as_default_device() -> AbstractContextManager[Any]:
     """Return a context manager that makes the CPU the default device, undoing a caller's `torch.set_default_device`.
 
     Overriding the default slows every operation, so it does nothing if the CPU is the default already.

@@ -37,7 +37,7 @@ def download(address: str, member: str, sha256: str, target: Path) -> Path:
                 with zipfile.ZipFile(path) as archive:
                     path = Path(archive.extract(member, scratch))
             if files.sha256(path) != sha256:
-                raise FramegaugeError("what came does not have the published hash")
+                raise FramegaugeError("the downloaded file does not have the published hash")
             return path.replace(target)
     except (FramegaugeError, OSError, HTTPException, zipfile.BadZipFile, KeyError) as error:
         raise FramegaugeError(f"Cannot download {target.name} ({describe(error)}).") from error

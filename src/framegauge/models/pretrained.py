@@ -7,7 +7,7 @@ from typing import Any
 from transformers.utils import logging
 
 from framegauge.errors import FramegaugeError, describe, listed
-from framegauge.models.device import to_host
+from framegauge.models.device import cpu_as_default_device
 from framegauge.models.runtime import has_transformers
 from framegauge.models.weights import Weights
 
@@ -30,7 +30,7 @@ def quietly() -> Iterator[None]:
 def loading(weights: Weights) -> Iterator[None]:
     """Run a block that loads these weights, quietly and on the CPU, and turn any error into a `FramegaugeError`."""
     try:
-        with quietly(), to_host():
+        with quietly(), cpu_as_default_device():
             yield
     except Exception as error:
         cause = describe(error)

@@ -43,24 +43,24 @@ class Runtime(Lazy):
 
     Args:
         device_name: "cpu", "mps", "cuda", "cuda:N", or "auto" to use a GPU if PyTorch can.
-        asked_precision: One of `PRECISIONS`, as the user gave it. `precision` is the one that applies.
+        requested_precision: One of `PRECISIONS`, as the user gave it. `precision` is the one that applies.
         batch_size: The batch size for every network, or None to let each choose its own.
     """
 
     device_name: str = "auto"
-    asked_precision: str = "auto"
+    requested_precision: str = "auto"
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device_name):
             raise FramegaugeError(f"Unknown device {self.device_name!r}. Choose from: auto, cpu, cuda, cuda:N, mps.")
-        require_choice("precision", self.asked_precision, PRECISIONS)
+        require_choice("precision", self.requested_precision, PRECISIONS)
         if self.batch_size is not None:
             require_count("The batch size", self.batch_size, 1, 4096)
 
     def __getstate__(self) -> dict[str, Any]:
         # Values are stored under the precision that was decided here, whatever a worker would decide.
-        return super().__getstate__() | {"asked_precision": self.precision}
+        return super().__getstate__() | {"requested_precision": self.precision}
 
     @cached_property
     def target(self) -> str:
@@ -72,8 +72,8 @@ class Runtime(Lazy):
     @cached_property
     def precision(self) -> str:
         """The precision, with "auto" resolved to the reference precision on CUDA and to float32 elsewhere."""
-        if self.asked_precision != "auto":
-            return self.asked_precision
+        if self.requested_precision != "auto":
+            return self.requested_precision
         return REFERENCE if self.target.startswith("cuda") else "float32"
 
     @cached_property

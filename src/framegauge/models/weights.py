@@ -102,7 +102,7 @@ def hub_model(name: str) -> Weights:
     if not folder.is_dir():
         folder = cached_model(name) or _download_model(name)
     if not _is_complete(folder):
-        raise FramegaugeError(f"{name} is not a whole transformers model: it needs config.json and all its weights.")
+        raise FramegaugeError(f"{name} is not a complete transformers model: it needs config.json and all its weights.")
     return Weights(name, folder.absolute(), _content_hash(folder))
 
 
@@ -161,7 +161,7 @@ def _is_complete(folder: Path) -> bool:
     weight_files = _weight_files(folder)
     shards: set[str] = set()
     for index in folder.glob(f"*{weight_files[0].suffix}.index.json") if weight_files else ():
-        with files.expecting(index, "index of shards"):
+        with files.parsing_as(index, "index of shards"):
             shards.update(files.read_json(index)["weight_map"].values())
     return (folder / "config.json").is_file() and bool(weight_files) and shards <= {path.name for path in weight_files}
 

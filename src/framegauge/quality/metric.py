@@ -14,7 +14,7 @@ from framegauge.engine.metric import Batch, Metric, Plan, Prompt, Record, Sample
 from framegauge.errors import Failure, FramegaugeError, require_choice
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, Weights, hub_model
-from framegauge.quality.common.curves import Curve, windows
+from framegauge.quality.common.curves import Curve, start_and_end_windows
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.plugins import source_code
 from framegauge.results.table import Better
@@ -70,12 +70,12 @@ class Score:
             require_choice(f"better way for {self.name}", self.better, ("higher", "lower"))
         object.__setattr__(self, "companions", tuple(self.companions))
 
-    def why_not(self, prompt: Prompt | None) -> str | None:
+    def skip_reason(self, prompt: Prompt | None) -> str | None:
         """Return the reason why a video with this prompt cannot be scored, or None if it can."""
         if self.needs_prompt and prompt is None:
             return NO_PROMPT
         if self.needs_prompt and isinstance(prompt, tuple) and not self.takes_several_prompts:
-            return "it has several prompts in turn, and this score takes only one"
+            return "it has a sequence of prompts, and this score takes only one"
         return None
 
     @property
@@ -129,7 +129,7 @@ class Summary:
                 f"expected {len(middle)} numbers, one for each tuple of frames, not the shape {values.shape}"
             )
         since_first = middle - middle.min()
-        start, end = windows(since_first.max() + 1)
+        start, end = start_and_end_windows(since_first.max() + 1)
         return cls(
             value=float(values.mean()),
             start=float(values[since_first < start.stop].mean()),
@@ -242,7 +242,7 @@ class QualityMetric(Metric):
 
         The video's values are stored under this, and under nothing else of the sample. A path counts by its content.
         """
-        is_used = any(score.needs_prompt and not score.why_not(sample.prompt) for score in self.described_scores())
+        is_used = any(score.needs_prompt and not score.skip_reason(sample.prompt) for score in self.described_scores())
         return sample.prompt if is_used else None
 
     @property

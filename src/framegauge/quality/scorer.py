@@ -340,8 +340,8 @@ class Scorer:
         scores, drifts, causes = {}, {}, []
         for chosen, metric in metrics.items():
             score = chosen.score
-            why_not = score.why_not(job.sample.prompt)
-            outcome = Failure(why_not) if why_not else measured.outcome(job, metric)
+            skip_reason = score.skip_reason(job.sample.prompt)
+            outcome = Failure(skip_reason) if skip_reason else measured.outcome(job, metric)
             [summary] = summarise(metric, outcome, [score.name]).values()
             if isinstance(summary, Failure):
                 causes.append(f"{score.name}: {summary.cause}")

@@ -45,7 +45,9 @@ def drift_at_stated_times(model: ModelResult) -> list[Table]:
     by_time = means.at_stated_times(model)
     names = [name for name in model.metrics if any(name in by_score for by_score in by_time.values())]
     table = Table("Drift at stated times", ["model", "seconds", *names], unit="prompts", keys=2, sort_by="seconds")
-    table.notes.append("Each is the score then, less that in the first second, over the videos that last so long.")
+    table.notes.append(
+        "Each is the score at that time minus the score in the first second, over the videos that last so long."
+    )
     for seconds, by_score in by_time.items():
         cells = {name: replace(as_number(mean, model.expected_videos), signed=True) for name, mean in by_score.items()}
         table.rows.append([model.name, Number(seconds, digits=0), *(cells.get(name, Number(None)) for name in names)])

@@ -181,4 +181,4 @@ def _save(figure: "Figure", stem: Path) -> None:
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    files.write_text(path, files.EXCEL_MARK + files.csv_text([header, *rows]))
+    files.write_text(path, files.UTF8_BOM + files.csv_text([header, *rows]))

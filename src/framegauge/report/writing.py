@@ -69,7 +69,7 @@ def write_contents(
             raise FramegaugeError(f"`previews=True` is for the page, and {out.name} is a table.")
         text = exports.render(trimming.apply(_tables(contents, score_type, trimming.columns or ())), format_name)
         if format_name == "csv":
-            text = files.EXCEL_MARK + text
+            text = files.UTF8_BOM + text
     elif not trimming.intervals or (trimming.columns and figures is None):
         raise FramegaugeError("The page shows every column and interval. For a table, give `out=` a .tex, .md or .csv.")
     else:

@@ -55,7 +55,7 @@ class FrameArrays:
             yield Frame(VideoFrame.from_ndarray(pixels, format="rgb24"), index / self.info.fps, converter)
         if self._range == (0, 255) and 0 < self._highest_value <= 1 + _OVERSHOOT_MARGIN:
             raise VideoError(
-                f"its highest value is {self._highest_value:.3g}, so its range is hardly the stated 0..255"
+                f"its highest value is {self._highest_value:.3g}, so its range is probably not the stated 0..255"
             )
 
     def require_unchanged(self) -> None:
@@ -87,7 +87,9 @@ class FrameArrays:
             raise VideoError("a frame holds NaN or infinity")
         actual_range = f"{pixels.min():.3g}..{pixels.max():.3g}"
         if self._range is None:
-            raise VideoError("floats do not show their range; state it as `value_range=`, such as (-1, 1) or (0, 1)")
+            raise VideoError(
+                "the range of floats cannot be inferred; state it as `value_range=`, such as (-1, 1) or (0, 1)"
+            )
         low, high = self._range
         self._highest_value = max(self._highest_value, float(pixels.max()))
         scaled = (pixels.astype(np.float32) - low) / (high - low)

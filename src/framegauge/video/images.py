@@ -122,5 +122,5 @@ def _picture(image: Image.Image) -> VideoFrame:
     if image.mode.startswith("I;16"):  # Pillow's `convert` would clip 16-bit values instead of scaling them.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
-        raise VideoError("images of 32 bits have no stated range; save them with 8 or 16")
+        raise VideoError("32-bit images have no defined range; save them with 8 or 16 bits")
     return VideoFrame.from_ndarray(np.asarray(image.convert("RGB")), format="rgb24")

@@ -14,7 +14,7 @@ from framegauge.errors import VideoError
 from framegauge.video.container import open_video, require_length
 from framegauge.video.decode import first_frame, nominal_rate
 
-_VARIABLE_RATE_WARNING = "variable frame rate: times follow the stamps, but motion is measured from frame to frame"
+_VARIABLE_RATE_WARNING = "variable frame rate: times follow the timestamps, but motion is measured from frame to frame"
 _REORDERED_FRAMES = 16
 _SLACK_BYTES = 32
 # If all of an animation's frames last at least this long, and not equally long, each is taken to be several merged
@@ -53,7 +53,7 @@ class VideoInfo:
     is_converted: bool = False
 
     @property
-    def reading(self) -> list[object]:
+    def decoding_key(self) -> list[object]:
         """Everything besides the content that determines the frames and their times. It is part of a record's key."""
         if self.is_rate_given:
             return [self.fps]

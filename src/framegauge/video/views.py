@@ -160,7 +160,7 @@ def to_jpeg(rgb: Pixels, quality: int = 95) -> bytes:
     return data.tobytes()
 
 
-def from_image_file(data: bytes) -> Pixels:
+def decode_image(data: bytes) -> Pixels:
     """Decode the bytes of an image file into an RGB array, or raise `VideoError` if they are unreadable."""
     bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     if bgr is None:

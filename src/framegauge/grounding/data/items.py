@@ -105,7 +105,7 @@ class PredictionFile:
             place in `segments`.
         replies: The model's raw reply, for each item whose segments have yet to be parsed from one.
         durations: The video's length in seconds, for each item for which the file gives one.
-        same_parsers: Substitutions among the published parsers. It maps a parser's name to the parser that its tool
+        parser_overrides: Substitutions among the published parsers. It maps a parser's name to the parser that its tool
             really uses on a file like this one.
     """
 
@@ -114,7 +114,7 @@ class PredictionFile:
     unreadable: list[str] = field(default_factory=list)
     replies: dict[str, str] = field(default_factory=dict)
     durations: dict[str, float] = field(default_factory=dict)
-    same_parsers: dict[str, str] = field(default_factory=dict)
+    parser_overrides: dict[str, str] = field(default_factory=dict)
 
 
 def by_video(items: Iterable[Item]) -> dict[str, list[Item]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from framegauge.errors import FramegaugeError, listed
 from framegauge.video.listing import EXTENSIONS
 
-BETWEEN = ">>>"
+QUERY_ID_SEPARATOR = ">>>"
 """This separates the video, the sentence and the true span in a sentence's id."""
 
 
@@ -88,13 +88,13 @@ def query_id(video: str, query: str, span: Sequence[float | None]) -> str:
         query: The sentence.
         span: Its true start and end, or an empty sequence if it has none.
     """
-    return BETWEEN.join([f"{video}.mp4", plain_query(query), str([float(time or 0) for time in span[:2]])])
+    return QUERY_ID_SEPARATOR.join([f"{video}.mp4", plain_query(query), str([float(time or 0) for time in span[:2]])])
 
 
 def split_query_id(id_: str) -> tuple[str, str, tuple[float, ...]] | None:
     """Return the video, the sentence and the true span in an id from `query_id`, or None for any other id."""
-    video, _, rest = id_.partition(BETWEEN)
-    query, between, span = rest.rpartition(BETWEEN)
+    video, _, rest = id_.partition(QUERY_ID_SEPARATOR)
+    query, between, span = rest.rpartition(QUERY_ID_SEPARATOR)
     try:
         return (video, query, tuple(map(float, json.loads(span)))) if between else None
     except (ValueError, TypeError, RecursionError, OverflowError):

@@ -20,7 +20,7 @@ _PAIR_KEYS += [("from", "to"), ("begin", "end"), ("start", "stop")]
 _SPAN_KEYS = ("segment", "time", "timestamp", "span")
 # These are the values for `largest_score`. A third number after a start and an end is a confidence, but in a model's
 # reply a number above 1 is more likely to be a third time.
-ANY_SCORE, A_SHARE = math.inf, 1.0
+NO_SCORE_LIMIT, MAX_PROBABILITY = math.inf, 1.0
 
 
 class Segment(NamedTuple):
@@ -43,7 +43,7 @@ UNREADABLE = Segment(-3 * limits.SECONDS, -2 * limits.SECONDS, math.inf)
 """This stands for a predicted segment that cannot be read. It matches nothing, so it counts against the model."""
 
 
-def read_number(value: Any) -> float | None:
+def read_seconds(value: Any) -> float | None:
     """Return the seconds in a value such as 3.2, "3.2s", "3,2" or "00:03.20", or None if it is not a time."""
     if isinstance(value, str):
         text = _DECIMAL_COMMA.sub(".", " ".join(value.lower().split())) if len(value) < 50 else ""
@@ -57,7 +57,7 @@ def read_number(value: Any) -> float | None:
 
 
 @dataclass
-class Reading:
+class ParsedSegments:
     """The result of reading one action's segments.
 
     Args:
@@ -73,7 +73,7 @@ class Reading:
     in_order: list[Segment] = field(default_factory=list)
 
 
-def read_segments(value: Any, largest_score: float = ANY_SCORE) -> Reading:
+def read_segments(value: Any, largest_score: float = NO_SCORE_LIMIT) -> ParsedSegments:
     """Read one action's segments from a JSON value.
 
     Args:
@@ -82,7 +82,7 @@ def read_segments(value: Any, largest_score: float = ANY_SCORE) -> Reading:
         largest_score: The largest third number that is taken for a confidence. A larger one makes its segment
             unreadable.
     """
-    reading = Reading()
+    reading = ParsedSegments()
     if not isinstance(value, list | tuple):
         items = [] if value is None else [value]
     elif _is_bare_segment(value):
@@ -103,14 +103,14 @@ def _is_bare_segment(value: Sequence[Any]) -> bool:
     """Return whether a list is itself one segment, such as [1, 2] or [1, 2, 0.9], and not a list of segments."""
     if len(value) not in (2, 3) or any(isinstance(item, list | tuple | dict) or _range(item) for item in value):
         return False
-    numbers = [read_number(item) or 0 for item in value]
-    return len(value) == 2 or numbers[2] <= min(numbers[1], A_SHARE)
+    numbers = [read_seconds(item) or 0 for item in value]
+    return len(value) == 2 or numbers[2] <= min(numbers[1], MAX_PROBABILITY)
 
 
 def _range(item: Any) -> list[str] | None:
     """Return the two sides of a text such as "1.2 - 2.0", or None if it is not a range of times."""
     match = _RANGE.fullmatch(item.strip()) if isinstance(item, str) else None
-    return list(match.groups()) if match and None not in map(read_number, match.groups()) else None
+    return list(match.groups()) if match and None not in map(read_seconds, match.groups()) else None
 
 
 def span_in(entry: Mapping[Any, Any]) -> Any:
@@ -124,7 +124,10 @@ def span_in(entry: Mapping[Any, Any]) -> Any:
     for start, end in _PAIR_KEYS:
         if start in fields and end in fields:
             return [fields[start], fields[end]]
-    start_time, length = read_number(fields.get("start", fields.get("starttime"))), read_number(fields.get("duration"))
+    start_time, length = (
+        read_seconds(fields.get("start", fields.get("starttime"))),
+        read_seconds(fields.get("duration")),
+    )
     if start_time is not None and length is not None:
         return [start_time, round(start_time + length, 6)]
     spans = (fields[key] for key in _SPAN_KEYS if key in fields)
@@ -136,13 +139,13 @@ def _read_segment(item: Any, repairs: set[str], largest_score: float) -> Segment
     if isinstance(item, dict):
         repairs.add("object")
         scores = (value for name, value in item.items() if normalize_name(str(name)) in ("score", "confidence"))
-        score, item = read_number(next(scores, None)), span_in(item)
+        score, item = read_seconds(next(scores, None)), span_in(item)
     if isinstance(item, list) and len(item) == 1:
         item = item[0]
     item = _range(item) or item
     if not isinstance(item, list | tuple) or len(item) not in (2, 3):
         return None
-    start, end, *third = map(read_number, item)
+    start, end, *third = map(read_seconds, item)
     if start is None or end is None or any(number is None or abs(number) > largest_score for number in third):
         return None
     if isinstance(item[0], str) or isinstance(item[1], str):

@@ -94,7 +94,7 @@ class Task:
         return [action.key for action in self.actions]
 
     @cached_property
-    def places(self) -> dict[str, int]:
+    def positions(self) -> dict[str, int]:
         """The position of each action in the task, by its key."""
         return {key: number for number, key in enumerate(self.keys)}
 
@@ -110,7 +110,7 @@ class Task:
         """The sentence that the task asks about, or None if it is not a task for one sentence."""
         return self.actions[0].description if self.keys == [MOMENT] else None
 
-    def asking(self, query: str) -> "Task":
+    def for_query(self, query: str) -> "Task":
         """Return a task that asks about one sentence, using this task's templates."""
         return replace(self, actions=(Action(query, MOMENT, query, query),))
 

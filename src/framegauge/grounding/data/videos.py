@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _MAX_WARNING_LINES = 20
 
 
-def require_inside(name: str) -> None:
+def require_safe_name(name: str) -> None:
     """Raise an error if a video's name would lead outside the folder that it is joined to.
 
     Names come from users' files, and are joined to both the video folder and the output folder.
@@ -43,7 +43,7 @@ def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = 
         return listing.videos
     paths = {}
     for name in names:
-        require_inside(name)
+        require_safe_name(name)
         paths[name] = folder / name
     if absent := [name for name, path in paths.items() if not os.path.lexists(path)]:
         for parent in {paths[name].parent for name in absent}:

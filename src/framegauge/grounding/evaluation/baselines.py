@@ -41,7 +41,7 @@ def fitted_length(items: Sequence[Item], task: Task, threshold: float) -> float 
     Each truth is given the part that holds its middle, which is close to what the real matching does.
     """
     truths = [
-        (number, task.places[key], *segment[:2])
+        (number, task.positions[key], *segment[:2])
         for number, item in enumerate(items if task.actions and not task.is_eatbench else ())
         for key, found in item.truth.items()
         for segment in found

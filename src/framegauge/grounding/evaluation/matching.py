@@ -119,7 +119,7 @@ def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | 
     from scipy.sparse import coo_array
 
     cells = [
-        (row, 3 * task.places[key] + part, count)
+        (row, 3 * task.positions[key] + part, count)
         for row, video in enumerate(videos)
         for key, (hits, false, misses) in video.counts.items()
         for part, count in enumerate((hits, false if everywhere is None else -hits, misses))

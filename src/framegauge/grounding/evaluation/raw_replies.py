@@ -47,7 +47,7 @@ def read_replies(file: PredictionFile, truth: Annotations, parser: str) -> Parse
     ours = {id_: parse_reply(file.replies[id_], task) for id_, task in tasks.items()}
     parsed.by_parser[OURS] = {id_: found.segments for id_, found in ours.items()}
     for name in PUBLISHED_PARSERS:
-        read = PUBLISHED_PARSERS[file.same_parsers.get(name, name)]
+        read = PUBLISHED_PARSERS[file.parser_overrides.get(name, name)]
         parsed.by_parser[name] = {id_: {MOMENT: read(file.replies[id_])} for id_ in tasks}
     file.segments |= parsed.by_parser[parser]
     if parser == OURS:

@@ -67,7 +67,7 @@ def read_predictions(path: StrPath) -> PredictionFile:
     return _read(Document(Path(path)), PREDICTIONS, "predictions")
 
 
-def holds_its_truth(predictions: StrPath) -> bool:
+def includes_ground_truth(predictions: StrPath) -> bool:
     """Return whether a predictions file also holds the ground truth, as those of TimeLens and lmms-eval do."""
     return bool(timelens.ANNOTATIONS.recognises(Document(Path(predictions))))
 
@@ -79,4 +79,6 @@ def _read(document: Document, formats: Sequence[Format[Content]], kind: str) -> 
         if file_format.recognises(document):
             return file_format.read(document)
     accepted = "\n  ".join(file_format.title for file_format in formats)
-    raise FramegaugeError(f"{document.path} is in no format of {kind} that framegauge knows. It reads:\n  {accepted}")
+    raise FramegaugeError(
+        f"{document.path} is in no format of {kind} that framegauge knows. It reads these:\n  {accepted}"
+    )

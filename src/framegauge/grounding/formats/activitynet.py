@@ -68,7 +68,7 @@ def _describe_defects(annotations: list[Annotation]) -> list[str]:
         defects = {
             "reversed or empty, and counted all the same": annotation.segment.end <= annotation.segment.start,
             "repeated, and counted each time": annotation in seen,
-            f"labelled {_AMBIGUOUS_LABEL}, which is no class, and left out": annotation.label == _AMBIGUOUS_LABEL,
+            f"labelled {_AMBIGUOUS_LABEL}, which is not a class, and is left out": annotation.label == _AMBIGUOUS_LABEL,
         }
         for defect in filter(defects.get, defects):
             places_by_defect.setdefault(defect, []).append(annotation.place)

@@ -4,7 +4,7 @@ from typing import Any
 
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import Annotations
-from framegauge.grounding.data.segments import Segment, read_number
+from framegauge.grounding.data.segments import Segment, read_seconds
 from framegauge.grounding.formats.document import Document, Format, duration, fields_of, list_of, seconds, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
 
@@ -46,7 +46,11 @@ def _fps_if_in_frames(
     """
     if "fps" not in fields or "numframes" not in fields:
         return None
-    if length and length != read_number(fields["numframes"]) and all(segment.end <= length + 2 for segment in segments):
+    if (
+        length
+        and length != read_seconds(fields["numframes"])
+        and all(segment.end <= length + 2 for segment in segments)
+    ):
         return None
     return duration(fields["fps"], "fps", place)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import Annotations
-from framegauge.grounding.data.segments import read_number
+from framegauge.grounding.data.segments import read_seconds
 from framegauge.grounding.formats.document import Document, Format, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
 
@@ -38,7 +38,7 @@ def _lengths_beside(path: Path) -> dict[str, float]:
         with suppress(FramegaugeError, csv.Error):
             rows = csv.DictReader(io.StringIO(files.read_text(csv_path)))
             if {"id", "length"} <= set(rows.fieldnames or ()):
-                lengths |= {row["id"]: length for row in rows if (length := read_number(row["length"]) or 0) > 0}
+                lengths |= {row["id"]: length for row in rows if (length := read_seconds(row["length"]) or 0) > 0}
     return lengths
 
 

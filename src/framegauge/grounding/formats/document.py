@@ -15,7 +15,7 @@ from framegauge import files, limits
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import PredictionFile
 from framegauge.grounding.data.normalization import normalize_name
-from framegauge.grounding.data.segments import Segment, read_number, read_segments
+from framegauge.grounding.data.segments import Segment, read_seconds, read_segments
 from framegauge.grounding.data.task import Task
 
 Content = TypeVar("Content")
@@ -101,7 +101,7 @@ def fields_of(entry: Any, place: str) -> dict[str, Any]:
 
 def seconds(value: Any, name: str, place: str) -> float:
     """Return a value as a time in seconds, or raise an error if it is missing or is not a time."""
-    if (time := read_number(value)) is None:
+    if (time := read_seconds(value)) is None:
         cause = "is missing" if value in (None, "") else f"is {value!r:.40}, which is not a time in seconds such as 3.2"
         raise FramegaugeError(f'{place}: "{name}" {cause}.')
     return time
@@ -136,11 +136,11 @@ def list_of(value: Any, name: str, place: str) -> list[Any]:
     """Return a video's list of segments or annotations, or raise an error if it is not a list or is too long."""
     if not isinstance(value, list):
         raise FramegaugeError(f'{place}: "{name}" must be a list, empty if nothing happens.')
-    require_few(len(value), place)
+    require_segment_limit(len(value), place)
     return value
 
 
-def require_few(segments: int, place: str) -> None:
+def require_segment_limit(segments: int, place: str) -> None:
     """Raise an error if this number of segments is over the limit for one video."""
     if segments > limits.SEGMENTS_PER_VIDEO:
         raise FramegaugeError(
@@ -158,7 +158,7 @@ def add_predicted(file: PredictionFile, name: str, label: str, value: Any, place
         value: The segments, in any form that `read_segments` accepts.
         place: Where they are in the file, for messages.
     """
-    require_few(len(value) if isinstance(value, list) else 0, place)
+    require_segment_limit(len(value) if isinstance(value, list) else 0, place)
     reading = read_segments(value)
     file.segments.setdefault(name, {}).setdefault(label, []).extend(reading.in_order)
     file.unreadable += [

@@ -17,7 +17,7 @@ from framegauge.grounding.formats.document import (
     duration,
     fields_of,
     list_of,
-    require_few,
+    require_segment_limit,
     seconds,
     text_of,
 )
@@ -66,7 +66,7 @@ def _read_predictions(document: Document) -> PredictionFile:
                 file.segments[name].setdefault(label, [])
             else:
                 add_predicted(file, name, label, value, place)
-        require_few(sum(map(len, file.segments[name].values())), place)
+        require_segment_limit(sum(map(len, file.segments[name].values())), place)
     return file
 
 

@@ -27,7 +27,7 @@ def _read(document: Document) -> Annotations:
     roots = {path: _parse(path) for path in _eaf_files(document)}
     untimed = {name: None for root in roots.values() for name in _untimed_tiers(root)}
     for path, root in roots.items():
-        with files.expecting(path, "ELAN file"):
+        with files.parsing_as(path, "ELAN file"):
             name, video = _read_video(path, root, document.task, untimed)
         if name in videos:
             raise FramegaugeError(f"{path}: {name} is annotated in another file too. Keep one.")

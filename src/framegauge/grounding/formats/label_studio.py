@@ -18,7 +18,7 @@ _UPLOAD_PREFIX = re.compile(r"(?<=/upload/)([0-9]+/)[0-9a-f]{8}-")
 
 def _read(document: Document) -> Annotations:
     videos: dict[str, LabelledVideo] = {}
-    with files.expecting(document.path, "Label Studio export"):
+    with files.parsing_as(document.path, "Label Studio export"):
         for entry in document.records:
             url = entry["data"].get("video") or entry["data"]["video_url"]
             name = PurePosixPath(_UPLOAD_PREFIX.sub(r"\1", unquote(url))).name

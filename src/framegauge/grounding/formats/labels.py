@@ -8,7 +8,7 @@ from framegauge.grounding.data import names
 from framegauge.grounding.data.items import Annotations, Item
 from framegauge.grounding.data.segments import Segment, Segments, tidy
 from framegauge.grounding.data.task import EATBENCH, Task, from_labels
-from framegauge.grounding.formats.document import Document, require_few
+from framegauge.grounding.formats.document import Document, require_segment_limit
 
 # Annotated times are rounded, and three of EatBench's own actions begin a few frames before their clip.
 _START_TOLERANCE, _END_TOLERANCE = 0.25, 0.05
@@ -107,14 +107,14 @@ def by_key(
     task, unknown = into.task, dict[str, list[str]]()
     grouped = {}
     for name, video in videos.items():
-        require_few(len(video.annotations), f"{document.path}, {name}")
+        require_segment_limit(len(video.annotations), f"{document.path}, {name}")
         groups: dict[str, list[Annotation]] = {}
         for annotation in video.annotations:
             if key := task.key_for(annotation.label):
                 groups.setdefault(key, []).append(annotation)
             else:
                 unknown.setdefault(annotation.label, []).append(name)
-        grouped[name] = {key: groups[key] for key in sorted(groups, key=task.places.__getitem__)}
+        grouped[name] = {key: groups[key] for key in sorted(groups, key=task.positions.__getitem__)}
     labels = listed(repr(action.label) for action in task.actions)
     if unknown and not any(grouped.values()):
         raise FramegaugeError(

@@ -57,13 +57,13 @@ def queries(document: Document, sentences: Iterable[Sentence], measure: str = "r
             "with a reversed or empty span, which nothing can match": any(
                 span.end <= span.start for span in sentence.spans
             ),
-            "ending after the video, and kept so": any(
+            "ending after the video, and kept unchanged": any(
                 span.end > (sentence.duration or span.end) for span in sentence.spans
             ),
         }
         for defect in filter(checks.get, checks):
             places_by_defect.setdefault(defect, []).append(sentence.place)
-        task = annotations.task.asking(" ".join(sentence.text.split()))
+        task = annotations.task.for_query(" ".join(sentence.text.split()))
         annotations.items[id_] = Item(id_, video, task, {MOMENT: sentence.spans}, sentence.duration)
     for defect, places in places_by_defect.items():
         annotations.warnings.append(

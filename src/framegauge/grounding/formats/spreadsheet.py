@@ -5,7 +5,7 @@ from pathlib import PureWindowsPath
 
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import Annotations
-from framegauge.grounding.data.segments import Segment, read_number
+from framegauge.grounding.data.segments import Segment, read_seconds
 from framegauge.grounding.formats import labels, sheet
 from framegauge.grounding.formats.document import Document, Format, duration, seconds, text_of
 from framegauge.grounding.formats.labels import Annotation, LabelledVideo
@@ -90,7 +90,7 @@ def _require_no_other_end(document: Document, header: Header, columns: dict[str,
         for name, cell in zip(unknown, row.values(), strict=True):
             looks_like_an_end = _END_LIKE_HEADING.search(name) and "action length" not in columns
             if re.search("[0-9]", cell) and (
-                looks_like_an_end or (not is_unambiguous and read_number(cell) is not None)
+                looks_like_an_end or (not is_unambiguous and read_seconds(cell) is not None)
             ):
                 raise FramegaugeError(
                     f"{document.path} has no column for the end in seconds, only {name or 'one with no heading'}. Call "

@@ -10,7 +10,7 @@ from typing import Any
 
 from framegauge.errors import FramegaugeError, counted
 from framegauge.grounding.data.items import Annotations, PredictionFile
-from framegauge.grounding.data.names import BETWEEN, query_id, shorten, without_extension
+from framegauge.grounding.data.names import QUERY_ID_SEPARATOR, query_id, shorten, without_extension
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.formats.document import Document, Format, add_predicted, duration, fields_of, span, text_of
 from framegauge.grounding.formats.sentences import Sentence, queries
@@ -19,7 +19,7 @@ from framegauge.grounding.formats.sentences import Sentence, queries
 def _results_in(record: Any) -> dict[str, Any] | None:
     """Return the object that has such keys: the record itself, or in a log, its value under a metric's name."""
     for candidate in (record, *record.values()) if isinstance(record, dict) else ():
-        if isinstance(candidate, dict) and next(iter(candidate), "").count(BETWEEN) >= 2:
+        if isinstance(candidate, dict) and next(iter(candidate), "").count(QUERY_ID_SEPARATOR) >= 2:
             return candidate
     return None
 
@@ -31,8 +31,8 @@ def _entries(document: Document) -> Iterator[tuple[Sentence, Any]]:
             raise FramegaugeError(f"{document.path}, entry {number}: it has no key like video>>>query>>>[start, end].")
         for key, value in results.items():
             place = f"{document.path}, {key!r:.120}"
-            video, _, rest = key.partition(BETWEEN)
-            query, _, times = rest.rpartition(BETWEEN)
+            video, _, rest = key.partition(QUERY_ID_SEPARATOR)
+            query, _, times = rest.rpartition(QUERY_ID_SEPARATOR)
             try:
                 truth = json.loads(times)
             except (ValueError, RecursionError) as error:
@@ -66,9 +66,11 @@ def _read_predictions(document: Document) -> PredictionFile:
         if sentence.duration:
             file.durations[id_] = sentence.duration
     if repeats := count - len(file.segments):
-        file.warnings.append(f"{document.path}: {counted(repeats, 'key')} came again, and the last value counts.")
+        file.warnings.append(
+            f"{document.path}: {counted(repeats, 'key')} appeared more than once, and the last value counts."
+        )
     if any(name.startswith("timelens_") for name in document.records[0]):
-        file.same_parsers["lmms-eval"] = "timelens"
+        file.parser_overrides["lmms-eval"] = "timelens"
     return file
 
 

@@ -113,5 +113,5 @@ class Extraction:
                 paths[index] = folder / f"f_{len(paths):03d}_idx{index:06d}.jpg"
                 files.write_bytes(paths[index], to_jpeg(frame.view(SourceRgb())))
         if resized:
-            log.warning("%s: the size changes midway, so all frames are scaled to the first's.", folder.name)
+            log.warning("%s: the size changes midway, so all frames are scaled to the size of the first.", folder.name)
         return paths, seconds

@@ -8,7 +8,7 @@ from typing import Self
 
 from framegauge import locations, locks
 from framegauge.engine.progress import progress as progress_bar
-from framegauge.engine.shards import Shard, open_store, working
+from framegauge.engine.shards import Shard, lock_shard, open_store
 from framegauge.errors import Failure, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding.data.items import Item
@@ -91,7 +91,7 @@ def select_frames(
     part = None if shard is None else Shard.parse(shard, Path(out), [str(Path(video_dir).resolve()), repr(encoder)])
     sampling = sampling or Sampling()
     inputs = read_inputs(annotations, task, video_fps, needs_words=sampling.mode != UNIFORM)
-    with working(part):
+    with lock_shard(part):
         manifest = choose_frames(
             video_dir,
             Path(out),
@@ -141,7 +141,7 @@ def choose_frames(
     archive.archive_foreign_frames(folder)
     with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
         if similarity:
-            failed |= similarity.ensure(videos, items, store, ray, progress)
+            failed |= similarity.measure_missing(videos, items, store, ray, progress)
         chosen = {name: video for name, video in videos.items() if name not in failed}
         shown: dict[str, dict[str, SafrCurve]] = {}
         encoder_name = similarity.facts["encoder"] if similarity else None

@@ -153,7 +153,7 @@ class Similarity(Lazy):
             "precision": _SimilarityMetric(self, None).settings["precision"],
         }
 
-    def ensure(
+    def measure_missing(
         self,
         videos: Mapping[str, VideoFile],
         items: Mapping[str, Sequence[Item]],

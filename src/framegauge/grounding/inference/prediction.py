@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from framegauge import files, locations, locks
-from framegauge.engine.shards import Shard, working
+from framegauge.engine.shards import Shard, lock_shard
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
 from framegauge.grounding.data.items import Item, by_video
@@ -97,7 +97,7 @@ def predict(
         progress=progress,
         manifest=None if manifest is None else Manifest.read(Path(manifest)),
     )
-    with working(stage.part):
+    with lock_shard(stage.part):
         if manifest is None and stage.chat is not None and video_dir is not None:
             log.info("No manifest was given, so frames are chosen uniformly.")
             return stage.choose_and_run(Sampling("uniform"), ray=None)[1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from framegauge.grounding.data.normalization import normalize_name
-from framegauge.grounding.data.segments import A_SHARE, Segments, read_segments, span_in
+from framegauge.grounding.data.segments import MAX_PROBABILITY, Segments, read_segments, span_in
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.parsing import prose
 from framegauge.grounding.parsing.blocks import Value
@@ -70,7 +70,7 @@ class _Reader:
 
     def _is_unlabelled(self, data: list[Any]) -> bool:
         has_a_label = any(isinstance(item, dict) and self._label(item) for item in data)
-        return not has_a_label and bool(read_segments(data, A_SHARE).segments)
+        return not has_a_label and bool(read_segments(data, MAX_PROBABILITY).segments)
 
     def _label(self, entry: dict[str, Any]) -> str | None:
         """Return the label in a field such as "label" or "action", or None if the object's own keys name actions."""
@@ -105,7 +105,7 @@ class _Reader:
                 self.segments.setdefault(key, []).extend(segments)
 
     def _add(self, key: str, spelling: str, value: Any) -> None:
-        reading = read_segments(value, A_SHARE)
+        reading = read_segments(value, MAX_PROBABILITY)
         self.segments.setdefault(key, []).extend(reading.segments)
         self.remarks |= reading.repairs
         if spelling != key:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from framegauge.grounding.data.names import plain_query
-from framegauge.grounding.data.segments import A_SHARE, Segment, read_segments, span_in
+from framegauge.grounding.data.segments import MAX_PROBABILITY, Segment, read_segments, span_in
 from framegauge.grounding.parsing import prose
 from framegauge.grounding.parsing.blocks import Value, without
 
@@ -58,7 +58,7 @@ def _spans_in_value(data: Any, remarks: set[str]) -> list[Segment]:
             for key, value in data.items()
             for span in _spans_in_value(value, remarks) or read_segments(key).segments
         ]
-    reading = read_segments(data, A_SHARE)
+    reading = read_segments(data, MAX_PROBABILITY)
     inner = [
         _spans_in_value(item, remarks) for item in reading.unreadable if isinstance(item, dict) and not span_in(item)
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from framegauge import files, limits
 from framegauge.errors import FramegaugeError, require_range
-from framegauge.grounding.data.videos import require_inside
+from framegauge.grounding.data.videos import require_safe_name
 
 MANIFEST_FILE = "manifest_with_time.json"
 SELECTION_FILE = "selection.json"
@@ -47,9 +47,9 @@ class ManifestEntry:
 def read_manifest(path: Path) -> dict[str, ManifestEntry]:
     data = files.parse_json(files.read_bytes(path, files.RESULT_BYTES), path)
     entries = {}
-    with files.expecting(path, "manifest"):
+    with files.parsing_as(path, "manifest"):
         for name, entry in data.items():
-            require_inside(video := entry.get("video", name))
+            require_safe_name(video := entry.get("video", name))
             frames = entry["frames"]
             require_range(f"{path}, {name}: the number of frames", len(frames), 1, limits.FRAMES_SHOWN)
             duration, seconds = float(entry["duration"]), [float(frame["t"]) for frame in frames]

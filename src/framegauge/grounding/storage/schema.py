@@ -182,7 +182,7 @@ def require_metrics(path: Path, data: dict[str, Any]) -> None:
         files.validate(path, data, shape)
         return
     thresholds = files.validate(path, data, _TheirMetrics).per_threshold.keys()
-    with files.expecting(path, "metrics file"):
+    with files.parsing_as(path, "metrics file"):
         for name in thresholds:
             threshold_of(name)
     if data.keys() & {"format_version", *_OurMetrics.__annotations__}:

@@ -18,7 +18,7 @@ from framegauge.errors import NO_MAIN_GUARD, FramegaugeError, describe
 from framegauge.models.chat.messages import Reply, Request
 from framegauge.models.runtime import Lazy, Runtime, has_transformers
 from framegauge.models.weights import Weights
-from framegauge.video.views import Pixels, from_image_file
+from framegauge.video.views import Pixels, decode_image
 
 _TRANSFORMERS = "5.25"
 
@@ -84,7 +84,7 @@ class LocalChat(Lazy, ABC):
         assert request.timing is not None
         messages = [{"role": "user", "content": [{"type": "video"}, {"type": "text", "text": request.text}]}]
         prompt = self.processor.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        return prompt, np.stack([from_image_file(image) for image in request.images]), request.timing.metadata()
+        return prompt, np.stack([decode_image(image) for image in request.images]), request.timing.metadata()
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class OpenAiChat:
     is_named: bool = True
     """This is false if `model` is only a default, which a server with one model may ignore."""
     has_default_name: bool = False
-    """This is true if `model` is the default name, whether or not the user gave it. `earlier_signature` needs it."""
+    """This is true if `model` is the default name, whether or not the user gave it. `legacy_signature` needs it."""
     same_model_as: str | None = field(default=None, repr=False)
     """This is a URL at which the same model was served before, and whose stored replies are reused."""
     served: str | None = field(default=None, repr=False)
@@ -157,13 +157,13 @@ class OpenAiChat:
         ]
 
     @property
-    def earlier_signature(self) -> dict[str, Any]:
+    def legacy_signature(self) -> dict[str, Any]:
         """The signature under which release 0.1.0 stored this model's replies. It left a named model's server out."""
         signature = {"backend": "openai", "model": self.model, "max_tokens": self.max_tokens}
         omits_server = not self.has_default_name or self._identity_address.url == OPENAI
         return signature if omits_server else signature | {"server": files.digest(self._identity_address.url)[:8]}
 
-    def could_have_given(self, request: Request, earlier: Reply) -> bool:
+    def accepts_legacy_reply(self, request: Request, earlier: Reply) -> bool:
         """Return whether a reply stored by release 0.1.0 can count as this model's, with all the frames read."""
         is_same_model = self.served in (None, self.model, earlier.model)
         return (

@@ -12,7 +12,16 @@ from framegauge.errors import VideoError
 from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
-from framegauge.models.networks.amt_blocks import RADIUS, Decoder, MatchingEncoder, Update, conv, join, scale, unit
+from framegauge.models.networks.amt_blocks import (
+    RADIUS,
+    Decoder,
+    MatchingEncoder,
+    Update,
+    cat_channels,
+    conv,
+    conv_prelu,
+    scale,
+)
 from framegauge.models.ops.correlation import Correlation
 from framegauge.models.ops.warping import warp
 from framegauge.video.views import Pixels
@@ -35,7 +44,7 @@ class AmtS(nn.Module):
         self.feat_encoder = MatchingEncoder()
         self.encoder = nn.ModuleDict(
             {
-                f"pyramid{level}": nn.Sequential(unit(inputs, outputs, stride=2), unit(outputs, outputs))
+                f"pyramid{level}": nn.Sequential(conv_prelu(inputs, outputs, stride=2), conv_prelu(outputs, outputs))
                 for level, (inputs, outputs) in enumerate(pairwise((3, 20, 32, 44, 56)), 1)
             }
         )
@@ -89,7 +98,7 @@ class AmtS(nn.Module):
             .add_(centre)
             for to_first, to_second, mask, residual in zip(*parts, strict=True)
         ]
-        blended: Tensor = torch.stack(candidates).mean(0) + self.comb_block(join(*candidates))
+        blended: Tensor = torch.stack(candidates).mean(0) + self.comb_block(cat_channels(*candidates))
         return blended.clamp(0, 1)
 
 

@@ -15,7 +15,7 @@ def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv
     return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
 
 
-def unit(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+def conv_prelu(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     """Return a 3x3 convolution followed by a PReLU with a slope for each channel."""
     return nn.Sequential(conv(inputs, outputs, stride=stride), nn.PReLU(outputs))
 
@@ -25,7 +25,7 @@ def scale(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else functional.interpolate(x, scale_factor=factor, mode="bilinear", align_corners=False)
 
 
-def join(*parts: Tensor) -> Tensor:
+def cat_channels(*parts: Tensor) -> Tensor:
     """Concatenate tensors along their channels, in the channels-last layout, where convolutions are fastest."""
     return torch.cat([part.permute(0, 2, 3, 1) for part in parts], -1).permute(0, 3, 1, 2)
 
@@ -76,8 +76,8 @@ class Residual(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1, self.conv3 = unit(channels, channels), unit(channels, channels)
-        self.conv2, self.conv4 = unit(_SIDE_CHANNELS, _SIDE_CHANNELS), unit(_SIDE_CHANNELS, _SIDE_CHANNELS)
+        self.conv1, self.conv3 = conv_prelu(channels, channels), conv_prelu(channels, channels)
+        self.conv2, self.conv4 = conv_prelu(_SIDE_CHANNELS, _SIDE_CHANNELS), conv_prelu(_SIDE_CHANNELS, _SIDE_CHANNELS)
         self.conv5, self.prelu = conv(channels, channels), nn.PReLU(channels)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -94,11 +94,11 @@ class Decoder(nn.Module):
     def __init__(self, inputs: int, channels: int, outputs: int) -> None:
         super().__init__()
         self.convblock = nn.Sequential(
-            unit(inputs, channels), Residual(channels), nn.ConvTranspose2d(channels, outputs, 4, 2, 1)
+            conv_prelu(inputs, channels), Residual(channels), nn.ConvTranspose2d(channels, outputs, 4, 2, 1)
         )
 
     def forward(self, *parts: Tensor) -> Tensor:
-        output: Tensor = self.convblock(join(*parts))
+        output: Tensor = self.convblock(cat_channels(*parts))
         return output.float()
 
 
@@ -130,7 +130,9 @@ class Update(nn.Module):
             return functional.leaky_relu_(x, 0.1)
 
         coarse = scale(flows, 1 / self.ratio) / self.ratio
-        matches = join(forward.look(2 * coarse[:, 2:]), backward.look(2 * coarse[:, :2]))
-        motion = leaky(self.conv(join(leaky(self.convc1(matches)), leaky(self.convf2(leaky(self.convf1(coarse)))))))
-        state = self.gru(join(motion, coarse, scale(features, 1 / self.ratio)))
+        matches = cat_channels(forward.lookup(2 * coarse[:, 2:]), backward.lookup(2 * coarse[:, :2]))
+        motion = leaky(
+            self.conv(cat_channels(leaky(self.convc1(matches)), leaky(self.convf2(leaky(self.convf1(coarse))))))
+        )
+        state = self.gru(cat_channels(motion, coarse, scale(features, 1 / self.ratio)))
         return scale(self.feat_head(state), self.ratio), self.ratio * scale(self.flow_head(state).float(), self.ratio)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from framegauge.errors import FramegaugeError, describe, listed
 from framegauge.models import hardware
-from framegauge.models.device import to_host
+from framegauge.models.device import cpu_as_default_device
 
 Tensors = dict[str, Tensor]
 """This is a state dict. Each loading step pops tensors from its input, so that no network is in memory twice."""
@@ -29,7 +29,7 @@ def loading(path: Path) -> Iterator[None]:
     Inside this context, new tensors are made on the CPU, whatever default device the caller has set.
     """
     try:
-        with to_host():
+        with cpu_as_default_device():
             yield
     except pickle.UnpicklingError as error:
         raise FramegaugeError(
@@ -60,7 +60,7 @@ def read(path: Path, prefix: str = "", mapped: bool = False) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped and is_zip)
 
 
-def under(prefix: str, tensors: Tensors) -> Tensors:
+def pop_prefix(prefix: str, tensors: Tensors) -> Tensors:
     """Remove the tensors whose names start with a prefix from a state dict, and return them without the prefix."""
     return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
 

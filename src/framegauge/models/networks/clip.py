@@ -73,7 +73,9 @@ class VisionTower(nn.Module):
         """Build a tower from an official state dict, which determines its width, depth and embedding size."""
         width, embedding = tensors["proj"].shape
         depth = transformer.depth(tensors)
-        return checkpoint.build(lambda: cls(width, depth, embedding, frames, patch), transformer.adapted(tensors))
+        return checkpoint.build(
+            lambda: cls(width, depth, embedding, frames, patch), transformer.convert_state_dict(tensors)
+        )
 
     def bytes_for(self, frame: Picture) -> int:
         """Return an upper estimate of the memory, in bytes, that each frame like this one adds to a batch."""
@@ -110,7 +112,7 @@ class AestheticPredictor:
     def __init__(self, clip: Path, head: Path, device: Device) -> None:
         self._device = device.for_clip()
         with checkpoint.loading(clip):
-            self._tower = VisionTower.load(checkpoint.under("visual.", checkpoint.read(clip, "visual.")))
+            self._tower = VisionTower.load(checkpoint.pop_prefix("visual.", checkpoint.read(clip, "visual.")))
         with checkpoint.loading(head):
             embedding = self._tower.proj.shape[1]
             self._head = checkpoint.build(lambda: nn.Linear(embedding, 1), checkpoint.read(head))

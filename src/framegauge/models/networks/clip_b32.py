@@ -25,7 +25,7 @@ class ClipImages:
     def __init__(self, weights: Path, device: Device) -> None:
         self._device = device.for_clip()
         with checkpoint.loading(weights):
-            tensors = checkpoint.under("visual.", checkpoint.read(weights, "visual."))
+            tensors = checkpoint.pop_prefix("visual.", checkpoint.read(weights, "visual."))
             self._tower = clip.VisionTower.load(tensors, patch=PATCH)
         probe.move_checked("CLIP", self._device, lambda: linear.prepare(self._tower, self._device), self._probe)
 

@@ -76,4 +76,4 @@ class Dino:
         with device.inference():
             rgb = colour.to_rgb(frames, device).float()
             resized = functional.interpolate(rgb, clip.resized_shape(rgb), mode="bilinear", align_corners=False)
-            return self.network.forward(colour.imagenet_scaled(resized, device), device)
+            return self.network.forward(colour.imagenet_normalize(resized, device), device)

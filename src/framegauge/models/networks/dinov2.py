@@ -33,10 +33,10 @@ class Dinov2:
 
     def _patches(self, frames: Sequence[Pixels], device: Device) -> Tensor:
         with device.inference():
-            images = colour.imagenet_scaled(colour.to_rgb(frames, device), device)
+            images = colour.imagenet_normalize(colour.to_rgb(frames, device), device)
             return functional.normalize(self._model(pixel_values=images).last_hidden_state[:, 1:], dim=-1)
 
-    def likeness(self, patches: Pixels) -> Pixels:
+    def frame_similarity(self, patches: Pixels) -> Pixels:
         """Return a matrix of how similar each frame is to each earlier frame.
 
         Each patch of the later frame is matched with its most similar patch anywhere in the earlier frame. The frames'

@@ -29,7 +29,7 @@ _KEY_RENAMES = {
 }
 
 
-def resized(rgb: Tensor, mode: str) -> Tensor:
+def resize_for_mode(rgb: Tensor, mode: str) -> Tensor:
     """Shrink images for MUSIQ according to one of VBench's four preprocessing modes.
 
     Args:
@@ -141,7 +141,7 @@ class Musiq:
 
     def max_batch_size(self, frame: Pixels) -> int:
         """Return how many frames like this one fit in a batch on the device."""
-        resized_area = resized(torch.empty(1, 3, *frame.shape[:2], device="meta"), self._mode)[0, 0].numel()
+        resized_area = resize_for_mode(torch.empty(1, 3, *frame.shape[:2], device="meta"), self._mode)[0, 0].numel()
         patches = (resized_area + sum(long**2 for long in _LONG_SIDES)) / _PATCH**2
         return self._device.max_batch_size(_BYTES_PER_PIXEL * colour.area(frame) + _BYTES_PER_PATCH * patches)
 
@@ -151,5 +151,5 @@ class Musiq:
 
     def _rate(self, frames: Sequence[Pixels], device: Device) -> Tensor:
         with device.inference():
-            images = resized(colour.to_rgb(frames, device).float(), self._mode) / 255
+            images = resize_for_mode(colour.to_rgb(frames, device).float(), self._mode) / 255
             return self.network.forward((images - 0.5) * 2)

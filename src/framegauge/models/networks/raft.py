@@ -13,7 +13,7 @@ from torchvision.models.optical_flow import raft_large
 from framegauge.models import probe
 from framegauge.models.device import Device
 from framegauge.models.networks import checkpoint
-from framegauge.models.networks.amt_blocks import join
+from framegauge.models.networks.amt_blocks import cat_channels
 from framegauge.models.networks.checkpoint import Tensors
 from framegauge.models.ops import colour
 from framegauge.models.ops.correlation import Correlation
@@ -98,7 +98,7 @@ class Raft:
         update = network.update_block
         passes = [_GruPass(gru, context) for gru in (update.recurrent_block.convgru1, update.recurrent_block.convgru2)]
         for _ in range(iterations):
-            motion = update.motion_encoder(flow, correlation.look(flow))
+            motion = update.motion_encoder(flow, correlation.lookup(flow))
             for gru in passes:
                 state = gru(state, motion)
             flow = flow + update.flow_head(state)
@@ -119,7 +119,10 @@ class _GruPass:
             )
             bias = torch.cat([layer.bias for layer in layers])
             self._parts.append(
-                (join(state_weight, motion_weight), functional.conv2d(context, context_weight, bias, 1, self._padding))
+                (
+                    cat_channels(state_weight, motion_weight),
+                    functional.conv2d(context, context_weight, bias, 1, self._padding),
+                )
             )
 
     def __call__(self, state: Tensor, motion: Tensor) -> Tensor:
@@ -128,7 +131,7 @@ class _GruPass:
 
     def _convolve(self, part: int, state: Tensor, motion: Tensor) -> Tensor:
         weight, context_term = self._parts[part]
-        return functional.conv2d(join(state, motion), weight, None, 1, self._padding).add_(context_term)
+        return functional.conv2d(cat_channels(state, motion), weight, None, 1, self._padding).add_(context_term)
 
 
 def _preprocess(rgb: Tensor) -> Tensor:

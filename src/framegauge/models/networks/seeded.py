@@ -15,7 +15,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor, nn
 from torchvision.models.optical_flow import raft_large
 
-from framegauge.models.device import to_host
+from framegauge.models.device import cpu_as_default_device
 from framegauge.models.networks import clip_b32
 from framegauge.models.networks.amt import AmtS
 from framegauge.models.networks.clip import VisionTower
@@ -105,7 +105,7 @@ def write_dual_encoder(folder: Path, seed: int = 0) -> Path:
     size = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     text = size | {"vocab_size": len(symbols), "bos_token_id": len(symbols) - 2, "eos_token_id": len(symbols) - 1}
     config = transformers.CLIPConfig(text_config=text, vision_config=size | {"patch_size": 32}, projection_dim=16)
-    with to_host(), torch.random.fork_rng([]), pretrained.quietly():
+    with cpu_as_default_device(), torch.random.fork_rng([]), pretrained.quietly():
         torch.manual_seed(seed)
         transformers.CLIPModel(config).save_pretrained(folder)
     # These files are written directly, because the classes that save them differ between releases of transformers.
@@ -127,7 +127,7 @@ def write_dinov2(folder: Path) -> Path:
     from framegauge.models import pretrained
 
     config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=2, num_attention_heads=2, patch_size=14)
-    with to_host(), torch.random.fork_rng([]), pretrained.quietly():
+    with cpu_as_default_device(), torch.random.fork_rng([]), pretrained.quietly():
         torch.manual_seed(0)
         transformers.Dinov2Model(config).save_pretrained(folder)
     return folder

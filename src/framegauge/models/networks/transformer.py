@@ -66,7 +66,7 @@ def depth(tensors: Mapping[str, Tensor]) -> int:
     return 1 + max(int(name.split(".")[2]) for name in tensors if name.startswith("transformer.resblocks."))
 
 
-def adapted(tensors: Tensors) -> Tensors:
+def convert_state_dict(tensors: Tensors) -> Tensors:
     """Convert an official state dict into the form that `Block` expects, emptying the original.
 
     CLIP's activation, `z * sigmoid(g * z)`, equals `silu(g * z) / g`, and SiLU runs as one fused kernel. The gain `g`

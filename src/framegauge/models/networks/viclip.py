@@ -44,14 +44,16 @@ class TextTower(nn.Module):
         """Build a tower from an official state dict, which determines every size but the context length."""
         width, embedding = tensors["text_projection"].shape
         depth, vocabulary = transformer.depth(tensors), len(tensors["token_embedding.weight"])
-        return checkpoint.build(lambda: cls(width, depth, embedding, vocabulary, context), transformer.adapted(tensors))
+        return checkpoint.build(
+            lambda: cls(width, depth, embedding, vocabulary, context), transformer.convert_state_dict(tensors)
+        )
 
     def tokenizer(self, vocabulary: Path) -> ClipTokenizer:
         """Return a tokenizer for a vocabulary file, or raise an error if its size does not match the network's."""
         with checkpoint.loading(vocabulary):
             tokenizer = ClipTokenizer(vocabulary, len(self.positional_embedding))
             if (size := len(self.token_embedding["weight"])) != tokenizer.end + 1:
-                raise FramegaugeError(f"it gives {tokenizer.end + 1} tokens, and the network has {size}")
+                raise FramegaugeError(f"its vocabulary has {tokenizer.end + 1} tokens, and the network expects {size}")
         return tokenizer
 
     def forward(self, tokens: Tensor, end: int) -> Tensor:
@@ -68,12 +70,12 @@ class ViClip:
         self._device = device
         with checkpoint.loading(weights):
             tensors = checkpoint.read(weights)["model"]
-            self._vision = clip.VisionTower.load(checkpoint.under("vision_encoder.", tensors), FRAMES)
+            self._vision = clip.VisionTower.load(checkpoint.pop_prefix("vision_encoder.", tensors), FRAMES)
             # The text tower takes half a gigabyte and is used once per video, so on the CPU it is memory-mapped and
             # stays in its file between uses.
             if device.is_cpu:
                 tensors = checkpoint.read(weights, mapped=True)["model"]
-            self._text = TextTower.load(checkpoint.under("text_encoder.", tensors))
+            self._text = TextTower.load(checkpoint.pop_prefix("text_encoder.", tensors))
         self._tokenizer = self._text.tokenizer(vocabulary)
         self._page_out_text_tower()
         probe.move_checked("ViCLIP", device, self._move, self._probe)

@@ -60,7 +60,7 @@ def _from_yuv(frames: Sequence[Yuv], device: Device) -> Tensor:
     return rgb.clamp_(0, 255).to(torch.uint8).view(count, 3, height, width)
 
 
-def imagenet_scaled(rgb: Tensor, device: Device) -> Tensor:
+def imagenet_normalize(rgb: Tensor, device: Device) -> Tensor:
     """Normalise RGB images in 0..255, channels first, with ImageNet's mean and standard deviation."""
     mean, std = device.constant([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)])[..., None, None]
     return (rgb / 255 - mean) / std

@@ -45,7 +45,7 @@ class Correlation:
             (queries @ level_map.flatten(2)).float().view(-1, 1, *level_map.shape[-2:]) for level_map in self._levels
         ]
 
-    def look(self, flow: Tensor) -> Tensor:
+    def lookup(self, flow: Tensor) -> Tensor:
         """Return the correlations in a window around where each cell's flow points, at every scale, as channels."""
         x, y = (position.flatten(1) for position in displaced(flow))
         if self._kept is not None:

@@ -40,7 +40,7 @@ class OpticalFlow:
             flow = self._flows(pairs)
             return flow.mean((1, 2, 3)), _length(flow)
 
-    def steadiness(self, triples: Sequence[Sequence[Yuv]]) -> tuple[Tensor, Tensor]:
+    def speed_and_change(self, triples: Sequence[Sequence[Yuv]]) -> tuple[Tensor, Tensor]:
         """Return the speed of the motion at the middle frame of each triple, and how much the motion changes there.
 
         Returns:

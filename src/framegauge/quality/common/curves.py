@@ -31,13 +31,13 @@ class Curve:
         return Curve(np.add.reduceat(self.seconds, starts) / sizes, np.add.reduceat(self.values, starts) / sizes)
 
 
-def windows(frames: int, shortest: int = 1) -> tuple[range, range]:
+def start_and_end_windows(frames: int, shortest: int = 1) -> tuple[range, range]:
     """Return the frame indices of the first and the last 15% of a video, each at least `shortest` frames long."""
     length = max(shortest, int(WINDOW_SHARE * frames))
     return range(length), range(frames - length, frames)
 
 
-def spread(frames: int, count: int) -> list[int]:
+def evenly_spaced(frames: int, count: int) -> list[int]:
     """Return the indices of up to `count` frames, evenly spaced from the first frame to the last."""
     return [round(position) for position in np.linspace(0, frames - 1, max(0, min(count, frames))).tolist()]
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from framegauge.quality.common.curves import windows
-from framegauge.quality.diagnostics.repetition import Miniatures
+from framegauge.quality.common.curves import start_and_end_windows
+from framegauge.quality.diagnostics.repetition import Thumbnails
 from framegauge.uncertainty import Floats
 
 _MIN_MEAN_SHIFT, _MIN_QUANTILE_SHIFT = 10, 7
@@ -14,22 +14,22 @@ _FADE_LIGHTNESS, _FADE_CONTRAST = 20, 0.5
 _CHUNK = 256
 
 
-def shift(miniatures: Miniatures, cuts: NDArray[np.bool_]) -> tuple[Floats, bool]:
+def shift(thumbnails: Thumbnails, cuts: NDArray[np.bool_]) -> tuple[Floats, bool]:
     """Measure how far the colour of each frame has moved from the opening of the video.
 
     Args:
-        miniatures: The thumbnail of each frame.
+        thumbnails: The thumbnail of each frame.
         cuts: For each step between frames, whether it is a cut.
 
     Returns:
         Each frame's mean a* and b* minus those of the opening, and whether the video ends with a colour cast.
     """
     statistics = np.concatenate(
-        [_lab_statistics(miniatures[start : start + _CHUNK]) for start in range(0, len(miniatures), _CHUNK)]
+        [_lab_statistics(thumbnails[start : start + _CHUNK]) for start in range(0, len(thumbnails), _CHUNK)]
     )
     shifts = statistics.copy()
     shifts[1:] -= np.cumsum(np.diff(statistics, axis=0) * cuts[:, None, None], axis=0)
-    opening, closing = windows(len(shifts))
+    opening, closing = start_and_end_windows(len(shifts))
     shifts -= shifts[opening].mean(0)
     mean, low, high = shifts[closing].mean(0)[:, 1:]
     distance = float(np.hypot(*mean))
@@ -39,7 +39,7 @@ def shift(miniatures: Miniatures, cuts: NDArray[np.bool_]) -> tuple[Floats, bool
     return shifts[:, 0, 1:], distance >= _MIN_MEAN_SHIFT and is_uniform and not is_a_fade
 
 
-def _lab_statistics(thumbnails: Miniatures) -> Floats:
+def _lab_statistics(thumbnails: Thumbnails) -> Floats:
     """Return the mean, a low quantile and a high quantile of L*, a* and b* for each frame."""
     lab = cv2.cvtColor(thumbnails.reshape(len(thumbnails), -1, 3), cv2.COLOR_RGB2Lab).transpose(0, 2, 1).copy()
     lab.sort(kind="stable")

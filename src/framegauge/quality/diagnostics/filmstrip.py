@@ -8,7 +8,7 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Metric, Plan
 from framegauge.errors import VideoError
-from framegauge.quality.common.curves import spread
+from framegauge.quality.common.curves import evenly_spaced
 from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import Source
 from framegauge.video.views import Thumbnail, to_jpeg
@@ -19,7 +19,7 @@ _MARKED_VIEW = Thumbnail(320)
 
 def strip_indices(frames: int) -> list[int]:
     """Return the indices of the frames in the filmstrip of a video of this length."""
-    return spread(frames, _FRAMES)
+    return evenly_spaced(frames, _FRAMES)
 
 
 def frames_at(video: Source, times: Mapping[str, float]) -> dict[str, bytes]:

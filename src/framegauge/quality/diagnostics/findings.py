@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Record
-from framegauge.quality.common.curves import Curve, windows
+from framegauge.quality.common.curves import Curve, start_and_end_windows
 from framegauge.quality.diagnostics import colour, repetition, seams
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.views import Mapped, Pixels, Thumbnail
@@ -18,9 +18,13 @@ CURVES = (*COLOURS, "colour_shift")
 HEADLINE = {
     score.name: score
     for score in (
-        Score("seams", "How much harder the picture jolts at a fixed period than between; 1 is no harder", "lower"),
+        Score(
+            "seams",
+            "The size of the periodic discontinuity, as a multiple of the usual one between frames",
+            "lower",
+        ),
         Score("colour_shift", "How far the mean colour moves from start to end, in CIELAB", "lower"),
-        *(Score(f"{name}_drift", f"The mean {name} at the end, less that at the start", None) for name in COLOURS),
+        *(Score(f"{name}_drift", f"The mean {name} at the end minus that at the start", None) for name in COLOURS),
     )
 }
 """These diagnostics are shown beside the scores of every suite."""
@@ -90,7 +94,7 @@ class Diagnostics(QualityMetric):
         if record.frames < 2:
             return {name: Summary(summary.value, curve=summary.curve) for name, summary in summaries.items()}
         colour_shifts = record.columns["colour"].astype(float)
-        final_shift = float(np.hypot(*colour_shifts[windows(len(colour_shifts))[1]].mean(0)))
+        final_shift = float(np.hypot(*colour_shifts[start_and_end_windows(len(colour_shifts))[1]].mean(0)))
         return summaries | {
             "colour_shift": Summary(final_shift, curve=Curve(record.seconds, np.hypot(*colour_shifts.T))),
             "seams": Summary(float(record.columns["seams"][0])),
@@ -142,11 +146,11 @@ def flags(record: Record) -> list[Flag]:
     # A loop jumps back to its start, so seams at a multiple of its period are not reported.
     if period and not (loop and period % loop[2] == 0):
         start, end, when = span(int(first), int(last))
-        message = f"seams every {period:.0f} frames {when}, with {strength:.1f} times the usual jolt"
+        message = f"seams every {period:.0f} frames {when}, with {strength:.1f} times the usual discontinuity"
         defects.append(Flag("seams", start, end, message, period=int(period)))
     if record.columns["cast"]:
         distances = np.hypot(*record.columns["colour"].T)
-        closing = distances[windows(len(distances))[1]].mean()
+        closing = distances[start_and_end_windows(len(distances))[1]].mean()
         start, end, when = span(int(np.flatnonzero(distances <= closing / 4).max(initial=0)), record.frames - 1)
         defects.append(Flag("colour_shift", start, end, f"colour shifts {when}, by {closing:.0f} in CIELAB"))
     return defects

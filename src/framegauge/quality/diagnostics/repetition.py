@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from framegauge.quality.common.curves import spread
+from framegauge.quality.common.curves import evenly_spaced
 from framegauge.uncertainty import Floats
 
-Miniatures = NDArray[np.uint8]
+Thumbnails = NDArray[np.uint8]
 """This array has a row for each frame, which holds its flattened RGB thumbnail."""
 Stretch = tuple[int, int]
 """A stretch is given by the indices of its first and last frames."""
@@ -27,19 +27,19 @@ _LOOP_RMS, _LOOP_SHARE_OF_MOTION = 2.0, 0.35
 _PROBES, _LAGS_TRIED, _CHUNK = 64, 8, 256
 
 
-def still(miniatures: Miniatures) -> list[Stretch]:
+def still(thumbnails: Thumbnails) -> list[Stretch]:
     """Return the stretches in which every frame stays close to the stretch's first frame.
 
     Comparing neighbouring frames instead would also catch slow pans and fades.
     """
     stretches = []
     first = 0
-    for index in range(1, len(miniatures) + 1):
-        if index < len(miniatures):
-            change = miniatures[index].astype(np.float32) - miniatures[first]
+    for index in range(1, len(thumbnails) + 1):
+        if index < len(thumbnails):
+            change = thumbnails[index].astype(np.float32) - thumbnails[first]
             if np.abs(change).max() <= _FROZEN_PEAK and np.mean(change**2) <= _FROZEN_RMS**2:
                 continue
-        if index - first >= max(2, min(_FROZEN_FRAMES, len(miniatures))):
+        if index - first >= max(2, min(_FROZEN_FRAMES, len(thumbnails))):
             stretches.append((first, index - 1))
         first = index
     return stretches
@@ -56,18 +56,18 @@ def is_frozen(seconds: Floats, first: int, last: int) -> bool:
     return bool(seconds[last] - seconds[first] >= _FROZEN_SECONDS) or last - first + 1 == len(seconds)
 
 
-def repeats(miniatures: Miniatures) -> NDArray[np.bool_]:
+def repeats(thumbnails: Thumbnails) -> NDArray[np.bool_]:
     """Return a mask of the frames that repeat the previous frame while the frames around them move."""
-    if len(miniatures) < 2:
-        return np.zeros(len(miniatures), bool)
-    steps = _rms_differences(miniatures, 1)
+    if len(thumbnails) < 2:
+        return np.zeros(len(thumbnails), bool)
+    steps = _rms_differences(thumbnails, 1)
     motion = sliding_window_view(np.pad(steps, 4), 9).max(1)
     is_repeat = (steps <= np.minimum(_REPEAT_RMS, _REPEAT_SHARE_OF_MOTION * motion)) & (motion >= _VISIBLE_RMS)
     # Next to a jump or a cut, slow motion looks still. True repeats lie between two larger steps, and add up to no
     # movement.
     for start, end in np.flatnonzero(np.diff(is_repeat, prepend=False, append=False)).reshape(-1, 2).tolist():
         adjacent_steps = [steps[index] for index in (start - 1, end) if 0 <= index < len(steps)]
-        travelled = _rms_differences(miniatures[[start, end]], 1)[0]
+        travelled = _rms_differences(thumbnails[[start, end]], 1)[0]
         if (
             steps[start:end].mean() > _REPEAT_SHARE_OF_NEIGHBOURS * min(adjacent_steps, default=0)
             or travelled > _REPEAT_RMS
@@ -85,16 +85,16 @@ def repeated_stretch(repeated: NDArray[np.bool_]) -> Stretch | None:
     return (int(longest[0]) - 1, int(longest[-1])) if runs >= _MIN_REPEAT_RUNS else None
 
 
-def loop(miniatures: Miniatures) -> tuple[int, int, int] | None:
+def loop(thumbnails: Thumbnails) -> tuple[int, int, int] | None:
     """Find the longest stretch that plays the same moving frames at least twice.
 
     Returns:
         Its first frame, its last frame and its period, or None if the video has no loop.
     """
     best = None
-    for period in _likely_periods(miniatures):
-        full_period_rms = _rms_differences(miniatures, period)
-        half_period_rms = _rms_differences(miniatures, period // 2)
+    for period in _likely_periods(thumbnails):
+        full_period_rms = _rms_differences(thumbnails, period)
+        half_period_rms = _rms_differences(thumbnails, period // 2)
         edges = np.flatnonzero(np.diff(np.concatenate([[0], full_period_rms <= _LOOP_RMS, [0]])))
         for start, end in edges.reshape(-1, 2).tolist():
             motion = np.median(half_period_rms[start:end])
@@ -108,12 +108,12 @@ def loop(miniatures: Miniatures) -> tuple[int, int, int] | None:
     return best
 
 
-def _likely_periods(thumbnails: Miniatures) -> list[int]:
+def _likely_periods(thumbnails: Thumbnails) -> list[int]:
     """Return candidate loop periods, in increasing order.
 
     Each of a sample of frames votes for the delay until it first reappears, after the picture has moved away from it.
     """
-    probes = spread(len(thumbnails), _PROBES)
+    probes = evenly_spaced(len(thumbnails), _PROBES)
     sample = thumbnails[probes].astype(float)
     squared_distances = []
     for start in range(0, len(thumbnails), _CHUNK):
@@ -135,7 +135,7 @@ def _likely_periods(thumbnails: Miniatures) -> list[int]:
     return sorted(period for period, _ in votes.most_common(_LAGS_TRIED))
 
 
-def _rms_differences(thumbnails: Miniatures, lag: int) -> Floats:
+def _rms_differences(thumbnails: Thumbnails, lag: int) -> Floats:
     """Return the RMS difference between each frame and the frame `lag` later."""
     early, late = thumbnails[:-lag], thumbnails[lag:]
     chunks = (slice(start, start + _CHUNK) for start in range(0, len(early), _CHUNK))

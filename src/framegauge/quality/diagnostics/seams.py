@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from framegauge.quality.diagnostics.repetition import Miniatures
+from framegauge.quality.diagnostics.repetition import Thumbnails
 from framegauge.uncertainty import Floats
 
 THRESHOLD = 1.8
@@ -40,17 +40,17 @@ class Seams:
     last: int = 0
 
 
-def steps(miniatures: Miniatures) -> tuple[Floats, NDArray[np.bool_]]:
+def steps(thumbnails: Thumbnails) -> tuple[Floats, NDArray[np.bool_]]:
     """Return the discontinuity of each step between frames, and a mask of the steps that are cuts.
 
     A step's discontinuity is how much its change differs from the mean change of the steps on either side. Smooth
     motion cancels in that difference, so a jump shows even in a moving scene.
     """
     discontinuities, cuts = [np.empty(0)], [np.empty(0, bool)]
-    count = len(miniatures) - 1
+    count = len(thumbnails) - 1
     for start in range(0, count, _CHUNK):
         stop = min(start + _CHUNK, count)
-        frames = miniatures[np.clip(np.arange(start - 1, stop + 2), 0, count)].astype(np.float32)
+        frames = thumbnails[np.clip(np.arange(start - 1, stop + 2), 0, count)].astype(np.float32)
         changes = np.diff(frames, axis=0)
         discontinuities.append(_rms(changes[1:-1] - (changes[:-2] + changes[2:]) / 2))
         is_cut = _rms(changes[1:-1]) > _CUT_STEP
@@ -71,20 +71,20 @@ def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> flo
     return float((a * b).sum()) / norms if norms else 1.0
 
 
-def find(jolts: Floats, cuts: NDArray[np.bool_]) -> Seams:
+def find(discontinuities: Floats, cuts: NDArray[np.bool_]) -> Seams:
     """Find the period at which a video's discontinuities are strongest.
 
     Args:
-        jolts: The discontinuity of each step between frames, as `steps` returns it.
+        discontinuities: The discontinuity of each step between frames, as `steps` returns it.
         cuts: For each step, whether it is a cut. Cuts and the steps beside them are ignored.
     """
-    if len(jolts) <= _SHORTEST_PERIOD * (_MIN_SEAMS - 1):
+    if len(discontinuities) <= _SHORTEST_PERIOD * (_MIN_SEAMS - 1):
         return Seams()
-    neighbours = sliding_window_view(np.pad(jolts, _AROUND, "reflect"), 2 * _AROUND + 1)[:, _NEIGHBOURS]
-    ratios = jolts / (np.sort(neighbours)[:, 5] + _NOISE)
+    neighbours = sliding_window_view(np.pad(discontinuities, _AROUND, "reflect"), 2 * _AROUND + 1)[:, _NEIGHBOURS]
+    ratios = discontinuities / (np.sort(neighbours)[:, 5] + _NOISE)
     near_a_cut = np.convolve(cuts, np.ones(3), "same") > 0
     # The first and last steps are ignored too, since they have a neighbour on only one side.
-    ratios[near_a_cut | (np.arange(len(jolts)) % (len(jolts) - 1) == 0)] = 1
+    ratios[near_a_cut | (np.arange(len(discontinuities)) % (len(discontinuities) - 1) == 0)] = 1
     longest = min(_LONGEST_PERIOD, (len(ratios) - 1) // (_MIN_SEAMS - 1))
     candidates = [_at_period(ratios, period) for period in range(_SHORTEST_PERIOD, longest + 1)]
     strongest = max([Seams(), *candidates], key=lambda seams: seams.strength)

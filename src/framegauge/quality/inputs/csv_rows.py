@@ -22,7 +22,7 @@ def find_header(path: Path, text: str) -> Header | None:
     return header
 
 
-def frames(text: str | None, place: str) -> int | None:
+def parse_duration(text: str | None, place: str) -> int | None:
     """Parse a cell of the `duration` column as a number of frames. An empty cell gives None.
 
     Args:

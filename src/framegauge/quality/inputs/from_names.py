@@ -13,18 +13,18 @@ CUT_SHORT = "taken from a name that may have cut it short"
 _RULE = "taking their names for their prompts"
 
 
-def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = False) -> Matches:
+def match_from_names(videos: Sequence[str], take_prompts: bool, names_are_prompts: bool = False) -> Matches:
     """Group the videos that are seeds of one prompt, and take the prompts from their names where possible.
 
     Args:
         videos: The videos' paths inside the model's folder.
         take_prompts: Whether to take prompts from the names. If not, the videos only get ids.
-        is_sure: Whether the user said that the names are prompts. If not, they are taken as prompts only if most have
-            several words.
+        names_are_prompts: Whether the user said that the names are prompts. If not, they are taken as prompts only
+            if most have several words.
     """
     id_matches = _match_by_id(videos)
-    keys, seeded = _strip_seeds(videos, is_sure)
-    if not is_sure and not (_is_large_majority(len(keys), len(videos)) and _are_seeds(seeded)):
+    keys, seeded = _strip_seeds(videos, names_are_prompts)
+    if not names_are_prompts and not (_is_large_majority(len(keys), len(videos)) and _are_seeds(seeded)):
         # Names like cat-1, cat-2, dog-1 and dog-2 may be seeds. Grouping them keeps the confidence interval from being
         # too narrow.
         repeated = {key for key, count in Counter(name.key for name in seeded).items() if count > 1}
@@ -34,9 +34,9 @@ def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = Fa
     # Not every script puts spaces between words.
     sentence_count = sum(" " in text or not text.isascii() for text in texts)
     without_prompts = id_matches | {name: Match(names.as_id(key)) for name, key in keys.items()}
-    if not (take_prompts and len(texts) == len(keys) and (is_sure or 2 * sentence_count > len(texts))):
+    if not (take_prompts and len(texts) == len(keys) and (names_are_prompts or 2 * sentence_count > len(texts))):
         return Matches(without_prompts)
-    if (truncated := cut_short(videos)) and not is_sure:
+    if (truncated := cut_short(videos)) and not names_are_prompts:
         advice = 'give the prompts as `prompts=`, or `prompts="names"` to take the names as they are'
         return Matches(
             without_prompts, [], [f"names like {truncated[0]} may hold only the start of a prompt; {advice}"]
@@ -53,7 +53,7 @@ def without_a_file(videos: Sequence[str], take_prompts: bool, is_sure: bool = Fa
 
 def cut_short(videos: Iterable[str]) -> list[str]:
     """Return the names whose prompt may be truncated, because it is as long as their generator allows."""
-    keys, _ = _strip_seeds(list(videos), is_sure=False)
+    keys, _ = _strip_seeds(list(videos), names_are_prompts=False)
     return [name for name, key in keys.items() if _may_be_cut(name, key)]
 
 
@@ -66,7 +66,7 @@ def _match_by_id(videos: Sequence[str]) -> dict[str, Match]:
     return {name: Match(id_) for name, id_ in ids.items()}
 
 
-def _strip_seeds(videos: Sequence[str], is_sure: bool) -> tuple[dict[str, str], list[Seeded]]:
+def _strip_seeds(videos: Sequence[str], names_are_prompts: bool) -> tuple[dict[str, str], list[Seeded]]:
     """Remove the seed from each name that follows a generator's pattern.
 
     Returns:
@@ -79,7 +79,7 @@ def _strip_seeds(videos: Sequence[str], is_sure: bool) -> tuple[dict[str, str], 
         elif parsed := Seeded.parse(name):
             keys[name] = parsed.key
             seeded += [] if parsed.counts_lines else [parsed]
-        elif is_sure:
+        elif names_are_prompts:
             keys[name] = names.stem(name)
     return keys, seeded
 

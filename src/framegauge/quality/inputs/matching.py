@@ -79,13 +79,13 @@ class Matcher:
         for path, prompt in prompts.by_video.items():
             self._folders.setdefault(prompt, set()).add(names.parent(path))
 
-    def match_all(self, folder: Path, videos: Sequence[str], needs_one: bool = True) -> Matches:
+    def match_all(self, folder: Path, videos: Sequence[str], require_match: bool = True) -> Matches:
         """Match every video in a folder to its prompt, and raise an error if the names are ambiguous.
 
         Args:
             folder: The model's folder.
             videos: The videos' paths inside that folder.
-            needs_one: Whether to raise an error if no video matches a prompt.
+            require_match: Whether to raise an error if no video matches a prompt.
         """
         matches = {name: self.match(name, folder) for name in videos}
         if self.prompts.is_numbered and any(match.rule == _BY_FILE for match in matches.values()):
@@ -96,7 +96,7 @@ class Matcher:
         self._check_numbers(folder, matches)
         warnings = []
         used = {match.prompt.parts for match in matches.values() if match.prompt}
-        if needs_one and not used:
+        if require_match and not used:
             raise FramegaugeError(
                 f"No video in {folder} ({listed(videos, 3)}) matches a prompt of {self.prompts.path} (ids "
                 f"{listed(self.prompts.by_id, 3)}). Name each video by its prompt's id, as in 2.mp4, or as "
@@ -154,7 +154,7 @@ class Matcher:
         """Return the prompt whose listed path shares the longest suffix with the video's, with or without extension."""
         if not self.prompts.by_video:
             return None
-        path = names.composed(f"{folder.absolute().as_posix()}/{name}")
+        path = names.normalize_text(f"{folder.absolute().as_posix()}/{name}")
         without_extension = path.removesuffix(path.rpartition("/")[2]) + names.stem(name)
         for suffixes in zip(_ends(path), _ends(without_extension), strict=False):
             for suffix in suffixes:
@@ -336,12 +336,12 @@ def _lookup_keys(form: str, start: str) -> tuple[str, str]:
 
     The loose key has only letters and digits, because systems differ in the characters that a file name may have.
     """
-    start = names.composed(start)
+    start = names.normalize_text(start)
     return f"{form}={start}", f"{form}~{_letters(start) or start}"
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", names.composed(text))
+    return re.sub(r"[\W_]+", "", names.normalize_text(text))
 
 
 def _normalized_start(text: str) -> str:

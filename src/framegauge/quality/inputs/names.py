@@ -112,12 +112,12 @@ def stem(name: str) -> str:
     """
     last = name.rpartition("/")[2]
     start, dot, suffix = last.rpartition(".")
-    return composed(start if start and (dot + suffix).lower() in _SUFFIXES else last)
+    return normalize_text(start if start and (dot + suffix).lower() in _SUFFIXES else last)
 
 
 def parent(name: str) -> str:
     """Return the name of the folder that directly holds a video, or "" if its path has no folder."""
-    return composed(name.rpartition("/")[0].rpartition("/")[2])
+    return normalize_text(name.rpartition("/")[0].rpartition("/")[2])
 
 
 def is_in_a_seeds_folder(name: str) -> bool:
@@ -127,10 +127,10 @@ def is_in_a_seeds_folder(name: str) -> bool:
 
 def as_id(text: str) -> Id:
     """Convert a text to an id, which is an integer if the text is a whole number and the normalised text otherwise."""
-    text = composed(text)
+    text = normalize_text(text)
     return int(match[1]) if (match := WHOLE.fullmatch(text)) else text
 
 
-def composed(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Normalise a text's spaces and accents, since macOS writes an accented letter in a file name as two characters."""
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").strip())

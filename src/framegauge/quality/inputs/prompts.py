@@ -10,7 +10,7 @@ from typing import Any
 from framegauge import files, limits, tabular
 from framegauge.errors import FramegaugeError, listed, require_count
 from framegauge.quality.inputs import csv_rows
-from framegauge.quality.inputs.names import Id, as_id, composed, stem
+from framegauge.quality.inputs.names import Id, as_id, normalize_text, stem
 
 _PROMPT_KEYS = ("prompt", "caption", "prompt_en", "text")
 _VIDEO_KEYS = ("video", "video_name", "video_path", "file_name", "filename", "file", "path")
@@ -132,7 +132,7 @@ def _from_csv(prompts: PromptFile, text: str, header: tabular.Header) -> Iterato
             id=as_id(cells["id"]) if cells.get("id") else None,
             video=cells.get("video", ""),
             part=_as_integer(cells.get("prompt_index")),
-            target_frames=csv_rows.frames(cells.get("duration"), place) if cells.get("prompt") else None,
+            target_frames=csv_rows.parse_duration(cells.get("duration"), place) if cells.get("prompt") else None,
             metadata=cells,
         )
 
@@ -178,7 +178,7 @@ def _from_json(prompts: PromptFile, data: Any) -> Iterator[_Row]:
     elif isinstance(data, dict):
         for key, item in data.items():
             row = _row(prompts, f"the key {key!r}", item)
-            is_file = stem(key) != composed(key) or "\\" in key
+            is_file = stem(key) != normalize_text(key) or "\\" in key
             yield replace(row, video=key) if is_file else replace(row, id=as_id(key))
     else:
         raise FramegaugeError(f"{prompts.path}: expected a list of prompts, or an object from file names to prompts.")
@@ -226,7 +226,9 @@ def _as_integer(value: object) -> int | None:
 
 def _gather(prompts: PromptFile, rows: list[_Row]) -> None:
     """Group the rows by id, and add a prompt for each group to `prompts`."""
-    rows = [replace(row, video=composed(row.video.replace("\\", "/").removeprefix("./").rstrip("/"))) for row in rows]
+    rows = [
+        replace(row, video=normalize_text(row.video.replace("\\", "/").removeprefix("./").rstrip("/"))) for row in rows
+    ]
     texts_by_stem: dict[str, set[str]] = {}
     for row in rows:
         texts_by_stem.setdefault(stem(row.video), set()).add(row.text)

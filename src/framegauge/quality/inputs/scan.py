@@ -69,15 +69,15 @@ class PromptSource:
             used only if they have a form that holds prompts.
         text: A single prompt for every video.
         numbered_from: The number of the first prompt's video, for a file that gives no ids.
-        are_needed: Whether the run needs prompts. If not, they are taken from names only when the user asks for it.
-        needs_one: Whether a file that matches no video is an error.
+        needs_prompts: Whether the run needs prompts. If not, they are taken from names only when the user asks for it.
+        require_match: Whether a file that matches no video is an error.
     """
 
     given: StrPath | None
     text: str | None = None
     numbered_from: int | None = None
-    are_needed: bool = True
-    needs_one: bool = True
+    needs_prompts: bool = True
+    require_match: bool = True
     _read: dict[Path, Matcher] = field(default_factory=dict, compare=False)
     """Copies of a source share this cache, so that the file is read once."""
 
@@ -93,11 +93,11 @@ class PromptSource:
         if self.text is not None:
             return Matches(dict.fromkeys(videos, Match(self.text, PromptEntry(self.text, (self.text,)))))
         if self.given is None or files.is_keyword(self.given, FROM_NAMES):
-            is_sure = self.given is not None
-            return from_names.without_a_file(list(videos), self.are_needed or is_sure, is_sure)
+            names_are_prompts = self.given is not None
+            return from_names.match_from_names(list(videos), self.needs_prompts or names_are_prompts, names_are_prompts)
         if (path := Path(self.given)) not in self._read:
             self._read[path] = Matcher(read_prompts(path, self.numbered_from))
-        return self._read[path].match_all(folder, list(videos), self.needs_one)
+        return self._read[path].match_all(folder, list(videos), self.require_match)
 
 
 def scan_inputs(

@@ -12,7 +12,7 @@ from framegauge.engine.estimate import WorkEstimate, estimate
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric, Sample
 from framegauge.engine.runner import Measurements
-from framegauge.engine.shards import Shard, open_store, reading, working
+from framegauge.engine.shards import Shard, lock_shard, open_read_only, open_store
 from framegauge.engine.store import Store
 from framegauge.errors import by_cause, counted, listed
 from framegauge.models.runtime import Runtime
@@ -105,7 +105,7 @@ class FolderRun:
         shard, runs = self._shard_runs(which)
         self._groups(runs)
         failed: dict[str, str] = {}
-        with working(shard), open_store(self.out, shard) as store:
+        with lock_shard(shard), open_store(self.out, shard) as store:
             for group in self._ready_groups(runs, store):
                 if unkept := [name for name, metric in group.by_name.items() if not metric.reuses_stored_values]:
                     log.warning(
@@ -133,10 +133,10 @@ class FolderRun:
         )
         if without_weights:
             names = listed(each.score.name for each in without_weights)
-            log.warning("The weights of %s are not here, so nothing is taken to be stored of it.", names)
+            log.warning("The weights of %s are not here, so all of their work counts as still to do.", names)
         runs = [replace(run, scores=[score for score in run.scores if score not in without_weights]) for run in runs]
         estimates: dict[str, WorkEstimate] = {}
-        with reading(self.out) as store:
+        with open_read_only(self.out) as store:
             for group in self._ready_groups(runs, store):
                 counts = estimate([list(run.jobs.values()) for run in group.runs], group.by_name, store)
                 estimates |= {run.folder.name: count for run, count in zip(group.runs, counts, strict=True)}
@@ -158,7 +158,7 @@ class FolderRun:
 
     def _list_models(self) -> list[_ListedModel]:
         metric_set = self.metric_set
-        source = replace(self.prompts, are_needed=any(each.score.needs_prompt for each in metric_set.scores))
+        source = replace(self.prompts, needs_prompts=any(each.score.needs_prompt for each in metric_set.scores))
         models, warnings = [], list[str]()
         for folder in model_dirs.name_models(self.folders, self.out):
             listing = find_videos(folder.videos, self.subfolders, self.fps)
@@ -236,7 +236,7 @@ def _failures(
                 continue
             job = run.jobs[video.name]
             failure = measurements.failure(job, metrics[each])
-            if cause := each.score.why_not(job.sample.prompt) or (failure and failure.cause):
+            if cause := each.score.skip_reason(job.sample.prompt) or (failure and failure.cause):
                 failed.setdefault(video.name, f"{cause} (in {each.score.name})")
     return failed
 

@@ -106,7 +106,7 @@ class MetricSet:
                 if chosen.is_explicit:
                     raise FramegaugeError(f"{name} {self.suite.needs_subset[name]}.")
                 sentences[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
-            elif not all(chosen.score.why_not(prompt) for prompt in prompts):
+            elif not all(chosen.score.skip_reason(prompt) for prompt in prompts):
                 possible.append(chosen)
             elif any(prompts):
                 problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
@@ -123,7 +123,7 @@ class MetricSet:
 
     def job(self, video: Source, sample: Sample, scores: Sequence[RequestedScore], extras: Sequence[Metric]) -> Job:
         """Return the job that measures the extra metrics, and those of these scores that the sample can have."""
-        names = [each.metric.name for each in scores if not each.score.why_not(sample.prompt)]
+        names = [each.metric.name for each in scores if not each.score.skip_reason(sample.prompt)]
         return Job(
             video, sample, tuple(dict.fromkeys([*names, *(each.name for each in extras)])), self.suite.max_frames
         )

@@ -80,7 +80,7 @@ class Update:
         has_new_records = any(self.measurements.is_new(job, metric) for job in jobs for metric in self._all_metrics)
         if not has_new_records and self.run.last_run.is_current(folder, self._digest):
             return reading.read_model(folder)
-        with transaction.changing(folder) as change:
+        with transaction.begin(folder) as change:
             model = self._build_and_write(change)
         cache.save(folder, {job.video.sha256: job.video.info for job in jobs}, self._digest)
         return model
@@ -207,7 +207,7 @@ class Update:
             for score in (each.score for each in requested):
                 if not self.run.selection.applies_to(score.name, video.name):
                     continue
-                if reason := video.error or score.why_not(video.prompt_for_metrics):
+                if reason := video.error or score.skip_reason(video.prompt_for_metrics):
                     by_score[score.name][video.name] = Failure(reason)
                 else:
                     possible.append(score.name)

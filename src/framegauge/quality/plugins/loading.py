@@ -7,7 +7,7 @@ from typing import Any
 
 from framegauge import files
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
-from framegauge.quality.plugins.source_code import LOADED
+from framegauge.quality.plugins.source_code import MODULE_PREFIX
 
 
 def load_class(file_and_class: str) -> Any:
@@ -17,7 +17,7 @@ def load_class(file_and_class: str) -> Any:
         raise FramegaugeError(f"Name a metric of your own as file.py:Class, not {file_and_class!r}.")
     path = Path(file).expanduser().absolute()
     source = files.read_bytes(path)
-    module = ModuleType(f"{LOADED}{files.digest([str(path), source.hex()])[:16]}")
+    module = ModuleType(f"{MODULE_PREFIX}{files.digest([str(path), source.hex()])[:16]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:

@@ -7,7 +7,7 @@ from types import ModuleType
 
 from framegauge import files
 
-LOADED = "_framegauge_metric_"
+MODULE_PREFIX = "_framegauge_metric_"
 """The name of a module that was loaded from file.py:Class starts with this."""
 
 

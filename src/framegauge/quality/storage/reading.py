@@ -106,7 +106,7 @@ def _parse_score(path: Path, name: str, data: Json, suite: str | None, score: Sc
     file = files.validate(path, data, schema.ScoreFile)
     failed = {entry.video_name: entry.error for entry in file.failed}
     video_scores = {}
-    with files.expecting(path, "results file"):
+    with files.parsing_as(path, "results file"):
         average = data[schema.average_key(score)]
         raw_entries = data["per_video_results"] if "format_version" in data else data.get("per_video_results", [])
         for entry, raw_entry in zip(file.per_video_results, raw_entries, strict=True):
@@ -157,7 +157,7 @@ def _read_merged(path: Path) -> tuple[list[MetricResult], list[Note]]:
     metrics = []
     for name, entry in (file.summary.non_drifting | file.summary.drifting).items():
         suite, score = suites.known_scores().get(name, (None, Score(name, better=None)))
-        with files.expecting(path, "merged results file"):
+        with files.parsing_as(path, "merged results file"):
             data = entry | {schema.average_key(score): entry["raw_score"], "protocol": file.protocol}
         metrics.append(_parse_score(path, name, data, suite, score).metric)
     if not metrics:
@@ -172,7 +172,7 @@ def _was_rated_short(folder: Path, metrics: Sequence[MetricResult], videos: Vide
     total = next((total for total in short_totals if set(total.needs) == names), None)
     if total is None or not (path := folder / layout.MERGED_FILE).is_file():
         return False
-    with files.expecting(path, "merged results file"):
+    with files.parsing_as(path, "merged results file"):
         stored = files.read_result(path)["summary"].get(total.name)
     return stored is not None and stored == aggregate(folder, metrics, videos, None, short=True).total
 
@@ -207,7 +207,7 @@ def read_curves(folder: Path, name: str) -> dict[str, Curve]:
     if not (path := folder / layout.curves_file(name)).exists():
         return {}
     curves = {}
-    with files.expecting(path, "curves file"):
+    with files.parsing_as(path, "curves file"):
         for video, points in files.read_result(path)["curves"].items():
             seconds, values = np.array([points["seconds"], points["values"]], float)
             if not len(values) or not np.isfinite(seconds + values).all():

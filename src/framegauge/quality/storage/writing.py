@@ -59,7 +59,7 @@ class ModelWriter:
         self._change.write(layout.SOURCE_FILE, files.encoded("".join(f"{line}\n" for line in references)))
         self._change.write(layout.MERGED_FILE, files.encoded_json(merged_file(model)))
         rows = model.rows()
-        text = files.EXCEL_MARK + files.csv_text([rows[0], *(row.values() for row in rows)])
+        text = files.UTF8_BOM + files.csv_text([rows[0], *(row.values() for row in rows)])
         self._change.write(layout.ROWS_FILE, files.encoded(text))
 
     def _score_file(self, model: ModelResult, metric: MetricResult) -> Json:

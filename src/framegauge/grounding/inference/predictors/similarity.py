@@ -37,7 +37,7 @@ def predict(work: PredictorInput) -> PredictorOutput:
     # A selector has usually stored these very curves, one folder above its manifest.
     of_frames = work.manifest.absolute().parent.parent if work.manifest else None
     with open_store(work.out, work.shard, also=of_frames) as store:
-        failures |= similarity.ensure(videos, work.by_video, store, work.ray, work.progress)
+        failures |= similarity.measure_missing(videos, work.by_video, store, work.ray, work.progress)
         answers.settings = work.selection.settings | similarity.facts
         for name, video in videos.items():
             if name not in failures:

@@ -16,7 +16,7 @@ from framegauge.errors import FramegaugeError
 from framegauge.models import texts
 from framegauge.models.chat import reasoning
 from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply, Request
-from framegauge.quality.common.curves import windows
+from framegauge.quality.common.curves import start_and_end_windows
 from framegauge.quality.common.judge import missing_judge, open_judge
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.quality.suites.helios.frames import strided
@@ -137,7 +137,7 @@ class Naturalness(ChatMetric, QualityMetric):
     def plan(self, video: VideoInfo) -> Plan:
         spans = [range(video.frames)]
         if self.setup.drift:
-            spans += windows(video.frames)
+            spans += start_and_end_windows(video.frames)
         return [strided(span, self._frames) for span in spans]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:

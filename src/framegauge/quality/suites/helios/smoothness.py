@@ -7,7 +7,7 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Plan, Record
 from framegauge.models.published import AMT
-from framegauge.quality.common.curves import Curve, windows
+from framegauge.quality.common.curves import Curve, start_and_end_windows
 from framegauge.quality.common.sampling import triples
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.scan import VideoInfo
@@ -56,7 +56,7 @@ class MotionSmoothness(QualityMetric):
         """
         spans = [range(frames)]
         if self.setup.drift and frames >= _SHORTEST_WINDOW:
-            spans += windows(frames, _SHORTEST_WINDOW)
+            spans += start_and_end_windows(frames, _SHORTEST_WINDOW)
         return [triples(span) for span in spans]
 
     def plan(self, video: VideoInfo) -> Plan:

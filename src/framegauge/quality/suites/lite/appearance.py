@@ -10,7 +10,7 @@ from framegauge import redaction
 from framegauge.engine.embedding import EmbeddingMetric
 from framegauge.engine.metric import Batch, Columns, Plan, Prompt, Record
 from framegauge.errors import Failure
-from framegauge.quality.common.curves import spread, windows
+from framegauge.quality.common.curves import evenly_spaced, start_and_end_windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.quality.suites.lite.options import LiteOptions
 from framegauge.uncertainty import Floats
@@ -65,14 +65,14 @@ class Appearance(EmbeddingMetric, QualityMetric):
         return np.mean([embed(good) - embed(bad) for good, bad in _QUALITY_PROMPT_PAIRS], axis=0)
 
     def plan(self, video: VideoInfo) -> Plan:
-        return [(index,) for index in spread(video.frames, self.setup.samples)]
+        return [(index,) for index in evenly_spaced(video.frames, self.setup.samples)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_images([image for (image,) in batch])}
 
     def finish(self, columns: Columns, prompt: Prompt | None) -> Columns:
         images = columns["embedding"].astype(float)
-        opening = images[windows(len(images))[0]].mean(0)
+        opening = images[start_and_end_windows(len(images))[0]].mean(0)
         values = {
             "image_quality": 1 / (1 + np.exp(-_LOGIT_SCALE * images @ self._quality_direction)),
             "consistency": images @ opening / np.linalg.norm(opening),

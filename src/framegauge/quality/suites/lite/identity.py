@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
-from framegauge.quality.common.curves import Curve, spread, windows
+from framegauge.quality.common.curves import Curve, evenly_spaced, start_and_end_windows
 from framegauge.quality.metric import QualityMetric, Score, Setup, Summary
 from framegauge.quality.suites.lite.options import LiteOptions
 from framegauge.video.scan import VideoInfo
@@ -36,10 +36,10 @@ class Identity(QualityMetric):
 
     name = "identity"
     scores = (
-        Score(name, "How like the opening frames the most changed quarter of each later frame is, up to 1"),
+        Score(name, "The similarity of each later frame's most changed quarter to the opening frames, up to 1"),
         Score(
             "far_identity",
-            "The same likeness between frames that are half the video or more apart",
+            "The same similarity between frames that are half the video or more apart",
             has_drift=False,
             curve_title="likeness by distance in time",
         ),
@@ -69,19 +69,19 @@ class Identity(QualityMetric):
         return Dinov2(self.weights[0], self.setup.runtime.device.exact())
 
     def plan(self, video: VideoInfo) -> Plan:
-        indices = spread(video.frames, min(self.setup.samples, _MAX_SAMPLES))
+        indices = evenly_spaced(video.frames, min(self.setup.samples, _MAX_SAMPLES))
         return [(index,) for index in indices] if len(indices) > 1 else []
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"patches": self.network.patches([frame for (frame,) in batch])}
 
     def finish(self, columns: Columns, prompt: None) -> Columns:
-        return {"likeness": self.network.likeness(columns["patches"])}
+        return {"likeness": self.network.frame_similarity(columns["patches"])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
         likeness = record.columns["likeness"].astype(float)
         count, seconds = len(likeness), record.seconds[[index for (index,) in record.plan]]
-        opening = windows(count)[0].stop
+        opening = start_and_end_windows(count)[0].stop
         to_opening = likeness[:opening, opening:].mean(0)
         by_lag = [likeness.diagonal(lag) for lag in range(1, count)]
         distances = np.array([(seconds[lag:] - seconds[:-lag]).mean() for lag in range(1, count)])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from framegauge.engine.metric import Batch, Plan, Record
-from framegauge.quality.common.curves import spread
+from framegauge.quality.common.curves import evenly_spaced
 from framegauge.quality.common.flow_metric import FlowMetric
 from framegauge.quality.metric import Score, Summary
 from framegauge.video.scan import VideoInfo
@@ -27,10 +27,10 @@ class Movement(FlowMetric):
         return super().settings | {"samples": self.setup.samples}
 
     def plan(self, video: VideoInfo) -> Plan:
-        return [(index, index + 1, index + 2) for index in spread(video.frames - 2, self.setup.samples)]
+        return [(index, index + 1, index + 2) for index in evenly_spaced(video.frames - 2, self.setup.samples)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        speed, change = self.network.steadiness(batch)
+        speed, change = self.network.speed_and_change(batch)
         return {"speed": speed, "change": change}
 
     def summarise(self, record: Record) -> dict[str, Summary]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.quality.metric import Summary
-from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, summarise_frames
 from framegauge.quality.suites.vbench.weights import CLIP_B32, DINO
 from framegauge.video.scan import VideoInfo
 
@@ -34,14 +34,14 @@ class _Consistency(Dimension):
         return {"likeness": (to_previous.clip(0) + to_first.clip(0)) / 2}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: mean_to_the_end(record, record.columns["likeness"], weight=record.frames - 1)}
+        return {self.name: summarise_frames(record, record.columns["likeness"], weight=record.frames - 1)}
 
 
 class SubjectConsistency(_Consistency):
     """The dimension that compares frames by their DINO embeddings."""
 
     name = "subject_consistency"
-    scores = (dimension(name, "How like each frame is to the one before and to the first, by DINO, from 0 to 1"),)
+    scores = (dimension(name, "The similarity of each frame to the one before and to the first, by DINO, from 0 to 1"),)
     weight_files = (DINO,)
 
     def load(self) -> "Dino":
@@ -55,7 +55,9 @@ class BackgroundConsistency(_Consistency):
 
     name = "background_consistency"
     scores = (
-        dimension(name, "How like each frame is to the one before and to the first, by CLIP ViT-B/32, from 0 to 1"),
+        dimension(
+            name, "The similarity of each frame to the one before and to the first, by CLIP ViT-B/32, from 0 to 1"
+        ),
     )
     weight_files = (CLIP_B32,)
 

@@ -32,14 +32,14 @@ def dimension(name: str, meaning: str, **more: Any) -> Score:
 class Dimension(QualityMetric):
     """The base class of the metrics that compute VBench's dimensions."""
 
-    can_be_reduced: ClassVar[bool] = True
+    supports_half_precision: ClassVar[bool] = True
     """This says whether the scores stay accurate at 16-bit precision."""
 
     @property
     def precision(self) -> str:
         """The precision that the network runs at: the requested one, or float32 if 16 bits are too few for it."""
         requested = self.setup.runtime.precision
-        return requested if self.can_be_reduced or not requested.endswith("16") else "float32"
+        return requested if self.supports_half_precision or not requested.endswith("16") else "float32"
 
     @property
     def device(self) -> "Device":
@@ -72,11 +72,11 @@ class Dimension(QualityMetric):
         return network
 
     def plan(self, video: VideoInfo) -> Plan:
-        require_shape(video)
+        require_aspect_ratio(video)
         return super().plan(video)
 
 
-def require_shape(video: VideoInfo) -> None:
+def require_aspect_ratio(video: VideoInfo) -> None:
     """Raise an error if a video's aspect ratio is too extreme."""
     if max(video.width, video.height) > _MAX_ASPECT_RATIO * min(video.width, video.height):
         raise VideoError(f"at {video.width}x{video.height}, one side is over {_MAX_ASPECT_RATIO} times the other")
@@ -96,7 +96,7 @@ def require_size(video: VideoInfo, network: str, shortest: int) -> None:
         raise VideoError(f"{video.width}x{video.height} is past {network}'s limit of {limits.WORKING_PIXELS:,} pixels")
 
 
-def mean_to_the_end(record: Record, values: NDArray[Any], **more: Any) -> Summary:
+def summarise_frames(record: Record, values: NDArray[Any], **more: Any) -> Summary:
     """Return a summary with the mean and the curve of per-frame values that run to the end of the video.
 
     Args:

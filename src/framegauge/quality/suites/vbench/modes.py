@@ -24,7 +24,7 @@ from framegauge.video.listing import VideoListing
 
 log = logging.getLogger(__name__)
 
-MODE, STANDARD, OWN = "mode", "standard", "own videos"
+MODE, STANDARD, CUSTOM = "mode", "standard", "own videos"
 FLICKERING = "temporal_flickering"
 _COMPUTED = [name for name in PROMPTS if name not in [score.name for score in IMPORTED]]
 
@@ -70,7 +70,7 @@ def select(folder: Path, listing: VideoListing, prompts: PromptSource, options: 
     entries = _suite_entries(listing, prompts)
     is_filtered = bool(entries) if options.static_filter is None else bool(options.static_filter)
     if entries:
-        selection = _select_standard(folder, listing, entries, is_filtered, prompts.needs_one)
+        selection = _select_standard(folder, listing, entries, is_filtered, prompts.require_match)
     else:
         selection = _select_custom(folder, listing, prompts)
     return replace(selection, is_filtered=is_filtered, options=replace(options, static_filter=is_filtered))
@@ -121,11 +121,11 @@ def _select_custom(folder: Path, listing: VideoListing, prompts: PromptSource) -
     if prompts.given is None and 2 * sentence_count > len(listing.videos) and not from_names.cut_short(listing.videos):
         prompts = replace(prompts, given=FROM_NAMES)
     remark = "VBench on videos of your own, where every dimension sees every video"
-    return _Selection(prompts.match(folder, listing.videos), settings={MODE: OWN}, remarks=[remark])
+    return _Selection(prompts.match(folder, listing.videos), settings={MODE: CUSTOM}, remarks=[remark])
 
 
 def _select_standard(
-    folder: Path, listing: VideoListing, entries: list[SuiteEntry], is_filtered: bool, needs_one: bool
+    folder: Path, listing: VideoListing, entries: list[SuiteEntry], is_filtered: bool, require_match: bool
 ) -> _Selection:
     videos_by_prompt = prompt_suite.by_prompt(listing.videos)
     subsets = {
@@ -136,7 +136,7 @@ def _select_standard(
         for seed, copies in videos_by_prompt.get(entry.prompt, {}).items():
             if seed < SEEDS or (is_filtered and FLICKERING in entry.dimension):
                 by_video |= dict.fromkeys(copies, Match(entry.prompt, PromptEntry(entry.prompt, (entry.prompt,))))
-    if needs_one and not any(subset.videos for subset in subsets.values()):
+    if require_match and not any(subset.videos for subset in subsets.values()):
         raise FramegaugeError(
             f"No video in {folder} ({listed(listing.videos, 3)}) is one of the suite's for the dimensions computed "
             'here. Their names are {prompt}-0.mp4 to {prompt}-4.mp4. For videos of your own, give `prompts="names"`.'

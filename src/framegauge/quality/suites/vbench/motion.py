@@ -13,7 +13,7 @@ from framegauge.models.weights import PublishedFile
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.common.sampling import triples
 from framegauge.quality.metric import Setup, Summary
-from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_size
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, require_size, summarise_frames
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.weights import AMT, RAFT
 from framegauge.video.scan import VideoInfo
@@ -59,7 +59,7 @@ class _RaftDimension(Dimension):
     """The base class of the dimensions that use RAFT's optical flow to decide whether pairs of frames move."""
 
     may_stop_early = True
-    can_be_reduced = False
+    supports_half_precision = False
 
     @property
     def batch_size(self) -> int:
@@ -186,4 +186,4 @@ class TemporalFlickering(_RaftDimension):
             if len(differences) < len(record.plan) or not is_static(record.columns["motion"], record.frames):
                 return {self.name: Summary()}
             differences = differences[:-2]
-        return {self.name: mean_to_the_end(record, (255 - differences) / 255)}
+        return {self.name: summarise_frames(record, (255 - differences) / 255)}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from framegauge.errors import counted, listed
 from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.quality.suites.vbench.modes import FLICKERING, MODE, OWN, STANDARD
+from framegauge.quality.suites.vbench.modes import CUSTOM, FLICKERING, MODE, STANDARD
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.prompt_suite import SEEDS
 from framegauge.quality.suites.vbench.writing import SUITE
@@ -24,9 +24,9 @@ def notes(model: ModelResult) -> list[str]:
 
 def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     modes = {name: metric.provenance.settings.get(MODE) for name, metric in metrics.items()}
-    if OWN in modes.values():
+    if CUSTOM in modes.values():
         yield "own videos, not VBench's standard suite"
-    if set(modes.values()) - {OWN, STANDARD, None}:
+    if set(modes.values()) - {CUSTOM, STANDARD, None}:
         yield "a changed file of prompts, not VBench's standard suite"
     counts = {}
     for name, metric in metrics.items():
@@ -34,7 +34,7 @@ def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         # A file may hold a score alone, and the reference drops from color the videos that lack the object.
         if is_imported and (not found or name == "color"):
             continue
-        if modes[name] != OWN and found != metric.subset_size:
+        if modes[name] != CUSTOM and found != metric.subset_size:
             counts[name] = f"{name} {found} of {metric.subset_size}"
     if counts:
         yield Note(f"partial suite: {listed(counts.values(), 16)}", counts)
@@ -48,7 +48,7 @@ def _flickering(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         yield "the reference's files do not say whether the static filter was used"
     elif not is_filtered:
         yield "static filter not used, so motion counts as flickering unless the videos were filtered before"
-    elif metric.provenance.settings[MODE] == OWN:
+    elif metric.provenance.settings[MODE] == CUSTOM:
         yield f"static filter used: {metric.num_videos} of {counted(metric.subset_size or 0, 'video')} passed"
     else:
         yield f"static filter used: {counted(metric.num_videos, 'video')} passed, of up to {SEEDS} a prompt"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
 from framegauge.quality.metric import Summary
-from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, summarise_frames
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.weights import CLIP_L14, HEAD, MUSIQ
 
@@ -31,7 +31,7 @@ class AestheticQuality(Dimension):
         return {"rating": self.network([frame for (frame,) in batch])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: mean_to_the_end(record, record.columns["rating"] / 10)}
+        return {self.name: summarise_frames(record, record.columns["rating"] / 10)}
 
 
 class ImagingQuality(Dimension):
@@ -42,7 +42,7 @@ class ImagingQuality(Dimension):
         dimension(name, "Freedom from blur and noise, by MUSIQ: 0 to 100 for a video, 0 to 1 for a model", scale=0.01),
     )
     weight_files = (MUSIQ,)
-    can_be_reduced = False
+    supports_half_precision = False
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -57,4 +57,4 @@ class ImagingQuality(Dimension):
         return {"rating": self.network([frame for (frame,) in batch])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: mean_to_the_end(record, record.columns["rating"])}
+        return {self.name: summarise_frames(record, record.columns["rating"])}

@@ -51,7 +51,7 @@ class SuiteEntry:
     @property
     def prompt(self) -> str:
         """The prompt, normalised so that it can be compared with file names."""
-        return names.composed(self.prompt_en)
+        return names.normalize_text(self.prompt_en)
 
     @property
     def style(self) -> str | None:
@@ -73,7 +73,9 @@ def read_entries(path: Path) -> list[SuiteEntry] | None:
     entries = files.validate(path, data, list[SuiteEntry])
     for entry in entries:
         if unknown := [name for name in entry.dimension if name not in PROMPTS]:
-            raise FramegaugeError(f"{path}: {entry.prompt!r} has the dimension {unknown[0]!r}, which VBench has not.")
+            raise FramegaugeError(
+                f"{path}: {entry.prompt!r} has the dimension {unknown[0]!r}, which is not a VBench dimension."
+            )
         if "appearance_style" in entry.dimension and not entry.style:
             raise FramegaugeError(f"{path}: {entry.prompt!r} is for appearance_style, and names no style.")
     return entries

@@ -86,7 +86,7 @@ def _conflict(dimension: str, first: str, second: _Result, cure: str) -> Framega
 
 def _read_file(path: Path) -> dict[str, _Result]:
     results = {}
-    with files.expecting(path, "VBench results file"):
+    with files.parsing_as(path, "VBench results file"):
         for key, (score, *details) in files.read_result(path).items():
             if (name := key.replace(" ", "_")) not in PROMPTS:
                 raise ValueError(f"{key!r} is not one of VBench's dimensions")
@@ -110,7 +110,7 @@ class _Videos:
     """Names for the reference's paths: those that the model's videos have, where it can be told."""
 
     def __init__(self, own: Sequence[VideoResult], paths: Sequence[str]) -> None:
-        by_name = {names.composed(video.name): video for video in own}
+        by_name = {names.normalize_text(video.name): video for video in own}
         uses = Counter(end for path in set(paths) for end in self._ends(path))
         self.added: list[VideoResult] = []
         self.by_path: dict[str, VideoResult] = {}
@@ -125,7 +125,7 @@ class _Videos:
 
     @staticmethod
     def _ends(path: str) -> list[str]:
-        parts = names.composed(path).replace("\\", "/").split("/")
+        parts = names.normalize_text(path).replace("\\", "/").split("/")
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 from framegauge.engine.metric import Batch, Columns, Plan, Record, Sample
 from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.metric import Summary
-from framegauge.quality.suites.vbench.dimension import Dimension, dimension, mean_to_the_end, require_shape
+from framegauge.quality.suites.vbench.dimension import Dimension, dimension, require_aspect_ratio, summarise_frames
 from framegauge.quality.suites.vbench.weights import CLIP_B32, VICLIP, VOCABULARY
 from framegauge.video.scan import VideoInfo
 from framegauge.video.views import Mapped, Pixels, SourceRgb
@@ -47,7 +47,7 @@ class PromptMatch(Dimension):
         return ViClip(viclip.path, vocabulary.path, self.device)
 
     def plan(self, video: VideoInfo) -> Plan:
-        require_shape(video)
+        require_aspect_ratio(video)
         return [clip_frames(video.frames)]
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
@@ -111,4 +111,4 @@ class AppearanceStyle(Dimension):
     def summarise(self, record: Record) -> dict[str, Summary]:
         matches = record.columns["match"]
         extra = {"frame_results": matches.tolist()}
-        return {self.name: mean_to_the_end(record, matches, weight=record.frames, extra=extra)}
+        return {self.name: summarise_frames(record, matches, weight=record.frames, extra=extra)}
