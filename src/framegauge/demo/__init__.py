@@ -21,7 +21,7 @@ class Demo:
 def run_demo(out: Path) -> Demo:
     inputs, results = out / "inputs", out / "results"
     folders, prompts = clips.write_generated(inputs)
-    models = quality.Scorer("lite").score_folders(folders, results, prompts, progress=True)
+    models = quality.Scorer("lite", encoder=SIGLIP_BASE).score_folders(folders, results, prompts, progress=True)
     videos, annotations, task = clips.write_spliced(inputs)
     find = partial(
         grounding.run,
