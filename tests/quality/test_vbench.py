@@ -170,7 +170,7 @@ def test_the_references_flags(cache, own, tmp_path, monkeypatch):
         ("--imaging_quality_preprocessing_mode", "wide"): "Unknown imaging mode",
         ("--ngpus", "2"): "--ray",
         ("--category", "animal"): "not offered",
-        ("--read_frame", "True"): "--fps",
+        ("--read_frame", "True"): "--video-fps",
     }.items():
         assert words in cli(*theirs, "--videos_path", own, *flags, code=2).stderr
 

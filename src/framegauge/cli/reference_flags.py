@@ -71,7 +71,7 @@ def _from_vbench(args: list[str]) -> list[str]:
         return any(arg.partition("=")[0] in flags for arg in ours)
 
     if theirs.get("--read_frame", ["false"])[0].lower() not in ("false", "0", ""):
-        raise FramegaugeError("In place of --read_frame give --fps: folders of numbered images are then videos.")
+        raise FramegaugeError("In place of --read_frame give --video-fps: folders of numbered images are then videos.")
     mode = theirs.get("--mode", [None])[0]
     if mode not in (None, "vbench_standard", "custom_input"):
         raise FramegaugeError(f"--mode is vbench_standard or custom_input, not {mode!r}.")
