@@ -1,3 +1,5 @@
+"""Fixtures and hooks that all the tests share."""
+
 import logging
 import os
 import subprocess
@@ -24,7 +26,7 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """A green CI run must mean that parity was checked."""
+    """Turn a skipped parity test into a failure in CI, so that a green run means that parity was checked."""
     report = yield
     if report.skipped and os.environ.get("CI") and item.get_closest_marker("parity"):
         report.outcome, report.longrepr = "failed", f"A parity test may not be skipped in CI: {report.longrepr}"
@@ -32,13 +34,13 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_collection_modifyitems(items):
-    """The goldens and the kills take longest, so they start first, and the others run beside them."""
+    """Start the slowest tests first (golden values and killed processes), so that the others run beside them."""
     items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_vbench_golden.py", "test_faults.py"))
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch):
-    """No test may reach a real judge or VBench's repository, or inherit the command's log handler."""
+    """Keep each test from reaching a real judge or VBench's repository, and from inheriting the CLI's log handler."""
 
     def loopback_only(address, **options):
         if not str(address).startswith("http://127.0.0.1"):
@@ -55,7 +57,7 @@ def isolated(monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Tests leave the user's cache of framegauge alone, and share Hugging Face's."""
+    """Give framegauge a temporary cache, so that the user's is left alone. Hugging Face's cache is still shared."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
@@ -72,7 +74,7 @@ def stand_in_scripts(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def published_texts(request, monkeypatch, stand_in_scripts):
-    """The benchmarks' scripts are stand-ins that need no download, unless a test asks for `no_published_texts`."""
+    """Replace the benchmarks' scripts with stand-ins that need no download, unless a test uses `no_published_texts`."""
     if "no_published_texts" not in request.fixturenames:
         monkeypatch.setattr(PublishedScript, "find", lambda script, *_: stand_in_scripts / Path(script.path).name)
 
@@ -84,7 +86,7 @@ def no_published_texts(monkeypatch, tmp_path):
 
 @pytest.fixture(autouse=True)
 def small_identity_model(request, monkeypatch, tmp_path_factory):
-    """The lite suite's second model is a small seeded one, unless a test asks for `dinov2`."""
+    """Replace the lite suite's identity model with a small seeded one, unless a test uses the `dinov2` fixture."""
 
     def stand_in(cls, setup):
         if not (folder := tmp_path_factory.getbasetemp() / "dinov2").exists():
@@ -98,7 +100,8 @@ def small_identity_model(request, monkeypatch, tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared():
     root = Path(__file__).resolve().parents[1]
-    for folder in (root.parent / "shared", root / "shared"):  # the second is a copy, taken to another machine
+    # The second folder is a copy, for when the repository is taken to another machine.
+    for folder in (root.parent / "shared", root / "shared"):
         if (folder / "golden").is_dir():
             return folder
     pytest.skip("needs the expected values in ../shared")
@@ -106,7 +109,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def seeded(shared, tmp_path_factory):
-    """The checkpoints that the expected values were made with, by size."""
+    """Return a function that writes, in a given size, the checkpoints that the expected values were made with."""
     root = tmp_path_factory.mktemp("seeded")
 
     def make(size, tool="seeded_checkpoints"):
@@ -183,20 +186,23 @@ def out(tmp_path):
 
 @pytest.fixture
 def measured(monkeypatch):
-    """The file name and metrics of each video that the engine decodes."""
+    """Return a list that collects the file name and the metrics of each video that the engine decodes."""
     from framegauge.engine.prefetch import FramePrefetcher
 
-    seen, original = [], FramePrefetcher.__init__
+    decoded, original = [], FramePrefetcher.__init__
 
-    def watching(self, job, *args):
-        seen.append((getattr(job.video, "path", Path()).name, set(job.metrics)))
+    def recording_init(self, job, *args):
+        decoded.append((getattr(job.video, "path", Path()).name, set(job.metrics)))
         original(self, job, *args)
 
-    monkeypatch.setattr(FramePrefetcher, "__init__", watching)
-    return seen
+    monkeypatch.setattr(FramePrefetcher, "__init__", recording_init)
+    return decoded
 
 
 @pytest.fixture
 def fixed_hashes(monkeypatch):
-    """The tests' weights are random, and their bytes depend on the libraries that save them."""
+    """Replace the hashes of weights with fixed strings.
+
+    The tests' weights are random, and their bytes depend on the libraries that save them.
+    """
     monkeypatch.setattr("framegauge.models.weights._content_hash", lambda path: path.name if path.is_file() else "hub")

@@ -1,4 +1,4 @@
-"""A training loop's tensors in, and plain rows out."""
+"""Tests of scoring the tensors of a training loop, and of getting the results as plain rows."""
 
 import csv
 import json
@@ -35,7 +35,7 @@ def scorer(tiny_clip):
         (torch.where(UNIT == 1, 1.1, torch.where(UNIT == 0, -0.1, UNIT)), {"value_range": (0, 1)}),
     ],
 )
-def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, options):
+def test_each_tensor_layout_and_value_range_gives_the_same_scores_as_uint8_frames(scorer, batch, options):
     expected = [scorer.score(video, prompt) for video, prompt in zip(VIDEOS, PROMPTS, strict=True)]
     rows = scorer.score_batch(batch, PROMPTS, **options)
     assert rows == expected and {type(value) for row in rows for value in row.values()} == {float}
@@ -75,16 +75,16 @@ def test_each_layout_and_range_gives_the_scores_of_the_pixels(scorer, batch, opt
         (lambda s: quality.Scorer(metrics=[["aesthetic"]]), "is not a metric"),
     ],
 )
-def test_every_mistake_is_a_framegauge_error(scorer, call, message):
+def test_bad_arguments_raise_a_framegauge_error_that_explains_them(scorer, call, message):
     with pytest.raises(FramegaugeError, match=message):
         call(scorer)
 
 
-def test_a_rate_may_be_a_fraction(scorer):
+def test_a_frame_rate_may_be_a_fraction(scorer):
     assert scorer.score(VIDEOS[0], fps=Fraction(30000, 1001)) == scorer.score(VIDEOS[0], fps=30000 / 1001)
 
 
-def test_rows_are_plain_and_the_command_writes_them(model, prompts, out):
+def test_per_video_rows_hold_json_values_and_the_command_writes_them_as_csv(model, prompts, out):
     prompts.write_text("id,prompt\n1,=1+1\n2,Two\n3,Three\n")
     (model / "2_120_ori12.mp4").write_bytes(b"")
     cli("quality", "score", model, "--prompts", prompts, "--out", out, "--metrics", "motion_amplitude", *SMALL, code=1)

@@ -1,4 +1,4 @@
-"""Users' own metrics, and a new suite. The examples are those of docs/extending.md."""
+"""Tests of custom metrics and suites. The examples come from docs/extending.md."""
 
 import importlib
 import os
@@ -47,14 +47,14 @@ def pixels(path):
     return np.array([frame.view(SourceRgb()) for frame in VideoFile.open(path).frames()])
 
 
-def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out, tmp_path):
+def test_a_minimal_custom_metric_gets_a_score_a_drift_a_comparison_and_a_report(run, model, out, tmp_path):
     result = run(CONTRAST)
     assert "judge" not in result.stderr and "total" not in result.stdout
-    each = [pixels(path).std((1, 2, 3)) / 255 for path in sorted(model.iterdir())]
-    data, drift = (load(out / f"model/{name}_results.json") for name in ("contrast", "drifting_contrast"))
-    assert [entry["contrast_score"] for entry in data["per_video_results"]] == pytest.approx(np.mean(each, 1))
-    assert data["interval"][0] < data["average_score"] == pytest.approx(np.mean(each))
-    assert drift["average_drift_score"] == pytest.approx(np.mean([abs(values[-1] - values[0]) for values in each]))
+    contrasts = [pixels(path).std((1, 2, 3)) / 255 for path in sorted(model.iterdir())]
+    results, drift = (load(out / f"model/{name}_results.json") for name in ("contrast", "drifting_contrast"))
+    assert [entry["contrast_score"] for entry in results["per_video_results"]] == pytest.approx(np.mean(contrasts, 1))
+    assert results["interval"][0] < results["average_score"] == pytest.approx(np.mean(contrasts))
+    assert drift["average_drift_score"] == pytest.approx(np.mean([abs(values[-1] - values[0]) for values in contrasts]))
 
     run(CONTRAST, folder=model_folder(tmp_path / "other", seed=5))
     (tmp_path / "my metrics/mine.py").unlink()
@@ -65,20 +65,20 @@ def test_five_lines_get_a_score_a_drift_a_comparison_and_a_page(run, model, out,
     assert "contrast" in page_data(out / "report.html")["quality"]["curves"]
 
 
-def test_with_a_version_it_resumes_until_its_file_is_edited(run, measured):
-    def again(source):
+def test_a_custom_metric_with_a_version_is_cached_until_its_file_is_edited(run, measured):
+    def remeasured_metrics(source):
         measured.clear()
         run(source, beside="motion_amplitude")
         return [metrics for _, metrics in measured]
 
     source = CONTRAST.replace('name = "contrast"', 'name = "contrast"\n    version = 1')
-    assert again(source) == [{"contrast", "motion_amplitude", "signs", "filmstrip"}] * 3
-    assert again(source) == []
-    assert again(source.replace("std", "max")) == [{"contrast"}] * 3
+    assert remeasured_metrics(source) == [{"contrast", "motion_amplitude", "signs", "filmstrip"}] * 3
+    assert remeasured_metrics(source) == []
+    assert remeasured_metrics(source.replace("std", "max")) == [{"contrast"}] * 3
 
 
-def test_classes_from_one_function_or_from_no_file_never_share_values(model, out):
-    def level(number):
+def test_metric_classes_from_a_factory_or_a_notebook_never_share_cached_values(model, out):
+    def from_factory(number):
         class Level(quality.FrameMetric):
             name = "level"
 
@@ -87,11 +87,11 @@ def test_classes_from_one_function_or_from_no_file_never_share_values(model, out
 
         return Level
 
-    def typed(number):
-        exec(CONTRAST.replace("rgb.std() / 255", "NUMBER"), names := {"NUMBER": number, "__name__": "notebook"})
-        return names["Contrast"]
+    def from_notebook(number):
+        exec(CONTRAST.replace("rgb.std() / 255", "NUMBER"), namespace := {"NUMBER": number, "__name__": "notebook"})
+        return namespace["Contrast"]
 
-    for make in (level, typed):
+    for make in (from_factory, from_notebook):
         for number in (1, 2):
             [result] = quality.Scorer(metrics=[metric := make(number)]).score_folders(model, out)
             assert result.metrics[metric.name].raw == number
@@ -132,7 +132,7 @@ class Faulty(quality.QualityMetric):
     ],
     ids=lambda value: value if len(value) < 50 else "",
 )
-def test_a_faulty_metric_fails_alone_and_by_name(run, out, source, cause):
+def test_a_faulty_metric_is_named_in_the_error_and_the_other_metrics_finish(run, out, source, cause):
     name = "Contrast" if "Contrast" in source else "Faulty"
     errors = run(source, name=name, beside="motion_amplitude", code=1).stderr
     assert cause in errors and f"(in {name.lower()}, drifting_{name.lower()})" in errors
@@ -157,27 +157,27 @@ def test_a_faulty_metric_fails_alone_and_by_name(run, out, source, cause):
     ],
     ids=lambda value: value if len(value) < 50 else "",
 )
-def test_what_is_no_metric_is_refused_before_anything_runs(run, out, source, message):
+def test_an_invalid_metric_definition_is_refused_before_anything_runs(run, out, source, message):
     assert message in run(source, code=2).stderr and not out.exists()
 
 
-def test_what_it_prints_or_changes_stays_its_own(run, out):
+def test_a_custom_metric_cannot_print_to_stdout_or_change_another_metrics_frames(run, out):
     source = CONTRAST.replace("return rgb", "print('hello'); rgb[:] = 0; return rgb")
     assert "hello" not in run(source, beside="motion_amplitude").stdout
     [result] = quality.rate(out)
     assert result.metrics["contrast"].raw == 0 and result.metrics["motion_amplitude"].raw > 0.4
 
 
-def test_beside_a_whole_suite_in_python(tiny_clip, tmp_path):
+def test_a_custom_metric_runs_beside_a_whole_suite_without_changing_its_scores(tiny_clip, tmp_path):
     (tmp_path / "c.py").write_text(CONTRAST)
     options = {"encoder": tiny_clip, "width": 96, "height": 64}
     frames = moving(6)
-    both = quality.Scorer("lite", metrics=["lite", f"{tmp_path / 'c.py'}:Contrast"], **options).score(frames)
-    assert both.pop("contrast") == pytest.approx(np.std(frames, (1, 2, 3)).mean() / 255)
-    assert both.pop("drifting_contrast") > 0 and both == quality.Scorer("lite", **options).score(frames)
+    combined = quality.Scorer("lite", metrics=["lite", f"{tmp_path / 'c.py'}:Contrast"], **options).score(frames)
+    assert combined.pop("contrast") == pytest.approx(np.std(frames, (1, 2, 3)).mean() / 255)
+    assert combined.pop("drifting_contrast") > 0 and combined == quality.Scorer("lite", **options).score(frames)
 
 
-def test_pairs_a_prompt_and_a_network(run, model, prompts, out):
+def test_a_custom_metric_can_use_frame_pairs_a_prompt_and_a_network(run, model, prompts, out):
     prompts.write_text("id,prompt\n1,A still life.\n2,A pan.\n3,A photograph.\n")
     write(model / "3_240_ori12.mp4", moving(1))
     run(CHANGE, "--prompts", prompts, name="Change")
@@ -190,7 +190,7 @@ def test_pairs_a_prompt_and_a_network(run, model, prompts, out):
     assert metrics["unasked_change"].score.better == "lower"
 
 
-def test_a_score_says_how_its_videos_are_averaged(tmp_path, out):
+def test_a_custom_score_can_be_scaled_and_can_weight_its_videos(tmp_path, out):
     class Length(quality.QualityMetric):
         name = "length"
         scores = (quality.Score(name, has_drift=False, scale=0.01),)
@@ -209,9 +209,9 @@ def test_a_score_says_how_its_videos_are_averaged(tmp_path, out):
     assert sum(metric.interval) / 2 == pytest.approx(0.05)
 
 
-def test_a_new_suite_is_one_object_and_one_line(model, tmp_path, out, monkeypatch):
-    exec(SUITE, names := {"__name__": "framegauge.quality.suites.exposure"})
-    monkeypatch.setitem(suites.SUITES, "exposure", names["EXPOSURE"])
+def test_a_registered_suite_can_be_scored_rated_compared_and_checked(model, tmp_path, out, monkeypatch):
+    exec(SUITE, namespace := {"__name__": "framegauge.quality.suites.exposure"})
+    monkeypatch.setitem(suites.SUITES, "exposure", namespace["EXPOSURE"])
     other = model_folder(tmp_path / "other", seed=5)
     assert "exposure_total" in cli("quality", "score", model, other, "--out", out, "--suite", "exposure").stdout
     result = quality.rate(out)[0]
@@ -248,7 +248,7 @@ def test_two_suites_may_share_a_scores_name_and_one_may_export_files(model, out,
 
 
 @pytest.mark.parametrize("way", ["from my_gain import GAIN", "from my_package.inner import GAIN"])
-def test_a_module_that_is_imported_late_or_for_a_constant_counts_too(run, tmp_path, out, way):
+def test_editing_a_module_that_a_metric_imports_late_invalidates_its_cached_values(run, tmp_path, out, way):
     path = tmp_path / "my metrics" / (way.split()[1].replace(".", "/") + ".py")
     path.parent.mkdir(parents=True)
     for gain in (1, 22):
@@ -303,7 +303,7 @@ SWEEPS = [
 """
 
 
-def test_no_sweep_in_one_script_gets_another_steps_values(tmp_path, model, out):
+def test_each_step_of_a_parameter_sweep_in_one_script_gets_its_own_values(tmp_path, model, out):
     (tmp_path / "my_sweeps.py").write_text(SWEEPS)
     sys.path.append(str(tmp_path))
     for sweep in importlib.import_module("my_sweeps").SWEEPS:
@@ -348,7 +348,7 @@ def test_a_second_video_that_does_not_fit_fails_only_its_metric(run, out, tmp_pa
 
 
 class Target(quality.QualityMetric):
-    """Gives each video the number in the column `target` of its prompt's row."""
+    """A metric that gives each video the number in the `target` column of its prompt's row."""
 
     name, version = "target", 1
 
@@ -362,7 +362,7 @@ class Target(quality.QualityMetric):
         return {"target": columns["target"] * float(target)}
 
 
-def test_only_the_metadata_that_a_metric_uses_enters_its_key(model, out, tmp_path, measured):
+def test_only_the_metadata_that_a_metric_uses_enters_its_cache_key(model, out, tmp_path, measured):
     def targets(rows):
         (prompts := tmp_path / "p.csv").write_text("id,prompt,Target,remark\n" + rows)
         measured.clear()
@@ -375,7 +375,7 @@ def test_only_the_metadata_that_a_metric_uses_enters_its_key(model, out, tmp_pat
     assert measured == [("2_120_ori12.mp4", {"target"})]
 
 
-def test_a_suite_with_an_option_data_and_a_total_is_one_folder_and_one_line(tmp_path, out):
+def test_a_suite_added_as_a_package_gets_its_own_option_and_total_in_the_command(tmp_path, out):
     package = shutil.copytree(Path(framegauge.__file__).parent, tmp_path / "source/framegauge")
     (package / "quality/suites/lighting").mkdir()
     (package / "quality/suites/lighting/__init__.py").write_text(SUITE_WITH_OPTIONS)

@@ -1,4 +1,4 @@
-"""The judge, over HTTP."""
+"""Tests of the naturalness judge, which is asked over HTTP."""
 
 import base64
 import hashlib
@@ -45,7 +45,7 @@ def scored(out, name="naturalness"):
         "4\n\nThe hands look right.",
     ],
 )
-def test_answers(text):
+def test_a_rating_is_read_from_each_common_form_of_reply(text):
     assert naturalness.read_answer(text) == 4
 
 
@@ -63,11 +63,11 @@ def test_answers(text):
         "<think>4",
     ],
 )
-def test_non_answers(text):
+def test_a_reply_without_one_clear_rating_is_not_read_as_one(text):
     assert naturalness.read_answer(text) is None
 
 
-def test_the_request_and_the_scores(judge, server, out):
+def test_the_request_holds_the_frames_and_rubric_and_the_replies_become_scores(judge, server, out):
     server.script("4", "Score: 5", "2")
     judge("--judge-prompt", "builtin")
     whole, start, _ = server.requests
@@ -91,7 +91,7 @@ def test_the_request_and_the_scores(judge, server, out):
     "first",
     [(429, {"message": "slow down"}), (500, {"message": "oops"}), lambda _: time.sleep(3) or "1", "", None, "3 or 4"],
 )
-def test_a_passing_fault_is_asked_again(judge, server, out, first):
+def test_a_request_is_retried_after_a_transient_fault(judge, server, out, first):
     server.script(first, "4")
     judge("--timeout", 2)
     assert (len(server.requests), scored(out)[0]["naturalness_score"]) == (4, 0.75)
@@ -130,7 +130,7 @@ def test_unusable_replies_are_stored_raw(judge, server, out):
         ((404, {"message": f"no such model for {KEY}"}), "no such model for [key]"),
     ],
 )
-def test_a_bad_key_or_no_credit_ends_the_asking_and_nothing_else(judge, server, tmp_path, out, fault, message):
+def test_a_bad_key_or_no_credit_stops_the_judge_but_not_the_other_metrics(judge, server, tmp_path, out, fault, message):
     model_folder(tmp_path / "m", count=5)
     server.script(fault)
     result = judge("--metrics", "naturalness,motion_amplitude", "--width", 96, "--height", 64, code=1)
@@ -148,14 +148,14 @@ def test_a_server_that_is_down_is_given_up_on(judge, tmp_path):
     assert "cannot reach the server; asking stopped" in errors
 
 
-def test_requests_run_at_once_up_to_the_limit(judge, server, tmp_path):
+def test_requests_run_concurrently_up_to_the_limit(judge, server, tmp_path):
     model_folder(tmp_path / "m", count=5)
     server.script(lambda _: time.sleep(0.3) or "3")
     judge("--concurrency", 4)
     assert (len(server.requests), server.most_at_once) == (18, 4)
 
 
-def test_an_unnamed_judge_is_known_by_its_server_and_by_what_it_calls_itself(judge, server):
+def test_a_judge_is_reported_by_the_name_its_server_gives_and_cached_by_url_and_model(judge, server):
     server.model = "tiny-local"
     assert "judged by tiny-local" in judge().stdout
     elsewhere = "--judge-url", server.url.replace("/v1", "/other/v1")
@@ -164,7 +164,9 @@ def test_an_unnamed_judge_is_known_by_its_server_and_by_what_it_calls_itself(jud
         assert len(server.requests) == requests
 
 
-def test_the_rubric_is_part_of_the_signature_and_the_results_say_which(judge, server, tmp_path, out, monkeypatch):
+def test_a_changed_rubric_is_asked_again_and_the_results_say_whether_it_is_the_published_one(
+    judge, server, tmp_path, out, monkeypatch
+):
     judge()
     assert load(out / "m/naturalness_results.json")["published_rubric"] is False
     text = "Rate these ##NUM_FRAMES## frames.\nOne digit."
@@ -177,7 +179,7 @@ def test_the_rubric_is_part_of_the_signature_and_the_results_say_which(judge, se
     assert server.requests[-1]["messages"][0]["content"][-1]["text"] == "Rate these 16 frames.\nOne digit."
 
 
-def test_no_metric_takes_the_key_to_a_worker(checkpoints):
+def test_metrics_pickled_for_a_worker_do_not_contain_the_api_key(checkpoints):
     scorer = quality.Scorer(
         checkpoints=checkpoints, judge=quality.Judge(f"http://user:{KEY}@localhost/v1", api_key=KEY)
     )

@@ -1,4 +1,4 @@
-"""What generators write, paired with the right prompts or refused."""
+"""Tests that videos, named as real generators name them, are either matched with the right prompts or refused."""
 
 import json
 from pathlib import Path
@@ -57,7 +57,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_each_layout(tmp_path, layout):
+def test_each_generators_file_names_are_matched_with_their_prompts(tmp_path, layout):
     file, content, name = LAYOUTS[layout]
     expected = {name(i, text, k): text for i, text in enumerate(TEXTS) for k in (0, 1)}
     for video in expected:
@@ -68,10 +68,10 @@ def test_each_layout(tmp_path, layout):
         (tmp_path / file).write_text(content, encoding="utf-8")
         flags = ["--prompts", tmp_path / file]
     result = cli("check", tmp_path / "m", *flags, "--json")
-    found = json.loads(result.stdout)
-    assert {video["name"]: video["prompt"] for video in found} == expected
+    videos = json.loads(result.stdout)
+    assert {video["name"]: video["prompt"] for video in videos} == expected
     assert result.stderr.count("6 videos matched by") == 1 and "Warning: m:" not in result.stderr
-    assert [video["warnings"] for video in found] == [[]] * 6
+    assert [video["warnings"] for video in videos] == [[]] * 6
     assert "3 dogs: a race" in cli("check", tmp_path / "m", *flags, "--quick").stdout
 
 
@@ -81,8 +81,8 @@ def read(tmp_path, name, content):
 
 
 def matched(tmp_path, name, content, videos):
-    found = Matcher(read(tmp_path, name, content)).match_all(Path("m"), videos)
-    return [match.prompt and match.prompt.text for match in found.by_video.values()]
+    matches = Matcher(read(tmp_path, name, content)).match_all(Path("m"), videos)
+    return [match.prompt and match.prompt.text for match in matches.by_video.values()]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def matched(tmp_path, name, content, videos):
         ("p.txt", CSV.replace("\n1,", "\n0,").replace("\n2,", "\n1,").replace("\n3,", "\n2,")),
     ],
 )
-def test_as_editors_save_them(tmp_path, name, content):
+def test_prompts_files_are_read_in_each_format_encoding_and_line_ending(tmp_path, name, content):
     assert matched(tmp_path, name, content, ["0.mp4", "1.mp4", "2.mp4"]) == TEXTS
 
 
@@ -128,7 +128,7 @@ def test_as_editors_save_them(tmp_path, name, content):
         ("p.csv", "id,prompt_index,prompt\n1,0,a\n1,0,b\n", "lines 2 and 3 give different prompts"),
     ],
 )
-def test_what_could_be_misread_is_refused(tmp_path, name, content, message):
+def test_a_prompts_file_that_could_be_misread_is_refused(tmp_path, name, content, message):
     with pytest.raises(FramegaugeError, match=message):
         read(tmp_path, name, content)
 
@@ -155,7 +155,7 @@ def test_what_could_be_misread_is_refused(tmp_path, name, content, message):
         ("p.txt", LINES, ["ComfyUI_00001_.webp", "A kite-0.mp4"], "No video in m"),
     ],
 )
-def test_a_doubtful_match_is_refused_with_its_cure(tmp_path, name, content, videos, message):
+def test_a_doubtful_match_is_refused_with_an_explanation(tmp_path, name, content, videos, message):
     with pytest.raises(FramegaugeError, match=message):
         matched(tmp_path, name, content, videos)
 
@@ -180,21 +180,21 @@ def test_a_doubtful_match_is_refused_with_its_cure(tmp_path, name, content, vide
         ("p.csv", "id,prompt_index,prompt\n7,2,c\n7,0,a\n7,1,b\n8,5,d\n", ["7.mp4", "8.mp4"], ["a | b | c", "d"]),
     ],
 )
-def test_what_is_clear_is_matched(tmp_path, name, content, videos, texts):
+def test_videos_are_matched_with_their_prompts_when_the_match_is_unambiguous(tmp_path, name, content, videos, texts):
     assert matched(tmp_path, name, content, videos) == texts
 
 
 @pytest.mark.parametrize(
     "name", ["cat_20250301_120002", "7_20250301_1200", "cat_2025_12_26", "7_0301_1200", wan("a_1")[:-4]]
 )
-def test_a_date_is_not_a_length(name):
+def test_a_date_in_a_file_name_is_not_read_as_a_frame_count(name):
     assert VideoName.parse(name + ".mp4").frames is None
 
 
 def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
     def prompts(*videos, names_are_prompts=False):
-        found = match_from_names(videos, take_prompts=True, names_are_prompts=names_are_prompts)
-        return [(match.id, match.prompt is not None) for match in found.by_video.values()], found.warnings
+        matches = match_from_names(videos, take_prompts=True, names_are_prompts=names_are_prompts)
+        return [(match.id, match.prompt is not None) for match in matches.by_video.values()], matches.warnings
 
     assert prompts("clip-0.mp4", "clip-1.mp4") == ([("clip-0", False), ("clip-1", False)], [])
     assert prompts("my clip-1.mp4", "my clip-2.mp4")[0] == [("my clip-1", False), ("my clip-2", False)]
@@ -209,8 +209,8 @@ def test_names_are_prompts_only_in_a_generators_form_or_when_asked():
     )
     seeds_from_one, _ = prompts("A cat-1.mp4", "A cat-2.mp4", "A dog-1.mp4", "A dog-2.mp4")
     assert seeds_from_one == [("A cat", False)] * 2 + [("A dog", False)] * 2
-    found, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"), names_are_prompts=True)
-    assert found == [(TEXTS[0][:50].strip(), True), (TEXTS[1], True)] and "1 prompt taken from a name" in warning
+    wan_prompts, [warning] = prompts(wan(TEXTS[0]), wan(TEXTS[1], "t2v-A14B_1280*720_1"), names_are_prompts=True)
+    assert wan_prompts == [(TEXTS[0][:50].strip(), True), (TEXTS[1], True)] and "1 prompt taken from a name" in warning
 
 
 def test_a_name_that_may_be_cut_short_is_a_prompt_only_when_asked(tmp_path, out, tiny_clip):
@@ -222,7 +222,7 @@ def test_a_name_that_may_be_cut_short_is_a_prompt_only_when_asked(tmp_path, out,
     assert "prompt_match" in quality.rate(out)[0].metrics
 
 
-def test_each_stretch_is_compared_with_its_own_prompt(tmp_path, out, tiny_clip, checkpoints):
+def test_with_several_prompts_each_part_of_a_video_is_compared_with_its_own(tmp_path, out, tiny_clip, checkpoints):
     frames, texts = moving(4, seed=1) + moving(4, seed=2) + moving(4, seed=3), ["One.", "Two more.", "A third."]
     scorer = quality.Scorer("lite", metrics="prompt_match", encoder=tiny_clip)
     apart = [scorer.score(frames[4 * i : 4 * i + 4], text)["prompt_match"] for i, text in enumerate(texts)]

@@ -1,4 +1,4 @@
-"""The lite suite on real weights: each metric moves the right way under controlled damage."""
+"""Tests of the lite suite on real weights, which check that each metric moves the right way under controlled damage."""
 
 import cv2
 import numpy as np
@@ -68,14 +68,14 @@ def test_motion_magnitude_is_the_speed_in_pixels(speed):
 
 
 def test_the_onset_of_a_known_decay_is_found(siglip, tmp_path, out):
-    write(tmp_path / "m/1.mp4", list(decay(pan("coffee", 100), 100)))  # from 4.0 s on
+    write(tmp_path / "m/1.mp4", list(decay(pan("coffee", 100), 100)))  # The decay starts at 4.0 s.
     [result] = quality.Scorer("lite", width=320, height=192).score_folders(tmp_path / "m", out)
     assert result.declines["1.mp4"]["image_quality"] == pytest.approx(4.0, abs=1.0)
     assert result.total is None and {metric.rating for metric in result.metrics.values()} == {None}
 
 
 @pytest.mark.slow
-def test_nothing_is_invented_on_the_toy_videos(siglip, shared, out):
+def test_the_toy_videos_get_no_false_declines_or_flags(siglip, shared, out):
     [result] = quality.Scorer("lite").score_folders(
         shared / "data/toy-video", out, shared / "data/helios_t2v_prompts.csv"
     )

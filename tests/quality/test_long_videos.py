@@ -1,4 +1,8 @@
-"""Seams, colour shifts and a changing subject are found where they were put, and cuts, fades and pans raise nothing."""
+"""Tests of the diagnostics for long videos.
+
+Seams, colour shifts and a changing subject must be detected where a test put them. Cuts, fades and pans must raise no
+flag.
+"""
 
 import json
 
@@ -35,12 +39,12 @@ def flags(tmp_path):
     ],
     ids=["jumps", "three jumps", "flashes"],
 )
-def test_seams_and_their_period(flags, change, period):
+def test_periodic_seams_are_flagged_with_their_period(flags, change, period):
     assert [(flag.kind, flag.period) for flag in flags(change)] == [("seams", period)]
 
 
 @pytest.mark.parametrize("level", [lambda n: max(0, n - 40) / 59, lambda n: float(n > 45)], ids=["creeping", "at once"])
-def test_a_cast(flags, level):
+def test_a_colour_cast_is_flagged_near_its_start(flags, level):
     [flag] = flags(lambda frame, n: frame + PURPLE * level(n))
     assert flag.kind == "colour_shift" and 2 <= flag.start <= 2.8
 
@@ -56,18 +60,18 @@ def test_a_cast(flags, level):
     ],
     ids=["a pan", "cuts at a period", "to black", "from white", "jumps at no period"],
 )
-def test_what_is_no_seam_and_no_cast(flags, change):
+def test_pans_cuts_fades_and_irregular_jumps_are_not_flagged(flags, change):
     assert not flags(change)
 
 
-def test_the_diagnostics_stand_beside_every_score(tmp_path, out):
+def test_diagnostics_are_reported_by_score_check_and_compare(tmp_path, out):
     damaged = edited(lambda frame, n: np.roll(frame, 6 * (n // 12), 1) + PURPLE * n / 99)
     write(tmp_path / "good/1.mp4", SCENE, fps=20)
     path = write(tmp_path / "bad/1.mp4", damaged, fps=20)
-    said = cli(
+    result = cli(
         "quality", "score", tmp_path / "good", path.parent, "--metrics", "motion_amplitude", *SMALL, "--out", out
     )
-    assert "saturation_drift" in said.stdout and "1 video with a colour shift; 1 video with seams" in said.stdout
+    assert "saturation_drift" in result.stdout and "1 video with a colour shift; 1 video with seams" in result.stdout
     [checked], [stored] = json.loads(cli("check", path, "--json").stdout), load(out / "bad/videos.json")["videos"]
     for video in (checked, stored):
         assert [(flag["kind"], flag.get("period")) for flag in video["flags"]] == [
@@ -76,8 +80,8 @@ def test_the_diagnostics_stand_beside_every_score(tmp_path, out):
         ]
     scores = quality.Scorer(metrics="motion_amplitude", width=96, height=64).score(path)
     assert scores["seams"] == stored["seams"] > 3 and scores["colour_shift"] == stored["colour_shift"] > 15
-    found = compare(out / "good", out / "bad").differences
-    assert found["seams"].a < 1.5 and found["brightness_drift"].b == scores["brightness_drift"]
+    differences = compare(out / "good", out / "bad").differences
+    assert differences["seams"].a < 1.5 and differences["brightness_drift"].b == scores["brightness_drift"]
     assert load(out / "bad/curves/colour_shift.json")["curves"]["1.mp4"]["values"][-1] > 15
 
 
@@ -93,14 +97,14 @@ def test_drift_at_stated_times_does_not_depend_on_the_length(tmp_path, out):
         frames = [np.full((16, 16, 3), 200 - n, np.uint8) for n in range(4 * seconds)]
         write(tmp_path / name / "1.avi", frames, fps=4, codec="png", pixels="rgb24")
     quality.Scorer(metrics=[Level]).score_folders([tmp_path / "short", tmp_path / "long"], out)
-    found = {
+    changes = {
         name: {
             time: means["level"]["mean"]
             for time, means in load(out / name / "merged_results.json")["change_at_seconds"].items()
         }
         for name in ("short", "long")
     }
-    assert found == {
+    assert changes == {
         "short": pytest.approx({"5": -16}, abs=0.2),
         "long": pytest.approx({"5": -16, "10": -36, "30": -116}),
     }
@@ -132,7 +136,7 @@ def test_without_the_identity_model_the_rest_is_measured(tiny_clip, monkeypatch,
         quality.Scorer("lite", metrics="identity").score(moving(4))
 
 
-def test_one_frame_has_no_change_to_count_in_a_mean(tmp_path, out):
+def test_a_video_of_one_frame_is_left_out_of_the_diagnostics_means(tmp_path, out):
     write(tmp_path / "m/1.mp4", moving(1))
     write(tmp_path / "m/2.mp4", moving(6))
     cli(

@@ -1,4 +1,4 @@
-"""Models' names, and one model never taking another's place in silence."""
+"""Tests of how models are named, and that one model's results never silently replace another's."""
 
 import shutil
 
@@ -84,7 +84,9 @@ def test_names_that_cannot_work_are_refused_before_measuring(score, out, folders
 
 
 @pytest.mark.parametrize(("video_dir", "written_in"), [("model/", "results/model"), ("model", "results/model/model")])
-def test_the_references_output_path(model, tmp_path, monkeypatch, measured, video_dir, written_in):
+def test_the_references_output_path_flag_chooses_the_folder_and_a_rerun_reuses_it(
+    model, tmp_path, monkeypatch, measured, video_dir, written_in
+):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
         cli("quality", "score", "--video_dir", video_dir, "--output_path", "results/model", *AMPLITUDE)
@@ -101,7 +103,7 @@ def test_a_moved_folder_keeps_the_name_that_its_parents_gave_it(score, tmp_path,
     assert names(out) == ["step_500_videos", "step_1000_videos"]
 
 
-def test_a_users_own_file_is_left_alone_and_deeper_models_are_named(score, out):
+def test_a_users_own_file_is_left_alone_and_results_in_deeper_folders_are_pointed_out(score, out):
     score("step_500/videos")
     (out / "videos/fvd_results.json").write_text("[1, 2]")
     quality.rate(reference_folder(out / "more/deeper"))

@@ -1,7 +1,8 @@
-"""The reference's scores for drawn clips and seeded networks, with nothing from outside the repository.
+"""Tests that we reproduce the reference's scores on synthetic clips and seeded networks.
 
-The figures come from the reference alone. After any change to the clips, the prompts, the working size or the
-weights, run the reference again as their "about" describes; never paste in our own output.
+They need nothing from outside the repository. The expected figures come from the reference alone. After any change to
+the clips, the prompts, the working size or the weights, run the reference again as the "about" key of their file
+describes. Never paste in our own output.
 """
 
 import csv
@@ -29,7 +30,7 @@ METRICS = (
     "drifting_motion_smoothness",
     "drifting_semantic",
 )
-# About the smallest possible: the reference's AMT divides by zero unless both padded sides reach 128.
+# This is about the smallest size: the reference's AMT divides by zero unless both padded sides reach 128.
 WIDTH, HEIGHT = 124, 96
 BT709 = {"colorspace": 1, "color_primaries": 1, "color_trc": 1, "color_range": 1}
 
@@ -43,19 +44,19 @@ class Clip(NamedTuple):
 
 
 CLIPS = {
-    # Shrunk to 124x116, then padded for AMT. Long enough for its windows to exceed their least lengths.
+    # This clip is shrunk to 124x116, then padded for AMT. Its windows are longer than their minimum lengths.
     1: Clip(176, 164, 34, "Tiles slide past a square."),
-    # Enlarged to 124x156. Its last window starts on an odd frame, and its prompt needs cleaning.
+    # This clip is enlarged to 124x156. Its last window starts on an odd frame, and its prompt needs cleaning.
     2: Clip(96, 120, 9, "It\u2019s  a TALL caf\u00e9 &amp;amp; 42 tiles!"),
-    # Tagged BT.709, at a size where untagged video is read as BT.601. Its prompt is cut at 30 tokens.
+    # This clip is tagged BT.709, at a size where untagged video is read as BT.601. Its prompt is cut at 30 tokens.
     3: Clip(160, 148, 14, "Bright tiles drift sideways while a square crosses them and the colours fade away.", BT709),
 }
 
 
 def draw(clip, seed):
-    """Planes of yuv420p: tiles that pan ever faster and change colour, behind a square going the other way.
+    """Yield yuv420p frames of tiles that pan ever faster and change colour, behind a square going the other way.
 
-    Integers throughout, so that every machine draws the same pixels.
+    All the arithmetic is in integers, so that every machine draws the same pixels.
     """
     random = np.random.RandomState(seed)
     tiles = random.randint(40, 216, (3, 32, 32))
@@ -74,7 +75,7 @@ def draw(clip, seed):
 
 
 def write_clip(path, clip, seed):
-    """Lossless and without a colour conversion, so that the decoded pixels do not depend on FFmpeg's version."""
+    """Write a clip losslessly and with no colour conversion, so that its pixels do not depend on FFmpeg's version."""
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=24, options={"qp": "0", "preset": "ultrafast"})
         stream.width, stream.height, stream.pix_fmt = clip.width, clip.height, "yuv420p"
@@ -86,7 +87,7 @@ def write_clip(path, clip, seed):
 
 
 def write_inputs(folder):
-    """Everything that either implementation reads."""
+    """Write the checkpoints, prompts and clips that both implementations read."""
     write_checkpoints(folder / "checkpoints")
     (folder / "model").mkdir()
     with (folder / "prompts.csv").open("w", encoding="utf-8", newline="") as file:
@@ -103,7 +104,8 @@ def results(tmp_path_factory):
     write_inputs(folder)
     scorer = quality.Scorer(
         checkpoints=folder / "checkpoints",
-        metrics=["aesthetic", "motion_amplitude", "motion_smoothness", "semantic"],  # no judge, even if a key is set
+        # Naming the metrics leaves out the judge, even if an API key is set.
+        metrics=["aesthetic", "motion_amplitude", "motion_smoothness", "semantic"],
         device="cpu",
         precision="float32",
         width=WIDTH,
@@ -115,7 +117,7 @@ def results(tmp_path_factory):
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_scores_match_the_reference(results, metric):
-    found = {entry["video_name"]: entry for entry in load(results / f"{metric}_results.json")["per_video_results"]}
-    assert found.keys() == REFERENCE[metric].keys()
+    actual = {entry["video_name"]: entry for entry in load(results / f"{metric}_results.json")["per_video_results"]}
+    assert actual.keys() == REFERENCE[metric].keys()
     for name, expected in REFERENCE[metric].items():
-        assert {key: found[name][key] for key in expected} == pytest.approx(expected, abs=1e-4), name
+        assert {key: actual[name][key] for key in expected} == pytest.approx(expected, abs=1e-4), name

@@ -1,3 +1,5 @@
+"""Tests of reading a CSV file of prompts, and of matching videos' names with its rows."""
+
 import pytest
 
 from framegauge import FramegaugeError
@@ -33,7 +35,7 @@ def read(tmp_path, content):
         CLEAN.replace(" ", "\u00a0").replace("1440", "1.44E+03"),
     ],
 )
-def test_as_spreadsheets_save_it(tmp_path, text):
+def test_a_csv_file_is_read_however_a_spreadsheet_saved_it(tmp_path, text):
     prompts = read(tmp_path, text)
     assert {id_: prompt.text for id_, prompt in prompts.by_id.items()} == TEXTS
     assert [prompt.target_frames for prompt in prompts.by_id.values()] == [120, 1440]
@@ -56,7 +58,7 @@ def test_as_spreadsheets_save_it(tmp_path, text):
         ("id,prompt\n1," + "a" * 20_001, "limit"),
     ],
 )
-def test_what_is_ambiguous_is_refused_with_its_place(tmp_path, content, message):
+def test_an_ambiguous_csv_file_is_refused_with_the_place_of_the_problem(tmp_path, content, message):
     with pytest.raises(FramegaugeError, match=rf"p\.csv.*{message}"):
         read(tmp_path, content)
 
@@ -79,7 +81,7 @@ def test_what_is_ambiguous_is_refused_with_its_place(tmp_path, content, message)
         ("8_sunset.mp4", None),
     ],
 )
-def test_matching(tmp_path, name, text):
+def test_a_video_is_matched_by_its_id_its_stem_or_the_video_column(tmp_path, name, text):
     prompts = read(
         tmp_path,
         "id,prompt,video\n7,seven,\n7_b,its own,\n8,a dog,dog.mp4\nmy_cat,by stem,\n,by column,C:\\clips\\café 1.mp4\n",
@@ -87,6 +89,6 @@ def test_matching(tmp_path, name, text):
     assert getattr(Matcher(prompts).match(name).prompt, "text", None) == text
 
 
-def test_names():
+def test_a_video_name_is_parsed_into_its_id_target_length_and_frame_count():
     assert VideoName.parse("2_240_ori81.mp4") == VideoName.parse("2_240_81.mp4") == VideoName(2, 240, 81)
     assert VideoName.parse("holiday.mp4") == VideoName("holiday")

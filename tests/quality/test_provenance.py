@@ -1,4 +1,4 @@
-"""No two runs pass for one."""
+"""Tests that results from runs with different settings are never presented as if they came from one run."""
 
 import csv
 import errno
@@ -33,15 +33,15 @@ def score(model, prompts, out, checkpoints, server):
     return run
 
 
-def test_a_setting_that_nobody_declared_counts():
-    [found] = differences(Provenance({"new": 1}), Provenance({"new": 2}))
-    assert found.is_known
-    assert effect_of(found.setting) == "barring"
+def test_a_difference_in_an_undeclared_setting_bars_a_comparison():
+    [difference] = differences(Provenance({"new": 1}), Provenance({"new": 2}))
+    assert difference.is_known
+    assert effect_of(difference.setting) == "barring"
     assert not differences(Provenance({"new": 1}), Provenance())[0].is_known
     assert differences(Provenance({"new": 1}), Provenance(is_complete=True))[0].is_known
 
 
-def test_no_total_mixes_precisions_whether_written_now_or_found_so(score, out, tmp_path):
+def test_no_total_mixes_precisions_after_a_rerun_or_in_copied_files(score, out, tmp_path):
     score()
     assert quality.rate(out)[0].total is not None
     before = shutil.copytree(out / "model", tmp_path / "before")
@@ -56,7 +56,7 @@ def test_no_total_mixes_precisions_whether_written_now_or_found_so(score, out, t
     assert "its scores differ in precision (aesthetic and semantic)" in " ".join(mixed.notes)
 
 
-def test_scores_of_one_metric_stay_together_only_from_the_same_weights(score, out, tiny_clip, other_clip):
+def test_rerunning_with_another_encoder_drops_the_scores_of_the_old_one(score, out, tiny_clip, other_clip):
     score("--suite", "lite", "--metrics", "consistency", "--encoder", tiny_clip)
     score("--suite", "lite", "--metrics", "image_quality", "--encoder", other_clip)
     assert list(quality.rate(out)[0].metrics) == ["image_quality", "drifting_image_quality"]
@@ -70,23 +70,23 @@ def test_a_disk_that_fills_at_any_write_leaves_the_old_run_or_the_new(score, out
     score(*second)
     new = json_files(out / "model")
     score(*first)
-    old, real, seen = json_files(out / "model"), getattr(os, step), set()
+    old, original, left_new_run = json_files(out / "model"), getattr(os, step), set()
     for allowed in range(7):
         calls = iter(range(allowed))
 
         def failing(*args, calls=calls):
             if next(calls, None) is None:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            return real(*args)
+            return original(*args)
 
         with monkeypatch.context() as patch:
             patch.setattr(os, step, failing)
             assert "No space left" in score(*second, code=2).stderr
         quality.rate(out, out=tmp_path / "rated")
         assert json_files(out / "model") in (old, new)
-        seen.add(json_files(out / "model") == new)
+        left_new_run.add(json_files(out / "model") == new)
         score(*first)
-    assert (step == "replace") in seen
+    assert (step == "replace") in left_new_run
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_table_says_that_prompts_differ(tmp_path):
     assert "The prompts of a, b differ for id 4." in cli("quality", "rate", tmp_path).stdout
 
 
-def test_what_is_kept_keeps_its_notes(score, prompts, out):
+def test_results_kept_from_an_earlier_run_keep_their_notes(score, prompts, out):
     prompts.write_text("id,prompt,duration\n1,One.,720\n2,Two.,1440\n3,Three.,720\n")
     score("--metrics", "semantic,motion_amplitude")
     before = json_files(out)
@@ -128,7 +128,7 @@ def test_what_is_kept_keeps_its_notes(score, prompts, out):
     ]
 
 
-def test_each_mean_carries_its_own_count(tmp_path):
+def test_a_mean_over_only_some_videos_shows_its_own_count(tmp_path):
     reference_folder(tmp_path / "a", {"naturalness": [0.5] * 140}, count=240)
     for name in ("table", "markdown", "latex"):
         text = cli("quality", "rate", tmp_path, "--format", name).stdout
@@ -141,7 +141,7 @@ def test_each_mean_carries_its_own_count(tmp_path):
     assert "(140 of 240)" in (tmp_path / "report.html").read_text()
 
 
-def test_script_10s_flags_gather_and_rewrite_no_model(tmp_path):
+def test_the_references_flags_for_merging_models_rewrite_no_models_own_file(tmp_path):
     quality.rate(reference_folder(tmp_path / "a"))
     before = save(path := tmp_path / "a/merged_results.json", load(path)).read_bytes()
     assert "7.656" in cli("quality", "rate", "--input_dir", tmp_path, "--score_type", "rating").stdout
@@ -149,7 +149,7 @@ def test_script_10s_flags_gather_and_rewrite_no_model(tmp_path):
     assert load(tmp_path / "all_models_merged.json")["models"]["a"]["total_weighted_rating"] == 7.656
 
 
-def test_a_rerun_with_nothing_to_do_scans_and_writes_nothing_but_mends_what_is_damaged(score, out, monkeypatch):
+def test_a_rerun_with_nothing_to_do_scans_and_writes_nothing_but_repairs_damaged_files(score, out, monkeypatch):
     score("--metrics", "motion_amplitude")
     before = json_files(out)
     with monkeypatch.context() as patch:
@@ -162,14 +162,14 @@ def test_a_rerun_with_nothing_to_do_scans_and_writes_nothing_but_mends_what_is_d
         assert json_files(out) == before
 
 
-def test_adding_a_model_touches_no_other(score, model, out, tmp_path, monkeypatch):
+def test_adding_a_model_leaves_the_other_models_files_untouched(score, model, out, tmp_path, monkeypatch):
     score("--metrics", "motion_amplitude")
     before = {path: path.stat().st_mtime_ns for path in (out / "model").rglob("*")}
-    read, real = [], files.read_bytes
-    monkeypatch.setattr(files, "read_bytes", lambda path, *more: read.append(Path(path)) or real(path, *more))
+    paths_read, original = [], files.read_bytes
+    monkeypatch.setattr(files, "read_bytes", lambda path, *more: paths_read.append(Path(path)) or original(path, *more))
     score("--metrics", "motion_amplitude", folder=model_folder(tmp_path / "other", seed=5))
     assert {path: path.stat().st_mtime_ns for path in before} == before
-    assert {path.parts[-3] for path in read if path.parent.name == "curves"} == {"other"}
+    assert {path.parts[-3] for path in paths_read if path.parent.name == "curves"} == {"other"}
 
 
 def test_a_total_from_the_references_files_and_ours_is_marked(score, model, out):

@@ -1,3 +1,5 @@
+"""Tests of turning HeliosBench's raw scores into ratings and totals."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -30,11 +32,11 @@ def test_a_score_exactly_on_a_threshold_meets_it(name):
 
 
 @pytest.mark.parametrize(("fps", "score"), [(0.01, 1), (3.2, 1), (3.21, 2), (9.6, 3), (9.61, 4), (22.4, 7), (500, 10)])
-def test_throughput_score(fps, score):
+def test_each_frame_rate_gets_the_expected_throughput_score(fps, score):
     assert ratings.throughput_score(fps) == score
 
 
-def test_the_three_score_types(tmp_path):
+def test_the_score_type_changes_the_merged_values_but_not_the_total(tmp_path):
     reference_folder(tmp_path / "a", {"motion_amplitude": 1.5})
     for score_type, value in (("rating", 10), ("raw", 1.5), ("normalized", 1.0)):
         cli("quality", "rate", tmp_path, "--score-type", score_type)
@@ -44,7 +46,7 @@ def test_the_three_score_types(tmp_path):
         assert load(tmp_path / "merged_results.json") == table
 
 
-def test_the_references_flags_mean_what_they_mean_there(tmp_path):
+def test_input_dir_rates_by_the_short_protocol_unless_is_long_is_given_as_in_the_reference(tmp_path):
     folder = reference_folder(tmp_path / "a")
     for flags, total in (
         (("--input_dir", folder), 7.3),
@@ -67,7 +69,7 @@ def test_the_references_flags_mean_what_they_mean_there(tmp_path):
     assert load(tmp_path / "t.json")["models"]["a"]["semantic"] == pytest.approx(GOOD["semantic"])
 
 
-def test_a_short_run_of_the_references_is_known_by_its_total(tmp_path):
+def test_a_short_protocol_run_of_the_reference_is_recognised_by_its_stored_total(tmp_path):
     reference_folder(tmp_path, {name: None for name in GOOD if "drifting" in name})
     assert quality.rate(tmp_path)[0].total is None
     save(tmp_path / "merged_results.json", {"summary": {"total_weighted_rating": 7.3}})
@@ -80,7 +82,7 @@ def test_a_missing_metric_gives_no_total_and_is_named(tmp_path):
     assert "no total without semantic" in result.notes
 
 
-def test_what_the_reference_left_out_in_silence_is_noted(tmp_path):
+def test_missing_videos_and_disagreeing_thresholds_in_the_references_results_are_noted(tmp_path):
     [result] = quality.rate(reference_folder(tmp_path, {"aesthetic": [0.36, 0.36]}))
     assert "partial: some of the 4 videos are absent from aesthetic" in result.notes
     assert "aesthetic rates 1 by the reference's long thresholds, 3 by the paper's" in result.notes

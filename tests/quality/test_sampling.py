@@ -1,3 +1,5 @@
+"""Property tests of which frames the metrics sample from a video."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,12 +27,12 @@ def test_the_judges_frames_stay_inside_their_window(frames, count):
 
 
 @given(st.integers(4, 5000))
-def test_triples_pair_from_their_windows_first_frame(frames):
+def test_triples_start_at_every_second_frame_from_the_start_of_their_window(frames):
     for span in (range(frames), *start_and_end_windows(frames, 4)):
         assert triples(span) == [(i, i + 1, i + 2) for i in range(span.start, frames, 2) if i + 2 in span]
 
 
 @given(lengths, st.integers(2, 100))
-def test_spread_reaches_both_ends_without_repeats(frames, count):
+def test_evenly_spaced_frames_reach_both_ends_without_repeats(frames, count):
     chosen = evenly_spaced(frames, count)
     assert (chosen[0], chosen[-1], len(set(chosen))) == (0, frames - 1, min(frames, count))

@@ -1,4 +1,4 @@
-"""`quality score` from the outside: what it writes, what it repeats and what it refuses."""
+"""Tests of `quality score` as a user sees it: what it writes, what it measures again and what it refuses."""
 
 import shutil
 
@@ -47,7 +47,7 @@ def scorer(checkpoints):
     return lambda **options: quality.Scorer(checkpoints=checkpoints, width=96, height=64, **options)
 
 
-def test_without_a_judge_seven_metrics_and_no_total(score, out):
+def test_without_a_judge_there_are_seven_scores_and_no_total(score, out):
     result = score()
     assert result.stderr.startswith("Warning: No judge")
     row = load(out / "all_models_merged.json")["models"]["model"]
@@ -69,8 +69,8 @@ def test_a_failed_video_is_named_and_counted_and_the_others_finish(score, model,
     (model / "2_120_ori12.mp4").write_text("broken")
     result = score(code=1)
     assert "Failed: model/2_120_ori12.mp4" in result.stderr and "partial: 1 of 3 videos failed" in result.stdout
-    data = load(out / "model/semantic_results.json")
-    assert (data["num_expected"], data["num_videos"], data["num_failed"]) == (3, 2, 1)
+    semantic = load(out / "model/semantic_results.json")
+    assert (semantic["num_expected"], semantic["num_videos"], semantic["num_failed"]) == (3, 2, 1)
     write(model / "2_120_ori12.mp4")
     measured.clear()
     score()
@@ -78,35 +78,37 @@ def test_a_failed_video_is_named_and_counted_and_the_others_finish(score, model,
 
 
 def test_only_what_changed_is_measured_again(score, model, prompts, out, tmp_path, checkpoints, measured):
-    def again(*flags, **options):
+    def remeasured(*flags, **options):
         measured.clear()
         score(*flags, **options)
         return list(measured)
 
-    assert len(again()) == 3
+    assert len(remeasured()) == 3
     before = json_files(out)
-    assert again("--batch-size", 5) == []
+    assert remeasured("--batch-size", 5) == []
     moved = shutil.copytree(model, tmp_path / "elsewhere/model"), shutil.copytree(checkpoints, tmp_path / "weights")
-    assert again(folder=moved[0], checkpoints=moved[1], out=shutil.copytree(out, tmp_path / "moved")) == []
+    assert remeasured(folder=moved[0], checkpoints=moved[1], out=shutil.copytree(out, tmp_path / "moved")) == []
     assert json_files(tmp_path / "moved") == before
 
     write(model / "1_240_ori12.mp4", moving(seed=9))
-    assert again() == [("1_240_ori12.mp4", LOCAL | EXTRAS)]
+    assert remeasured() == [("1_240_ori12.mp4", LOCAL | EXTRAS)]
     prompts.write_text(prompts.read_text().replace("number 3", "no. 3"))
-    assert again() == [("3_240_ori12.mp4", {"semantic"})]
+    assert remeasured() == [("3_240_ori12.mp4", {"semantic"})]
     shutil.copy(
         networks.write_checkpoints(tmp_path / "other", seed=1) / AMT.relative_path, moved[1] / AMT.relative_path
     )
-    assert [metrics for _, metrics in again(checkpoints=moved[1])] == [{"motion_smoothness"}] * 3
+    assert [metrics for _, metrics in remeasured(checkpoints=moved[1])] == [{"motion_smoothness"}] * 3
 
     (model / "3_240_ori12.mp4").unlink()
-    assert again() == []
-    data = load(out / "model/aesthetic_results.json")
-    assert [entry["id"] for entry in data["per_video_results"]] == [1, 2]
-    assert data["average_score"] == pytest.approx(np.mean([e["aesthetic_score"] for e in data["per_video_results"]]))
+    assert remeasured() == []
+    aesthetic = load(out / "model/aesthetic_results.json")
+    assert [entry["id"] for entry in aesthetic["per_video_results"]] == [1, 2]
+    assert aesthetic["average_score"] == pytest.approx(
+        np.mean([e["aesthetic_score"] for e in aesthetic["per_video_results"]])
+    )
 
 
-def test_metrics_add_up_over_runs_until_the_videos_change(score, model, out):
+def test_metrics_accumulate_over_runs_until_the_videos_change(score, model, out):
     score("--metrics", "aesthetic")
     score("--metrics", "motion_amplitude")
     assert set(quality.rate(out)[0].metrics) == {"aesthetic", "drifting_aesthetic", "motion_amplitude"}
@@ -117,7 +119,7 @@ def test_metrics_add_up_over_runs_until_the_videos_change(score, model, out):
     assert {"aesthetic_results", "drifting_aesthetic_results", "motion_amplitude_results"} <= set_aside
 
 
-def test_no_total_mixes_working_sizes_and_a_models_folder_is_no_output(score, out):
+def test_results_of_another_working_size_are_dropped_and_a_models_folder_is_refused_as_out(score, out):
     score("--metrics", "aesthetic")
     score("--metrics", "motion_amplitude", "--width", 128)
     assert set(quality.rate(out)[0].metrics) == {"motion_amplitude"}
@@ -159,10 +161,10 @@ def test_very_short_videos_are_scored_where_a_metric_is_defined(scorer, count, u
     assert {name for name, value in scorer().score(moving(count), "A texture.").items() if value is None} == undefined
 
 
-def test_frames_in_memory_in_a_training_loop(scorer, tmp_path, monkeypatch):
+def test_frames_in_memory_score_as_a_file_does_and_leave_torchs_state_alone(scorer, tmp_path, monkeypatch):
     frames, loaded = np.array(moving(6)), scorer()
     expected = loaded.score(write(tmp_path / "a.mov", list(frames), codec="png", pixels="rgb24"), "A texture.")
-    monkeypatch.setattr(checkpoint, "read", None)  # nothing may load again
+    monkeypatch.setattr(checkpoint, "read", None)  # No network may be loaded again.
     tensor = (torch.from_numpy(frames).permute(0, 3, 1, 2) / 255).requires_grad_()
     state = torch.get_rng_state()
     with torch.autocast("cpu", torch.bfloat16):
@@ -183,12 +185,12 @@ def test_frames_in_memory_in_a_training_loop(scorer, tmp_path, monkeypatch):
         ("nowhere.mp4", "nowhere.mp4: no such file"),
     ],
 )
-def test_frames_that_cannot_be_meant_are_refused(scorer, video, message):
+def test_invalid_frames_or_a_missing_file_are_refused(scorer, video, message):
     with pytest.raises(FramegaugeError, match=message):
         scorer().score(video)
 
 
-def test_several_models_several_seeds_and_unmatched_names(score, model, tmp_path, out):
+def test_several_models_and_seeds_are_scored_and_unmatched_names_are_reported(score, model, tmp_path, out):
     other = model_folder(tmp_path / "other", count=2, seed=10)
     write(other / "1_240_ori99_seed2.mp4")
     write(other / "stray.mp4", moving(seed=5))
@@ -213,7 +215,7 @@ def test_without_prompts_the_other_metrics_run(model, out, checkpoints):
     assert {name for name in quality.rate(out)[0].metrics if "drift" not in name} == LOCAL - {"semantic"}
 
 
-def test_the_references_flags(score, model, prompts, checkpoints, server, out, tmp_path):
+def test_the_references_flags_give_the_same_files_as_ours(score, model, prompts, checkpoints, server, out, tmp_path):
     cli(
         *("quality", "score", "--video_dir", f"{model}/", "--input_csv", prompts, "--output_path", tmp_path / "theirs"),
         *(
@@ -263,12 +265,12 @@ def test_mistakes_are_refused_before_anything_runs(score, out, flags, message):
     assert not out.exists()
 
 
-def test_no_match_at_all_is_an_error(score, prompts):
+def test_it_is_an_error_if_no_video_matches_a_prompt(score, prompts):
     prompts.write_text("id,prompt\n77,A cat\n")
     assert "No video in" in score(code=2).stderr
 
 
-def test_missing_weights_say_which_file_where_and_the_way_round(score, tmp_path):
+def test_the_error_for_missing_weights_names_the_file_its_url_and_the_lite_suite(score, tmp_path):
     errors = score(checkpoints=tmp_path / "none", code=2).stderr
     assert str(tmp_path / "none" / AMT.relative_path) in errors and AMT.url in errors and "--suite lite" in errors
 

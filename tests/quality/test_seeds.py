@@ -1,4 +1,4 @@
-"""The prompt is the unit of intervals and comparisons."""
+"""Tests that intervals and comparisons treat the prompt as the sampling unit when it has several seeds."""
 
 import shutil
 
@@ -21,7 +21,7 @@ class Level(quality.FrameMetric):
         return rgb.mean()
 
 
-def test_copies_do_not_narrow_an_interval_and_pairs_follow_the_prompt_whatever_the_names(tmp_path, out):
+def test_copies_of_a_video_do_not_narrow_an_interval_and_models_are_paired_by_prompt(tmp_path, out):
     texts = [f"Scene number {number}" for number in range(10)]
     for number, text in enumerate(texts):
         video = write(tmp_path / f"one/{number + 1}.mp4", moving(2, seed=number))
@@ -36,27 +36,35 @@ def test_copies_do_not_narrow_an_interval_and_pairs_follow_the_prompt_whatever_t
     (tmp_path / "p.csv").write_text("id,prompt\n" + "".join(f"{n},{text}\n" for n, text in enumerate(texts, 1)))
     (tmp_path / "p.txt").write_text("\n".join(reversed(texts)))
     scorer = quality.Scorer(metrics=Level)
-    [one] = scorer.score_folders(tmp_path / "one", out, tmp_path / "p.csv")
+    [one_seed] = scorer.score_folders(tmp_path / "one", out, tmp_path / "p.csv")
     for name, prompts in (("five", tmp_path / "p.txt"), ("named", None), ("bare", None)):
-        [many] = scorer.score_folders(tmp_path / name, out, prompts)
-        level = many.metrics["level"]
-        assert (level.num_videos, level.num_prompts, level.raw) == (50, 10, pytest.approx(one.metrics["level"].raw))
-        assert level.interval == pytest.approx(one.metrics["level"].interval)
+        [five_seeds] = scorer.score_folders(tmp_path / name, out, prompts)
+        level = five_seeds.metrics["level"]
+        assert (level.num_videos, level.num_prompts, level.raw) == (
+            50,
+            10,
+            pytest.approx(one_seed.metrics["level"].raw),
+        )
+        assert level.interval == pytest.approx(one_seed.metrics["level"].interval)
         assert load(out / name / "level_results.json")["interval"] == list(level.interval)
     for name in ("five", "named"):
-        found = compare(out / "one", out / name)
-        assert (found.shared, found.obstacles, found.differences["level"].difference) == (10, [], pytest.approx(0))
+        comparison = compare(out / "one", out / name)
+        assert (comparison.shared, comparison.obstacles, comparison.differences["level"].difference) == (
+            10,
+            [],
+            pytest.approx(0),
+        )
     table = cli("quality", "rate", out).stdout
     assert "too narrow" not in table and "differ" not in table
 
 
-def test_the_mean_still_counts_every_video_once():
+def test_the_mean_weights_every_video_equally():
     mean = results.mean_by_prompt(uncertainty.with_counts(np.array([[0.0], [0], [0], [1]])), list("aaab"))
     assert (mean.value, mean.count, mean.prompts) == (0.25, 4, 2)
 
 
 @pytest.mark.parametrize("prompts", [10, 60])
-def test_coverage_with_correlated_seeds(prompts):
+def test_with_correlated_seeds_intervals_by_prompt_cover_the_truth_and_those_by_video_do_not(prompts):
     random, by_prompt, by_video = np.random.RandomState(3), [], []
     for _ in range(400):
         keys = np.repeat(np.arange(prompts), random.randint(3, 6, prompts))
@@ -70,7 +78,7 @@ def test_coverage_with_correlated_seeds(prompts):
 
 
 @pytest.mark.parametrize(("prompts", "has_interval"), [(9, False), (10, True)])
-def test_a_total_has_an_interval_from_ten_prompts_however_many_seeds(tmp_path, prompts, has_interval):
+def test_a_total_needs_ten_prompts_for_an_interval_however_many_seeds_there_are(tmp_path, prompts, has_interval):
     values = {"semantic": np.linspace(0.2, 0.3, 20)}
     reference_folder(tmp_path, values, count=20, prompts={n: f"Prompt {n % prompts}" for n in range(21)})
     [result] = quality.rate(tmp_path)

@@ -1,4 +1,4 @@
-"""What real servers and gateways do, and what a run costs."""
+"""Tests of coping with the ways that real servers and gateways behave, and of counting and capping a run's cost."""
 
 import errno
 import json
@@ -27,7 +27,7 @@ USAGE = {"prompt_tokens": 1000, "completion_tokens": 2, "prompt_tokens_details":
 
 @pytest.fixture
 def judge(server, model, out, monkeypatch):
-    """Three videos, which take nine requests."""
+    """Return a function that has the judge score three videos, which takes nine requests."""
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
 
     def run(*flags, folders=(model,), code=0):
@@ -55,7 +55,7 @@ def test_an_error_with_status_200_is_a_failure_and_is_asked_again(server, model,
     assert words in cli(*command, code=1).stderr and load(out / "predictions.json") == {}
     server.script('{"food_in_mouth": [[0.2, 0.9]]}')
     cli(*command)
-    assert [found["food_in_mouth"] for found in load(out / "predictions.json").values()] == [[[0.2, 0.9]]] * 3
+    assert [prediction["food_in_mouth"] for prediction in load(out / "predictions.json").values()] == [[[0.2, 0.9]]] * 3
 
 
 def test_an_error_that_an_earlier_release_stored_as_a_reply_is_asked_again(server, model, out):
@@ -75,7 +75,7 @@ def test_a_judge_that_refuses_a_temperature_is_asked_without_and_the_results_say
     assert len(server.requests) == 10 and [row["temperature"] for row in scored(out)] == ["the server's own"] * 3
 
 
-def test_a_judge_that_reasons_gets_room_after_one_reply_is_cut_off(judge, server, out):
+def test_a_judge_that_reasons_gets_more_tokens_after_one_reply_is_cut_off(judge, server, out):
     server.script(lambda body: completion("", "length") if body["max_completion_tokens"] < 3000 else "4")
     judge()
     assert (len(server.requests), len(scored(out))) == (10, 3)
@@ -86,19 +86,19 @@ def test_a_judge_that_reasons_gets_room_after_one_reply_is_cut_off(judge, server
 @pytest.mark.parametrize("refusal", ["Rejected by the content filter.", "No."])
 def test_requests_that_always_fail_do_not_hold_up_a_new_model(judge, server, tmp_path, out, refusal):
     old = model_folder(tmp_path / "old", count=28)
-    turns, refused = Counter(), {}
+    counts, refused = Counter(), {}
 
     def answer(body):
         key = json.dumps(body)
         if key not in refused:
-            refused[key] = turns["all"] % 4 == 0 and not turns["has new"]
-            turns["all"] += 1
+            refused[key] = counts["all"] % 4 == 0 and not counts["has new"]
+            counts["all"] += 1
         return (400, {"message": refusal}) if refused[key] else by_content(body)
 
     server.script(answer)
     judge(folders=[old], code=1)
     assert sum(refused.values()) == 21
-    turns["has new"] = 1
+    counts["has new"] = 1
     judge(folders=[old, model_folder(tmp_path / "with_more", count=2, seed=100)], code=1)
     assert len(scored(out, "with_more")) == 2
 
@@ -109,14 +109,14 @@ def test_a_rate_limit_is_waited_out_by_the_whole_pool(judge, server, out, monkey
     assert "limits the rate" in judge("--concurrency", 2).stderr and len(scored(out)) == 3
 
 
-def test_a_rate_limit_that_lasts_ends_the_asking(judge, server, monkeypatch):
+def test_a_lasting_rate_limit_stops_the_requests(judge, server, monkeypatch):
     monkeypatch.setattr(chat_pool, "_FIRST_PAUSE", 0.05)
     monkeypatch.setattr(chat_pool, "_MOST_PAUSED_SECONDS", 0.1)
     server.script((429, {"message": "Rate limit reached"}))
     assert "still so after" in judge(code=1).stderr and len(server.requests) == 3
 
 
-def test_keep_alive_blanks_do_not_put_off_the_time_out(judge, server):
+def test_keep_alive_whitespace_does_not_extend_the_timeout(judge, server):
     server.script(lambda _: iter(lambda: time.sleep(0.05) or b" ", None), "4")
     assert "did not answer within 1 s" in judge("--timeout", 1, code=1).stderr
 
@@ -135,7 +135,7 @@ def test_a_proxy_that_cannot_be_used_is_named(judge, server, monkeypatch):
     assert "ALL_PROXY" in result.stderr and KEY not in result.output
 
 
-def test_a_download_onto_a_full_disk_names_the_disk(monkeypatch):
+def test_a_download_onto_a_full_disk_says_so_and_suggests_hf_home(monkeypatch):
     def download(*_, local_files_only=False, **__):
         if local_files_only:
             raise FileNotFoundError
@@ -149,12 +149,12 @@ def test_a_download_onto_a_full_disk_names_the_disk(monkeypatch):
 
 
 def still_to_do(result):
-    """Videos, frames, requests, images and tokens."""
+    """Return the numbers of videos, frames, requests, images and tokens that a dry run printed."""
     [row] = [line for line in result.stdout.splitlines() if line.strip().startswith("model")]
     return [int(number.replace(",", "")) for number in re.findall(r"[0-9][0-9,]*", row)]
 
 
-def test_a_dry_run_counts_what_a_capped_run_leaves_and_a_rerun_does(judge, server, out):
+def test_a_dry_run_counts_the_work_left_before_and_after_a_capped_run(judge, server, out):
     server.script(completion("4", usage=USAGE))
     videos, frames, requests, images, tokens = still_to_do(judge("--dry-run"))
     assert (videos, frames, requests, server.requests, out.exists()) == (3, 36, 9, [], False)
@@ -177,7 +177,7 @@ def test_a_dry_run_loads_no_network(model, prompts, out, checkpoints, monkeypatc
     assert still_to_do(cli(*command, "--dry-run")) == [3, 36, 0, 0, 0]
 
 
-def test_the_cap_holds_with_many_threads(server, model, out):
+def test_max_requests_is_respected_with_many_threads(server, model, out):
     judge = quality.Judge(server.url, concurrency=8, max_requests=5)
     [result] = quality.Scorer(metrics="naturalness", judge=judge).score_folders(model, out)
     assert len(server.requests) == 5 and result.failed

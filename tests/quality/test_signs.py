@@ -1,4 +1,4 @@
-"""Freezes, repeats, loops and declines are found where they were put, and nowhere else."""
+"""Tests that freezes, repeats, loops and declines are detected where a test put them, and nowhere else."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def describe(tmp_path, out):
         ([*range(30), *[*range(30, 50)] * 2], [("looping", 1.5, 3.45)]),
     ],
 )
-def test_stretches(describe, order, expected):
+def test_frozen_repeated_and_looping_stretches_are_flagged_with_their_times(describe, order, expected):
     flags = describe([PAN[index] for index in order])["flags"]
     assert [flag["kind"] for flag in flags] == [kind for kind, *_ in expected]
     for flag, (_, start, end) in zip(flags, expected, strict=True):
@@ -45,7 +45,7 @@ def test_stretches(describe, order, expected):
 
 
 @pytest.mark.parametrize("period", [2, 7, 25])
-def test_a_loops_period(describe, period):
+def test_a_loop_is_flagged_with_its_period(describe, period):
     assert [flag["period"] for flag in describe(PAN[: 2 * period : 2] * 6)["flags"]] == [period]
 
 
@@ -57,9 +57,9 @@ def test_a_slow_pan_and_a_small_moving_object_are_not_frozen(describe):
     assert describe(frames)["flags"] == []
 
 
-def test_colour_drift_is_signed(describe):
-    grey = np.full_like(PAN[0], 255)
-    video = describe([(frame * (1 - i / 80) + grey * (i / 80)).astype(np.uint8) for i, frame in enumerate(PAN)])
+def test_fading_to_white_gives_a_positive_brightness_drift_and_a_negative_saturation_drift(describe):
+    white = np.full_like(PAN[0], 255)
+    video = describe([(frame * (1 - i / 80) + white * (i / 80)).astype(np.uint8) for i, frame in enumerate(PAN)])
     assert video["brightness_drift"] > 0.2 and video["saturation_drift"] < -0.1
 
 
@@ -70,7 +70,7 @@ def test_flow_length_shows_the_motion_that_amplitude_cancels(describe, out):
     assert entry["motion_fb"] < 0.05 and entry["mean_flow_length"] == pytest.approx(2**0.5, abs=0.15)
 
 
-def test_a_frozen_video_does_not_pass_in_silence(tmp_path, out, checkpoints):
+def test_a_frozen_video_is_reported_in_the_terminal_and_in_the_notes(tmp_path, out, checkpoints):
     write(tmp_path / "m/1.mp4", moving(1) * 12)
     result = cli(
         "quality", "score", tmp_path / "m", "--out", out, "--checkpoints", checkpoints, "--width", 96, "--height", 64
@@ -97,8 +97,8 @@ SECONDS = np.arange(240) / 24
         (0.06 * np.cos(SECONDS * np.pi / 2), None),
     ],
 )
-def test_decline_onset(shape, onset):
+def test_only_a_large_and_lasting_decline_gets_an_onset_and_at_the_right_time(shape, onset):
     for seed in range(10):
         values = 0.6 + shape + np.random.RandomState(seed).normal(0, 0.008, len(shape))
-        found = decline_onset(Curve(SECONDS, values), smallest=0.05)
-        assert found == (None if onset is None else pytest.approx(onset, abs=0.6))
+        detected = decline_onset(Curve(SECONDS, values), smallest=0.05)
+        assert detected == (None if onset is None else pytest.approx(onset, abs=0.6))

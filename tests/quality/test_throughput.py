@@ -1,3 +1,5 @@
+"""Tests of timing a user's video generator, and of adding its throughput to the total."""
+
 import sys
 from types import SimpleNamespace
 
@@ -26,7 +28,7 @@ FRAME = np.zeros((384, 640, 3), np.uint8)
         lambda: (np.stack([FRAME] * 2) for _ in range(3)),
     ],
 )
-def test_frames_are_counted_from_what_comes_back(make, caplog):
+def test_frames_are_counted_from_what_the_generator_returns(make, caplog):
     result = quality.throughput(make, warmup=0, repeats=2)
     assert (result.frames, result.height, result.width, caplog.text) == ([6, 6], 384, 640, "")
 
@@ -51,7 +53,7 @@ def test_warm_up_is_not_timed_and_queued_gpu_work_is(monkeypatch):
 
 
 @pytest.mark.parametrize("value", [None, "video.mp4", [], np.zeros((1, 16, 21, 48, 80))])
-def test_what_is_not_frames_is_refused(value):
+def test_a_generator_that_returns_no_frames_is_refused(value):
     with pytest.raises(FramegaugeError, match="frames"):
         quality.throughput(lambda: value)
 

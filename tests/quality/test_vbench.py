@@ -1,4 +1,4 @@
-"""VBench as a user meets it, on small seeded networks."""
+"""Tests of the VBench suite as a user sees it, on small seeded networks."""
 
 import hashlib
 import shutil
@@ -65,21 +65,26 @@ def suite(tmp_path):
     return save(tmp_path / "suite.json", entries)
 
 
-def test_own_videos_get_nine_dimensions_and_bad_ones_fail_by_name(score, own, out):
+def test_custom_videos_get_nine_dimensions_and_those_that_fail_are_named(score, own, out):
     (own / "cut off-0.mp4").write_bytes((own / "a red fox-0.mp4").read_bytes()[:900])
     clip(own / "one frame-0.mp4", count=1)
     clip(own / "too small-0.mp4", side=32)
     clip(own / "two frames-0.mp4", count=2, fps=0.25)
-    said = score(own, code=1)
-    assert "videos of your own" in said.stderr and "appearance_style needs the styles" in said.stderr
-    assert "too small-0.mp4: 32x32 is too small for AMT" in said.stderr and "Failed: own/cut off-0.mp4" in said.stderr
+    command_result = score(own, code=1)
+    assert (
+        "videos of your own" in command_result.stderr and "appearance_style needs the styles" in command_result.stderr
+    )
+    assert (
+        "too small-0.mp4: 32x32 is too small for AMT" in command_result.stderr
+        and "Failed: own/cut off-0.mp4" in command_result.stderr
+    )
     [result] = quality.rate(out)
-    found = result.of_suite("vbench")
-    assert len(found) == 9 and all("a red fox-1.mp4" in metric.per_video for metric in found.values())
-    assert "too small for RAFT" in found["dynamic_degree"].failed["too small-0.mp4"]
-    too_short = {name for name, metric in found.items() if "one frame-0.mp4" in metric.not_applicable}
+    metrics = result.of_suite("vbench")
+    assert len(metrics) == 9 and all("a red fox-1.mp4" in metric.per_video for metric in metrics.values())
+    assert "too small for RAFT" in metrics["dynamic_degree"].failed["too small-0.mp4"]
+    too_short = {name for name, metric in metrics.items() if "one frame-0.mp4" in metric.not_applicable}
     assert len(too_short) == 5 and "aesthetic_quality" not in too_short
-    assert found["overall_consistency"].per_video == found["temporal_style"].per_video
+    assert metrics["overall_consistency"].per_video == metrics["temporal_style"].per_video
     assert result.totals["quality_score"].value is not None
     assert result.total is None
     for words in ("own videos", "static filter not used", "1 video dynamic only because", "1 video of 5 s or more"):
@@ -108,12 +113,14 @@ def test_each_dimension_sees_its_own_folder_and_a_network_is_loaded_once(score, 
     assert "all seed 0 of one prompt" in score(videos, "--prompts", suite, code=2).stderr
 
 
-def test_the_mode_follows_the_names_or_is_refused_in_doubt(score, suite, own, tmp_path, home, monkeypatch):
+def test_the_mode_is_inferred_from_the_file_names_and_a_doubtful_case_is_refused(
+    score, suite, own, tmp_path, home, monkeypatch
+):
     for number in range(72):
         (tmp_path / f"many/prompt number {number}-0.mp4").parent.mkdir(exist_ok=True)
         (tmp_path / f"many/prompt number {number}-0.mp4").touch()
-    said = score(tmp_path / "many", code=2).stderr
-    assert "VBench_full_info.json and give it as --prompts" in said and "--prompts names" in said
+    stderr = score(tmp_path / "many", code=2).stderr
+    assert "VBench_full_info.json and give it as --prompts" in stderr and "--prompts names" in stderr
 
     (home / ".cache/vbench").mkdir(parents=True)
     shutil.copy(suite, home / ".cache/vbench/VBench_full_info.json")
@@ -126,7 +133,7 @@ def test_the_mode_follows_the_names_or_is_refused_in_doubt(score, suite, own, tm
     assert "is one of the suite's" in score(own, "--mode", "vbench_standard", code=2).stderr
 
 
-def test_shards_reruns_and_more_dimensions_add_up(score, own, out, measured):
+def test_shards_and_added_dimensions_accumulate_without_measuring_anything_twice(score, own, out, measured):
     for shard in ("0/2", "1/2"):
         score(own, "--metrics", "temporal_flickering", "--shard", shard)
     measured.clear()
@@ -143,26 +150,37 @@ def test_shards_reruns_and_more_dimensions_add_up(score, own, out, measured):
     assert not json_files(out / "own/vbench")
 
 
-def test_auto_is_float32_on_a_gpu_too_and_musiq_is_never_reduced(cache, own):
+def test_auto_precision_is_float32_on_a_gpu_too_and_musiq_never_runs_in_less(cache, own):
     assert quality.Scorer("vbench", device="cuda")._setup.runtime.precision == "float32"
-    asked = ["imaging_quality", "subject_consistency"]
-    exact, lower = (
-        quality.Scorer("vbench", metrics=asked, checkpoints=cache, precision=precision).score(own / "a red fox-0.mp4")
+    dimensions = ["imaging_quality", "subject_consistency"]
+    exact, reduced = (
+        quality.Scorer("vbench", metrics=dimensions, checkpoints=cache, precision=precision).score(
+            own / "a red fox-0.mp4"
+        )
         for precision in ("float32", "bfloat16")
     )
-    assert lower["imaging_quality"] == exact["imaging_quality"]
-    assert 0 < abs(lower["subject_consistency"] - exact["subject_consistency"]) < 2e-3
+    assert reduced["imaging_quality"] == exact["imaging_quality"]
+    assert 0 < abs(reduced["subject_consistency"] - exact["subject_consistency"]) < 2e-3
 
 
-def test_the_references_flags(cache, own, tmp_path, monkeypatch):
+def test_the_references_flags_work_or_are_refused_with_a_reason(cache, own, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    theirs = ("quality", "score", "--checkpoints", cache, "--mode=custom_input", "--load_ckpt_from_local", "False")
-    one = ("--videos_path", own / "a red fox-0.mp4", "--dimension", "temporal_style", "imaging_quality")
-    cli(*theirs, *one, "--prompt", "A dog.", "--imaging_quality_preprocessing_mode", "None", "--read_frame", "False")
+    command = ("quality", "score", "--checkpoints", cache, "--mode=custom_input", "--load_ckpt_from_local", "False")
+    one_video = ("--videos_path", own / "a red fox-0.mp4", "--dimension", "temporal_style", "imaging_quality")
+    cli(
+        *command,
+        *one_video,
+        "--prompt",
+        "A dog.",
+        "--imaging_quality_preprocessing_mode",
+        "None",
+        "--read_frame",
+        "False",
+    )
     [result] = quality.rate("evaluation_results")
     assert result.rows()[0]["prompt"] == "A dog." and "in the mode None" in str(result.notes)
     prompts = save(tmp_path / "map.json", {str(path): "A cat." for path in own.iterdir()})
-    cli(*theirs, "--videos_path", own, "--dimension", "temporal_style", "--prompt_file", prompts, "--output_path", "o")
+    cli(*command, "--videos_path", own, "--dimension", "temporal_style", "--prompt_file", prompts, "--output_path", "o")
     assert {row["prompt"] for row in quality.rate("o")[0].rows()} == {"A cat."}
     for flags, words in {
         ("--dimension", "color"): "does not compute color",
@@ -172,7 +190,7 @@ def test_the_references_flags(cache, own, tmp_path, monkeypatch):
         ("--category", "animal"): "not offered",
         ("--read_frame", "True"): "--fps",
     }.items():
-        assert words in cli(*theirs, "--videos_path", own, *flags, code=2).stderr
+        assert words in cli(*command, "--videos_path", own, *flags, code=2).stderr
 
 
 def entries(**by_name):
@@ -218,17 +236,17 @@ def test_results_from_several_gpus_are_recomputed_and_a_zip_is_read(tmp_path):
     assert compare(tmp_path / "m", tmp_path / "m").differences["subject_consistency"].difference == 0
 
 
-def test_weights_are_found_in_the_references_three_places(cache, home):
+def test_weights_are_found_in_the_three_cache_folders_that_the_reference_uses(cache, home):
     places = {weights.DINO: "torch/hub/checkpoints", weights.CLIP_B32: "clip", weights.RAFT: "vbench/raft_model/models"}
     for file, place in places.items():
         (home / ".cache" / place).mkdir(parents=True)
         shutil.copy(cache / file.relative_path, home / ".cache" / place)
-    found = {status.file for status in quality.fetch_weights(download=False, suite="vbench") if status.path}
-    assert found == {file.relative_path for file in places}
+    located = {status.file for status in quality.fetch_weights(download=False, suite="vbench") if status.path}
+    assert located == {file.relative_path for file in places}
     assert cli("weights", "--suite", "vbench", "--checkpoints", cache).stdout.count("non-commercial") == 2
 
 
-def test_a_download_is_kept_only_with_its_hash(tmp_path, home):
+def test_a_download_is_kept_only_if_its_hash_matches(tmp_path, home):
     with zipfile.ZipFile(tmp_path / "models.zip", "w") as archive:
         archive.writestr(weights.RAFT.member, b"weights")
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:

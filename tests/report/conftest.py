@@ -1,4 +1,4 @@
-"""A real browser."""
+"""Fixtures that open reports in a real browser."""
 
 import os
 import shutil
@@ -21,12 +21,15 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a report, and afterwards holds that it raised no error and asked for nothing but local files."""
-    page, trouble = browser.new_page(), []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
-    page.on("request", lambda r: r.url.startswith(("data:", "file:")) or trouble.append(r.url))
+    """Yield a function that opens a report.
+
+    After the test, check that the page raised no error and requested nothing but local files.
+    """
+    page, problems = browser.new_page(), []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
+    page.on("request", lambda request: request.url.startswith(("data:", "file:")) or problems.append(request.url))
 
     def open_report(path, width=1280, **media):
         page.emulate_media(**{"media": "screen", "color_scheme": "light"} | media)
@@ -36,4 +39,4 @@ def visit(browser):
 
     yield open_report
     page.close()
-    assert trouble == []
+    assert problems == []

@@ -1,3 +1,5 @@
+"""Tests of the figures that the report command writes, and of the data beside them."""
+
 import csv
 import re
 
@@ -20,7 +22,10 @@ def read(path):
 
 @pytest.fixture
 def results(tmp_path):
-    """Each model's videos lose 0.01 a second from their own level. Two last 4 s, and two 8 s."""
+    """Write results for two models, whose videos each start at a different level and lose 0.01 a second.
+
+    Two of each model's videos last 4 s, and two last 8 s.
+    """
     for name, level in (("plain", 0.5), (NAME, 0.6)):
         folder = reference_folder(tmp_path / "results" / name, {"aesthetic": level + np.arange(4) / 100})
         curves = {}
@@ -34,7 +39,7 @@ def results(tmp_path):
     return tmp_path / "results"
 
 
-def test_figures_come_with_their_data(results, tmp_path):
+def test_each_figure_is_written_as_pdf_and_svg_with_a_csv_of_its_data(results, tmp_path):
     figures = tmp_path / "figures"
     cli("report", results, "--figures", figures)
     stems = ("comparison", "drift_aesthetic_position", "drift_aesthetic_seconds")

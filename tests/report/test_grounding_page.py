@@ -1,4 +1,4 @@
-"""The grounding report in a real browser, and its marks."""
+"""Tests of the grounding report in a real browser, and of how its segments are marked as found, missed or wrong."""
 
 import json
 import random
@@ -36,7 +36,7 @@ def marks(panel):
     return [text.strip() for text in panel.locator(".segment > span").all_inner_texts()]
 
 
-def test_each_segment_is_marked_at_the_readers_threshold(visit, two_runs):
+def test_each_segment_is_marked_at_the_tiou_threshold_that_the_reader_chooses(visit, two_runs):
     page = visit(two_runs)
     page.get_by_label("Search").fill("errors")
     panel = page.locator(".panel").first
@@ -57,10 +57,15 @@ def test_each_segment_is_marked_at_the_readers_threshold(visit, two_runs):
 
 def test_runs_stand_side_by_side_and_can_be_filtered(visit, two_runs):
     page = visit(two_runs)
-    assert rows(page) == ["lost", "errors", "right", "calm"]  # rightly finding nothing is not the worst
+    # A video in which the model rightly finds nothing is not sorted as the worst.
+    assert rows(page) == ["lost", "errors", "right", "calm"]
     assert "b/m.json: F1 1.00 (+0.71)" in page.inner_text(".row >> nth=1")
-    found = card(page, "Macro-F1 tIoU@0.5")
-    assert "too few videos" in found["b/m.json"] and "(3 of 4)" in found["a/m.json"] and "blind baseline" in found
+    card_rows = card(page, "Macro-F1 tIoU@0.5")
+    assert (
+        "too few videos" in card_rows["b/m.json"]
+        and "(3 of 4)" in card_rows["a/m.json"]
+        and "blind baseline" in card_rows
+    )
     assert "the key 'dancing' is not one of" in page.inner_text(".answer > .card")
     choose(page, "Gaps from", "b/m.json")
     choose(page, "Sort by", "largest loss")
@@ -75,7 +80,7 @@ def test_runs_stand_side_by_side_and_can_be_filtered(visit, two_runs):
 
 
 @pytest.mark.parametrize(("width", "media"), [(390, {"color_scheme": "dark"}), (1280, {}), (688, {"media": "print"})])
-def test_no_number_is_cut(visit, two_runs, width, media):
+def test_no_number_is_cut_off_on_a_phone_a_desktop_or_paper(visit, two_runs, width, media):
     page = visit(two_runs, width, **media)
     page.locator(".row > summary").nth(1).click()
     page.locator(".segment").first.wait_for()
@@ -124,8 +129,8 @@ def test_frames_that_do_not_fit_the_page_are_loaded_a_stretch_at_a_time(visit, a
 
 def test_a_sentence_is_judged_by_its_first_span(visit, tmp_path):
     truth = {"qid": 1, "query": MARKUP, "vid": "v", "duration": 60, "relevant_windows": [[10, 20]]}
-    said = {"qid": 1, "pred_relevant_windows": [[16, 20, 0.9], [10, 20, 0.5]]}
-    for name, line in (("a.jsonl", truth), ("p.jsonl", said)):
+    prediction = {"qid": 1, "pred_relevant_windows": [[16, 20, 0.9], [10, 20, 0.5]]}
+    for name, line in (("a.jsonl", truth), ("p.jsonl", prediction)):
         (tmp_path / name).write_text(json.dumps(line))
     grounding.score(tmp_path / "a.jsonl", tmp_path / "p.jsonl", tmp_path / "out/m.json")
     page = visit(write_report(tmp_path / "out"))
@@ -138,30 +143,30 @@ def test_a_sentence_is_judged_by_its_first_span(visit, tmp_path):
     assert "whose first span has an IoU of at least 0.5" in page.inner_text('[data-score="R1@0.5"]')
 
 
-def test_the_marks_add_up_to_the_scores(tmp_path):
-    draw = random.Random(0)
+def test_the_marks_on_the_page_add_up_to_the_scores_error_breakdown(tmp_path):
+    rng = random.Random(0)
 
     def spans():
-        return [[start := draw.randint(0, 16) / 2, start + draw.randint(1, 4) / 2] for _ in range(draw.randint(0, 4))]
+        return [[start := rng.randint(0, 16) / 2, start + rng.randint(1, 4) / 2] for _ in range(rng.randint(0, 4))]
 
     annotations = save(tmp_path / "a.json", [clip(f"v{n}", *((MOUTH, *span) for span in spans())) for n in range(60)])
     predictions = save(tmp_path / "out/p.json", {f"v{n}": {KEY: spans(), OTHER: spans()} for n in range(60)})
     scores = grounding.score(annotations, predictions, tmp_path / "out/m.json")
-    [test] = page_data(write_report(tmp_path / "out"))["grounding"]
+    [benchmark] = page_data(write_report(tmp_path / "out"))["grounding"]
     for threshold in scores.macro_f1:
-        level, attempts = test["thresholds"].index(threshold), [item["attempts"][0] for item in test["items"]]
-        letters = "".join(one["truth_marks"][level] + one["prediction_marks"][level] for one in attempts)
-        kinds = Counter(test["kinds"][letter].replace(" ", "_") for letter in letters if letter != "f")
+        level, attempts = benchmark["thresholds"].index(threshold), [item["attempts"][0] for item in benchmark["items"]]
+        letters = "".join(attempt["truth_marks"][level] + attempt["prediction_marks"][level] for attempt in attempts)
+        kinds = Counter(benchmark["kinds"][letter].replace(" ", "_") for letter in letters if letter != "f")
         assert kinds == Counter(scores.data["breakdowns"][f"tIoU@{threshold}"]["errors"])
 
 
-def test_detections_take_their_truths_surest_first_and_a_missing_answer_finds_nothing():
-    [found] = MARKERS["detection"]({"a": [Segment(1, 2.5), Segment(1, 3)]}, {"a": [Segment(1, 3)]}, [0.5], 0)
-    assert (found.truths, found.predictions) == (["found"], ["found", "duplicate"])
-    [found] = MARKERS["retrieval"]({}, {MOMENT: [Segment(1, 3)]}, [0.5], 0)
-    assert (found.truths, found.predictions, found.score) == (["missed"], [], 0)
+def test_detections_are_matched_most_confident_first_and_a_missing_answer_is_a_miss():
+    [marked] = MARKERS["detection"]({"a": [Segment(1, 2.5), Segment(1, 3)]}, {"a": [Segment(1, 3)]}, [0.5], 0)
+    assert (marked.truths, marked.predictions) == (["found"], ["found", "duplicate"])
+    [marked] = MARKERS["retrieval"]({}, {MOMENT: [Segment(1, 3)]}, [0.5], 0)
+    assert (marked.truths, marked.predictions, marked.score) == (["missed"], [], 0)
 
 
-def test_a_sentence_found_in_one_window_has_not_missed_its_others():
-    [found] = MARKERS["retrieval"]({MOMENT: [Segment(5, 8)]}, {MOMENT: [Segment(1, 3), Segment(5, 8)]}, [0.5], 0)
-    assert found.truths == ["other_window", "found"]
+def test_a_sentence_found_in_one_true_window_does_not_count_its_other_windows_as_missed():
+    [marked] = MARKERS["retrieval"]({MOMENT: [Segment(5, 8)]}, {MOMENT: [Segment(1, 3), Segment(5, 8)]}, [0.5], 0)
+    assert marked.truths == ["other_window", "found"]

@@ -1,4 +1,4 @@
-"""The quality report in a real browser."""
+"""Tests of the quality report in a real browser."""
 
 import shutil
 
@@ -30,7 +30,10 @@ class Contrast(quality.FrameMetric):
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    """Two models. One has a video that fades from 2.5 s on, a frozen one, a broken one, and one without a prompt."""
+    """Score two models and write their report.
+
+    One model has a video that fades from 2.5 s on, a frozen one, a broken one, and one without a prompt.
+    """
     root = tmp_path_factory.mktemp("scored")
     frames = moving(40)
     for number in (1, 2, 3, 12):
@@ -47,7 +50,7 @@ def scored(tmp_path_factory):
     return root
 
 
-def test_the_answer_is_that_of_compare(visit, tmp_path):
+def test_the_page_shows_the_same_verdicts_as_compare(visit, tmp_path):
     noise = np.resize([0.01, -0.01], 40)
     reference_folder(tmp_path / "step_500", {"semantic": SPREAD, "drifting_semantic": SPREAD}, count=40)
     reference_folder(
@@ -55,10 +58,10 @@ def test_the_answer_is_that_of_compare(visit, tmp_path):
     )
     reference_folder(tmp_path / "step_9000", {"semantic": SPREAD + noise, "drifting_semantic": SPREAD}, count=40)
     page = visit(write_report(tmp_path))
-    found = card(page, "semantic")
-    assert list(found) == ["step_500", "step_4500", "step_9000"]
-    assert found["step_4500"].startswith("best0.2520") and "+0.0020 better" in found["step_4500"]
-    assert "no clear gap" in found["step_9000"] and "+0.0020 worse" in card(page, "drifting_semantic")["step_4500"]
+    card_rows = card(page, "semantic")
+    assert list(card_rows) == ["step_500", "step_4500", "step_9000"]
+    assert card_rows["step_4500"].startswith("best0.2520") and "+0.0020 better" in card_rows["step_4500"]
+    assert "no clear gap" in card_rows["step_9000"] and "+0.0020 worse" in card(page, "drifting_semantic")["step_4500"]
     text = page.inner_text('.score[data-score="drifting_semantic"]')
     assert "lower is better" in text and "rises or falls" in text
     assert "step_4500 beside step_500: Better (semantic). Worse (drifting semantic)." in page.inner_text(".summaries")
@@ -78,7 +81,7 @@ def test_a_gap_that_many_comparisons_would_give_by_chance_is_marked(tmp_path):
     assert (gap["verdict"], gap["tone"]) == ("better, but may be chance among 30 comparisons", "")
 
 
-def test_few_prompts_cannot_tell_and_the_terminals_warnings_are_there(visit, scored):
+def test_too_few_prompts_give_no_verdict_and_the_page_repeats_the_terminals_warnings(visit, scored):
     page = visit(scored / "out/report.html")
     assert "cannot tell: too few prompts" in card(page, "contrast")["steady"]
     assert "(3 of 5)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
@@ -89,19 +92,20 @@ def test_few_prompts_cannot_tell_and_the_terminals_warnings_are_there(visit, sco
     assert "77.mp4" in top and "frame rate" in top
 
 
-def test_why_a_score_was_left_out_outlives_the_run(model, out, checkpoints):
-    said = cli(
+def test_a_later_report_still_says_why_a_score_was_left_out(model, out, checkpoints):
+    stderr = cli(
         "quality", "score", model, "--out", out, "--checkpoints", checkpoints, "--width", 96, "--height", 64
     ).stderr
-    terminal = [line.removeprefix("Warning: ") for line in said.splitlines() if line.startswith("Warning: ")]
-    assert page_data(out / "report.html")["said"] == terminal
-    later = "\n".join(page_data(write_report(out))["quality"]["answer"]["warnings"])
-    assert "Without --prompts, semantic is left out" in later and "No judge is configured" in later
+    terminal_warnings = [line.removeprefix("Warning: ") for line in stderr.splitlines() if line.startswith("Warning: ")]
+    assert page_data(out / "report.html")["said"] == terminal_warnings
+    later_warnings = "\n".join(page_data(write_report(out))["quality"]["answer"]["warnings"])
+    assert "Without --prompts, semantic is left out" in later_warnings and "No judge is configured" in later_warnings
 
 
-def test_search_filters_and_sorting(visit, scored):
+def test_prompts_can_be_searched_filtered_and_sorted(visit, scored):
     page = visit(scored / "out/report.html")
-    assert rows(page)[:2] == ["3", "1"]  # the broken one, then the faded one, and only then the one with a flag
+    # The broken video comes first, then the faded one, and only then the one with a flag.
+    assert rows(page)[:2] == ["3", "1"]
     for query, expected in (
         ("FOX", ["3", "1"]),
         ("12", ["12", "3"]),
@@ -120,25 +124,25 @@ def test_search_filters_and_sorting(visit, scored):
     assert rows(page)[0] == "1"
     choose(page, "Order", "best first")
     choose(page, "Model", NAME)
-    assert rows(page)[-2:] == ["1", "3"]  # what has no value stays last
+    assert rows(page)[-2:] == ["1", "3"]  # A row without a value stays last.
 
 
-def test_users_text_stays_text(visit, scored):
+def test_markup_in_prompts_and_model_names_is_shown_as_plain_text(visit, scored):
     page = visit(scored / "out/report.html")
     choose(page, "Show", "frozen")
     assert page.inner_text(".row .prompt") == MARKUP and page.locator(".panel h4").first.inner_text().startswith(NAME)
     assert page.locator('img[src="x"]').count() == 0
 
 
-def test_a_frame_stands_at_each_onset_and_flag(visit, scored):
+def test_a_marked_frame_is_shown_where_each_decline_or_flag_starts(visit, scored):
     page = visit(scored / "out/report.html")
     choose(page, "Show", "declines")
-    own, steady = page.locator(".panel").all()
-    assert own.bounding_box()["y"] == steady.bounding_box()["y"]
+    faded, steady = page.locator(".panel").all()
+    assert faded.bounding_box()["y"] == steady.bounding_box()["y"]
     assert steady.locator(".time").all_inner_texts() == ["0 s", "0.8 s", "1.6 s", "2.3 s", "3.1 s", "3.9 s"]
-    marked = own.locator(".marked", has_text="decline")
-    assert marked.inner_text().startswith("2.5 s") and "declines from 2.5 s" in own.inner_text()
-    assert centre(marked.locator(".pin")) == pytest.approx(centre(own.locator(".onset")), abs=2)
+    marked = faded.locator(".marked", has_text="decline")
+    assert marked.inner_text().startswith("2.5 s") and "declines from 2.5 s" in faded.inner_text()
+    assert centre(marked.locator(".pin")) == pytest.approx(centre(faded.locator(".onset")), abs=2)
     choose(page, "Show", "frozen")
     assert page.locator(".marked").inner_text() == "1.3 s: frozen"
 
@@ -170,7 +174,7 @@ def test_videos_play_together_with_a_cursor(visit, scored):
     play(visit(scored / "out/report.html"))
 
 
-def test_previews_travel_with_the_page(visit, scored, tmp_path, monkeypatch):
+def test_previews_are_embedded_in_the_page(visit, scored, tmp_path, monkeypatch):
     cli("report", scored / "out", "--previews", "--out", tmp_path / "shared.html")
     page = visit(tmp_path / "shared.html")
     play(page)
@@ -186,8 +190,8 @@ def test_a_video_that_is_gone_or_replaced_is_not_played(visit, model, out):
     first, second, _ = sorted(model.iterdir())
     first.unlink()
     write(second, moving(20, seed=9))
-    found = page_data(write_report(out))["quality"]
-    assert sorted(bool(prompt["entries"][0]["source"]) for prompt in found["prompts"]) == [False, False, True]
+    quality_data = page_data(write_report(out))["quality"]
+    assert sorted(bool(prompt["entries"][0]["source"]) for prompt in quality_data["prompts"]) == [False, False, True]
     shutil.rmtree(model)
     page = visit(write_report(out))
     assert page.get_by_role("button", name="Play").count() == 0 and "3 videos cannot be played" in page.inner_text(
@@ -196,7 +200,7 @@ def test_a_video_that_is_gone_or_replaced_is_not_played(visit, model, out):
     assert page.locator(".frame img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
 
 
-def test_frames_of_flags_that_are_gone_are_removed(tmp_path, out):
+def test_a_flags_frame_is_deleted_when_a_rerun_does_not_raise_the_flag(tmp_path, out):
     def marked(frames):
         write(tmp_path / "m/1.mp4", frames)
         quality.Scorer("lite", metrics=[Contrast]).score_folders(tmp_path / "m", out)
@@ -206,14 +210,14 @@ def test_frames_of_flags_that_are_gone_are_removed(tmp_path, out):
 
 
 @pytest.mark.parametrize(("width", "media"), [(390, {}), (1280, {"color_scheme": "dark"}), (688, {"media": "print"})])
-def test_no_number_is_cut(visit, scored, tmp_path, width, media):
+def test_no_number_is_cut_off_on_a_phone_a_desktop_or_paper(visit, scored, tmp_path, width, media):
     for number in range(3):
         reference_folder(tmp_path / f"a_model_with_a_very_long_name_step_{number}000", {"semantic": SPREAD}, count=40)
     for report in (scored / "out/report.html", write_report(tmp_path)):
         assert_nothing_is_cut(visit(report, width, **media))
 
 
-def test_nothing_needs_a_mouse(visit, scored):
+def test_the_page_has_no_hover_tooltips_and_works_by_keyboard(visit, scored):
     page = visit(scored / "out/report.html")
     assert page.locator("[title], svg title").count() == 0
     page.locator(".row > summary").nth(1).focus()
@@ -232,7 +236,7 @@ def test_tables_sort_with_missing_values_last(visit, tmp_path):
         assert "".join(table.locator("td:first-child").all_inner_texts()) == order
 
 
-def test_the_references_folders_open(visit, shared, tmp_path):
+def test_results_of_the_reference_implementations_open_as_reports(visit, shared, tmp_path):
     page = visit(write_report(shared / "golden/published", tmp_path / "q.html"))
     assert "8.247" in page.inner_text(".score >> nth=0") and len(rows(page)) == 2
     for name in ("plain.metrics.json", "plain.predictions.json"):

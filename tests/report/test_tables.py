@@ -1,3 +1,5 @@
+"""Tests of the tables that are exported as CSV, Markdown and LaTeX, or printed to the console."""
+
 import csv
 import io
 
@@ -21,7 +23,7 @@ def one_row(name):
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1+A1", "@SUM(A1)", " =1", "\t=1"])
-def test_formulas_stay_text_and_numbers_stay_numbers(name):
+def test_csv_escapes_spreadsheet_formulas_but_not_numbers(name):
     header, row = csv.reader(io.StringIO(to_csv(one_row(name))))
     assert header == ["model", "score", "score_low", "score_high", "notes"]
     assert row == ["'" + name, "-0.123456", "-0.2", "0.1", "'" + name]
@@ -38,7 +40,7 @@ def test_markdown_is_escaped():
     )
 
 
-def test_the_console_takes_no_markup_and_no_escape_codes(tmp_path):
+def test_the_console_interprets_no_markup_or_escape_codes_in_a_models_name(tmp_path):
     reference_folder(tmp_path / "[bold]a\x1b[2J")
     output = cli("quality", "rate", tmp_path).stdout
     assert "[bold]a" in output and "\x1b" not in output
@@ -69,7 +71,7 @@ def test_the_papers_rows_appear_only_beside_a_comparable_run(shared, tmp_path):
     assert [row[0] for row in table.rows[:2]] == ["full", "Helios-Base"] and len(table.rows) == 21
 
 
-def test_a_papers_table_has_arrows_the_best_in_bold_and_chosen_columns(tmp_path):
+def test_an_exported_table_has_arrows_the_best_in_bold_and_the_chosen_columns(tmp_path):
     reference_folder(tmp_path / "a", {"semantic": [0.2, 0.3, 0.2, 0.3], "drifting_semantic": 0.01})
     reference_folder(tmp_path / "b", {"semantic": 0.28, "drifting_semantic": 0.05})
     flags = "--columns", "drifting_semantic, semantic,aesthetic", "--score-type", "raw"
@@ -80,12 +82,12 @@ def test_a_papers_table_has_arrows_the_best_in_bold_and_chosen_columns(tmp_path)
     latex = cli("quality", "rate", tmp_path, "--format", "latex", *flags).stdout
     assert r"drifting\_semantic $\downarrow$" in latex and r"\textbf{0.2800}" in latex
     rated = cli("quality", "rate", tmp_path, "--format", "markdown", "--columns", "drifting_semantic").stdout
-    assert "drifting_semantic ↑" in rated  # a small drift has a high rating
+    assert "drifting_semantic ↑" in rated  # The arrow points up, because a small drift has a high rating.
     assert "semantic" in cli("report", tmp_path, "--out", tmp_path / "t.md", "--columns", "sematic", code=2).stderr
     assert "--out" in cli("report", tmp_path, "--no-intervals", code=2).stderr
 
 
-def test_runs_of_retrieval_keep_their_baselines(tmp_path):
+def test_a_table_of_retrieval_runs_shows_their_shared_baseline_once(tmp_path):
     truth = save(tmp_path / "a.json", {"v": {"duration": 10, "timestamps": [[2, 4]], "sentences": ["A cat."]}})
     for name in "ab":
         predictions = save(tmp_path / f"{name}.p.json", {"v>>>A cat.>>>[2, 4]": {"timestamps": [[6, 8]]}})

@@ -1,4 +1,4 @@
-"""Coverage and false alarms, by simulation."""
+"""Simulations that check the coverage of confidence intervals and the false-positive rate of the paired test."""
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def test_macro_f1s_interval_covers_the_truth():
 
 
 def test_the_totals_interval_covers_the_truth():
-    """A total moves in steps, so its interval is on the safe side."""
+    """A total moves in discrete steps, so its interval is conservative."""
     centre = np.array(list(GOOD.values()))
 
     def draw(random):

@@ -1,1 +1,1 @@
-"""What the tests share: small videos, models and servers that they make themselves."""
+"""Helpers that the tests share, which make small videos, models and servers."""

@@ -1,3 +1,5 @@
+"""Helpers that run the framegauge command, and read and write its JSON files."""
+
 import json
 import subprocess
 import sys
@@ -15,7 +17,10 @@ BUILTIN_RUBRIC = ("--judge-prompt", "builtin")
 
 
 def cli(*args, code=0):
-    """Run the command in this process. An exception that reaches the top is a traceback for a user."""
+    """Run the command in this process, check its exit code, and return the result.
+
+    Exceptions are not caught, because one that reaches the top would be a traceback for a user.
+    """
     console.set_up()
     result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
     assert result.exit_code == code, result.output

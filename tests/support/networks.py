@@ -1,4 +1,4 @@
-"""Small random networks in the official files' formats."""
+"""Helpers that write small networks with random weights, in the formats of the official files."""
 
 import gzip
 
@@ -54,7 +54,7 @@ def write_clip(folder, seed=0):
 
 
 def write_qwen(folder):
-    """A random Qwen3-VL with transformers' real processor, and a tokenizer of single bytes."""
+    """Write a Qwen3-VL with random weights, the real processor from transformers, and a tokenizer of single bytes."""
     import transformers
 
     torch.manual_seed(0)

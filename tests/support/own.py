@@ -1,4 +1,4 @@
-"""The code in docs/extending.md, so that the tests run what readers copy."""
+"""The code examples of docs/extending.md, read from that page so that the tests run what readers copy."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Looking at a report in a browser."""
+"""Helpers that inspect and operate a report that is open in a browser."""
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)><b>bold</b> {{7*7}} $x$ (["
 NAME = "<img src=x onerror=alert(1)> #50%?"
@@ -28,10 +28,11 @@ def choose(page, label, text):
 
 
 def card(page, score):
-    """Each row's text, by its name."""
-    found = page.locator(f'.score[data-score="{score}"] tr').all()
+    """Return the text of each row of a score's card, by the row's heading."""
+    table_rows = page.locator(f'.score[data-score="{score}"] tr').all()
     return {
-        row.locator("th").inner_text(): " ".join(" ".join(row.locator("td").all_inner_texts()).split()) for row in found
+        row.locator("th").inner_text(): " ".join(" ".join(row.locator("td").all_inner_texts()).split())
+        for row in table_rows
     }
 
 

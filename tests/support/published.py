@@ -1,4 +1,4 @@
-"""Scripts of the same shape as the benchmarks' published ones, with words of our own."""
+"""Stand-ins for the benchmarks' published scripts, with the same structure but with prompts that we wrote."""
 
 RUBRIC = "Rate these ##NUM_FRAMES## stand-in frames from 1 to 5."
 

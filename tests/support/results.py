@@ -1,4 +1,4 @@
-"""Result folders and annotations in the references' formats."""
+"""Helpers that make result folders and annotations in the formats of the reference implementations."""
 
 import json
 import re
@@ -23,17 +23,24 @@ GOOD = {
 
 
 def reference_folder(folder, values=None, count=4, prompts=None):
-    """`values` has, for some metrics, a number or one number for each video."""
+    """Write a folder of results as HeliosBench's reference implementation would, and return it.
+
+    `values` overrides `GOOD` for some metrics. Each value is one number for all videos, a sequence with a number for
+    each video, or None to leave the metric out.
+    """
     for name, value in (GOOD | (values or {})).items():
         if value is None:
             continue
-        score, each = HELIOS.scores[name], [float(v) for v in value] if hasattr(value, "__len__") else [value] * count
+        score, per_video = (
+            HELIOS.scores[name],
+            [float(v) for v in value] if hasattr(value, "__len__") else [value] * count,
+        )
         entries = [
             {"id": n, "video_name": f"{n}_{120 * (1 + n % 2)}_ori81.mp4", video_key(score): v}
             | ({"prompt": prompts[n] if prompts else f"Prompt {n}"} if "semantic" in name else {})
-            for n, v in enumerate(each, 1)
+            for n, v in enumerate(per_video, 1)
         ]
-        average = {average_key(score): sum(each) / len(each), "num_videos": len(each)}
+        average = {average_key(score): sum(per_video) / len(per_video), "num_videos": len(per_video)}
         save(
             folder / score_file(name), {"metric": score.reference_key or name, **average, "per_video_results": entries}
         )
@@ -41,7 +48,7 @@ def reference_folder(folder, values=None, count=4, prompts=None):
 
 
 def page_data(path):
-    """What a report's scripts are given."""
+    """Return the JSON data that a report embeds for its scripts."""
     return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text(encoding="utf-8"), re.DOTALL)[1])
 
 

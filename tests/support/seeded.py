@@ -18,7 +18,7 @@ import torch
 
 AMT_LAYERS = Path(__file__).parents[1] / "data/parity/amt-s-layers.json"
 
-# Two heads and two layers: the fewest with which their order matters.
+# There are two attention heads and two layers, which is the fewest with which their order matters.
 WIDTH, LAYERS = 128, 2
 EMBEDDING, PATCH, POSITIONS, VOCABULARY = 768, 14, 257, 49_408
 
@@ -83,7 +83,10 @@ def _text(prefix, context, vocabulary):
 
 
 def _amt():
-    """The file lists each layer's weight. Convolutions also have a bias, and PReLUs do not."""
+    """Return the shapes of AMT's tensors.
+
+    The file `AMT_LAYERS` lists each layer's weight. Convolutions also have a bias, and PReLUs do not.
+    """
     shapes = {}
     for layer, shape in json.loads(AMT_LAYERS.read_text()).items():
         shapes[f"{layer}.weight"] = tuple(shape)
@@ -94,7 +97,10 @@ def _amt():
 
 
 def _merges():
-    """Merges that spell every short run of letters. As in the official file, there are more than a tokenizer reads."""
+    """Return BPE merges that spell every short run of letters.
+
+    As in the official file, there are more merges than a tokenizer reads.
+    """
     runs = ("".join(run) for length in (2, 3, 4) for run in itertools.product(string.ascii_lowercase, repeat=length))
     merges = (f"{run[:-1]} {run[-1]}{end}" for run in runs for end in ("", "</w>"))
     return "\n".join(["#version: 0.2", *itertools.islice(merges, VOCABULARY)])
@@ -105,18 +111,22 @@ def _noise(shapes):
 
 
 def _uniform(name, shape, centre, spread):
-    """RandomState's stream is frozen. Values are exact in float16, through which CLIP's loader passes them."""
+    """Return uniform noise that is seeded by the tensor's name.
+
+    It uses RandomState, whose stream is the same in every NumPy release. The values are exact in float16, because
+    CLIP's loader passes them through that type.
+    """
     noise = np.random.RandomState(zlib.crc32(name.encode())).random_sample(shape)
     return torch.as_tensor(np.asarray(centre + (noise - 0.5) * (spread * math.sqrt(12)), np.float16)).float()
 
 
 def _centre_and_spread(name, shape):
-    """Scales at which every layer moves the output and none saturates."""
+    """Return a tensor's mean and standard deviation, chosen so that every layer moves the output and none saturates."""
     if name.endswith("bias"):
         return 0.0, 0.02
     if "embedding" in name:
         return 0.0, 0.5
-    if len(shape) < 2:  # layer-norm gains and PReLU slopes
+    if len(shape) < 2:  # These are the gains of layer norms and the slopes of PReLUs.
         return (1.0 if "ln_" in name else 0.25), 0.1
     if name.endswith(("proj", "projection")):
         return 0.0, shape[0] ** -0.5
@@ -131,7 +141,7 @@ class _Holder(torch.nn.Module):
 
 
 def _save_torchscript(tensors, path):
-    """OpenAI's file is a TorchScript archive in float16, not a pickled state dict."""
+    """Save tensors as OpenAI's CLIP file holds them: in a float16 TorchScript archive, not a pickled state dict."""
     root = _Holder()
     for name, tensor in tensors.items():
         *parents, leaf = name.split(".")
@@ -141,5 +151,5 @@ def _save_torchscript(tensors, path):
                 module.add_module(parent, _Holder())
             module = getattr(module, parent)
         module.register_buffer(leaf, tensor.half())
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    with warnings.catch_warnings(action="ignore"):  # TorchScript warns that it is deprecated.
         torch.jit.save(torch.jit.script(root), path)

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback, whose answers a test scripts."""
+"""An OpenAI-compatible server on the loopback address, which gives the answers that a test sets up."""
 
 import contextlib
 import hashlib
@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def by_content(body):
-    """A digit that depends on the request alone."""
+    """Return a digit from 1 to 5 that depends only on the request's messages."""
     return str(1 + hashlib.sha256(json.dumps(body["messages"]).encode()).digest()[0] % 5)
 
 
@@ -18,9 +18,10 @@ def completion(content, finish_reason="stop", **more):
 
 
 class ChatServer(ThreadingHTTPServer):
-    """`answer` takes a request's body, and returns the content, a status with an error object, or a whole body.
+    """A chat server that records each request and replies with whatever its `answer` function returns.
 
-    A body that is an iterator is sent a piece at a time.
+    `answer` takes a request's body. It returns the reply's text, a pair of an HTTP status and an error object, or a
+    whole response body. A body that is an iterator is sent a piece at a time.
     """
 
     def __init__(self):
@@ -33,12 +34,12 @@ class ChatServer(ThreadingHTTPServer):
         self.lock = threading.Lock()
 
     def script(self, *answers):
-        """These answers in turn, and then the last for ever."""
+        """Give these answers in turn, and then keep repeating the last one."""
         queue = list(answers)
 
         def answer(body):
-            found = queue.pop(0) if len(queue) > 1 else queue[0]
-            return found(body) if callable(found) else found
+            next_answer = queue.pop(0) if len(queue) > 1 else queue[0]
+            return next_answer(body) if callable(next_answer) else next_answer
 
         self.answer = answer
 
@@ -53,7 +54,7 @@ def serving():
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        """Lists `model`, or else one model that takes on whatever name it is asked by."""
+        """List the server's `model`. If it has none, list one stand-in, which answers under any requested name."""
         payload = json.dumps({"data": [{"id": self.server.model or "stand-in"}]}).encode()
         self.send_response(200 if self.server.lists_its_model else 404)
         self.send_header("Content-Type", "application/json")
@@ -66,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         except (ValueError, TypeError, ConnectionError):
-            return  # the client was killed while sending
+            return  # The client was killed while sending.
         with server.lock:
             server.requests.append(body)
             server.keys.add(self.headers["api-key"] or self.headers["Authorization"])
@@ -90,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
                 {"id": "1", "object": "chat.completion", "model": server.model or body["model"], "choices": [choice]},
             )
         payload = json.dumps(data).encode()
-        with contextlib.suppress(ConnectionError):  # the client timed out, or was killed
+        with contextlib.suppress(ConnectionError):  # The client may have timed out or been killed.
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(payload)))

@@ -10,7 +10,7 @@ from pathlib import Path
 from support.commands import SMALL, cli, load, save
 
 CONTRAST = Path(__file__).parents[1] / "data/7f8eb26/contrast.py"
-# These differ between releases, loopback servers, temporary folders or JPEG encoders.
+# The values of these keys differ between releases, loopback servers, temporary folders or JPEG encoders.
 VARYING_KEYS = ("framegauge", "server", "signature", "video_folder", "encoder_folder", "encoder", "origins")
 
 
@@ -60,21 +60,21 @@ def run_grounding(clips, server):
         for name, span in spans.items()
     }
     save(Path("detection.json"), {"database": database})
-    flags = {
+    args_by_kind = {
         "actions": ("actions.csv",),
         "windows": ("actions.csv", "--window", 3),
         "retrieval": ("retrieval.csv",),
         "detection": ("detection.json",),
     }
-    for kind, its_flags in flags.items():
+    for kind, annotation_args in args_by_kind.items():
         server.answer = lambda body, kind=kind: _answer(body, is_sentence=kind == "retrieval")
         for model, frames in (("a", 2), ("b", 3)):
             options = "--mode", "uniform", "--max-frames", frames, "--url", server.url, "--model", model
-            cli("grounding", "run", clips, "--out", f"{kind}/{model}", *options, "--annotations", *its_flags)
+            cli("grounding", "run", clips, "--out", f"{kind}/{model}", *options, "--annotations", *annotation_args)
 
 
 def _answer(body, is_sentence):
-    """Answer with a span that moves from one request to the next, whatever the JPEG encoder does."""
+    """Return an answer whose span depends on the prompt's text, so that it varies but not with the JPEG encoder."""
     prompt = body["messages"][0]["content"][-1]["text"]
     start = hashlib.sha256(prompt.encode()).digest()[0] % 4 / 4
     span = [start, start + 1.5]
@@ -101,7 +101,7 @@ def store_keys(folder):
 
 
 def outputs(folder):
-    """Return what is recorded of one part of the study: the first model's files, and the keys of the store."""
+    """Return what is recorded for one part of the study: the first model's files and the store's keys."""
     recorded = {"files": result_files(folder / "a")}
     if (folder / "framegauge.sqlite").exists():
         # A judge's key holds its server's port, and the diagnostics have been revised since the record was made.

@@ -1,3 +1,5 @@
+"""Helpers that draw small videos and write them to files."""
+
 from fractions import Fraction
 
 import av
@@ -6,14 +8,18 @@ import numpy as np
 
 
 def moving(count=12, width=96, height=64, seed=0, speed=1):
-    """A smooth random texture that slides to the left."""
+    """Return the frames of a smooth random texture that slides to the left."""
     noise = np.random.RandomState(seed).rand(height // 8 + 1, (width + speed * count) // 8 + 2, 3)
     texture = (cv2.resize(noise, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC).clip(0, 1) * 255).astype(np.uint8)
     return [texture[:height, speed * i : speed * i + width].copy() for i in range(count)]
 
 
 def write(path, frames=None, fps=10, codec="libx264", pixels="yuv420p", stamps=None, audio=False, **more):
-    """`stamps` are in frames at `fps`. `more` may hold `container` options, encoder `options` and colour `tags`."""
+    """Encode frames into a video file, and return its path.
+
+    `stamps` gives each frame's timestamp, in units of 1/`fps` seconds. `more` may hold the container's `format`, its
+    options as `container`, the encoder's `options` and colour `tags`.
+    """
     frames = moving() if frames is None else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", format=more.get("format"), options=more.get("container", {})) as container:
@@ -21,7 +27,7 @@ def write(path, frames=None, fps=10, codec="libx264", pixels="yuv420p", stamps=N
             add_silence(container)
         options = more.get("options", {"crf": "18"} if codec == "libx264" else {})
         if codec == "libx264":
-            options = options | {"x264-params": "mbtree=0"}  # with it, the bytes differ from run to run
+            options = options | {"x264-params": "mbtree=0"}  # With mbtree on, the file's bytes differ from run to run.
         stream = container.add_stream(codec, rate=Fraction(fps), options=options)
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = pixels
@@ -42,7 +48,7 @@ def write(path, frames=None, fps=10, codec="libx264", pixels="yuv420p", stamps=N
 
 
 def add_silence(container, stream=None):
-    """Called once to add the stream, and again with it for two seconds of packets."""
+    """Add an audio stream and return it or, when given that stream, return its packets for two seconds of silence."""
     if stream is None:
         return container.add_stream("aac", rate=8000, layout="mono")
     frame = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.float32), format="fltp", layout="mono")
