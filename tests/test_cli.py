@@ -1,3 +1,5 @@
+"""Tests of the command line: what it imports, what `check` and `list` print, and how it reports mistakes."""
+
 import importlib.util
 import json
 import subprocess
@@ -12,7 +14,7 @@ from support.results import clip, reference_folder
 from support.videos import moving, write
 
 
-def test_the_light_commands_never_import_torch(tmp_path, model):
+def test_commands_that_run_no_model_never_import_torch(tmp_path, model):
     results = reference_folder(tmp_path / "results/a")
     annotations, predictions = save(tmp_path / "a.json", [clip("x")]), save(tmp_path / "p.json", {"x": {}})
     commands = [
@@ -58,7 +60,7 @@ def test_check_finds_annotated_videos_that_are_missing(model, tmp_path):
 
 
 @pytest.mark.parametrize("job", [("quality", "score", "--suite", "lite"), ("grounding", "frames")])
-def test_without_ray_the_flag_gives_the_install_line(model, out, tiny_clip, monkeypatch, job):
+def test_the_ray_flag_says_how_to_install_ray_if_it_is_missing(model, out, tiny_clip, monkeypatch, job):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda name, *more: None if name == "ray" else find_spec(name, *more)
@@ -97,7 +99,7 @@ def test_mistakes_get_a_message_and_exit_2(tmp_path, monkeypatch, command, messa
     assert message in result.stderr.partition("Error: ")[2] and result.stdout == ""
 
 
-def test_the_library_names_arguments_and_the_command_flags(model, out):
+def test_errors_name_arguments_in_python_and_flags_on_the_command_line(model, out):
     with pytest.raises(FramegaugeError, match=r"give `judge\.url=`"):
         quality.Scorer(metrics=["naturalness"])
     assert (
@@ -114,7 +116,7 @@ def test_list_names_every_score_of_every_suite_with_what_it_needs():
     assert needs["lite", "prompt_match"] == ("prompts", "google/siglip-base-patch16-224")
 
 
-def test_python_can_do_a_dry_run_too(model, out):
+def test_a_dry_run_in_python_counts_the_frames_left_and_writes_nothing(model, out):
     scorer = quality.Scorer(metrics="motion_amplitude", width=96, height=64)
     assert scorer.dry_run(model, out)["model"].frames == 36
     assert not out.exists()

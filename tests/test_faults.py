@@ -1,4 +1,4 @@
-"""Kills, Ctrl-C, full disks and second runs, on the real command in a process of its own."""
+"""Runs survive kills, Ctrl-C, full disks and a second run. Most tests start the real command in its own process."""
 
 import errno
 import os
@@ -29,23 +29,23 @@ def stored(out):
 
 
 def kill_at_random(command, out, seconds, kills, expected):
-    """Each round kills a run twice, and then lets it finish. Returns how many kills hit a live process."""
-    choice, landed = random.Random(0), 0
+    """Kill a run twice in each round and then let it finish. Return how many kills hit a live process."""
+    rng, live_kills = random.Random(0), 0
     for round_ in range(kills // 2):
         folder = out / str(round_)
         for _ in range(2):
             process = start(*command, "--out", folder)
             wait_until(lambda: folder.exists() or process.poll() is not None)  # noqa: B023
-            time.sleep(choice.uniform(0, seconds))
+            time.sleep(rng.uniform(0, seconds))
             process.kill()
             process.communicate()
-            landed += process.returncode == -signal.SIGKILL
-            json_files(folder)  # each must be whole
+            live_kills += process.returncode == -signal.SIGKILL
+            json_files(folder)  # This raises if any JSON file is only partly written.
             assert all(path.read_bytes().endswith(b"\xff\xd9") for path in folder.rglob("*.jpg"))
         cli(*command, "--out", folder)
         assert str(json_files(folder)).replace(str(folder), "") == expected
         assert not list(folder.rglob("*.partial"))
-    return landed
+    return live_kills
 
 
 @pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.slow)])
@@ -69,19 +69,19 @@ def test_kill_9_and_a_rerun_give_the_results_of_an_undisturbed_run(tmp_path, out
         ),
         "grounding": ("grounding", "run", model, "--task", "builtin", "--mode", "uniform", "--url", server.url),
     }[job]
-    process = start(*command, "--out", calm := tmp_path / "calm")
-    wait_until(calm.exists)
+    process = start(*command, "--out", undisturbed := tmp_path / "calm")
+    wait_until(undisturbed.exists)
     started = time.monotonic()
     process.communicate()
-    expected = str(json_files(calm)).replace(str(calm), "")
-    landed = kill_at_random(command, out, 0.8 * (time.monotonic() - started), kills, expected)
-    print(f"{landed} kills survived")
-    assert landed
+    expected = str(json_files(undisturbed)).replace(str(undisturbed), "")
+    live_kills = kill_at_random(command, out, 0.8 * (time.monotonic() - started), kills, expected)
+    print(f"{live_kills} kills survived")
+    assert live_kills
 
 
 @pytest.fixture
 def stalled(server):
-    """Makes the server answer three requests and hold the rest until the event is set."""
+    """Make the server answer three requests and hold the rest until the event is set."""
     release = threading.Event()
     server.script(*[by_content] * 3, lambda body: release.wait(60) and by_content(body))
     yield release
@@ -121,10 +121,10 @@ def interrupt(process):
 
 
 def default_sigint():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs would otherwise ignore SIGINT.
 
 
-def test_ctrl_c_while_waiting_for_a_server_and_a_second_run_meanwhile(model, out, server, stalled):
+def test_a_run_that_waits_for_a_server_locks_out_a_second_run_and_resumes_after_ctrl_c(model, out, server, stalled):
     command = (
         "quality",
         "score",
@@ -146,7 +146,7 @@ def test_ctrl_c_while_waiting_for_a_server_and_a_second_run_meanwhile(model, out
     assert len(server.requests) == 10
 
 
-def test_ctrl_c_while_measuring(tmp_path, out):
+def test_ctrl_c_while_measuring_stops_cleanly_and_keeps_what_was_stored(tmp_path, out):
     model = videos.model_folder(tmp_path / "model", count=1, frames=4)
     videos.write(model / "2.mp4", videos.moving(3000))
     process = start("quality", "score", model, "--out", out, "--metrics", "motion_amplitude", preexec_fn=default_sigint)
@@ -184,7 +184,7 @@ def test_a_read_only_folder_gives_one_message(model, out, monkeypatch, command):
     def refuse(*_, **__):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
-    monkeypatch.setattr(os, "mkdir", refuse)  # permission bits do not stop root
+    monkeypatch.setattr(os, "mkdir", refuse)  # Permission bits would not stop root from writing.
     errors = cli(*command, model, "--out", out, code=2).stderr
     assert errors.count("Error: Cannot write") == 1 and "Read-only file system" in errors
 

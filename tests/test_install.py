@@ -1,4 +1,7 @@
-"""Installed outside the checkout. PyTorch, at least, is borrowed from this environment: it is gigabytes."""
+"""The package works when it is installed outside the checkout.
+
+The new environments borrow at least PyTorch from the current one, because it takes up gigabytes.
+"""
 
 import json
 import subprocess
@@ -17,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_runs(siglip, tmp_path, source):
+def test_the_demo_runs_after_installing_from_a_wheel_or_from_git(siglip, tmp_path, source):
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -53,7 +56,9 @@ print(json.dumps([scorer.score(video, "A tabby cat with green eyes. " * 12) for 
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
-def test_beside_a_generator_nothing_is_upgraded_and_the_scores_are_the_same(siglip, checkpoints, tmp_path, generator):
+def test_installing_beside_a_generator_upgrades_nothing_and_gives_the_same_scores(
+    siglip, checkpoints, tmp_path, generator
+):
     def run(*command):
         return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -63,16 +68,16 @@ def test_beside_a_generator_nothing_is_upgraded_and_the_scores_are_the_same(sigl
         (packages / path.name).symlink_to(path)
     run("env/bin/pip", "install", "--no-compile", "torch", "torchvision", *GENERATORS[generator])
     before = set(run("env/bin/pip", "freeze").splitlines())
-    run("env/bin/pip", "install", "--no-compile", ROOT, "numpy<2")  # as docs/generators.md says
+    run("env/bin/pip", "install", "--no-compile", ROOT, "numpy<2")  # This follows docs/generators.md.
     assert before <= set(run("env/bin/pip", "freeze").splitlines())
 
     video = write(tmp_path / "videos/1.mp4", list(pan("chelsea", 12)))
-    there, here = (
+    new_env_scores, current_env_scores = (
         json.loads(run(python, "-c", SCORES, video, checkpoints)) for python in ("env/bin/python", sys.executable)
     )
-    for found, expected in zip(there, here, strict=True):
-        print(generator, max(abs(found[name] - value) for name, value in expected.items()))
-        assert found == pytest.approx(expected, abs=1e-5)
+    for actual, expected in zip(new_env_scores, current_env_scores, strict=True):
+        print(generator, max(abs(actual[name] - value) for name, value in expected.items()))
+        assert actual == pytest.approx(expected, abs=1e-5)
     flags = "--out", "run", "--backend", "transformers", "--task", "builtin"
     command = "env/bin/framegauge", "grounding", "run", "videos", *flags
     assert 'pip install ".[local]"' in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr

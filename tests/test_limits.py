@@ -1,4 +1,4 @@
-"""Input past each stated limit is refused by a process with little memory and little time."""
+"""Input that exceeds a stated limit is refused, even by a process that has little memory and little CPU time."""
 
 import json
 import resource
@@ -29,7 +29,7 @@ def capped(*args):
     return process.returncode, output, errors
 
 
-def test_videos(tmp_path):
+def test_videos_that_are_too_large_or_too_long_are_refused(tmp_path):
     write(tmp_path / "wide.mp4", [np.zeros((16, limits.FRAME_SIDE + 2, 3), np.uint8)])
     gif = bytearray(write(tmp_path / "huge.gif", codec="gif", pixels="rgb8").read_bytes())
     struct.pack_into("<2H", gif, 6, 16_000, 16_000)
@@ -57,7 +57,7 @@ def test_videos(tmp_path):
     assert code == 1 and len(errors) == 4 and all("limit" in error for error in errors.values()), errors
 
 
-def test_segments_and_text_files(tmp_path):
+def test_too_many_segments_and_oversized_text_files_are_refused(tmp_path):
     annotations = save(tmp_path / "a.json", [clip("x", ("Food in Mouth", 0, 1))])
     predictions = save(tmp_path / "p.json", {"x": {"food_in_mouth": [[0, 1]] * 500_000}})
     code, _, errors = capped("grounding", "score", "--annotations", annotations, "--predictions", predictions)

@@ -1,4 +1,4 @@
-"""Our own files when they are damaged, and our streams and disks when they misbehave."""
+"""The commands cope with damage to framegauge's own files, and with output streams and disks that misbehave."""
 
 import errno
 import fcntl
@@ -35,16 +35,16 @@ def cut_off(path):
     path.write_bytes(path.read_bytes()[:40])
 
 
-def test_a_cut_off_table_is_written_again(score, out):
+def test_a_cut_off_merged_results_file_is_written_again(score, out):
     score()
     before = load(out / "merged_results.json")
-    for again in (score, lambda: cli("quality", "rate", out)):
+    for rewrite in (score, lambda: cli("quality", "rate", out)):
         cut_off(out / "merged_results.json")
-        again()
+        rewrite()
         assert load(out / "merged_results.json") == before
 
 
-def test_a_damaged_model_is_named_and_skipped(score, out):
+def test_another_models_damaged_results_are_named_and_skipped(score, out):
     cut_off(reference_folder(out / "theirs") / "semantic_results.json")
     assert score().stderr.count("theirs is left out") == 1
     assert "theirs is left out" in cli("report", out, code=1).stderr
@@ -52,7 +52,7 @@ def test_a_damaged_model_is_named_and_skipped(score, out):
         assert "theirs/semantic_results.json" in (out / name).read_text()
 
 
-def test_a_damaged_file_of_the_model_itself_is_set_aside(score, out):
+def test_damaged_results_of_the_model_being_scored_are_set_aside(score, out):
     score()
     for name in ("semantic_results.json", "throughput.json"):
         (out / "model" / name).write_text("{")
@@ -61,18 +61,21 @@ def test_a_damaged_file_of_the_model_itself_is_set_aside(score, out):
 
 
 def spoiled(data):
-    """Copies with one key gone or null, for each key at each depth. A list's first item stands for all."""
+    """Yield copies of the data in which one key, at any depth, is missing or null.
+
+    In a list, only the first item is changed, and it stands for the others.
+    """
     if isinstance(data, dict):
         for key, value in data.items():
-            yield {other: found for other, found in data.items() if other != key}
+            yield {other_key: other_value for other_key, other_value in data.items() if other_key != key}
             yield from (data | {key: changed} for changed in (None, *spoiled(value)))
     elif isinstance(data, list) and data:
         yield from ([changed, *data[1:]] for changed in (None, *spoiled(data[0])))
 
 
 def assert_read_or_named(path, folder):
-    whole = load(path)
-    for data in spoiled(whole):
+    original = load(path)
+    for data in spoiled(original):
         save(path, data)
         try:
             contents = read_contents(folder)
@@ -82,7 +85,7 @@ def assert_read_or_named(path, folder):
             write_contents(contents, folder.parent / "page.html")
             for model in contents.models:
                 merged_file(model)
-    save(path, whole)
+    save(path, original)
 
 
 @pytest.mark.slow
@@ -109,13 +112,13 @@ def test_a_missing_key_or_a_null_is_named_with_its_file(tmp_path, change):
     assert str(path) in cli("quality", "rate", tmp_path, code=2).stderr
 
 
-def test_a_bug_of_ours_is_not_blamed_on_the_folder(tmp_path, monkeypatch):
+def test_a_bug_in_the_report_code_is_not_blamed_on_the_results_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(quality_page, "build", lambda *_: {}["ours"])
     with pytest.raises(KeyError):
         write_report(reference_folder(tmp_path))
 
 
-def test_a_name_that_is_not_unicode_survives_the_files(tmp_path, score, out):
+def test_a_video_name_that_is_not_unicode_is_saved_and_read_back(tmp_path, score, out):
     folder = model_folder(tmp_path / "m", count=1)
     next(folder.iterdir()).rename(folder / os.fsdecode(b"caf\xe9.mp4"))
     score(folder)
@@ -124,36 +127,40 @@ def test_a_name_that_is_not_unicode_survives_the_files(tmp_path, score, out):
 
 def test_a_run_deletes_only_its_own_partial_files(score, out):
     (out / "grounding").mkdir(parents=True)
-    theirs = [out / "grounding/.metrics.json.0123abcd.partial", out / ".p.json.0123abcd.partial"]
-    for path in (*theirs, out / ".report.html.0123abcd.partial"):
+    unrelated_files = [out / "grounding/.metrics.json.0123abcd.partial", out / ".p.json.0123abcd.partial"]
+    for path in (*unrelated_files, out / ".report.html.0123abcd.partial"):
         path.touch()
     score()
-    assert set(out.rglob("*.partial")) == set(theirs)
+    assert set(out.rglob("*.partial")) == set(unrelated_files)
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
-def test_a_disk_without_locks_works(score, out, monkeypatch, code):
+def test_scoring_works_on_a_disk_without_locks(score, out, monkeypatch, code):
     def refuse(*_):
         raise OSError(code, os.strerror(code))
 
     score()
-    # SQLite cannot be made to fail from here, so another's lock shows that it asks for none.
-    with closing(sqlite3.connect(out / "framegauge.sqlite", isolation_level=None)) as other, locks.exclusive(out, []):
-        other.execute("BEGIN EXCLUSIVE")
+    # The test cannot make SQLite's own locking fail. It holds a lock on the database instead, so the run succeeds only
+    # if it asks SQLite for no lock.
+    with (
+        closing(sqlite3.connect(out / "framegauge.sqlite", isolation_level=None)) as connection,
+        locks.exclusive(out, []),
+    ):
+        connection.execute("BEGIN EXCLUSIVE")
         monkeypatch.setattr(fcntl, "lockf", refuse)
         assert "3 of 3" in score().stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 @pytest.mark.parametrize("job", ["quality", "grounding"])
-def test_files_are_written_with_a_full_log_and_a_closed_pipe(model, out, server, job):
+def test_results_are_written_when_stderr_is_full_and_stdout_is_closed(model, out, server, job):
     command = {
         "quality": ("quality", "score", *JUDGED, server.url),
         "grounding": ("grounding", "run", "--backend", "prior"),
     }[job]
-    reading, writing = os.pipe()
-    os.close(reading)
-    for name, output in (("open", subprocess.DEVNULL), ("closed", writing)):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    for name, output in (("open", subprocess.DEVNULL), ("closed", write_end)):
         with open("/dev/full", "w") as full:  # noqa: PTH123
             arguments = [sys.executable, "-u", "-m", "framegauge", *command, model, "--out", out / name]
             code = subprocess.run(arguments, stdout=output, stderr=full).returncode

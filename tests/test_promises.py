@@ -1,4 +1,7 @@
-"""What each release offered still works. The files under data/releases are never regenerated."""
+"""The names, flags and store keys that each release offered still work.
+
+The files under data/releases are never regenerated.
+"""
 
 import inspect
 import json
@@ -33,7 +36,8 @@ DOCUMENTED_NAMES = """
     grounding.Scores.kind grounding.Scores.macro_f1 grounding.Scores.baseline_macro_f1 grounding.Scores.notes
     grounding.Sampling grounding.Encoder grounding.Model
 """
-# These are the references' flags, and those that have a clearer name now. The help shows none of them.
+# These are the flags of the reference implementations, and aliases of flags that have a clearer name. The help shows
+# none of them.
 OTHER_SPELLINGS = {
     "check": "--fps",
     "quality score": "--video_dir --input_csv --output_path --clip_model_path --aesthetic_model_path --api_key --fps "
@@ -54,7 +58,7 @@ def test_a_documented_name_exists_and_has_a_docstring(name):
 
 
 @pytest.mark.parametrize("command", OTHER_SPELLINGS)
-def test_other_spellings_are_accepted_and_hidden(command):
+def test_aliases_of_flags_are_accepted_and_hidden_from_the_help(command):
     flags = OTHER_SPELLINGS[command].split()
     help_text = cli(*command.split(), *(f"{flag}=1" for flag in flags), "--help").stdout
     assert set(re.findall(r"--[\w-]+", help_text)).isdisjoint(flags)
@@ -77,9 +81,9 @@ def keys_of_every_metric(tmp_path, checkpoints, tiny_clip, server):
     (prompts := tmp_path / "p.csv").write_text("id,prompt\n1,A texture.\n")
     options = {"checkpoints": checkpoints, "width": 96, "height": 64, "device": "cpu"}
     judge = quality.Judge(server.url, "judge", "builtin")
-    for suite, its_options in {"helios": {"judge": judge}, "lite": {"encoder": tiny_clip}}.items():
+    for suite, suite_options in {"helios": {"judge": judge}, "lite": {"encoder": tiny_clip}}.items():
         for short in (False, True):
-            scorer = quality.Scorer(suite, short=short, **options, **its_options)
+            scorer = quality.Scorer(suite, short=short, **options, **suite_options)
             scorer.score_folders(videos, out, prompts)
     grounding.select_frames(videos, out, task="builtin", encoder=grounding.Encoder(tiny_clip, "cpu"))
     return stored_keys(out)
@@ -97,11 +101,13 @@ def keys_of_requests(tiny_qwen):
     return {name: [request.key(signature) for request in (images, video)] for name, signature in signatures.items()}
 
 
-def test_signatures_and_store_keys(tmp_path, checkpoints, tiny_clip, tiny_qwen, server, fixed_hashes, monkeypatch):
+def test_signatures_and_store_keys_match_those_of_an_earlier_release(
+    tmp_path, checkpoints, tiny_clip, tiny_qwen, server, fixed_hashes, monkeypatch
+):
     monkeypatch.setattr(OpenAiChat, "_listed_models", lambda chat: [])
     released = load(DATA / "releases/ef049da.keys.json")
-    # A judge's values are now stored under its server too. They are made again from its stored replies.
-    # The diagnostics have a new revision.
+    # Two metrics have other keys than in that release. The key of a judge's values includes its server, and the values
+    # are computed again from the stored replies. The diagnostics ("signs") have a later revision.
     changed = ("naturalness", "signs")
     records = {key: signature for key, signature in released["records"].items() if signature["metric"] not in changed}
     assert keys_of_every_metric(tmp_path, checkpoints, tiny_clip, server).items() >= records.items()

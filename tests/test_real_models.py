@@ -1,4 +1,7 @@
-"""SmolVLM2-256M for real, in process and behind `transformers serve`. It is too small to give useful answers."""
+"""These tests run the real SmolVLM2-256M, both in this process and behind `transformers serve`.
+
+The model is too small to give useful answers.
+"""
 
 import socket
 import subprocess
@@ -52,7 +55,7 @@ def cat(tmp_path):
     return write(tmp_path / "videos/1.mp4", list(pan("chelsea", 5))).parent
 
 
-def test_the_judge(smolvlm, url, cat, out, tmp_path):
+def test_a_real_judges_reply_becomes_the_naturalness_score(smolvlm, url, cat, out, tmp_path):
     (tmp_path / "rubric.txt").write_text("How realistic is this photo, from 1 to 5? Answer with a single digit.")
     judge = quality.Judge(url, smolvlm, tmp_path / "rubric.txt", frames=1, concurrency=1, timeout=600)
     [result] = quality.Scorer(metrics=["naturalness"], short=True, judge=judge).score_folders(cat, out)
@@ -71,9 +74,9 @@ def test_grounding_back_ends_see_the_frames(smolvlm, request, cat, out, tmp_path
 
 
 def test_a_sentence_goes_through_a_real_server_to_the_report(smolvlm, url, cat, out, tmp_path):
-    (asked := tmp_path / "sta.txt").write_text("1 0 0.3##a cat looks up.\n")
+    (annotations := tmp_path / "sta.txt").write_text("1 0 0.3##a cat looks up.\n")
     flags = "--mode", "uniform", "--url", url, "--model", smolvlm, "--max-tokens", 256
-    cli("grounding", "run", cat, "--annotations", asked, "--out", out, *flags)
+    cli("grounding", "run", cat, "--annotations", annotations, "--out", out, *flags)
     [reply] = load(out / "predictions.details.json")["replies"].values()
     assert reply["answered_by"].startswith(smolvlm) and load(out / "metrics.json")["coverage"]["evaluated"] == 1
     assert page_data(out / "report.html")["grounding"][0]["items"][0]["attempts"][0]["reply"] == reply["text"]

@@ -1,4 +1,4 @@
-"""The contract behind resuming: a setting that changes a value changes the key that the value is stored under."""
+"""Any setting that changes a value also changes the key that the value is stored under. Resuming relies on this."""
 
 import hashlib
 import inspect
@@ -21,16 +21,16 @@ from support.commands import save
 from support.server import serving
 from support.videos import moving, write
 
-# These choose what runs, or where and how fast. Every other argument must be varied below.
+# The harmless arguments only choose what runs, or where and how fast. The tests below must vary every other argument.
 SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
 VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "bfloat16"}
 JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests", "same_model_as"}
 
 
 def scorer_arguments():
-    own_options = {option.name for suite in suites.SUITES.values() for option in fields(suite.options)}
-    # The tests replace the identity model, whose weights are in its signature as every model's are.
-    return (set(inspect.signature(quality.Scorer).parameters) | own_options) - {"options", "identity_model"}
+    suite_options = {option.name for suite in suites.SUITES.values() for option in fields(suite.options)}
+    # The identity model is left out because the tests replace it. Like any model's, its weights are in its signature.
+    return (set(inspect.signature(quality.Scorer).parameters) | suite_options) - {"options", "identity_model"}
 
 
 def by_whole_request(body):
@@ -46,14 +46,14 @@ def servers():
 
 
 def stored(folder):
-    """By key, each record's metric and values, and each request's replies."""
+    """Return each record's metric and values, and each request's replies, by their key in the store."""
     with closing(sqlite3.connect(folder / "framegauge.sqlite")) as database, Store(folder) as store:
-        found = {key: ("reply", store.replies(key)) for (key,) in database.execute("SELECT request FROM replies")}
+        entries = {key: ("reply", store.replies(key)) for (key,) in database.execute("SELECT request FROM replies")}
         for key, signature in database.execute("SELECT key, signature FROM records").fetchall():
             record = store.get(key)
             values = {name: np.asarray(column).tolist() for name, column in record.columns.items()}
-            found[key] = json.loads(signature)["metric"], (record.frames, values)
-    return found
+            entries[key] = json.loads(signature)["metric"], (record.frames, values)
+    return entries
 
 
 def assert_keys_follow_values(before, after, setting):
@@ -63,24 +63,29 @@ def assert_keys_follow_values(before, after, setting):
 
 
 @pytest.mark.parametrize("suite", ["helios", "lite"])
-def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
+def test_quality_settings_that_change_values_change_their_keys(
+    suite, tmp_path, checkpoints, tiny_clip, other_clip, servers
+):
     video = write(tmp_path / "m/1.mp4", moving(9))
     (rubric := tmp_path / "rubric.txt").write_text("One digit.")
     judge = quality.Judge(servers[0].url)
     base = {"checkpoints": checkpoints, "width": 96, "height": 64, "device": "cpu", "precision": "float32"}
     base |= {"encoder": tiny_clip, "samples": 4} if suite == "lite" else {"judge": judge}
-    judges = {"url": servers[1].url, "model": "other", "rubric_file": rubric, "frames": 3}
-    both = [("width", 112), ("height", 100), ("precision", "float16")]
-    changes = {"helios": [*both, ("short", True)], "lite": [*both, ("samples", 3), ("encoder", other_clip)]}
-    changes["helios"] += [("judge", replace(judge, **{name: value})) for name, value in judges.items()]
-    others = networks.write_checkpoints(tmp_path / "others", seed=1)
-    for number, path in enumerate(sorted(others.rglob("*.pt*"))):
+    judge_changes = {"url": servers[1].url, "model": "other", "rubric_file": rubric, "frames": 3}
+    common_changes = [("width", 112), ("height", 100), ("precision", "float16")]
+    changes = {
+        "helios": [*common_changes, ("short", True)],
+        "lite": [*common_changes, ("samples", 3), ("encoder", other_clip)],
+    }
+    changes["helios"] += [("judge", replace(judge, **{name: value})) for name, value in judge_changes.items()]
+    other_checkpoints = networks.write_checkpoints(tmp_path / "others", seed=1)
+    for number, path in enumerate(sorted(other_checkpoints.rglob("*.pt*"))):
         mixed = shutil.copytree(checkpoints, tmp_path / f"mixed-{number}")
-        shutil.copy(path, mixed / path.relative_to(others))
+        shutil.copy(path, mixed / path.relative_to(other_checkpoints))
         changes["helios"].append(("checkpoints", mixed))
     varied = {name for pairs in changes.values() for name, _ in pairs}
     assert varied | VBENCH_CHANGES.keys() | SCORER_HARMLESS == scorer_arguments()
-    assert judges.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
+    assert judge_changes.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
 
     def run(out, prompt="A texture.", **changed):
         (tmp_path / "p.csv").write_text(f"id,prompt\n1,{prompt}\n")
@@ -94,13 +99,13 @@ def test_quality(suite, tmp_path, checkpoints, tiny_clip, other_clip, servers):
     assert_keys_follow_values(before, run(tmp_path / "prompt", "Another."), "the prompt")
 
 
-def test_vbench(tmp_path):
+def test_vbench_settings_that_change_values_change_their_keys(tmp_path):
     write(tmp_path / "m/a texture-1.mp4", moving(2, 528, 128))
     cache = seeded.write_checkpoints(tmp_path / "cache", suites.named("vbench").weight_files)
-    asked = ["imaging_quality", "temporal_flickering", "subject_consistency"]
+    metrics = ["imaging_quality", "temporal_flickering", "subject_consistency"]
 
     def run(out, **changed):
-        quality.Scorer("vbench", metrics=asked, checkpoints=cache, **changed).score_folders(tmp_path / "m", out)
+        quality.Scorer("vbench", metrics=metrics, checkpoints=cache, **changed).score_folders(tmp_path / "m", out)
         return stored(out)
 
     before = run(tmp_path / "base")
@@ -108,7 +113,7 @@ def test_vbench(tmp_path):
         assert_keys_follow_values(before, run(tmp_path / name, **{name: value}), name)
 
 
-def test_the_short_protocols_cut(tmp_path):
+def test_cutting_a_video_for_the_short_protocol_changes_its_keys(tmp_path):
     write(tmp_path / "m/1.mp4", moving(84))
     for short in (False, True):
         scorer = quality.Scorer(metrics=["motion_amplitude"], short=short, width=96, height=64)
@@ -116,7 +121,7 @@ def test_the_short_protocols_cut(tmp_path):
     assert_keys_follow_values(stored(tmp_path / "False"), stored(tmp_path / "True"), "short")
 
 
-def test_grounding(tmp_path, tiny_clip, other_clip, tiny_qwen, servers):
+def test_grounding_settings_that_change_values_change_their_keys(tmp_path, tiny_clip, other_clip, tiny_qwen, servers):
     write(tmp_path / "m/1.mp4")
     encoder = grounding.Encoder(tiny_clip, "cpu", "float32")
     served = grounding.Model(url=servers[0].url, send="video")
@@ -126,8 +131,14 @@ def test_grounding(tmp_path, tiny_clip, other_clip, tiny_qwen, servers):
         grounding.run(tmp_path / "m", tmp_path / out, **{"encoder": encoder, "model": model} | changed)
         return stored(tmp_path / out)
 
-    models = {"url": servers[1].url, "checkpoint": "b", "max_tokens": 9, "timestamps": "reference", "send": "images"}
-    changes = [{"model": replace(served, **{name: value})} for name, value in models.items()] + [
+    model_changes = {
+        "url": servers[1].url,
+        "checkpoint": "b",
+        "max_tokens": 9,
+        "timestamps": "reference",
+        "send": "images",
+    }
+    changes = [{"model": replace(served, **{name: value})} for name, value in model_changes.items()] + [
         {"encoder": replace(encoder, name=other_clip)},
         {"encoder": replace(encoder, precision="float16")},
         {"task": save(tmp_path / "t.json", {"actions": ["a", "b", "c"]})},

@@ -1,4 +1,4 @@
-"""What an earlier release stored must open whole. The folders under data/ are never regenerated."""
+"""Everything that an earlier release stored can still be read. The folders under data/ are never regenerated."""
 
 import shutil
 import sqlite3
@@ -22,15 +22,15 @@ def test_quality_resumes_from_the_store_and_asks_the_judge_nothing(folder, serve
     [stored] = quality.rate(folder / "results")
     judge = quality.Judge(server.url, "judge", "builtin")
     scorer = quality.Scorer(metrics=["motion_amplitude", "naturalness"], judge=judge, width=96, height=64)
-    [again] = scorer.score_folders(folder / "model", folder / "results")
+    [resumed] = scorer.score_folders(folder / "model", folder / "results")
     assert ([metrics for _, metrics in measured], server.requests) == ([{"signs", "naturalness"}] * 2, [])
     assert [len(metric.per_video) for metric in stored.metrics.values()] == [2, 2, 2]
     for name, metric in stored.metrics.items():
-        assert again.metrics[name].per_video == pytest.approx(metric.per_video)
-    assert again.throughput_score == 3
+        assert resumed.metrics[name].per_video == pytest.approx(metric.per_video)
+    assert resumed.throughput_score == 3
 
 
-def test_grounding_replies_and_scores_open(folder):
+def test_stored_grounding_replies_and_scores_can_be_read(folder):
     run = folder / "results/run"
     with closing(sqlite3.connect(run / "framegauge.sqlite")) as database, Store(run) as store:
         requests = [request for (request,) in database.execute("SELECT request FROM replies")]
@@ -41,7 +41,7 @@ def test_grounding_replies_and_scores_open(folder):
     assert report.compare(run, run).shared == 2
 
 
-def test_the_report_shows_all_of_it(folder):
+def test_the_report_shows_the_stored_frames_replies_and_curves(folder):
     page = report.write_report(folder / "results").read_text(encoding="utf-8")
     assert (page.count("data:image/jpeg"), page.count(r"\u003canswer>")) == (4, 2)
     assert "flow length" in page

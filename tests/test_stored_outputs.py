@@ -1,6 +1,7 @@
 """Every suite and every kind of grounding run still writes the files and store keys that are recorded for it.
 
-The record is never regenerated to make a test pass. A deliberate change edits it, and goes into the changelog.
+The recorded outputs are never regenerated to make a test pass. For a deliberate change, edit them and describe the
+change in the changelog.
 """
 
 from pathlib import Path
@@ -17,7 +18,7 @@ DATA = Path(__file__).parent / "data/study"
 
 
 def flattened(value, path=""):
-    """Return every number, text and null in some JSON, by its path."""
+    """Return every number, string and null in a JSON value, keyed by its path."""
     if isinstance(value, dict | list) and value:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {name: leaf for key, inner in items for name, leaf in flattened(inner, f"{path}/{key}").items()}
@@ -34,7 +35,7 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_quality(tmp_path, checkpoints, tiny_clip, server, fixed_hashes):
+def test_each_quality_suite_writes_its_recorded_outputs(tmp_path, checkpoints, tiny_clip, server, fixed_hashes):
     server.script("4")
     vbench_checkpoints = seeded.write_checkpoints(tmp_path / "vbench-weights", VBENCH.weight_files)
     study.score_quality(DATA, vbench_checkpoints, checkpoints, tiny_clip, server)
@@ -42,7 +43,7 @@ def test_quality(tmp_path, checkpoints, tiny_clip, server, fixed_hashes):
         assert_as_recorded(name)
 
 
-def test_grounding(server):
+def test_each_kind_of_grounding_run_writes_its_recorded_outputs(server):
     study.run_grounding(DATA / "a", server)
     for name in ("actions", "windows", "retrieval", "detection"):
         assert_as_recorded(name)

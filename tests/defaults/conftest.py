@@ -1,3 +1,5 @@
+"""These fixtures run the commands for the tests of framegauge's default behaviour."""
+
 import json
 
 import pytest
@@ -10,7 +12,7 @@ from support.videos import moving, write
 
 @pytest.fixture
 def judge(model, out):
-    """Scores the naturalness of the test's model at a server."""
+    """Return a function that scores the naturalness of the `model` fixture's videos, with a server as the judge."""
 
     def run(server, *flags, code=0, url=None):
         command = "quality", "score", model, "--out", out, "--metrics", "naturalness", *SMALL
@@ -21,7 +23,7 @@ def judge(model, out):
 
 @pytest.fixture
 def measure(out):
-    """Scores the motion amplitude of some folders, which needs no weights."""
+    """Return a function that scores the motion amplitude of some folders. That metric needs no weights."""
     return lambda *args, code=0: cli(
         "quality", "score", *args, "--out", out, "--metrics", "motion_amplitude", *SMALL, code=code
     )
@@ -29,7 +31,7 @@ def measure(out):
 
 @pytest.fixture
 def truth(tmp_path):
-    """Annotations of one pour in the one video of the folder clips."""
+    """Write the video clips/tap.mp4, and return the path of annotations that mark one "pour" action in it."""
     write(tmp_path / "clips/tap.mp4", moving(20))
     (path := tmp_path / "truth.csv").write_text("video,label,start,end\ntap.mp4,pour,0.2,0.7\n")
     return path
@@ -37,7 +39,7 @@ def truth(tmp_path):
 
 @pytest.fixture
 def ground(truth, out):
-    """Asks a server when the pour happens."""
+    """Return a function that runs grounding on the `truth` fixture's video, asking a server when the pour happens."""
 
     def run(server, *flags, code=0, url=None):
         command = "grounding", "run", truth.with_name("clips"), "--annotations", truth, "--out", out
@@ -48,7 +50,10 @@ def ground(truth, out):
 
 @pytest.fixture
 def score(tmp_path):
-    """Scores predictions against annotations. Both are given as the file's text, or as its JSON value."""
+    """Return a function that scores predictions against annotations.
+
+    It takes the annotations as a file's text or as a JSON value, and the predictions as a JSON value.
+    """
 
     def run(annotations, predictions, name="truth.csv", **options):
         (tmp_path / name).write_text(annotations if isinstance(annotations, str) else json.dumps(annotations), "utf-8")

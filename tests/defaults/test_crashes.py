@@ -1,4 +1,4 @@
-"""Ordinary surroundings and names that once ended a command with a traceback or the wrong advice."""
+"""Ordinary environments and names do not end a command with a traceback or with the wrong advice."""
 
 import os
 import resource
@@ -49,7 +49,7 @@ def test_a_custom_metric_is_not_taken_for_vbenchs_results(model, out):
     assert "drifting_clip_eval" in cli("quality", "rate", out).stdout
 
 
-def test_rays_workers_share_what_is_free():
+def test_ray_workers_divide_the_free_cpus_and_gpus():
     free = [{"CPU": 24, "GPU": 2}, {"CPU": 3}, {}]
     assert worker_shares(free, gpus_per_worker=1) == [{"num_cpus": 12, "num_gpus": 1}] * 2
     assert worker_shares(free, gpus_per_worker=0) == [{"num_cpus": 24, "num_gpus": 0}, {"num_cpus": 3, "num_gpus": 0}]

@@ -1,4 +1,4 @@
-"""No run destroys another's results."""
+"""No run destroys the results of another run. It moves them aside instead."""
 
 import errno
 import fcntl
@@ -30,7 +30,7 @@ def test_the_references_results_are_set_aside(measure, model, out):
     assert [name for name, data in before.items() if not is_kept(data, out)] == []
 
 
-def test_a_model_that_gives_its_name_to_another_is_set_aside(measure, model, out, tmp_path):
+def test_a_models_results_are_set_aside_when_another_model_takes_its_name(measure, model, out, tmp_path):
     measure(f"ours={model}")
     before = load(out / "ours/motion_amplitude_results.json")
     measure(f"ours={model_folder(tmp_path / 'b', seed=9)}")
@@ -44,13 +44,13 @@ def test_scores_of_other_settings_are_set_aside(measure, model, out):
     assert is_kept(before, out / "model/outdated")
 
 
-def test_more_videos_set_nothing_aside(measure, model, out):
+def test_adding_videos_sets_nothing_aside(measure, model, out):
     measure(model)
     measure(model_folder(model, count=4))
     assert not (out / "model/outdated").exists()
 
 
-def test_a_throughput_goes_with_the_videos_of_its_generator(measure, model, out):
+def test_a_throughput_is_set_aside_when_the_videos_are_replaced(measure, model, out):
     measure(model)
     quality.throughput(fps=20, model_dir=out / "model")
     measure(model_folder(model, seed=9))
@@ -59,12 +59,12 @@ def test_a_throughput_goes_with_the_videos_of_its_generator(measure, model, out)
 
 
 def test_another_tools_predictions_and_metrics_are_set_aside(ground, server, out):
-    theirs = {"predictions.json": {"tap.mp4": {"pour": [[1, 2]]}}, "metrics.json": {"their_f1": 0.3}}
-    for name, data in theirs.items():
+    other_tools_files = {"predictions.json": {"tap.mp4": {"pour": [[1, 2]]}}, "metrics.json": {"their_f1": 0.3}}
+    for name, data in other_tools_files.items():
         save(out / name, data)
     ground(server)
     [folder] = out.glob("earlier-*")
-    assert json_files(folder) == theirs
+    assert json_files(folder) == other_tools_files
 
 
 def test_the_references_frames_are_set_aside(model, out):
@@ -141,6 +141,6 @@ class TestADiskWithoutLocks:
 
 def test_rating_sets_the_references_merged_file_aside(out):
     reference_folder(out / "model")
-    save(out / "model/merged_results.json", theirs := {"summary": {}, "per_video": {"1": 1}})
+    save(out / "model/merged_results.json", reference_file := {"summary": {}, "per_video": {"1": 1}})
     cli("quality", "rate", out)
-    assert is_kept(theirs, out)
+    assert is_kept(reference_file, out)

@@ -1,4 +1,4 @@
-"""Failing or leaving out never raises a headline, and only like is ranked with like."""
+"""Failed or missing answers never raise a headline score, and only comparable results are ranked together."""
 
 import json
 
@@ -34,9 +34,9 @@ def best_on_the_page(folder):
 def test_failed_sentences_are_misses(truth, ground, server, out):
     truth.write_text("video,query,start,end\n" + "".join(f"tap.mp4,Number {n}.,0.2,0.7\n" for n in range(10)))
     server.script("[[0.2, 0.7]]", "[[0.2, 0.7]]", (400, {"message": "no"}))
-    said = ground(server, code=1)
+    result = ground(server, code=1)
     assert load(out / "metrics.json")["retrieval"]["R1@0.5"] == 20
-    assert "2 of 10" in said.stdout
+    assert "2 of 10" in result.stdout
 
 
 def test_videos_that_are_left_out_are_misses(score):
@@ -85,10 +85,10 @@ def test_times_that_were_rounded_to_float16_find_their_queries(tmp_path):
     assert data["retrieval"]["R1@0.5"] == pytest.approx(100 / 3)
 
 
-class TestModels:
+class TestRankingQualityModels:
     @pytest.fixture
     def models(self, tmp_path):
-        """The faster a model's videos slide, the better its motion amplitude."""
+        """Write three models' videos. The faster a model's videos slide, the better its motion amplitude is."""
         for speed, name in enumerate(("slow", "medium", "fast"), 1):
             for number in range(1, 5):
                 write(tmp_path / f"{name}/{number}.mp4", moving(4, seed=number, speed=speed))
@@ -98,7 +98,7 @@ class TestModels:
     def run(self, measure, models, tmp_path):
         return lambda code=0: measure(*models, "--prompts", prompts_file(tmp_path / "p.csv", 4), code=code)
 
-    def test_whole_models_are_ranked(self, run, out):
+    def test_models_with_all_their_videos_are_ranked(self, run, out):
         run()
         assert "fast" in rows_in_bold(out)
 
@@ -109,7 +109,7 @@ class TestModels:
         assert "fast" not in best_on_the_page(out)
         assert "medium" in best_on_the_page(out)
 
-    def test_its_curves_show_the_count_too(self, run, models, out, tmp_path):
+    def test_the_curves_of_a_model_that_lacks_videos_show_its_count(self, run, models, out, tmp_path):
         (models[2] / "4.mp4").unlink()
         run()
         write_report(out, figures=tmp_path / "figures", columns=["motion_amplitude"])
@@ -140,13 +140,13 @@ def test_a_total_over_fewer_videos_is_not_best(out):
     assert rows_in_bold(out) == []
 
 
-def test_a_throughput_at_another_size_does_not_enter_the_total(out):
+def test_a_throughput_at_another_video_size_does_not_enter_the_total(out):
     reference_folder(out / "model")
     quality.throughput(lambda: moving(3), model_dir=out / "model", warmup=0, repeats=1)
     assert load(out / "model/merged_results.json")["summary"]["total_with_throughput"] is None
 
 
-class TestRuns:
+class TestRankingGroundingRuns:
     def write_run(self, score, folder, hits, answered=10, annotations=TEN_BITES):
         predictions = {f"{n}.mp4": {"bite": [[1, 2]] if n < hits else [[5, 6]]} for n in range(answered)}
         score(annotations, predictions, out=folder / "metrics.json")
@@ -156,7 +156,7 @@ class TestRuns:
         self.write_run(score, out / "part", hits=8, answered=8)
         assert "part/metrics.json" not in rows_in_bold(out)
 
-    def test_runs_on_other_truths_are_not_ranked(self, score, out):
+    def test_runs_on_different_annotations_are_not_ranked(self, score, out):
         self.write_run(score, out / "a", hits=5)
         self.write_run(score, out / "b", hits=8, annotations=TEN_BITES.replace("9.mp4,bite,1", "9.mp4,bite,0"))
         assert rows_in_bold(out) == []

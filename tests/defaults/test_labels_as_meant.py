@@ -1,4 +1,4 @@
-"""Labels mean what their author meant."""
+"""Labels are read in the way that their author meant them."""
 
 import pytest
 
@@ -23,7 +23,7 @@ LOOK_ALIKES = [
 
 
 @pytest.mark.parametrize(("first", "second"), LOOK_ALIKES)
-def test_labels_that_differ_by_a_sign_or_a_mark_are_two(score, out, first, second):
+def test_labels_that_differ_by_a_sign_or_a_mark_stay_distinct(score, out, first, second):
     truth = f"video,label,start,end\na,{first},1,2\na,{second},5,6\n"
     assert score(truth, {"a": {first: [[5, 6]], second: [[1, 2]]}}).macro_f1[0.5] == 0
     assert score(truth, {"a": {first: [[1, 2]], second: [[5, 6]]}}, out=out / "metrics.json").macro_f1[0.5] == 1
@@ -32,22 +32,22 @@ def test_labels_that_differ_by_a_sign_or_a_mark_are_two(score, out, first, secon
 
 
 @pytest.mark.parametrize(("first", "second"), LOOK_ALIKES[:-1])
-def test_a_reply_in_prose_keeps_them_apart(first, second):
+def test_similar_labels_stay_distinct_in_a_prose_reply(first, second):
     segments = parse_reply(f"{second}: 5.0 - 6.0\n{first}: 1.0 - 2.0", from_labels([first, second], "")).segments
     assert [[span[:2] for span in spans] for spans in segments.values()] == [[(1, 2)], [(5, 6)]]
 
 
-def test_a_label_is_one_in_any_case_and_spacing():
+def test_labels_that_differ_only_in_case_or_spacing_are_the_same():
     assert len(from_labels(["Hand to mouth", "hand_to_mouth", "hand-to-mouth", "HAND  TO MOUTH"], "").actions) == 1
 
 
-def test_a_label_beside_eatbenchs_is_not_dropped(score):
+def test_an_extra_label_among_eatbenchs_labels_is_not_dropped(score):
     scores = score([clip("a", ("Food in Mouth", 1, 2), ("Sip", 4, 5))], {"a": {"food_in_mouth": [[1, 2]]}}, "a.json")
     assert scores.macro_f1[0.5] == 0.5
 
 
 @pytest.mark.parametrize(("heading", "cell"), [("finish", 6), ("t_end", 6), ("duration_sec", 4), ("Duration (s)", 4)])
-def test_other_names_for_the_end_are_read(score, heading, cell):
+def test_other_headings_for_the_end_column_are_read(score, heading, cell):
     assert score(f"video,label,start,{heading}\na,groom,2,{cell}\n", GROOMING).videos["a"]["truth"] == {
         "groom": [[2, 6]]
     }
@@ -90,7 +90,7 @@ def test_an_unknown_duration_is_not_made_up(score, out):
     scores = score("video,label,start,end\na,groom,2,6\n", GROOMING, out=out / "metrics.json")
     [attempt] = page_data(write_report(out))["grounding"][0]["items"][0]["attempts"]
     assert scores.data["counts"]["groom"]["true_a_minute"] is None
-    assert attempt["duration"] >= 24  # The page says "past the end" of what lies beyond this.
+    assert attempt["duration"] >= 24  # The page marks anything beyond this duration as "past the end".
     assert (
         "a minute"
         not in cli(
@@ -112,7 +112,10 @@ def test_an_action_that_never_occurs_counts_only_if_it_is_predicted(score, tmp_p
 
 
 def boris(shift=0, point=".", **cells):
-    """Return an export of the two groomings. `cells` replace or add columns, whose headings come before BORIS's own."""
+    """Return a BORIS export of the two events in `GROOMING`.
+
+    `cells` replace or add columns. The headings of added columns come before BORIS's own columns for an event.
+    """
     usual = {
         "Observation id": "o1",
         "Source": "player #1:/data/a.mp4",
@@ -140,7 +143,7 @@ def boris(shift=0, point=".", **cells):
     ],
     ids=["offset", "variables", "two cameras", "live", "decimal commas"],
 )
-def test_boris(score, export):
+def test_variants_of_a_boris_export_give_the_same_labels(score, export):
     [video] = score(export, GROOMING, "boris.tsv").videos.values()
     assert video["truth"] == GROOMING["a.mp4"]
 
@@ -215,6 +218,6 @@ def test_tacos_counts_frames_unless_it_was_converted(score, entry):
         "elan-subdivision.eaf",
     ],
 )
-def test_the_known_files(shared, name):
+def test_label_files_known_to_cause_failures_are_read_correctly(shared, name):
     folder = shared / "data/failing/labels"
     assert grounding.score(folder / name, folder / "predictions.json").macro_f1[0.5] == 1

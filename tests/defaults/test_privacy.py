@@ -1,4 +1,4 @@
-"""No key and no folder of the user's is written into result files, tables or pages."""
+"""The user's API keys and folder names are never written into result files, tables or pages."""
 
 import shutil
 from urllib.parse import unquote
@@ -66,7 +66,7 @@ def test_grounding_names_no_folder_of_its_inputs(home, out, server, tiny_clip):
     assert files_that_hold("Person", out) == []
 
 
-def test_the_stages_find_each_other_without_naming_folders(home, out, tiny_clip):
+def test_grounding_stages_find_each_others_files_without_naming_folders(home, out, tiny_clip):
     videos, encoder = model_folder(home / "clips"), shutil.copytree(tiny_clip, home / "encoder")
     manifest = grounding.select_frames(videos, home / "frames", encoder=grounding.Encoder(encoder)).manifest
     grounding.predict(out / "p.json", manifest=manifest, model=grounding.Model("similarity"))

@@ -1,4 +1,4 @@
-"""The benchmarks' own prompts are the default, and a run without them stops before it asks anything."""
+"""The benchmarks' published prompts are the default, and a run that cannot get them stops before any request."""
 
 import hashlib
 import io
@@ -24,7 +24,7 @@ def text_of(request):
 
 @pytest.fixture
 def downloaded(no_published_texts, monkeypatch):
-    """Lets the stand-in scripts be downloaded, and lists the addresses that were asked for."""
+    """Serve stand-in scripts in place of real downloads, and return the list of addresses that are requested."""
     addresses = []
 
     def urlopen(address, **_):
@@ -71,7 +71,7 @@ def test_a_cut_off_copy_is_downloaded_again(downloaded):
     assert script.url in downloaded
 
 
-def test_weights_fetches_the_texts_for_a_machine_with_no_connection(
+def test_the_weights_command_fetches_the_texts_for_use_offline(
     downloaded, judge, server, model, out, checkpoints, tmp_path, monkeypatch
 ):
     folder = tmp_path / "checkpoints"

@@ -1,4 +1,4 @@
-"""A reply is scored for what the model answered."""
+"""A reply is scored by what the model really answered, and it fails if it holds no complete answer."""
 
 import pytest
 
@@ -80,12 +80,12 @@ def test_reasoning_with_no_answer_fails(ground, server):
         ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
     ],
 )
-def test_other_marks_of_reasoning_are_known(opening, closing):
+def test_reasoning_between_other_delimiters_is_ignored(opening, closing):
     assert spans(f"{opening}It shows from 2 to 5 seconds.{closing}From 14.0 to 19.5 seconds.") == [(14, 19.5)]
     assert read_answer(f"{opening}Maybe 2.{closing}4") == 4
 
 
-def test_times_may_be_the_keys():
+def test_times_are_read_from_the_keys_of_a_json_object():
     assert spans('{"00:12.00 - 00:27.00": "a dog runs"}') == [(12, 27)]
     assert spans('{"00:12 - 00:27": "pour"}', from_labels(["pour"], "")) == [(12, 27)]
 
@@ -105,7 +105,7 @@ def test_a_judges_answer_outside_the_scale_fails(judge, server, answer):
     assert "no usable reply" in judge(server, code=1).stderr
 
 
-class TestUnits:
+class TestTimeUnits:
     TRUTH = "video,query,start,end,video duration\na,One.,12,18,30\na,Two.,15,24,30\n"
 
     def predictions(self, factor):
@@ -121,7 +121,7 @@ class TestUnits:
         scores = score(self.TRUTH, self.predictions(factor), time_unit=unit, video_fps=25)
         assert scores.data["retrieval"]["mIoU"] == pytest.approx(100)
 
-    def test_they_can_be_declared_to_be_seconds(self, score):
+    def test_predictions_past_the_end_can_be_declared_to_be_seconds(self, score):
         assert score(self.TRUTH, self.predictions(25), time_unit="seconds").data["retrieval"]["mIoU"] == 0
 
     def test_annotations_past_the_end_are_refused_before_any_request(self, truth, ground, server):

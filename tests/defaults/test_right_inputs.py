@@ -1,4 +1,4 @@
-"""The right video, prompt, pixels and interval."""
+"""Each score uses the right video, prompt and pixels, and gets the right confidence interval."""
 
 from fractions import Fraction
 
@@ -44,7 +44,7 @@ class TestPrompts:
         assert "--numbered-from 0 or --numbered-from 1" in measure(*arguments, code=2).stderr
 
     @pytest.mark.parametrize(("first", "expected"), [(0, "Line 2."), (1, "Line 1.")])
-    def test_the_user_can_say_where_they_start(self, tmp_path, first, expected):
+    def test_the_user_can_say_where_the_numbers_start(self, tmp_path, first, expected):
         folder, prompts = folder_of(tmp_path / "m", "123"), lines(tmp_path / "p.txt", 5)
         assert prompts_of(folder, prompts, numbered_from=first)[0] == expected
 
@@ -54,7 +54,7 @@ class TestPrompts:
         with pytest.raises(FramegaugeError, match="second number could be the prompt's"):
             prompts_of(folder, lines(tmp_path / "p.txt", 50))
 
-    def test_many_seeds_of_every_prompt_are_not(self, tmp_path):
+    def test_names_with_many_seeds_of_every_prompt_are_accepted(self, tmp_path):
         folder = folder_of(tmp_path / "m", [f"{prompt}_{seed}" for prompt in range(2) for seed in range(3)])
         assert prompts_of(folder, lines(tmp_path / "p.txt", 2)) == ["Line 1."] * 3 + ["Line 2."] * 3
 
@@ -74,7 +74,7 @@ class TestPrompts:
         assert "1 video of a length far from the duration that the prompt asks for" in quality.rate(out)[0].notes
 
 
-def test_a_grid_beside_folders_of_seeds_is_refused(measure, tmp_path):
+def test_a_video_beside_subfolders_of_seeds_is_refused_without_a_flag(measure, tmp_path):
     folder = folder_of(tmp_path / "m", ["grid", "seed_0/0", "seed_1/0"])
     assert "--no-subfolders" in measure(folder, code=2).stderr
     assert "1 of 1" in measure(folder, "--no-subfolders").stdout
@@ -102,12 +102,12 @@ class TestPixels:
         assert np.ptp(shown, axis=2).mean() == pytest.approx(np.ptp(picture, axis=2).mean(), rel=0.1)
         assert shown.mean() == pytest.approx(picture.mean(), rel=0.05)
 
-    def test_pixels_that_are_not_square_are_made_so(self, tmp_path):
+    def test_non_square_pixels_are_resampled_to_square_ones(self, tmp_path):
         video = VideoFile.open(write(tmp_path / "a.mp4", tags={"sample_aspect_ratio": Fraction(4, 3)}))
         assert (video.info.width, video.info.height) == (128, 64)
         assert pixels(video.path).shape == (12, 64, 128, 3)
 
-    def test_interlaced_video_loses_its_combs_and_no_frame(self, tmp_path):
+    def test_interlaced_video_is_deinterlaced_and_keeps_every_frame(self, tmp_path):
         fields = moving(12, speed=4)
         woven = [np.where(np.arange(64)[:, None, None] % 2, fields[n + 1], fields[n]) for n in range(0, 12, 2)]
         path = write(tmp_path / "a.mp4", woven, options={"crf": "5", "x264opts": "tff=1"})
@@ -115,7 +115,7 @@ class TestPixels:
         assert combs[0] < combs[1] / 4
         assert [frame.seconds for frame in VideoFile.open(path).frames()] == pytest.approx(np.arange(6) / 10)
 
-    def test_values_that_were_measured_as_stored_are_not_reused(self, tmp_path):
+    def test_values_measured_on_uncorrected_pixels_are_not_reused(self, tmp_path):
         video = VideoFile.open(write(tmp_path / "a.mp4", tags={"sample_aspect_ratio": Fraction(4, 3)}))
         assert video.info.reading != VideoFile.open(write(tmp_path / "b.mp4")).info.reading
 
@@ -143,17 +143,17 @@ class EverySecond(quality.FrameMetric):
 class TestFramesInMemory:
     scorer = quality.Scorer(metrics="motion_amplitude", width=96, height=64)
 
-    def test_floats_need_their_range(self):
+    def test_float_frames_need_a_value_range(self):
         with pytest.raises(FramegaugeError, match="value_range"):
             self.scorer.score(np.array(moving()) / 255)
 
-    def test_a_shape_that_fits_two_layouts_needs_one(self):
+    def test_a_shape_that_fits_two_layouts_needs_an_explicit_layout(self):
         frames = np.array(moving(3))
         with pytest.raises(FramegaugeError, match="layout"):
             self.scorer.score(frames.transpose(3, 0, 1, 2))
         assert self.scorer.score(frames.transpose(3, 0, 1, 2), layout="CTHW") == self.scorer.score(frames)
 
-    def test_a_score_that_depends_on_the_rate_needs_it(self):
+    def test_a_score_that_depends_on_the_frame_rate_needs_fps(self):
         scorer, frames = quality.Scorer(metrics=EverySecond), moving(12)
         with pytest.raises(FramegaugeError, match="fps"):
             scorer.score(frames)
@@ -161,27 +161,27 @@ class TestFramesInMemory:
 
 
 class TestFewPrompts:
-    def test_a_mean_gets_students_interval(self):
+    def test_a_mean_gets_a_students_t_interval(self):
         values = np.array([0.2, 0.5, 0.6])
         expected = stats.t.interval(0.95, 2, values.mean(), stats.sem(values))
         assert uncertainty.mean_interval(uncertainty.with_counts(values[:, None])) == pytest.approx(expected)
 
     @pytest.mark.parametrize("prompts", [2, 3, 5, 9])
-    def test_it_covers_the_truth(self, prompts):
+    def test_the_interval_covers_the_true_mean_95_percent_of_the_time(self, prompts):
         samples = np.random.RandomState(prompts).randn(prompts, 1000)
         intervals = uncertainty.mean_intervals(uncertainty.with_counts(samples))
         assert np.mean([low < 0 < high for low, high in intervals]) == pytest.approx(0.95, abs=0.02)
 
-    def test_values_that_do_not_vary_get_none(self):
+    def test_values_that_do_not_vary_get_no_interval(self):
         assert uncertainty.mean_interval(uncertainty.with_counts(np.ones((3, 1)))) is None
 
-    def test_macro_f1_gets_none(self, score):
+    def test_macro_f1_gets_no_interval(self, score):
         scores = score("video,label,start,end\na,bite,1,2\nb,bite,1,2\n", {"a": {"bite": [[1, 2]]}, "b": {}})
         assert scores.data["intervals"]["tIoU@0.5"] is None
 
-    def test_a_paired_difference_gets_students_interval(self, measure, model, out, tmp_path):
+    def test_a_paired_difference_gets_a_students_t_interval(self, measure, model, out, tmp_path):
         measure(model, model_folder(tmp_path / "other", seed=5))
-        a, b = (list(one.metrics["motion_amplitude"].per_video.values()) for one in quality.rate(out))
+        a, b = (list(result.metrics["motion_amplitude"].per_video.values()) for result in quality.rate(out))
         interval = compare(out / "model", out / "other").differences["motion_amplitude"].interval
         assert interval == pytest.approx(tuple(stats.ttest_rel(b, a).confidence_interval()))
 
@@ -200,13 +200,13 @@ class TestTheStaticFilter:
 
         return run
 
-    def test_the_standard_suite_has_it(self, flickering):
+    def test_the_filter_is_on_for_the_standard_prompt_suite(self, flickering):
         assert flickering() is True
 
-    def test_it_can_be_turned_off(self, flickering):
+    def test_the_filter_can_be_turned_off(self, flickering):
         assert flickering("--no-static-filter") is False
 
-    def test_own_videos_do_not_have_it(self, flickering):
+    def test_the_filter_is_off_for_custom_prompts(self, flickering):
         assert flickering(prompts="names") is False
 
 
@@ -235,7 +235,7 @@ def test_an_option_of_another_suite_is_refused(model, out, suite, flags):
     assert f"The {suite} suite has no option {flags[0]}." in errors
 
 
-def test_time_markers_that_cannot_be_sent_are_refused(ground, server):
+def test_reference_timestamps_are_refused_unless_frames_are_sent_as_video(ground, server):
     assert "--send video" in ground(server, "--timestamps", "reference", code=2).stderr
 
 

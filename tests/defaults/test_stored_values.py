@@ -1,4 +1,4 @@
-"""A stored value belongs to what made it."""
+"""A stored value is reused only for the same model, server, code and settings that produced it."""
 
 import shutil
 import sys
@@ -52,7 +52,7 @@ def test_another_model_of_the_same_name_at_another_url_is_asked(ground, server, 
     assert macro_f1(out) == 0
 
 
-def test_a_move_to_another_node_can_be_declared(judge, ground, server, second_server):
+def test_a_server_declared_to_have_the_same_model_is_not_asked_again(judge, ground, server, second_server):
     judge(server, *NAMED)
     ground(server, "--model", "vlm")
     judge(second_server, *NAMED, "--same-model-as", server.url)
@@ -60,7 +60,7 @@ def test_a_move_to_another_node_can_be_declared(judge, ground, server, second_se
     assert second_server.requests == []
 
 
-def test_a_new_key_in_the_url_is_the_same_server(judge, server):
+def test_a_url_with_a_new_api_key_counts_as_the_same_server(judge, server):
     judge(server, *NAMED, url=f"{server.url}?key=first-secret")
     server.requests.clear()
     judge(server, *NAMED, url=f"{server.url}/?key=second-secret")
@@ -79,7 +79,7 @@ def test_an_unnamed_server_that_is_restarted_with_another_model_is_asked(judge, 
     assert macro_f1(out) == 0
 
 
-def test_a_long_lived_scorer_notices_the_restart_too(model, out, server):
+def test_a_reused_scorer_notices_that_the_server_has_another_model(model, out, server):
     scorer = quality.Scorer(metrics="naturalness", judge=quality.Judge(server.url))
     for server.model, rating in (("first", "5"), ("second", "1")):
         server.script(rating)
@@ -117,7 +117,7 @@ class TestWhatRelease7f8eb26Stored:
         assert server.requests == []
         assert naturalness("results") == before
 
-    def test_they_go_only_to_the_first_server_that_is_named_for_them(self, server, second_server):
+    def test_the_judges_replies_are_reused_only_for_the_first_server(self, server, second_server):
         self.judge(server)
         self.judge(second_server)
         assert len(second_server.requests) == 9
@@ -143,7 +143,7 @@ class TestWhatRelease7f8eb26Stored:
         assert (main_key and load(folder / "metrics.json")[main_key]) == scores
         assert list(folder.glob("earlier-*")) == []
 
-    def test_the_report_shows_all_of_it(self):
+    def test_a_report_can_be_written_from_the_stored_results(self):
         assert "Report: " in cli("report", "results").stdout
 
 
@@ -173,17 +173,17 @@ class TestACustomMetric:
 
         return run
 
-    def test_without_a_version_it_sees_its_data_file_change(self, gain):
+    def test_a_metric_without_a_version_sees_its_data_file_change(self, gain):
         assert (gain(1), gain(2)) == (1, 2)
 
-    def test_with_a_version_its_values_are_reused(self, gain, measured):
+    def test_a_metric_with_a_version_reuses_its_values(self, gain, measured):
         gain(1, "version = 1")
         measured.clear()
         gain(1, "version = 1")
         assert measured == []
 
     @pytest.mark.parametrize("declaration", ["version = 2", "version = 1  # An edit."])
-    def test_a_new_version_or_an_edit_measures_it_again(self, gain, declaration):
+    def test_a_metric_is_measured_again_after_a_new_version_or_an_edit(self, gain, declaration):
         assert (gain(1, "version = 1"), gain(2, declaration)) == (1, 2)
 
 
@@ -198,17 +198,17 @@ class TestImportedDimensions:
         save(out / "model/vbench/scene_eval_results.json", {"scene": [0.4321, []]})
         return run
 
-    def test_they_are_set_aside_when_the_videos_are_replaced(self, flickering, model, out):
+    def test_imported_dimensions_are_set_aside_when_the_videos_are_replaced(self, flickering, model, out):
         model_folder(model, seed=9)
         assert "scene" not in flickering()
         assert not (out / "model/vbench/scene_eval_results.json").exists()
         assert [load(path) for path in out.glob("model/outdated/*scene*")] == [{"scene": [0.4321, []]}]
 
-    def test_they_stay_while_the_videos_do(self, flickering):
+    def test_imported_dimensions_stay_while_the_videos_are_unchanged(self, flickering):
         assert flickering()["scene"].raw == 0.4321
 
 
-def test_the_last_step_takes_the_precision_of_the_shards(model, out, tiny_clip, measured):
+def test_the_run_that_merges_shards_takes_their_precision(model, out, tiny_clip, measured):
     command = "quality", "score", model, "--out", out, "--suite", "lite", "--encoder", tiny_clip, *SMALL
     cli(*command, "--shard", "0/1", "--precision", "reference")
     measured.clear()
@@ -223,7 +223,7 @@ def test_safr_takes_the_precision_of_the_shards(model, out, tiny_clip, measured)
     assert measured == []
 
 
-def test_a_head_without_a_gpu_takes_the_precision_of_its_workers(monkeypatch):
+def test_a_ray_head_node_without_a_gpu_takes_the_precision_of_its_workers(monkeypatch):
     monkeypatch.setattr(Cluster, "has_gpus", lambda cluster: True)
     with Store(None) as store:
         assert precision.resolve_auto(Runtime(), [], store, Cluster("head:6379")).precision == "reference"
@@ -242,11 +242,11 @@ class TestAContextThatIsTooShort:
 
         return answer
 
-    def test_too_few_tokens_for_any_model_fail(self, ground, server):
+    def test_a_reply_that_counts_too_few_prompt_tokens_for_its_frames_fails(self, ground, server):
         server.script(completion(POUR, usage={"prompt_tokens": 300}))
         assert "did not read them all" in ground(server, "--model", "vlm", code=1).stderr
 
-    def test_ollamas_dropped_frames_fail_and_are_asked_again_once_it_is_raised(self, ground, server, out):
+    def test_frames_that_ollama_drops_fail_and_are_sent_again_with_a_longer_context(self, ground, server, out):
         server.script(self.ollama(4096))
         assert "OLLAMA_CONTEXT_LENGTH" in ground(server, "--model", "vlm", code=1).stderr
         server.script(self.ollama(32768))
@@ -255,7 +255,7 @@ class TestAContextThatIsTooShort:
 
 
 @pytest.mark.parametrize("file", [weights.CLIP_B32, weights.VOCABULARY], ids=["weights", "vocabulary"])
-def test_a_cut_off_file_in_the_references_cache_is_passed_over(tmp_path, monkeypatch, file):
+def test_a_cut_off_file_in_the_references_cache_is_ignored(tmp_path, monkeypatch, file):
     cache = seeded.write_checkpoints(tmp_path / "vbench", [weights.CLIP_B32, weights.VICLIP, weights.VOCABULARY])
     monkeypatch.setenv("VBENCH_CACHE_DIR", str(cache))
     path = cache / file.relative_path

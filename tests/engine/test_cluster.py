@@ -1,4 +1,4 @@
-"""Real Ray on loopback."""
+"""These tests run work on a real Ray cluster, whose nodes are all on the loopback interface."""
 
 import os
 import socket
@@ -22,7 +22,7 @@ ray = pytest.importorskip("ray")
 
 
 def assert_same(found, expected):
-    """Equal, but for the last digits that another number of threads changes."""
+    """Assert that two JSON values are equal, apart from the last digits, which depend on the number of threads."""
     if isinstance(expected, dict | list):
         assert len(found) == len(expected)
         for key in expected if isinstance(expected, dict) else range(len(expected)):
@@ -53,7 +53,7 @@ def nodes():
 
 
 class TestOnTwoNodes:
-    def test_each_gpu_gets_a_worker_and_without_gpus_each_node(self, nodes):
+    def test_there_is_one_worker_per_gpu_or_one_per_node_on_the_cpu(self, nodes):
         class Work:
             def load(self):
                 self.loads = getattr(self, "loads", 0) + 1
@@ -62,8 +62,8 @@ class TestOnTwoNodes:
                 time.sleep(0.2)
                 return os.environ.get("CUDA_VISIBLE_DEVICES"), self.loads
 
-        found = {result for _, result in Cluster(nodes.address).map(Work(), range(40), 40)}
-        assert found == {("0", 1), ("1", 1)}
+        results = {result for _, result in Cluster(nodes.address).map(Work(), range(40), 40)}
+        assert results == {("0", 1), ("1", 1)}
         assert Cluster(nodes.address, "cpu")._shares(ray) == [{"num_cpus": 1, "num_gpus": 0}] * 2
 
     def test_a_worker_whose_engine_died_is_replaced_and_takes_no_more_tasks(self, nodes, tmp_path):
@@ -103,26 +103,26 @@ class TestOnTwoNodes:
         with pytest.raises(FramegaugeError, match="Cannot load"):
             quality.Scorer(metrics=["motion_smoothness"], **options).score_folders(model, out, ray=nodes.address)
 
-    def test_a_users_metric_travels_to_the_workers(self, nodes, model, tmp_path, monkeypatch):
+    def test_a_custom_metric_runs_on_the_workers(self, nodes, model, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "path", list(sys.path))
         (tmp_path / "my_divisor.py").write_text("def divisor():\n    return 255\n")
-        lazily = "\n    @cached_property\n    def divisor(self):\n        return my_divisor.divisor()\n"
+        lazy_property = "\n    @cached_property\n    def divisor(self):\n        return my_divisor.divisor()\n"
         source = "from functools import cached_property\nimport my_divisor\n" + CONTRAST.replace("255", "self.divisor")
-        (tmp_path / "mine.py").write_text(source + lazily)
+        (tmp_path / "mine.py").write_text(source + lazy_property)
         scorer = quality.Scorer(metrics=f"{tmp_path / 'mine.py'}:Contrast", device="cpu")
         [result] = scorer.score_folders(model, tmp_path / "spread", ray=nodes.address)
         scorer.score_folders(model, tmp_path / "alone")
         assert not result.failed and json_files(tmp_path / "spread") == json_files(tmp_path / "alone")
 
     @pytest.mark.slow
-    def test_grounding_gives_the_same_files(self, nodes, model, tiny_clip, tiny_qwen, tmp_path):
+    def test_grounding_gives_the_same_files_with_and_without_ray(self, nodes, model, tiny_clip, tiny_qwen, tmp_path):
         settings = {
             "encoder": grounding.Encoder(tiny_clip, device="cpu"),
             "model": grounding.Model("transformers", tiny_qwen, max_tokens=4, device="cpu"),
         }
-        alone = grounding.run(model, tmp_path / "alone", **settings)
-        spread = grounding.run(model, tmp_path / "spread", ray=nodes.address, **settings)
-        assert (spread.selection.indices, spread.predictions.failed) == (alone.selection.indices, {})
+        without_ray = grounding.run(model, tmp_path / "alone", **settings)
+        with_ray = grounding.run(model, tmp_path / "spread", ray=nodes.address, **settings)
+        assert (with_ray.selection.indices, with_ray.predictions.failed) == (without_ray.selection.indices, {})
         assert load(tmp_path / "spread/predictions.details.json") == load(tmp_path / "alone/predictions.details.json")
 
     def test_a_node_killed_mid_run_changes_nothing(self, nodes, tmp_path, checkpoints, server, caplog):
@@ -147,7 +147,7 @@ class TestOnTwoNodes:
 
 
 @pytest.mark.slow
-def test_a_bare_flag_starts_ray_on_this_machine(model, tmp_path):
+def test_the_ray_flag_without_an_address_starts_ray_on_this_machine(model, tmp_path):
     command = "quality", "score", model, "--metrics", "motion_amplitude", *SMALL
     process = start(*command, "--ray", "--out", tmp_path / "spread")
     _, errors = process.communicate(timeout=300)

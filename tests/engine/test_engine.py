@@ -1,3 +1,5 @@
+"""Tests of how the engine decodes a video, batches its frames for each metric, and handles failures."""
+
 import weakref
 from dataclasses import dataclass, replace
 
@@ -21,7 +23,7 @@ RGB = SourceRgb()
 
 @dataclass(eq=False)
 class Level(Metric):
-    """Reads back each frame's number, which is its grey level."""
+    """A metric that reads back each frame's number, which is stored as its grey level."""
 
     name: str = "level"
     tuples: object = lambda frames: [(index,) for index in range(frames)]
@@ -42,7 +44,7 @@ def numbered(count):
 
 
 def run(video, *metrics, max_frames=None):
-    """By metric name, its record or its failure."""
+    """Measure one video, and return each metric's record or failure by the metric's name."""
     job = Job(video, Sample(), tuple(metric.name for metric in metrics), max_frames)
     with Store(None) as store:
         measured = runner.run([job], metrics, store)
@@ -95,7 +97,7 @@ def test_one_metrics_failure_stops_no_other():
     assert records["level"].columns["level"].ravel().tolist() == list(range(9))
 
 
-def test_nan_is_a_failure():
+def test_a_metric_that_returns_nan_fails():
     assert "NaN" in run(numbered(3), Level(view=Mapped(SourceRgb(), lambda rgb: rgb * np.nan)))["level"].cause
 
 

@@ -1,4 +1,4 @@
-"""Job arrays."""
+"""Tests of splitting a run into shards, as a cluster's job array does, and of merging their results."""
 
 import threading
 
@@ -14,13 +14,13 @@ from support.videos import model_folder
 
 
 def contents(folder):
-    """Every file but the store and the hidden ones, with the folder's own path taken out."""
-    found = [path for path in folder.rglob("[!.]*") if path.is_file() and path.suffix != ".sqlite"]
-    return {path.relative_to(folder): path.read_bytes().replace(bytes(folder), b"") for path in found}
+    """Return the bytes of every file except the store and hidden files, with the folder's path removed from them."""
+    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and path.suffix != ".sqlite"]
+    return {path.relative_to(folder): path.read_bytes().replace(bytes(folder), b"") for path in paths}
 
 
 @pytest.mark.parametrize("job", ["quality", "grounding"])
-def test_three_at_once_with_one_killed_give_one_runs_files(tmp_path, server, measured, job):
+def test_three_concurrent_shards_with_one_killed_give_the_files_of_a_single_run(tmp_path, server, measured, job):
     model = model_folder(tmp_path / "model", count=7)
     command = {
         "quality": (
@@ -37,30 +37,30 @@ def test_three_at_once_with_one_killed_give_one_runs_files(tmp_path, server, mea
         "grounding": ("grounding", "run", model, "--task", "builtin", "--mode", "uniform", "--url", server.url),
     }[job] + ("--concurrency", 1)
     cli(*command, "--out", tmp_path / "one/out")
-    asked = len(server.requests)
+    request_count = len(server.requests)
     server.requests.clear()
 
     out, release = tmp_path / "three/out", threading.Event()
     server.script(by_content, lambda body: release.wait(60) and by_content(body))
     killed = start(*command, "--out", out, "--shard", "0/3")
     wait_until(lambda: len(server.requests) == 2)
-    others = [start(*command, "--out", out, "--shard", f"{index}/3") for index in (1, 2)]
-    wait_until(lambda: len(server.requests) == 4)  # so all three are at work at once
+    other_shards = [start(*command, "--out", out, "--shard", f"{index}/3") for index in (1, 2)]
+    wait_until(lambda: len(server.requests) == 4)  # This ensures that all three shards are working at once.
     killed.kill()
     killed.communicate()
     release.set()
     cli(*command, "--out", out, "--shard", "0/3")
-    for process in others:
+    for process in other_shards:
         assert "is done" in process.communicate()[0] and process.returncode == 0
-    assert not list(out.glob("*.json")) and len(server.requests) == asked + 1
+    assert not list(out.glob("*.json")) and len(server.requests) == request_count + 1
 
     measured.clear()
     cli(*command, "--out", out)
-    assert (measured, len(server.requests)) == ([], asked + 1)
+    assert (measured, len(server.requests)) == ([], request_count + 1)
     assert contents(out) == contents(tmp_path / "one/out") and not (out / "framegauge.shards").exists()
 
 
-def test_the_plain_run_does_what_is_missing_and_a_shard_nothing_that_is_stored(model, out, measured):
+def test_sharded_and_unsharded_runs_measure_only_what_is_not_yet_stored(model, out, measured):
     scorer = quality.Scorer(metrics="motion_amplitude", width=96, height=64)
     assert scorer.score_shard("1/3", model, out) == scorer.score_shard("7/8", model, out) == {}
     scorer.score_folders(model, out)
@@ -68,17 +68,17 @@ def test_the_plain_run_does_what_is_missing_and_a_shard_nothing_that_is_stored(m
     assert [name[0] for name, _ in measured] == ["2", "1", "3"]
 
 
-def test_safrs_curves_and_the_separate_stages(model, out, tiny_clip, server, measured):
+def test_sharding_the_grounding_stages_separately_repeats_no_work(model, out, tiny_clip, server, measured):
     encoder, served = grounding.Encoder(tiny_clip), grounding.Model(url=server.url)
     for shard in ("0/4", "1/4", "2/4", "3/4", None):
         manifest = grounding.select_frames(model, out, encoder=encoder, shard=shard).manifest
     for shard in ("0/4", "1/4", "2/4", "3/4", None):
-        for name, chosen in (("p.json", served), ("s.json", grounding.Model("similarity"))):
-            found = grounding.predict(out / "run" / name, manifest=manifest, model=chosen, shard=shard)
-    assert (len(measured), len(server.requests), len(found.segments)) == (3, 3, 3)
+        for name, predictor in (("p.json", served), ("s.json", grounding.Model("similarity"))):
+            predictions = grounding.predict(out / "run" / name, manifest=manifest, model=predictor, shard=shard)
+    assert (len(measured), len(server.requests), len(predictions.segments)) == (3, 3, 3)
 
 
-def test_a_shards_failures_and_a_shard_that_is_still_running(model, out):
+def test_a_shards_failures_and_a_shard_that_is_still_running_are_reported(model, out):
     (model / "1_240_ori12.mp4").write_bytes(b"")
     command = "quality", "score", model, "--out", out, "--metrics", "motion_amplitude", *SMALL
     assert "Failed: model/1_240_ori12.mp4" in cli(*command, "--shard", "0/3", code=1).stderr
@@ -98,8 +98,8 @@ def test_a_bad_shard_is_refused(model, out, shard):
     assert "--shard is I/N, with I from 0" in errors and not out.exists()
 
 
-def test_a_shards_failed_requests_are_taken_in():
-    with Store(None) as whole, Store(None) as shard:
-        shard.add_failure("refused")
-        whole.merge(shard)
-        assert whole.has_failed("refused") and not whole.has_failed("another")
+def test_merging_a_shards_store_keeps_its_failed_requests():
+    with Store(None) as main_store, Store(None) as shard_store:
+        shard_store.add_failure("refused")
+        main_store.merge(shard_store)
+        assert main_store.has_failed("refused") and not main_store.has_failed("another")

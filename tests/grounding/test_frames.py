@@ -1,3 +1,5 @@
+"""Tests of how frames are selected for grounding, and of how the selected frames are saved."""
+
 import shutil
 
 import numpy as np
@@ -39,31 +41,33 @@ def test_safr_finds_a_short_scene_that_uniform_sampling_misses(siglip, tmp_path,
     write(tmp_path / "v/a.mp4", [*pan("coffee", 10), *pan("chelsea", 3), *pan("rocket", 11)], fps=12)
     task = save(tmp_path / "task.json", {"actions": [{"label": "Cat", "safr_text": "a photo of a cat"}]})
     options = {"task": task, "encoder": grounding.Encoder(siglip)}
-    uniform, moved = (
+    uniform_indices, safr_indices = (
         grounding.select_frames(tmp_path / "v", out, sampling=grounding.Sampling(mode), **options).indices["a.mp4"]
         for mode in ("uniform", "safr")
     )
-    assert not {10, 11, 12} & set(uniform) and {10, 11, 12} & set(moved)
-    found = grounding.predict(out / "p.json", video_dir=tmp_path / "v", model=grounding.Model("similarity"), **options)
-    assert found.segments["a.mp4"]["cat"] == [pytest.approx([10 / 12, 13 / 12], abs=0.11)]
+    assert not {10, 11, 12} & set(uniform_indices) and {10, 11, 12} & set(safr_indices)
+    predictions = grounding.predict(
+        out / "p.json", video_dir=tmp_path / "v", model=grounding.Model("similarity"), **options
+    )
+    assert predictions.segments["a.mp4"]["cat"] == [pytest.approx([10 / 12, 13 / 12], abs=0.11)]
 
 
-def test_curves_equal_those_of_clip_and_its_own_processor(tiny_clip, tmp_path):
+def test_similarity_curves_equal_those_of_clip_with_its_own_processor(tiny_clip, tmp_path):
     video = VideoFile.open(write(tmp_path / "a.mp4", moving(7, 320, 180)))
     similarity = Similarity(grounding.Encoder(tiny_clip), EATBENCH, grounding.Sampling())
     with Store(None) as store:
         assert similarity.measure_missing({"a": video}, {"a": []}, store) == {}
-        found = similarity.curves(video, [], store).of(EATBENCH).T
+        curves = similarity.curves(video, [], store).of(EATBENCH).T
     images = [Image.fromarray(frame.view(SourceRgb())) for frame in video.frames()]
     pixels = transformers.CLIPImageProcessorPil.from_pretrained(tiny_clip)(images, return_tensors="pt")
     texts = [action.safr_text for action in EATBENCH.actions]
     tokens = transformers.AutoTokenizer.from_pretrained(tiny_clip)(texts, padding=True, return_tensors="pt")
     with torch.no_grad():
         output = transformers.CLIPModel.from_pretrained(tiny_clip)(**pixels, **tokens)
-    assert found == pytest.approx((output.image_embeds @ output.text_embeds.T).numpy(), abs=1e-5)
+    assert curves == pytest.approx((output.image_embeds @ output.text_embeds.T).numpy(), abs=1e-5)
 
 
-def test_another_budget_or_width_loads_no_encoder(tiny_clip, model, out, monkeypatch):
+def test_changing_the_frame_budget_or_smoothing_width_loads_no_encoder(tiny_clip, model, out, monkeypatch):
     command = "grounding", "frames", model, "--out", out, "--encoder", tiny_clip
     cli(*command)
     monkeypatch.setattr(DualEncoder, "__init__", None)
@@ -100,7 +104,7 @@ def test_a_missing_video_is_named_and_the_others_go_on(model, tmp_path, out):
 
 
 @pytest.mark.parametrize("name", ["../a.mp4", "/tmp/a.mp4", "x/../../a.mp4", "..\\a.mp4", "C:\\a.mp4", "."])
-def test_a_name_that_leads_outside_is_refused(model, tmp_path, out, name):
+def test_a_video_name_that_leads_outside_the_folder_is_refused(model, tmp_path, out, name):
     write(tmp_path / "a.mp4")
     annotations = save(tmp_path / "a.json", [clip(name)])
     assert (

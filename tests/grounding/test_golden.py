@@ -1,4 +1,4 @@
-"""The reference's numbers and files."""
+"""Grounding reproduces the numbers and files of EatBench's reference implementation."""
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ from support.commands import cli, load, save
 
 
 @pytest.mark.parametrize("name", ["plain", "partial", "scored", "thirds"])
-def test_metrics(shared, tmp_path, name):
+def test_metrics_match_the_reference(shared, tmp_path, name):
     golden = shared / "golden/eatbench"
     result = cli(
         *("grounding", "score", "--annotation_json", shared / "data/eatbench_annotation_full.json"),
@@ -26,14 +26,14 @@ def test_metrics(shared, tmp_path, name):
             tmp_path / "m.json",
         ),
     )
-    found, expected = load(tmp_path / "m.json"), load(golden / f"{name}.metrics.json")
-    assert {key: found[key] for key in expected} == expected
+    actual, expected = load(tmp_path / "m.json"), load(golden / f"{name}.metrics.json")
+    assert {key: actual[key] for key in expected} == expected
     assert f"Videos evaluated: {expected['summary']['num_videos']}" in result.stdout
     assert ("does not beat" in result.stderr, "missing" in result.stderr) == (name == "thirds", name == "partial")
-    assert (found["mAP"] is not None) == (name == "scored")
+    assert (actual["mAP"] is not None) == (name == "scored")
     if name != "partial":
         for threshold, thirds in load(golden / "thirds.metrics.json")["per_threshold"].items():
-            assert found["baseline"][threshold].items() >= thirds.items()
+            assert actual["baseline"][threshold].items() >= thirds.items()
 
 
 def test_the_prior_back_end_is_the_published_baseline(shared, tmp_path):
@@ -43,7 +43,7 @@ def test_the_prior_back_end_is_the_published_baseline(shared, tmp_path):
     assert load(predictions.path) == load(shared / "golden/eatbench/thirds.predictions.json")
 
 
-def test_safr(shared):
+def test_safr_selects_the_same_frames_as_the_reference(shared):
     for case in load(shared / "golden/eatbench/safr.json"):
         count = safr.budget(case["frames"] / case["fps"], 2.0, 16)
         anchors = safr.anchors(case["frames"], count)
@@ -52,7 +52,7 @@ def test_safr(shared):
         assert safr.choose(safr.smooth(case["similarity"], case["smooth_w"]).max(0), count) == case["selected"]
 
 
-def test_manifest(shared, tmp_path, monkeypatch):
+def test_the_manifest_of_uniform_frames_matches_the_reference(shared, tmp_path, monkeypatch):
     expected = load(shared / "golden/eatbench/uniform.manifest_with_time.json")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "videos").symlink_to(shared / "data/toy-video")

@@ -1,4 +1,4 @@
-"""Labels as people keep them."""
+"""Labels are read and scored in the forms in which people keep them, such as spreadsheets and ELAN files."""
 
 import pytest
 
@@ -35,7 +35,7 @@ def read(tmp_path):
         BORIS + "o\tC:\\study\\meal.mp4\tBite\t1.5\t2\no\tC:\\study\\meal.mp4\tsip\t65\t66.5\n",
     ],
 )
-def test_a_spreadsheet_as_people_save_it(read, text):
+def test_common_variants_of_a_spreadsheet_give_the_same_labels(read, text):
     assert read(text) == read(CLEAN) == {"meal.mp4": {"bite": [[1.5, 2]], "sip": [[65, 66.5]]}}
 
 
@@ -56,12 +56,12 @@ def test_a_spreadsheet_as_people_save_it(read, text):
         ('{"v": {"timestamps": [[1, 2]], "sentences": ["a", "b"]}}', "1 timestamps for 2 sentences"),
     ],
 )
-def test_doubt_is_refused_with_its_cause(read, text, message):
+def test_ambiguous_or_malformed_labels_are_refused_with_the_cause(read, text, message):
     with pytest.raises(FramegaugeError, match=message):
         read(text)
 
 
-def test_a_folder_of_elan_files_with_a_tier_for_each_action(tmp_path):
+def test_a_folder_of_elan_files_with_a_tier_for_each_action_is_read(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.eaf").write_text(
             '<D><TIME_SLOT TIME_SLOT_ID="x" TIME_VALUE="500"/><TIME_SLOT TIME_SLOT_ID="y" TIME_VALUE="900"/>'
@@ -69,20 +69,20 @@ def test_a_folder_of_elan_files_with_a_tier_for_each_action(tmp_path):
             '<TIER TIER_ID="food"><ANNOTATION><REF_ANNOTATION ANNOTATION_REF="a1"/></ANNOTATION></TIER></D>'
         )
     assert read_annotations(tmp_path, None).warnings[-1].endswith("left out: food.")
-    found = read_annotations(tmp_path, None).items
-    assert {name: pairs(item.truth) for name, item in found.items()} == {name: {"chew": [[0.5, 0.9]]} for name in "ab"}
+    items = read_annotations(tmp_path, None).items
+    assert {name: pairs(item.truth) for name, item in items.items()} == {name: {"chew": [[0.5, 0.9]]} for name in "ab"}
 
 
 def test_instants_are_matched_within_the_tolerance(tmp_path):
     (labels := tmp_path / "l.csv").write_text("video,label,time,video duration\na,bite,10,120\na,bite,20,\nb,,,60\n")
     predictions = save(tmp_path / "p.json", {"a.mp4": {"bite": [[10.8, 10.8], [21.5, 23]]}, "b.mp4": {}})
-    for tolerance, hits in ((0.5, 0), (1, 1), (1.5, 2)):
+    for tolerance, tp in ((0.5, 0), (1, 1), (1.5, 2)):
         data = grounding.score(labels, predictions, tolerance=tolerance).data
-        assert {entry["per_class"]["bite"]["TP"] for entry in data["per_threshold"].values()} == {hits}
+        assert {entry["per_class"]["bite"]["TP"] for entry in data["per_threshold"].values()} == {tp}
     assert data["counts"]["bite"]["true_a_minute"] == pytest.approx(2 / 3)
 
 
-def test_many_labels_are_scored_as_few_are_and_the_baseline_is_the_prior(tmp_path, out, monkeypatch):
+def test_sparse_and_dense_scoring_agree_and_the_baseline_is_the_prior(tmp_path, out, monkeypatch):
     clips = [
         clip(f"{n}.mp4", (f"l{n % 25}", n % 7, n % 7 + 2), (f"l{n % 3}", 8, 9.5), duration=12 + n) for n in range(40)
     ]
@@ -93,19 +93,19 @@ def test_many_labels_are_scored_as_few_are_and_the_baseline_is_the_prior(tmp_pat
         "interval": sparse["intervals"]["tIoU@0.5"]
     }
     assert sparse["baseline"]["tIoU@0.5"]["per_class"]["l0"]["Pred"] > 40 * baselines.EATBENCH_PARTS
-    some = save(tmp_path / "some.json", {f"{n}": {f"l{n % 25}": [[n % 7, 9]]} for n in range(40)})
-    sparse = grounding.score(annotations, some, out / "sparse.json").data
+    predictions = save(tmp_path / "some.json", {f"{n}": {f"l{n % 25}": [[n % 7, 9]]} for n in range(40)})
+    sparse = grounding.score(annotations, predictions, out / "sparse.json").data
     monkeypatch.setattr(matching, "FEW_ACTIONS", 100)
-    assert grounding.score(annotations, some, out / "dense.json").data == sparse
-    found = compare(out / "sparse.json", out / "dense.json")
+    assert grounding.score(annotations, predictions, out / "dense.json").data == sparse
+    comparison = compare(out / "sparse.json", out / "dense.json")
     assert (
-        not found.obstacles
-        and found.differences["Macro-F1 tIoU@0.1"].b == sparse["per_threshold"]["tIoU@0.1"]["Macro_F1"]
+        not comparison.obstacles
+        and comparison.differences["Macro-F1 tIoU@0.1"].b == sparse["per_threshold"]["tIoU@0.1"]["Macro_F1"]
     )
-    assert found.differences["Macro-F1 tIoU@0.1"].difference == 0
+    assert comparison.differences["Macro-F1 tIoU@0.1"].difference == 0
 
 
-def test_an_accent_is_the_same_however_it_was_saved(tmp_path):
+def test_composed_and_decomposed_accents_give_the_same_label(tmp_path):
     (labels := tmp_path / "l.csv").write_text("video,label,start,end\na,bouche\u0301e,1,2\nb,bouch\xe9e,1,2\n", "utf-8")
     predictions = save(tmp_path / "p.json", {name: {"bouch\xe9e": [[1, 2]]} for name in "ab"})
     scores = grounding.score(labels, predictions)

@@ -1,4 +1,7 @@
-"""The official scorers' numbers for retrieval and detection, the selectors' authors' own, and known failing inputs."""
+"""Retrieval and detection match the official scorers, and frame selectors match their authors' code.
+
+The last tests run inputs that are known to have caused failures.
+"""
 
 import json
 
@@ -31,19 +34,22 @@ def write_lines(path, records):
 
 
 @pytest.mark.parametrize("name", ["detr", "odd", "whole"])
-def test_qvhighlights(golden, out, name):
+def test_qvhighlights_metrics_match_the_official_scorer(golden, out, name):
     annotations, predictions = (
         golden / "qvhighlights.annotations.jsonl",
         golden / f"qvhighlights.{name}.predictions.jsonl",
     )
     if name == "whole":
         predictions = grounding.predict(out / "p.json", annotations=annotations, model=grounding.Model("prior")).path
-    found, expected = grounding.score(annotations, predictions).data, load(golden / f"qvhighlights.{name}.metrics.json")
-    assert {key: found[key] for key in expected} == expected
-    assert found["retrieval"]["R1@0.5"] == pytest.approx(expected["brief"]["MR-full-R1@0.5"], abs=0.005)
-    assert found["baseline"]["whole video"] == pytest.approx(
+    actual, expected = (
+        grounding.score(annotations, predictions).data,
+        load(golden / f"qvhighlights.{name}.metrics.json"),
+    )
+    assert {key: actual[key] for key in expected} == expected
+    assert actual["retrieval"]["R1@0.5"] == pytest.approx(expected["brief"]["MR-full-R1@0.5"], abs=0.005)
+    assert actual["baseline"]["whole video"] == pytest.approx(
         {
-            "R1@0.3": found["baseline"]["whole video"]["R1@0.3"],
+            "R1@0.3": actual["baseline"]["whole video"]["R1@0.3"],
             "R1@0.5": 9.03,
             "R1@0.7": 6.06,
             "mIoU": 23.89,
@@ -51,45 +57,48 @@ def test_qvhighlights(golden, out, name):
         },
         abs=0.005,
     )
-    assert found["baseline"]["fitted span"]["R1@0.5"] >= 14.58
+    assert actual["baseline"]["fitted span"]["R1@0.5"] >= 14.58
 
 
 @pytest.mark.parametrize(("name", "suffix"), [("charades", "txt"), ("captions", "json")])
-def test_spans_by_three_scorers(golden, out, name, suffix):
+def test_retrieval_metrics_match_three_published_scorers(golden, out, name, suffix):
     files = golden / f"{name}.annotations.{suffix}", golden / f"{name}.spans.predictions.jsonl"
-    found, expected = grounding.score(*files, out / "m.json").data, load(golden / f"{name}.spans.metrics.json")
-    assert found["retrieval"] == near(expected.pop("TimeLens")) and not found["coverage"]["missing"]
-    assert found["other_scorers"] == {scorer: pytest.approx(values, abs=1e-9) for scorer, values in expected.items()}
-    assert "reversed or empty" in str(found["problems"]) and "ending after the video" in str(found["problems"])
+    actual, expected = grounding.score(*files, out / "m.json").data, load(golden / f"{name}.spans.metrics.json")
+    assert actual["retrieval"] == near(expected.pop("TimeLens")) and not actual["coverage"]["missing"]
+    assert actual["other_scorers"] == {scorer: pytest.approx(values, abs=1e-9) for scorer, values in expected.items()}
+    assert "reversed or empty" in str(actual["problems"]) and "ending after the video" in str(actual["problems"])
     assert "blind: fitted span" in write_report(out).read_text()
 
 
 @pytest.mark.parametrize("file", ["samples.jsonl", "submission.json"])
-def test_lmms_evals_logs(golden, out, file):
+def test_lmms_eval_logs_give_the_published_scores_with_each_parser(golden, out, file):
     expected, log = load(golden / "charades.lmms.metrics.json"), golden / f"charades.lmms.{file}"
     for parser, name in {
         "timelens": "TimeLens",
         "lmms-eval": "lmms-eval",
         "lmms-eval-script": "lmms-eval script",
     }.items():
-        said = cli("grounding", "score", "--predictions", log, "--parser", parser, "--out", out / "m.json")
-        found = load(out / "m.json")
-        assert found["retrieval"] == near(expected[name]) and found["coverage"]["evaluated"] == expected["queries"]
-        assert f"Ours reads {found['parsers'][parser]['read_differently']} differently" in said.stderr
-    ours = grounding.score(golden / "charades.annotations.txt", log).data
-    assert len(ours["coverage"]["missing"]) == 1 and ours["retrieval"]["mIoU"] > expected["TimeLens"]["mIoU"]
+        result = cli("grounding", "score", "--predictions", log, "--parser", parser, "--out", out / "m.json")
+        actual = load(out / "m.json")
+        assert actual["retrieval"] == near(expected[name]) and actual["coverage"]["evaluated"] == expected["queries"]
+        assert f"Ours reads {actual['parsers'][parser]['read_differently']} differently" in result.stderr
+    with_default_parser = grounding.score(golden / "charades.annotations.txt", log).data
+    assert (
+        len(with_default_parser["coverage"]["missing"]) == 1
+        and with_default_parser["retrieval"]["mIoU"] > expected["TimeLens"]["mIoU"]
+    )
 
 
-def test_timelens(golden, tmp_path):
+def test_timelens_files_give_the_published_scores(golden, tmp_path):
     expected, annotations = load(golden / "timelens.metrics.json"), golden / "timelens.annotations.json"
     results = golden / "timelens.predictions.jsonl"
     assert grounding.score(annotations, results).data["retrieval"] == near(expected["TimeLens"])
     replies = {
-        key: one["answers"] for line in results.read_text().splitlines() for key, one in json.loads(line).items()
+        key: entry["answers"] for line in results.read_text().splitlines() for key, entry in json.loads(line).items()
     }
     answers = write_lines(tmp_path / "a.jsonl", ({key: {"answers": reply}} for key, reply in replies.items()))
-    found = grounding.score(annotations, answers, parser="timelens").data["retrieval"]
-    assert found == near(expected["TimeLens, from answers"])
+    actual = grounding.score(annotations, answers, parser="timelens").data["retrieval"]
+    assert actual == near(expected["TimeLens, from answers"])
     nested = {"videos/" + key.replace(">>>[", ">>>[[") + "]": reply for key, reply in replies.items()}
     log = write_lines(tmp_path / "l.jsonl", ({"doc_id": 0, "timelens_mIOU": {k: v}} for k, v in nested.items()))
     assert grounding.score(annotations, log, parser="lmms-eval").data["retrieval"] == near(
@@ -98,18 +107,20 @@ def test_timelens(golden, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["activitynet", "dense"])
-def test_detection(golden, out, name):
+def test_detection_map_matches_the_official_scorer(golden, out, name):
     files = "--annotations", golden / f"{name}.annotations.json", "--predictions", golden / f"{name}.predictions.json"
     assert "average mAP" in cli("grounding", "score", *files, "--out", out / "m.json").stdout
-    found, expected = load(out / "m.json")["detection"], load(golden / f"{name}.metrics.json")
-    assert (found["subset"], found["thresholds"]) == (expected["subset"].lower(), expected["thresholds"])
-    assert [*found["mAP"], found["average_mAP"]] == pytest.approx([*expected["mAP"], expected["average_mAP"]], abs=1e-9)
-    assert found["AP"] == {label: pytest.approx(values, abs=1e-9) for label, values in expected["AP"].items()}
+    actual, expected = load(out / "m.json")["detection"], load(golden / f"{name}.metrics.json")
+    assert (actual["subset"], actual["thresholds"]) == (expected["subset"].lower(), expected["thresholds"])
+    assert [*actual["mAP"], actual["average_mAP"]] == pytest.approx(
+        [*expected["mAP"], expected["average_mAP"]], abs=1e-9
+    )
+    assert actual["AP"] == {label: pytest.approx(values, abs=1e-9) for label, values in expected["AP"].items()}
     assert "By label" in write_report(out).read_text()
     assert "no paired test" in cli("compare", out, out).output
 
 
-def test_replies(golden):
+def test_our_parser_reads_replies_as_meant_and_published_parsers_match_their_originals(golden):
     names = {"timelens": "TimeLens", "lmms-eval": "lmms-eval", "lmms-eval-script": "lmms-eval script"}
     for case in load(golden / "replies.json"):
         assert pairs(parse_reply(case["reply"], QUERIES.for_query("x")).segments)[MOMENT] == case["meant"], case
@@ -117,20 +128,21 @@ def test_replies(golden):
             assert next((list(span[:2]) for span in read(case["reply"])), None) == case[names[parser]], (parser, case)
 
 
-def test_selectors_and_their_repairs(golden):
+def test_selectors_match_their_authors_code_and_repaired_ones_give_valid_indices(golden):
     cases = load(golden / "selectors.json")
     curves = {name: np.array(curve) for name, curve in cases["curves"].items()}
     for case in cases["aks"]:
-        found = aks.as_published(curves[case["curve"]], case["budget"], case["threshold"], case["depth"])
-        assert found == case["selected"], case
+        actual = aks.as_published(curves[case["curve"]], case["budget"], case["threshold"], case["depth"])
+        assert actual == case["selected"], case
     for case in cases["bolt"]:
         curve = curves[case["curve"]]
-        found, expected = bolt.as_published(curve, case["budget"], case["power"]), case["selected"]
-        # A budget of 1 aims at a total of exactly 1. Whether that falls past the end hangs on the last bit of NumPy's
-        # power, which differs with AVX-512, so those cases are compared as they are used: clamped.
+        actual, expected = bolt.as_published(curve, case["budget"], case["power"]), case["selected"]
+        # A budget of 1 looks for the frame where the cumulative sum reaches exactly 1. Whether that falls past the end
+        # depends on the last bit of NumPy's power function, which differs with AVX-512. So these cases are compared
+        # after clamping, which is how they are used.
         if case["budget"] == 1:
-            found, expected = ([min(index, len(curve) - 1)] for [index] in (found, expected))
-        assert found == expected, case
+            actual, expected = ([min(index, len(curve) - 1)] for [index] in (actual, expected))
+        assert actual == expected, case
     for curve in curves.values():
         for budget in (1, 2, 8, 16, 48):
             for chosen in (aks.choose(curve, budget), bolt.choose(curve, budget)):
@@ -151,7 +163,7 @@ def score(failing):
     return run
 
 
-def test_failing_replies(failing, server, tmp_path, out):
+def test_replies_known_to_cause_failures_are_parsed_and_scored(failing, server, tmp_path, out):
     folder = failing / "replies"
     for case in load(folder / "replies.json"):
         parsed = parse_reply(case["reply"], load_task(folder / "task.toml"), 10)
@@ -170,7 +182,7 @@ def test_failing_replies(failing, server, tmp_path, out):
     assert run.scores.data["mAP"]["tIoU@0.5"]["mAP"] == 1
 
 
-def test_failing_scores(score):
+def test_labels_and_predictions_known_to_cause_failures_are_scored_correctly(score):
     blind = score("long-meal", predictions="blind.predictions.json")
     assert blind.macro_f1[0.1] == 0.7745 <= blind.baseline_macro_f1[0.1] and "does not beat" in blind.notes[-1]
     assert "fitted on these same annotations" in blind.data["baseline_method"]
@@ -185,15 +197,17 @@ def test_failing_scores(score):
         assert score("labels", name, video_fps=25).macro_f1[0.5] == 1, name
 
 
-def test_failing_videos(failing, tmp_path, out):
+def test_annotations_known_to_cause_failures_are_checked_against_their_videos(failing, tmp_path, out):
     clips = write(tmp_path / "clips/meal.mp4", moving(100), fps=25).parent
-    wrong = "--annotations", failing / "milliseconds/annotations.json"
-    assert "1200 to 2000 s lies outside its 4.00 s" in cli("check", clips, *wrong).output
-    said = cli("grounding", "run", clips, *wrong, "--backend", "prior", "--out", out, code=2)
-    assert "1200 to 2000 s lies outside its 4.00 s" in said.stderr
-    bare = failing / "no-extension/annotations.json"
+    in_milliseconds = "--annotations", failing / "milliseconds/annotations.json"
+    assert "1200 to 2000 s lies outside its 4.00 s" in cli("check", clips, *in_milliseconds).output
+    result = cli("grounding", "run", clips, *in_milliseconds, "--backend", "prior", "--out", out, code=2)
+    assert "1200 to 2000 s lies outside its 4.00 s" in result.stderr
+    without_extension = failing / "no-extension/annotations.json"
     assert list(
-        grounding.select_frames(clips, out, annotations=bare, sampling=grounding.Sampling("uniform")).indices
+        grounding.select_frames(
+            clips, out, annotations=without_extension, sampling=grounding.Sampling("uniform")
+        ).indices
     ) == ["meal"]
     longer = write(tmp_path / "longer/meal.mp4", moving(100), fps=10).parent
     labels = failing / "labels/label-studio.json"

@@ -1,4 +1,4 @@
-"""A run knows which frames and videos its answers came from, and the page shows no others."""
+"""A run records which frames and videos its answers came from, and the report shows no others."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def test_frames_chosen_again_are_not_shown_as_sent(run, model, out):
     assert pictures(out) == 2
 
 
-def test_a_curve_from_other_texts_is_not_shown(model, out, server, tiny_clip, tmp_path):
+def test_a_similarity_curve_computed_for_other_texts_is_not_shown(model, out, server, tiny_clip, tmp_path):
     encoder = grounding.Encoder(tiny_clip)
     grounding.run(model, out, encoder=encoder, model=grounding.Model(url=server.url))
     assert write_report(out).read_text().count('"likeness":{') == 3
@@ -39,7 +39,7 @@ def test_a_curve_from_other_texts_is_not_shown(model, out, server, tiny_clip, tm
     assert '"likeness":{' not in write_report(out).read_text()
 
 
-def test_outside_predictions_get_no_frames(model, out):
+def test_predictions_from_another_tool_are_shown_without_frames(model, out):
     grounding.select_frames(model, out, sampling=UNIFORM)
     save(out / "theirs.json", {path.name: {"food_in_mouth": [[0, 1]]} for path in model.iterdir()})
     assert pictures(out) == 0
@@ -51,10 +51,10 @@ def test_a_video_that_changed_since_its_frames_fails_and_runs_on_other_videos_ar
     run()
     write(model / "1_240_ori12.mp4", moving(seed=9))
     manifest = out / load(out / "predictions.details.json")["manifest"]
-    found = grounding.predict(
+    predictions = grounding.predict(
         tmp_path / "p.json", manifest=manifest, video_dir=model, model=grounding.Model(url=server.url)
     )
-    assert found.failed == {"1_240_ori12.mp4": "it has changed since its frames were chosen; choose them again"}
+    assert predictions.failed == {"1_240_ori12.mp4": "it has changed since its frames were chosen; choose them again"}
     run(out=tmp_path / "later")
     assert compare(out, tmp_path / "later").obstacles == ["their videos differ for 1_240_ori12.mp4"]
     for name in ("page.html", "table.md"):
@@ -80,7 +80,7 @@ def test_the_page_says_when_every_request_failed(run, out, server):
     assert "Every video failed" not in page()
 
 
-def test_a_cut_off_run_is_named_and_runs_that_differ_say_how(run, out):
+def test_the_report_names_a_cut_off_metrics_file_and_says_how_runs_differ(run, out):
     for name in "abc":
         run("--model", name, out=out / name)
     (out / "b/metrics.json").write_text('{"summary": {')

@@ -1,3 +1,5 @@
+"""Tests of the prediction stage: what each back end is sent, and which answers are reused."""
+
 import re
 import shutil
 
@@ -75,7 +77,7 @@ def test_a_moved_folder_of_frames_asks_nothing_again(server, manifest, tmp_path,
         (1, {}, "true", ["0.0"]),
     ],
 )
-def test_qwen_sees_the_times(tiny_qwen, tmp_path, frames, options, timestamps, markers):
+def test_qwens_prompt_holds_the_timestamps_of_the_frames(tiny_qwen, tmp_path, frames, options, timestamps, markers):
     chat = backends.open_chat(grounding.Model("transformers", tiny_qwen))
     inputs = chat.inputs(build_request(entry_of(tmp_path, frames, **options), EATBENCH, timestamps, local=True))
     assert re.findall(r"<([\d.]+) seconds>", chat.processor.tokenizer.decode(inputs["input_ids"][0])) == markers
@@ -111,7 +113,7 @@ def test_transformers_runs_once_for_each_video_and_setting(tiny_qwen, manifest, 
 
 
 @pytest.mark.parametrize("backend", ["openai", "similarity", "prior"])
-def test_a_bare_folder(server, tiny_clip, model, out, backend):
+def test_a_folder_of_videos_needs_no_manifest_or_annotations(server, tiny_clip, model, out, backend):
     cli(
         "grounding",
         "predict",
@@ -141,7 +143,7 @@ def test_the_similarity_back_end_reuses_safrs_curves(tiny_clip, model, tmp_path,
     assert len(measured) == 3
 
 
-def test_run_does_all_three_stages_on_a_task_of_ones_own(server, tiny_clip, model, tmp_path, out):
+def test_run_does_all_three_stages_on_a_custom_task(server, tiny_clip, model, tmp_path, out):
     task = save(tmp_path / "t.json", {"actions": ["Slide"], "prompt": "When? {example}"})
     names = [*sorted(path.name for path in model.iterdir()), "gone.mp4"]
     annotations = save(tmp_path / "a.json", [clip(name, ("slide", 0.2, 0.9), duration=1.2) for name in names])

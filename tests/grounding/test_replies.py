@@ -1,3 +1,5 @@
+"""Tests of how a model's reply is parsed into segments, and of the remarks that parsing makes about it."""
+
 import json
 
 import pytest
@@ -54,7 +56,7 @@ def answer(value, key="food_in_mouth"):
         ),
     ],
 )
-def test_forms_of_one_answer(text, remarks):
+def test_each_form_of_an_answer_gives_the_same_segments_with_its_remarks(text, remarks):
     assert parse(text) == (EMPTY | {"food_in_mouth": [[3.2, 5]]}, remarks)
 
 
@@ -87,7 +89,7 @@ def test_odd_segments_are_kept_and_counted(segment, remark):
     ],
     ids=lambda text: text[:30],
 )
-def test_what_is_no_answer_is_empty_and_counted(text):
+def test_a_reply_without_a_usable_answer_is_empty_and_marked_unparsed(text):
     assert parse(text) == (EMPTY, ["unparsed"])
 
 
@@ -97,7 +99,7 @@ def test_only_a_closed_answer_counts_as_whole():
     assert has_whole_answer(f"<answer>{OBJECT}</answer> To explain")
 
 
-def test_an_empty_answer_is_an_answer():
+def test_an_empty_answer_is_not_marked_unparsed():
     assert parse("<answer>{}</answer>") == parse(answer("[]")) == (EMPTY, [])
 
 
@@ -121,7 +123,7 @@ def test_an_answer_cut_anywhere_is_never_partly_read(segments, data):
 @given(
     st.lists(st.sampled_from([*"{}[],:'\"1-", '"food_in_mouth"', "1e999", "null", "<answer>", "</think>", "<think>"]))
 )
-def test_nothing_raises_and_every_time_is_finite(tokens):
+def test_parsing_never_raises_and_gives_only_finite_times(tokens):
     assert json.loads(json.dumps(parse("".join(tokens))[0], allow_nan=False)).keys() == EMPTY.keys()
 
 
@@ -149,7 +151,7 @@ def test_nothing_raises_and_every_time_is_finite(tokens):
         ("|start|end|\n|--|--|\n|5|10|\n|12|14|", [(5, 10, None), (12, 14, None)]),
     ],
 )
-def test_forms_of_a_moment(text, spans):
+def test_each_way_of_writing_a_moment_is_read_in_seconds(text, spans):
     parsed = parse_reply(text, QUERIES.for_query("The 3 - 4 jump."), 200)
     assert parsed.segments == {MOMENT: spans} and "unparsed" not in parsed.remarks
 

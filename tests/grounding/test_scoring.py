@@ -1,3 +1,5 @@
+"""Tests of how predicted segments are matched with annotated ones and scored, and of which files are refused."""
+
 import json
 from itertools import permutations
 
@@ -23,16 +25,16 @@ def test_matching_equals_brute_force(predicted, true, threshold):
     def iou(a, b):
         return max(0, min(a.end, b.end) - max(a.start, b.start)) / (max(a.end, b.end) - min(a.start, b.start))
 
-    few, many = sorted((predicted, true), key=len)
-    options = (
-        [v for a, b in zip(few, order, strict=True) if (v := iou(a, b)) >= threshold]
-        for order in permutations(many, len(few))
+    shorter, longer = sorted((predicted, true), key=len)
+    assignments = (
+        [v for a, b in zip(shorter, order, strict=True) if (v := iou(a, b)) >= threshold]
+        for order in permutations(longer, len(shorter))
     )
-    hits, total = max((len(ious), sum(ious)) for ious in options)
+    tp, total_iou = max((len(ious), sum(ious)) for ious in assignments)
     [matched] = matching.match({"a": predicted}, {"a": true}, [threshold])
-    assert matched.counts == {"a": (hits, len(predicted) - hits, len(true) - hits)}
-    assert sum(matched.ious["a"]) == pytest.approx(total)
-    assert matched.errors.total() == len(predicted) + len(true) - 2 * hits
+    assert matched.counts == {"a": (tp, len(predicted) - tp, len(true) - tp)}
+    assert sum(matched.ious["a"]) == pytest.approx(total_iou)
+    assert matched.errors.total() == len(predicted) + len(true) - 2 * tp
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def score(tmp_path):
     return run
 
 
-def test_coverage_and_the_score_with_missing_videos_as_misses(score):
+def test_missing_videos_are_listed_and_also_scored_as_misses(score):
     annotations = [clip(name, (MOUTH, 1, 2)) for name in "ab"]
     data = score(annotations, {"a": {"food_in_mouth": [[2, 1], [4, 4]]}, "z": {}}, thresholds=[0.5]).data
     assert data["coverage"] == {"annotated": 2, "evaluated": 1, "missing": ["b"], "not_annotated": ["z"]}
@@ -54,24 +56,25 @@ def test_coverage_and_the_score_with_missing_videos_as_misses(score):
     assert data["baseline"]["tIoU@0.5"]["per_class"][MOUTH]["Pred"] == 6
 
 
-def test_breakdowns(score):
+def test_results_are_broken_down_by_error_type_length_and_category(score):
     annotations = [clip("a", (MOUTH, 0, 2), (TOUCH, 4, 4.4)), clip("b", (MOUTH, 0, 6), category="Chips")]
     predictions = {"a": {"food_in_mouth": [[0, 2], [0, 1.9], [1.8, 3], [4, 4.4], [8, 9], [9, 10]]}, "b": {}}
-    found = score(annotations, predictions, thresholds=[0.5]).data["breakdowns"]["tIoU@0.5"]
-    assert found["errors"] == {"missed": 2, "wrong_label": 1, "badly_placed": 1, "duplicate": 1, "background": 2}
-    assert {name: row["Recall"] for name, row in found["by_length"].items()} == {
+    breakdowns = score(annotations, predictions, thresholds=[0.5]).data["breakdowns"]["tIoU@0.5"]
+    assert breakdowns["errors"] == {"missed": 2, "wrong_label": 1, "badly_placed": 1, "duplicate": 1, "background": 2}
+    assert {name: row["Recall"] for name, row in breakdowns["by_length"].items()} == {
         "under 0.5 s": 0,
         "2 to 5 s": 1,
         "5 s or more": 0,
     }
-    assert {name: row["Macro_F1"] for name, row in found["by_category"].items()} == {"Cake": 0.0952, "Chips": 0}
+    assert {name: row["Macro_F1"] for name, row in breakdowns["by_category"].items()} == {"Cake": 0.0952, "Chips": 0}
 
 
-def test_mean_average_precision(score):
+def test_mean_average_precision_matches_a_worked_example(score):
     ranked = [([0, 1], 0.9), ([0, 1], 0.8), ([7, 8], 0.7), ([2, 3], 0.6)]
     predictions = {"a": {"prediction": {"food_in_mouth": [{"segment": s, "score": x} for s, x in ranked]}}}
     data = score([clip("a", (MOUTH, 0, 1), (MOUTH, 2, 3), (MOUTH, 5, 6))], predictions, thresholds=[0.5]).data
-    assert data["mAP"] == {"tIoU@0.5": {"per_class": {MOUTH: 0.5}, "mAP": 0.5}}  # (1 + 2/4 + 0) / 3
+    # The average precision over the three true segments is (1 + 2/4 + 0) / 3.
+    assert data["mAP"] == {"tIoU@0.5": {"per_class": {MOUTH: 0.5}, "mAP": 0.5}}
 
 
 ANNOTATIONS = [clip("a", (MOUTH, 1.5, 3), (TOUCH, 0, 1)), clip("b")]
@@ -90,7 +93,7 @@ PREDICTIONS = {"a": {"food_in_mouth": [[1.5, 2.5]], "contacting_food": [[0, 1]]}
         lambda text: text.replace("Video Name", "video_name").replace('"Actions": []', '"actions": null').encode(),
     ],
 )
-def test_files_as_people_save_them(score, tmp_path, resave):
+def test_other_encodings_and_spellings_of_the_files_give_the_same_scores(score, tmp_path, resave):
     expected = score(ANNOTATIONS, PREDICTIONS).data
     for name, data in (("a.json", ANNOTATIONS), ("p.json", PREDICTIONS)):
         (tmp_path / name).write_bytes(resave(json.dumps(data, indent=1)))
@@ -105,7 +108,7 @@ def test_files_as_people_save_them(score, tmp_path, resave):
         ((MOUTH, 8, 14), "past the video's end"),
     ],
 )
-def test_odd_truths_are_named(score, action, message):
+def test_suspicious_annotations_are_reported_with_their_video(score, action, message):
     [problem] = score([clip("x.mp4", (MOUTH, 1, 2), action)], {"x.mp4": {}}).data["problems"]
     assert "x.mp4" in problem and message in problem
 
@@ -123,7 +126,7 @@ def test_odd_truths_are_named(score, action, message):
         ([clip("x")], {"x": {"food_in_mouth": [[0, 1]] * 5001}}, "limit of 5,000"),
     ],
 )
-def test_what_cannot_be_scored_is_refused_with_its_place(score, annotations, predictions, message):
+def test_input_that_cannot_be_scored_is_refused_with_its_location(score, annotations, predictions, message):
     with pytest.raises(FramegaugeError, match=message):
         score(annotations, predictions)
 

@@ -1,3 +1,5 @@
+"""Tests of the built-in task's prompt, and of reading a custom task from a file."""
+
 import pytest
 
 from framegauge import FramegaugeError
@@ -24,7 +26,7 @@ def test_the_built_in_prompt_has_the_protocols_parts_in_order():
 
 
 @pytest.mark.parametrize("saved", [TOML, "\ufeff" + TOML.replace("\n", "\r\n")])
-def test_a_task_file(tmp_path, saved):
+def test_a_task_file_defines_the_actions_and_the_prompt(tmp_path, saved):
     (tmp_path / "t.toml").write_bytes(saved.encode())
     task = load_task(tmp_path / "t.toml")
     assert task.actions == (Action("High Jump", "high_jump", "over the {bar}", "over the {bar}"),)
@@ -46,7 +48,7 @@ def test_a_task_file(tmp_path, saved):
         ("t.toml", "actions = [", "not valid TOML"),
     ],
 )
-def test_mistakes_are_named(tmp_path, name, text, message):
+def test_a_mistake_in_a_task_file_is_reported_with_the_files_name(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(FramegaugeError) as error:
         load_task(tmp_path / name)

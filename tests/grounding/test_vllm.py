@@ -1,4 +1,4 @@
-"""Our use of vLLM, against a stand-in for its engine."""
+"""These tests check how framegauge calls vLLM, with a stand-in for vLLM's engine."""
 
 import subprocess
 import sys
@@ -22,35 +22,35 @@ def result(name, finish_reason="stop"):
 
 @pytest.fixture
 def vllm(monkeypatch):
-    """Its newest request ends first, so the first is the slowest."""
+    """Install a stand-in for vLLM that finishes its newest request first, so that the first request is the slowest."""
 
     class Engine:
         finish_reason = "stop"
 
         def __init__(self, **settings):
-            seen.settings, self.llm_engine, self.running = settings, self, []
+            fake_vllm.settings, self.llm_engine, self.running = settings, self, []
 
         def add_request(self, name, prompt, sampling):
-            seen.events.append(f"start {name[0]}")
-            seen.prompts.append(prompt)
-            seen.sampling = sampling
+            fake_vllm.events.append(f"start {name[0]}")
+            fake_vllm.prompts.append(prompt)
+            fake_vllm.sampling = sampling
             self.running.append(name)
 
         def step(self):
-            seen.events.append(f"end {self.running[-1][0]}")
+            fake_vllm.events.append(f"end {self.running[-1][0]}")
             return [result(self.running.pop(), self.finish_reason)]
 
         def abort_request(self, names):
             self.running.clear()
 
         def generate(self, prompts, sampling, use_tqdm):
-            seen.events.append(f"batch of {len(prompts)}")
+            fake_vllm.events.append(f"batch of {len(prompts)}")
             return [result("") for _ in prompts]
 
-    seen = SimpleNamespace(LLM=Engine, SamplingParams=dict, events=[], prompts=[])
-    monkeypatch.setitem(sys.modules, "vllm", seen)
+    fake_vllm = SimpleNamespace(LLM=Engine, SamplingParams=dict, events=[], prompts=[])
+    monkeypatch.setitem(sys.modules, "vllm", fake_vllm)
     monkeypatch.setattr(backends, "has_vllm", lambda: True)
-    return seen
+    return fake_vllm
 
 
 @pytest.fixture
@@ -63,9 +63,9 @@ def predict(tiny_qwen, model, out):
     return run
 
 
-def test_the_call(vllm, predict, tiny_qwen):
-    found = predict(tensor_parallel=2).segments
-    assert [segments["food_in_mouth"] for segments in found.values()] == [[[0.2, 0.9]]] * 3
+def test_the_engine_gets_the_settings_and_a_new_request_whenever_one_ends(vllm, predict, tiny_qwen):
+    predicted = predict(tensor_parallel=2).segments
+    assert [segments["food_in_mouth"] for segments in predicted.values()] == [[[0.2, 0.9]]] * 3
     assert 4096 < vllm.settings.pop("max_model_len") < 8192
     assert vllm.settings == {
         "model": str(tiny_qwen),
@@ -89,7 +89,7 @@ def test_an_aborted_request_is_a_failure_and_is_asked_again(vllm, predict):
     assert len(predict().segments) == 3
 
 
-def test_after_a_fault_the_rest_is_asked_in_batches(vllm, predict):
+def test_after_an_engine_error_the_remaining_requests_are_sent_in_batches(vllm, predict):
     vllm.LLM.step = lambda self: 1 / 0
     assert len(predict().segments) == 3 and vllm.events[2:] == ["batch of 2", "batch of 1"]
 
@@ -106,7 +106,7 @@ def test_a_worker_whose_engine_died_asks_to_be_replaced():
 
 
 def test_a_script_without_a_main_guard_is_told_so(out, tmp_path):
-    """vLLM starts its engine as this script starts its child, which runs the script again."""
+    """This script spawns a child in the way that vLLM spawns its engine, and the child runs the script again."""
     (script := tmp_path / "script.py").write_text(
         "import multiprocessing, pathlib, sys\n"
         "from framegauge import locks\n"

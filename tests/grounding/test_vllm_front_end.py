@@ -1,4 +1,7 @@
-"""Our requests through the real vLLM's front end, which needs no GPU, beside the model's own processor."""
+"""The real vLLM's front end turns our requests into the same tokens as the model's own processor does.
+
+The front end needs no GPU.
+"""
 
 import json
 import socket
@@ -20,12 +23,12 @@ from support.commands import wait_until
 from support.videos import moving, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not has_vllm(), reason='needs pip install ".[vllm]"')]
-# That method sets up the model's runner, which the usual wheel does not have for CPUs.
+# The tests patch this method out. It sets up the model's runner, which the usual wheel does not have for CPUs.
 NO_RUNNER = "vllm.platforms.cpu.CpuPlatform.check_and_update_config"
 LAUNCH = (
     f"from unittest import mock; mock.patch({NO_RUNNER!r}).start(); import vllm.entrypoints.cli.main as m; m.main()"
 )
-FRAMES = 34  # a server drops those past the 32nd unless it is told not to
+FRAMES = 34  # A server drops the frames after the 32nd unless it is told not to.
 
 
 @pytest.fixture
@@ -35,11 +38,11 @@ def entry(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     write(tmp_path / "v/a.mp4", moving(200))
     sampling = grounding.Sampling("uniform", fps=5, max_frames=FRAMES)
-    [found] = read_manifest(
+    [manifest_entry] = read_manifest(
         grounding.select_frames(tmp_path / "v", tmp_path / "f", sampling=sampling).manifest
     ).values()
-    assert len(found.frame_paths) == FRAMES
-    return found
+    assert len(manifest_entry.frame_paths) == FRAMES
+    return manifest_entry
 
 
 @pytest.fixture
@@ -50,7 +53,7 @@ def request_and_tokens(entry, tiny_qwen):
     return request, tokens
 
 
-def test_in_this_process(request_and_tokens, tiny_qwen, monkeypatch):
+def test_vllm_in_this_process_gives_the_same_tokens_as_the_processor(request_and_tokens, tiny_qwen, monkeypatch):
     from vllm import AsyncEngineArgs
     from vllm.config import VllmConfig
     from vllm.renderers import renderer_from_config
@@ -63,12 +66,12 @@ def test_in_this_process(request_and_tokens, tiny_qwen, monkeypatch):
     assert list(rendered["prompt_token_ids"]) == tokens
 
 
-def test_as_a_server(request_and_tokens, tiny_qwen, server):
+def test_a_vllm_server_gives_the_same_tokens_as_the_processor(request_and_tokens, tiny_qwen, server):
     request, tokens = request_and_tokens
     backends.open_chat(grounding.Model("openai", "qwen", url=server.url, send="video")).ask([request])
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
 
     def is_up():
         assert process.poll() is None
@@ -82,8 +85,10 @@ def test_as_a_server(request_and_tokens, tiny_qwen, server):
         try:
             wait_until(is_up, 300)
             url, body = f"http://127.0.0.1:{port}/v1/chat/completions/render", json.dumps(server.requests[0]).encode()
-            with urllib.request.urlopen(urllib.request.Request(url, body, {"Content-Type": "application/json"})) as got:
-                rendered = json.load(got)
+            with urllib.request.urlopen(
+                urllib.request.Request(url, body, {"Content-Type": "application/json"})
+            ) as response:
+                rendered = json.load(response)
         finally:
             process.terminate()
     assert rendered["token_ids"] == tokens

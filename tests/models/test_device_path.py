@@ -1,4 +1,4 @@
-"""The code that a GPU runs, run without one."""
+"""These tests run the code that is meant for a GPU on a machine without one."""
 
 from functools import partial
 from itertools import pairwise
@@ -30,7 +30,7 @@ from support.videos import moving
 CPU = Device.named("cpu", "float32")
 
 
-def test_grey_is_opencvs_to_the_byte():
+def test_conversion_to_grey_matches_opencv_exactly():
     rgb = np.random.RandomState(0).randint(0, 256, (500, 500, 3), np.uint8)
     assert (
         colour.to_grey(torch.from_numpy(rgb).permute(2, 0, 1)[None])[0].numpy() == cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
@@ -38,28 +38,28 @@ def test_grey_is_opencvs_to_the_byte():
 
 
 @pytest.mark.parametrize("size", [(640, 368), (322, 258), (130, 70), (48, 30)])
-def test_tensor_flow_equals_opencvs(size):
+def test_optical_flow_on_tensors_matches_opencv(size):
     greys = np.array([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in moving(3, *size, speed=2)])
-    found = (
+    actual = (
         farneback(torch.from_numpy(greys), torch.tensor([0, 2]), torch.tensor([1, 0]), CPU).permute(0, 2, 3, 1).numpy()
     )
     expected = np.array([opencv_flow(greys[0], greys[1]), opencv_flow(greys[2], greys[0])])
     assert abs(expected[0, ..., 0].mean()) > 1.5
-    assert np.abs(found - expected).mean() < 1e-4
+    assert np.abs(actual - expected).mean() < 1e-4
 
 
 @pytest.mark.parametrize(
     ("name", "expected"), [("239_120_ori17.mp4", 0.18194490671157837), ("239_120_ori10.mp4", 0.03925809636712074)]
 )
-def test_tensor_flow_gives_the_references_amplitude(shared, name, expected):
+def test_optical_flow_on_tensors_gives_the_references_motion_amplitude(shared, name, expected):
     frames = [frame.view(WorkingYuv(WorkingSize())) for frame in VideoFile.open(shared / "data/short" / name).frames()]
     flow = OpticalFlow(CPU)
     flow.on_tensors = True
     assert abs(float(flow.means(list(pairwise(frames)))[0].mean())) == pytest.approx(expected, abs=1e-4)
 
 
-def test_no_network_waits_for_its_device(checkpoints, tiny_clip):
-    """Meta tensors hold no values, so reading one, or mixing it with a host tensor, raises."""
+def test_no_network_synchronises_with_its_device(checkpoints, tiny_clip):
+    """Meta tensors hold no values, so reading one, or mixing it with a host tensor, raises an error."""
     device = Device(torch.device("meta"))
     rgb = moving(8)
     yuv = [frame.view(WorkingYuv(WorkingSize(96, 64))) for frame in FrameArrays(rgb, 24).frames()]
@@ -94,7 +94,7 @@ def test_half_precision_stays_near_float32(checkpoints, tiny_clip, suite):
     ("switch", "rounded"),
     [("cudnn.conv", "tf32"), ("cuda.matmul", "tf32"), ("mkldnn.conv", "bf16"), ("mkldnn.matmul", "bf16")],
 )
-def test_a_callers_rounding_of_float32_is_switched_off_and_put_back(request, switch, rounded):
+def test_a_callers_reduced_float32_precision_is_switched_off_and_restored(request, switch, rounded):
     backend = attrgetter(switch)(torch.backends)
     request.addfinalizer(partial(setattr, backend, "fp32_precision", "none"))
     backend.fp32_precision = rounded

@@ -1,4 +1,4 @@
-"""Both ways of running a linear layer on the CPU, whichever this processor would take."""
+"""Both ways of running a linear layer on the CPU are tested, whichever one this processor would normally use."""
 
 import platform
 

@@ -1,4 +1,4 @@
-"""Checkpoints load strictly, and never run code."""
+"""Checkpoints are loaded strictly, and loading one never runs code from it."""
 
 import hashlib
 import json
@@ -45,7 +45,9 @@ def folder(checkpoints, tmp_path):
     ],
 )
 @pytest.mark.parametrize("fault", ["missing", "unexpected", "wrongly shaped", "NaN"])
-def test_a_faulty_checkpoint_is_never_a_score(folder, model, prompts, out, file, key, name, fault):
+def test_a_faulty_checkpoint_stops_the_run_before_any_score_is_written(
+    folder, model, prompts, out, file, key, name, fault
+):
     content = torch.load(folder / file.relative_path)
     tensors = content[key] if key else content
     original = tensors.pop(name)
@@ -62,7 +64,7 @@ def test_a_faulty_checkpoint_is_never_a_score(folder, model, prompts, out, file,
 
 
 @pytest.mark.parametrize("file", ALL, ids=lambda file: file.relative_path)
-def test_a_cut_off_file_is_named(folder, file):
+def test_a_cut_off_checkpoint_is_named_in_the_error(folder, file):
     (folder / file.relative_path).write_bytes((folder / file.relative_path).read_bytes()[:20])
     with pytest.raises(FramegaugeError, match=f"Cannot load .*{Path(file.relative_path).name}"):
         quality.Scorer(checkpoints=folder).score(moving(), "A texture.")
@@ -116,7 +118,7 @@ def test_a_hub_model_with_a_missing_tensor_is_refused(tiny_clip, tmp_path):
 
 
 def test_a_hub_model_in_pytorchs_own_format_loads(tiny_clip, tmp_path):
-    """CLIP ViT-B/32 is published so."""
+    """CLIP ViT-B/32 is published in this format."""
     folder = shutil.copytree(tiny_clip, tmp_path / "clip", ignore=shutil.ignore_patterns("*.safetensors"))
     torch.save(load_file(tiny_clip / "model.safetensors"), folder / "pytorch_model.bin")
     first, second = (
@@ -136,7 +138,7 @@ def test_remote_model_code_runs_only_when_asked(tiny_clip, tmp_path, model, out,
     command = "quality", "score", model, "--out", out, "--suite", "lite", "--encoder", folder
     assert "--trust-remote-code" in cli(*command, code=2).stderr
     assert not (tmp_path / "ran").exists()
-    cli(*command, "--trust-remote-code", code=2)  # the code defines no model
+    cli(*command, "--trust-remote-code", code=2)  # This still fails, because the code defines no model.
     assert (tmp_path / "ran").exists()
 
 
@@ -148,7 +150,7 @@ def test_a_large_files_hash_is_remembered_until_it_is_written_to(tmp_path, monke
     with monkeypatch.context() as unread:
         unread.setattr("framegauge.files.sha256", pytest.fail)
         assert published.AMT.identify(path).sha256 == first
-    while path.stat().st_ctime_ns == before.st_ctime_ns:  # the disk's clock ticks in milliseconds
+    while path.stat().st_ctime_ns == before.st_ctime_ns:  # The disk's clock only ticks in milliseconds.
         path.write_bytes(b"two")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert published.AMT.identify(path).sha256 == hashlib.sha256(b"two").hexdigest()

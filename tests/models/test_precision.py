@@ -1,4 +1,4 @@
-"""Which precision a run takes, and how a device that is off is caught."""
+"""Tests of which precision a run uses, and of how a device that computes wrong values is caught."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ def with_a_gpu(monkeypatch):
 
 @pytest.fixture
 def skewed(monkeypatch):
-    """A device on which AMT's reduced matrix work goes wrong."""
+    """Simulate a device on which AMT gives wrong values in reduced precision."""
     original = amt_blocks.Decoder.forward
 
     def forward(self, *inputs):
@@ -38,7 +38,7 @@ def skewed(monkeypatch):
     monkeypatch.setattr(amt_blocks.Decoder, "forward", forward)
 
 
-def test_auto_is_the_references_own_on_a_gpu_and_float32_elsewhere(with_a_gpu):
+def test_auto_means_the_references_precision_on_a_gpu_and_float32_elsewhere(with_a_gpu):
     assert [Runtime(name).precision for name in ("auto", "cuda:1", "cpu", "mps")] == ["reference"] * 2 + ["float32"] * 2
     device = Device(torch.device("cuda"), "reference")
     assert (device.dtype, device.for_clip().dtype) == (torch.float32, torch.float16)
@@ -57,7 +57,7 @@ def test_a_run_names_its_device_and_keeps_the_resolved_precision(model, out, che
     assert "Device: cpu (" in errors and f"Precision: {resolved}." in errors
     [result] = quality.rate(out)
     assert load(out / "model/aesthetic_results.json")["settings"]["precision"] == resolved
-    assert [why for why in paper.obstacles(result) if resolved in why] == ["measured in bfloat16"] * (
+    assert [obstacle for obstacle in paper.obstacles(result) if resolved in obstacle] == ["measured in bfloat16"] * (
         asked == "bfloat16"
     )
 
@@ -74,10 +74,10 @@ def test_bfloat16_stays_within_its_tolerance(suite_options):
         for name in ("float32", "bfloat16")
     )
     assert reduced == pytest.approx(full, abs=probe.REDUCED)
-    assert (reduced == full) == (suite_options["suite"] == "lite")  # Its encoder stays in float32.
+    assert (reduced == full) == (suite_options["suite"] == "lite")  # The lite encoder stays in float32.
 
 
-def test_a_precision_that_misses_its_probe_stops_the_run(model, out, checkpoints, skewed):
+def test_a_precision_that_fails_the_accuracy_probe_stops_the_run(model, out, checkpoints, skewed):
     flags = "--checkpoints", checkpoints, "--metrics", "motion_smoothness", "--device", "cpu", *SMALL
     errors = cli("quality", "score", model, "--out", out, *flags, "--precision", "bfloat16", code=2).stderr
     assert "AMT is off by" in errors and "--precision float32" in errors and not (out / "model").exists()
@@ -123,7 +123,7 @@ def test_a_callers_default_device_has_no_effect(suite_options, request):
 
 
 @pytest.mark.skipif(torch.__version__ < "2.9", reason="needs the precision switches of PyTorch 2.9")
-def test_the_switches_still_follow_their_parent_after_scoring(request):
+def test_pytorchs_precision_switches_still_inherit_the_global_one_after_scoring(request):
     backends = torch.backends
     request.addfinalizer(lambda: setattr(backends, "fp32_precision", "none"))
     backends.fp32_precision = "tf32"
@@ -135,14 +135,14 @@ def test_the_switches_still_follow_their_parent_after_scoring(request):
     assert (backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision) == ("ieee", "ieee")
 
 
-def test_a_correlation_made_in_parts_equals_a_kept_one(monkeypatch):
-    own, other, flow = (
+def test_a_correlation_computed_in_parts_equals_one_held_whole(monkeypatch):
+    features, other_features, flow = (
         torch.randn(2, size, 12, 16, generator=torch.manual_seed(seed)) for seed, size in enumerate((8, 8, 2))
     )
-    kept = correlation.Correlation(own, other, 3).lookup(flow)
+    expected = correlation.Correlation(features, other_features, 3).lookup(flow)
     monkeypatch.setattr(correlation, "_MOST_CELLS_KEPT", 0)
     monkeypatch.setattr(correlation, "_CELLS_IN_A_PART", 50)
-    torch.testing.assert_close(correlation.Correlation(own, other, 3).lookup(flow), kept)
+    torch.testing.assert_close(correlation.Correlation(features, other_features, 3).lookup(flow), expected)
 
 
 @pytest.fixture
@@ -154,9 +154,9 @@ def small_selftest(monkeypatch):
 
 
 def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest):
-    found = json.loads(cli("selftest", "--device", "cpu", "--json").stdout)
-    assert found["ok"] and found["versions"]["PyTorch"] == torch.__version__ and found["device"].startswith("cpu")
-    weights = {row["metric"]: row["weights"] for row in found["rows"]}
+    report = json.loads(cli("selftest", "--device", "cpu", "--json").stdout)
+    assert report["ok"] and report["versions"]["PyTorch"] == torch.__version__ and report["device"].startswith("cpu")
+    weights = {row["metric"]: row["weights"] for row in report["rows"]}
     assert {name: weights[name] for name in ("aesthetic", "semantic", "motion_smoothness", "motion_amplitude")} == {
         "aesthetic": "seeded",
         "semantic": "seeded",
@@ -164,10 +164,10 @@ def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest)
         "motion_amplitude": "none",
     }
     assert {weights[name] for name in ("subject_consistency", "imaging_quality", "dynamic_degree")} == {"seeded"}
-    assert all(row["error"] <= probe.EXACT and row["frames_a_second"] > 0 for row in found["rows"])
+    assert all(row["error"] <= probe.EXACT and row["frames_a_second"] > 0 for row in report["rows"])
 
 
-def test_the_selftest_exits_1_if_one_is_off(small_selftest, skewed, monkeypatch):
+def test_the_selftest_exits_1_if_a_network_gives_wrong_values(small_selftest, skewed, monkeypatch):
     monkeypatch.delitem(suites.SUITES, "vbench")
     result = cli("selftest", "--device", "cpu", "--precision", "bfloat16", code=1)
     assert result.stdout.count("OFF") == 1 and "--precision float32" in result.stderr

@@ -1,4 +1,4 @@
-"""The awkward files of the specification, through both jobs."""
+"""The specification's awkward video files go through both quality scoring and grounding."""
 
 import json
 
@@ -23,7 +23,7 @@ def awkward(shared):
     return shared / "data/awkward"
 
 
-def test_check(awkward):
+def test_check_reports_the_frames_and_problems_of_each_file(awkward):
     result = cli("check", awkward, "--json", code=1)
     videos = {video["name"]: video for video in json.loads(result.stdout)}
     assert "cut off" in videos.pop("half.mp4")["error"]
@@ -36,7 +36,7 @@ def test_check(awkward):
     assert "mixed frame rates" in result.stderr
 
 
-def test_pixels_and_times(awkward):
+def test_decoding_gives_the_expected_pixels_and_times(awkward):
     def decoded(name):
         frames = list(VideoFile.open(awkward / name).frames())
         return [frame.seconds for frame in frames], np.array([frame.view(SourceRgb()) for frame in frames], int)
@@ -50,7 +50,7 @@ def test_pixels_and_times(awkward):
     assert round(decoded("ntsc.mp4")[0][119], 3) == 3.971
 
 
-def test_quality(awkward, checkpoints, out):
+def test_quality_scores_every_file_except_the_cut_off_one(awkward, checkpoints, out):
     result = cli("quality", "score", awkward, "--out", out, "--checkpoints", checkpoints, *SMALL, code=1)
     assert "Failed: awkward/half.mp4" in result.stderr
     assert {entry["video_name"] for entry in load(out / "awkward/aesthetic_results.json")["per_video_results"]} == set(
@@ -59,7 +59,7 @@ def test_quality(awkward, checkpoints, out):
     assert load(out / "awkward/drifting_motion_smoothness_results.json")["not_applicable"] == ["three.mp4"]
 
 
-def test_grounding(awkward, tiny_clip, out):
+def test_grounding_selects_frames_from_every_file_except_the_cut_off_one(awkward, tiny_clip, out):
     sampling = grounding.Sampling(fps=1000, max_frames=200)
     selection = grounding.select_frames(awkward, out, sampling=sampling, encoder=grounding.Encoder(tiny_clip))
     assert list(selection.failed) == ["half.mp4"]

@@ -1,4 +1,4 @@
-"""Each kind of awkward video, built here."""
+"""These tests build each kind of awkward video and check how it is decoded."""
 
 import socket
 import struct
@@ -58,7 +58,7 @@ def view_a(frame):
         ("-a 视频 %d:b.MP4", {"format": "mp4"}),
     ],
 )
-def test_codecs_containers_and_names(tmp_path, name, options):
+def test_each_codec_container_and_file_name_decodes_to_the_same_video(tmp_path, name, options):
     path = write(tmp_path / name, **options)
     (tmp_path / f"._{name}").write_bytes(b"\0\5\26\7")
     assert list(find_videos(tmp_path).videos.values()) == [path]
@@ -82,7 +82,7 @@ def test_a_trimmed_file_starts_at_its_first_shown_frame(tmp_path):
     assert (pixels == read(whole)[2][7:]).all()
 
 
-def test_times_follow_the_stamps(tmp_path):
+def test_frame_times_follow_the_files_timestamps(tmp_path):
     stamps = [0, 1, 2, 3, 4, 5, 6, 9, 12, 15, 18, 21]
     info, seconds, _ = read(write(tmp_path / "a.mp4", stamps=stamps))
     assert seconds == pytest.approx(np.array(stamps) / 10)
@@ -114,7 +114,7 @@ def test_rotated_and_mirrored_video_is_turned_upright(tmp_path, matrix, expected
 @pytest.mark.parametrize("matrix", [1, 5, 9])
 @pytest.mark.parametrize("colour_range", [1, 2])
 @pytest.mark.parametrize("pixels", ["yuv420p", "yuv444p10le"])
-def test_colour_tags_hold_in_every_view(tmp_path, matrix, colour_range, pixels):
+def test_colour_tags_are_respected_in_every_view(tmp_path, matrix, colour_range, pixels):
     green = [np.full((64, 96, 3), (32, 192, 64), np.uint8)]
     path = write(tmp_path / "a.mp4", green, pixels=pixels, tags={"colorspace": matrix, "color_range": colour_range})
     frame = next(VideoFile.open(path).frames())
@@ -178,7 +178,7 @@ def test_a_file_cut_exactly_between_two_frames_is_refused(tmp_path):
         VideoFile.open(path)
 
 
-def test_damage_in_the_middle_is_not_painted_over(tmp_path):
+def test_damage_in_the_middle_of_a_file_is_an_error(tmp_path):
     path = write(tmp_path / "a.mp4", moving(40, 320, 240, speed=3), options={"g": "10"})
     data = bytearray(path.read_bytes())
     data[len(data) // 2 : len(data) // 2 + 2000] = bytes(2000)
@@ -186,7 +186,7 @@ def test_damage_in_the_middle_is_not_painted_over(tmp_path):
     assert "damaged" in check(path).videos[0].error
 
 
-def test_files_that_hold_no_video(tmp_path):
+def test_files_that_hold_no_video_are_refused_with_the_cause(tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "text.mp4").write_text("Not found\n" * 100)
     with av.open(tmp_path / "audio.mp4", "w") as container:
@@ -208,7 +208,7 @@ def test_files_that_hold_no_video(tmp_path):
         "{url}",
     ],
 )
-def test_a_playlist_dressed_as_a_video_opens_nothing(tmp_path, name, text):
+def test_a_playlist_disguised_as_a_video_is_refused_and_opens_no_connection(tmp_path, name, text):
     write(tmp_path / "real.ts")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
@@ -225,7 +225,7 @@ def test_a_playlist_dressed_as_a_video_opens_nothing(tmp_path, name, text):
     ("source", "expected"),
     [((832, 480), (640, 368)), ((384, 480), (640, 800)), ((1280, 720), (640, 360)), ((65, 49), (640, 482))],
 )
-def test_working_size(source, expected):
+def test_the_working_size_is_640_wide_and_follows_the_aspect_ratio(source, expected):
     assert SIZE.of(next(FrameArrays([np.zeros((source[1], source[0], 3), np.uint8)], 24).frames())) == expected
 
 

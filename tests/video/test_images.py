@@ -1,4 +1,4 @@
-"""Animations, folders of images, subfolders, and files that are easily passed over or misread."""
+"""Tests of animations, folders of images, subfolders, and files that could easily be skipped or misread."""
 
 import json
 
@@ -35,7 +35,7 @@ def images(folder, frames=FRAMES, name="frame{}.png"):
 
 
 @pytest.mark.parametrize("name", ["a.webp", "a.PNG", "folder"])
-def test_the_frames_and_their_times(tmp_path, name):
+def test_animations_and_image_folders_give_their_frames_and_times(tmp_path, name):
     video = VideoFile.open((animation if "." in name else images)(tmp_path / name), fps=1 / 0.06)
     frames = list(video.frames())
     assert np.array_equal([frame.view(SourceRgb()) for frame in frames], FRAMES)
@@ -59,7 +59,7 @@ def test_a_wholly_frozen_gif_is_scored_and_flagged_and_a_slow_one_is_left_as_it_
     assert [video.frames for video in result.by_video.values()] == [19, 12, 12]
 
 
-def test_a_folder_keeps_its_videos_and_nothing_is_passed_over_in_silence(model, out):
+def test_a_mixed_folders_videos_are_scored_and_skipped_media_files_are_reported(model, out):
     animation(model / "4.webp")
     images(model, FRAMES[:2])
     write(model / "old/1.mp4")
@@ -73,7 +73,7 @@ def test_a_folder_keeps_its_videos_and_nothing_is_passed_over_in_silence(model, 
     assert list(quality.rate(out)[0].by_video)[:2] == ["1_240_ori12.mp4", "old/1.mp4"]
 
 
-def test_folders_of_images_need_their_rate_and_another_rate_is_another_video(tmp_path, out, measured):
+def test_folders_of_images_need_a_frame_rate_and_are_measured_again_at_another(tmp_path, out, measured):
     images(tmp_path / "m/seed_0/7")
     (tmp_path / "m/seed_0/back").symlink_to(tmp_path / "m")
     command = "quality", "score", tmp_path / "m", "--out", out, *AMPLITUDE
@@ -97,20 +97,20 @@ def test_folders_of_images_need_their_rate_and_another_rate_is_another_video(tmp
         (lambda folder: images(folder, moving(1, 32, 32)), "frame2.png is 96x64, unlike"),
     ],
 )
-def test_a_faulty_folder_of_images_fails_by_name(tmp_path, damage, message):
+def test_a_faulty_folder_of_images_fails_with_the_cause(tmp_path, damage, message):
     damage(images(tmp_path / "m/1"))
     [video] = check(tmp_path / "m", fps=10).videos
     assert message in video.error
 
 
 @pytest.mark.parametrize("name", ["a.webp", "a.png"])
-def test_a_cut_off_animation_fails_by_name(tmp_path, name):
+def test_a_cut_off_animation_fails_with_the_cause(tmp_path, name):
     path = animation(tmp_path / name)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert "damaged or cut off" in check(tmp_path).videos[0].error
 
 
-def test_grounding_takes_them_too(tmp_path, out):
+def test_grounding_accepts_animations_and_folders_of_images(tmp_path, out):
     animation(tmp_path / "m/a.webp", FRAMES[:8] + FRAMES[8:9] * 24)
     images(tmp_path / "m/b")
     annotations = save(tmp_path / "a.json", [clip("a.webp"), clip("b")])
@@ -125,13 +125,13 @@ def test_grounding_takes_them_too(tmp_path, out):
     ("parameters", "words"),
     [("transfer=log100", "transfer curve"), ("transfer=log316", "transfer curve")],
 )
-def test_odd_tags_are_read_as_stored_with_a_warning(tmp_path, parameters, words):
+def test_an_unusual_transfer_curve_is_read_as_stored_with_a_warning(tmp_path, parameters, words):
     path = write(tmp_path / "a.mp4", options={"x264opts": parameters})
     [video] = check(path).videos
     assert video.error is None and len(video.warnings) == 1 and words in video.warnings[0]
 
 
-def test_a_matrix_that_cannot_be_converted_is_named(tmp_path):
+def test_a_colour_matrix_that_cannot_be_converted_is_an_error(tmp_path):
     assert (
         "colour matrix" in check(write(tmp_path / "a.mp4", options={"x264opts": "colormatrix=YCgCo"})).videos[0].error
     )
@@ -143,7 +143,7 @@ def jumping(period):
 
 
 @pytest.mark.parametrize("period", [6, 8, 12, 16])
-def test_jumps_are_seams_and_not_repeats(tmp_path, period):
+def test_periodic_jumps_are_flagged_as_seams_and_not_as_repeats(tmp_path, period):
     [flag] = check(write(tmp_path / "a.mp4", jumping(period), fps=24)).videos[0].flags
     assert (flag.kind, flag.period) == ("seams", period)
 
@@ -157,9 +157,11 @@ def test_long_names_fit_and_many_missing_videos_take_one_line(tmp_path, out):
         assert len(output.splitlines()) < 15 and "521 videos (" in output
 
 
-def test_the_known_faults(shared):
-    found = {video["name"]: video for video in json.loads(cli("check", shared / "data/failing/video", "--json").stdout)}
-    assert (found["comfy_00001_.webp"]["frames"], found["freezes.gif"]["duration"]) == (24, pytest.approx(1.92))
+def test_videos_known_to_cause_failures_are_read_correctly(shared):
+    videos = {
+        video["name"]: video for video in json.loads(cli("check", shared / "data/failing/video", "--json").stdout)
+    }
+    assert (videos["comfy_00001_.webp"]["frames"], videos["freezes.gif"]["duration"]) == (24, pytest.approx(1.92))
     for name, words in {"freezes.gif": "frozen", "log.mp4": "read as stored"}.items():
-        assert words in found[name]["warnings"][0]
-    assert "repeated" not in str(found["jumps.mp4"]["warnings"])
+        assert words in videos[name]["warnings"][0]
+    assert "repeated" not in str(videos["jumps.mp4"]["warnings"])
