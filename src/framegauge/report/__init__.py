@@ -1,4 +1,4 @@
-"""Stored results as tables, comparisons, figures and one HTML page. No model is run."""
+"""Reports turn stored results into tables, comparisons, figures and one HTML page, without running any model."""
 
 from framegauge.report.comparison import compare
 from framegauge.report.writing import write_report

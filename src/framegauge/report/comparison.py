@@ -54,7 +54,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
 
 
 def _short_names(a: str, b: str) -> tuple[str, str]:
-    """Return as few of the last parts of two paths as tell them apart, since a table may be shared."""
+    """Return the shortest endings that tell two paths apart. Full paths are avoided, since a table may be shared."""
     first, second = Path(a).parts, Path(b).parts
     count = next((count for count in range(1, len(first) + 1) if first[-count:] != second[-count:]), 1)
     return str(Path(*first[-count:])), str(Path(*second[-count:]))

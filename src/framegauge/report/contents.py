@@ -1,4 +1,4 @@
-"""Reading the results of every job from a folder, as `Evaluation`s. This is where a new job joins the report."""
+"""Reading a folder's quality and grounding results as `Evaluation`s. A new kind of result joins the report here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Contents:
 
 
 def read_contents(folder: Path, models: StoredModels | None = None) -> Contents:
-    """Read a results folder. A caller that has just scored its `models` can pass them, so that they are not read."""
+    """Read a results folder. A caller that has just scored its `models` can pass them, to save reading them again."""
     models, runs = models or read_models(folder), find_runs(folder, skip=model_folders(folder))
     evaluations = [*map(ModelEvaluation.of, models.models), *evaluations_of_runs(runs.runs, folder)]
     unreadable = models.unreadable + runs.unreadable
@@ -64,7 +64,7 @@ def _require_one(path: Path, results: Sequence[Path]) -> None:
 
 
 def grouped(evaluations: Sequence[Grouped], belong_together: Callable[[Grouped, Grouped], bool]) -> list[list[Grouped]]:
-    """Put each evaluation into the first group that has a member with which it belongs."""
+    """Group the evaluations. Each joins the first group in which `belong_together` holds for it and some member."""
     groups: list[list[Grouped]] = []
     for evaluation in evaluations:
         group = next((group for group in groups if any(belong_together(evaluation, other) for other in group)), None)
@@ -80,5 +80,5 @@ def by_test(evaluations: Sequence[Grouped]) -> list[list[Grouped]]:
 
 
 def scored(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """Leave out predictions that have not been scored."""
+    """Return the evaluations that have scores, which leaves out predictions that have not been scored."""
     return [evaluation for evaluation in evaluations if evaluation.aggregates]

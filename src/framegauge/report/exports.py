@@ -1,4 +1,4 @@
-"""A table's forms for spreadsheets and papers."""
+"""Tables as CSV, Markdown and LaTeX, for spreadsheets and papers."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,13 +11,17 @@ from framegauge.results.table import Number, Table
 
 
 def to_csv(table: Table) -> str:
-    """Numbers in full, each interval in two more columns, then each mean's count, and the notes last."""
+    """Return a table as CSV, with its numbers unrounded.
+
+    A column with intervals is followed by two more, for their ends. The number of videos behind each mean comes after
+    all the scores, and the notes come last.
+    """
     numbers = [[cell for cell in column if isinstance(cell, Number)] for column in zip(*table.rows, strict=True)]
-    ranged = {column for column, cells in enumerate(numbers) if any(cell.interval for cell in cells)}
+    with_interval = {column for column, cells in enumerate(numbers) if any(cell.interval for cell in cells)}
     with_count = [column for column, cells in enumerate(numbers) if any(cell.count is not None for cell in cells)]
     header = []
     for column, name in enumerate(table.columns):
-        header += [name, f"{name}_low", f"{name}_high"] if column in ranged else [name]
+        header += [name, f"{name}_low", f"{name}_high"] if column in with_interval else [name]
     header += [f"{table.columns[column]}_videos" for column in with_count]
 
     warnings = table.warnings
@@ -26,21 +30,23 @@ def to_csv(table: Table) -> str:
         cells: list[object] = []
         for column, cell in enumerate(row):
             cells.append(cell.value if isinstance(cell, Number) else cell)
-            if column in ranged:
+            if column in with_interval:
                 cells += getattr(cell, "interval", None) or (None, None)
         cells += [getattr(row[column], "count", None) for column in with_count]
         lines.append([*cells, "; ".join(warnings + table.row_notes.get(str(row[0]), []))])
     return csv_text(lines)
 
 
-def _texts(table: Table, escaped: Callable[[str], str], number: Callable[[str], str], bold: str) -> list[list[str]]:
-    """The headings and the rows, with the best numbers in the form `bold`."""
+def _cell_texts(
+    table: Table, escape_text: Callable[[str], str], escape_number: Callable[[str], str], bold: str
+) -> list[list[str]]:
+    """Return the text of the headings and of each row, with the best numbers put into the format string `bold`."""
     best = table.best()
-    lines = [[escaped(table.heading(column)) for column in range(len(table.columns))]]
+    lines = [[escape_text(table.heading(column)) for column in range(len(table.columns))]]
     for row_number, row in enumerate(table.rows):
         lines.append([])
         for column, cell in enumerate(row):
-            text = number(str(cell)) if isinstance(cell, Number) else escaped(cell)
+            text = escape_number(str(cell)) if isinstance(cell, Number) else escape_text(cell)
             if isinstance(cell, Number) and (row_number, column) in best:
                 text = text.replace(cell.text, bold.format(cell.text), 1)
             lines[-1].append(text)
@@ -48,18 +54,19 @@ def _texts(table: Table, escaped: Callable[[str], str], number: Callable[[str], 
 
 
 def to_markdown(table: Table) -> str:
-    header, *rows = (f"| {' | '.join(cells)} |" for cells in _texts(table, _markdown, str, "**{}**"))
+    """Return a table as Markdown, with its title, its notes, and its best numbers in bold."""
+    header, *rows = (f"| {' | '.join(cells)} |" for cells in _cell_texts(table, _escape_markdown, str, "**{}**"))
     rule = "|" + "|".join("---:" if table.is_numeric(i) else "---" for i in range(len(table.columns))) + "|"
     body = "\n".join([header, rule, *rows])
-    return "\n\n".join([f"**{_markdown(table.title)}**", body, *map(_markdown, table.all_notes)]) + "\n"
+    return "\n\n".join([f"**{_escape_markdown(table.title)}**", body, *map(_escape_markdown, table.all_notes)]) + "\n"
 
 
-def _markdown(text: str) -> str:
-    # An underscore inside a word is no emphasis, and metric names are full of them.
+def _escape_markdown(text: str) -> str:
+    # An underscore inside a word is not escaped, since it does not start emphasis and metric names are full of them.
     return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
+_LATEX_ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -68,7 +75,7 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "↑": r"$\uparrow$",
     "↓": r"$\downarrow$",
-    # After a line's end, these would be read as its options.
+    # At the start of a row, LaTeX would read these as options of the line break before it.
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
@@ -76,20 +83,23 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
 
 
 def to_latex(table: Table) -> str:
-    header, *rows = (" & ".join(cells) + r" \\" for cells in _texts(table, _latex, _latex, r"\textbf{{{}}}"))
+    """Return a table as a LaTeX tabular for booktabs, with its notes, and its best numbers in bold."""
+    header, *rows = (
+        " & ".join(cells) + r" \\" for cells in _cell_texts(table, _escape_latex, _escape_latex, r"\textbf{{{}}}")
+    )
     columns = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
     lines = [
-        rf"% {_latex(table.title)}. Needs \usepackage{{booktabs}}.",
+        rf"% {_escape_latex(table.title)}. Needs \usepackage{{booktabs}}.",
         rf"\begin{{tabular}}{{{columns}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
         r"\end{tabular}",
-        *(rf"\par{{\footnotesize {_latex(note)}}}" for note in table.all_notes),
+        *(rf"\par{{\footnotesize {_escape_latex(note)}}}" for note in table.all_notes),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _latex(text: str) -> str:
-    return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+def _escape_latex(text: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(char, char) for char in " ".join(text.split()))
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {"csv": to_csv, "markdown": to_markdown, "latex": to_latex}
@@ -98,22 +108,28 @@ EXTENSIONS = {".csv": "csv", ".md": "markdown", ".tex": "latex"}
 
 @dataclass(frozen=True)
 class Trimming:
-    """What a paper's tables keep."""
+    """The parts of its tables that a paper keeps.
+
+    Args:
+        columns: The scores to keep, in order. By default, all are kept.
+        intervals: Whether to keep the intervals.
+    """
 
     columns: Sequence[str] | None = None
     intervals: bool = True
 
     def apply(self, tables: Sequence[Table]) -> list[Table]:
+        """Return the trimmed tables, leaving out any that has no score left. An unknown column raises an error."""
         if self.columns:
-            known = dict.fromkeys(name for table in tables for name in table.columns[table.keys :])
+            available = dict.fromkeys(name for table in tables for name in table.columns[table.keys :])
             for name in self.columns:
-                require_choice("column", name, known)
+                require_choice("column", name, available)
             tables = [table.with_columns(self.columns) for table in tables]
         kept = [table for table in tables if len(table.columns) > table.keys]
         return kept if self.intervals else [table.without_intervals() for table in kept]
 
 
 def render(tables: Sequence[Table], format_name: str) -> str:
-    """A CSV holds one table, so it gets the first."""
+    """Return the tables as text in one of `FORMATS`. A CSV file holds one table, so it gets only the first."""
     tables = [replace(table, warnings=list(map(without_folders, table.warnings))) for table in tables]
     return "\n".join(map(FORMATS[format_name], tables[:1] if format_name == "csv" else tables))

@@ -25,7 +25,7 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
     Args:
         evaluations: Evaluations of one kind.
         score_type: The form in which to show the scores that have several.
-        asked_for: The columns that the user named. Unless they are, diagnostics stand only among raw scores.
+        asked_for: The columns that the user named. Any other diagnostic is shown only among raw scores.
     """
     kind = evaluations[0].kind
     score_type = score_type if _has_other_forms(evaluations) else "raw"
@@ -78,12 +78,12 @@ def ranked_numbers(evaluations: Sequence[Evaluation], score_type: str) -> list[d
 
 
 def baselines(evaluations: Sequence[Evaluation], numbers: Sequence[dict[str, Number]]) -> dict[str, dict[str, Number]]:
-    """Return the baselines' numbers, by title and score. A baseline that all evaluations share stands once."""
+    """Return the baselines' numbers, by title and score. One that all evaluations share is listed once."""
     by_evaluation: list[dict[str, dict[str, Number]]] = [{} for _ in evaluations]
-    for evaluation, own_numbers, by_title in zip(evaluations, numbers, by_evaluation, strict=True):
+    for evaluation, by_score, by_title in zip(evaluations, numbers, by_evaluation, strict=True):
         for score, aggregate in evaluation.aggregates.items():
             for title, number in aggregate.baselines.items():
-                cohort = own_numbers[score].cohort if number.cohort == Cohort() else number.cohort
+                cohort = by_score[score].cohort if number.cohort == Cohort() else number.cohort
                 by_title.setdefault(title, {})[score] = replace(number, cohort=cohort)
     return {
         title if all(other.get(title) == row for other in by_evaluation) else f"{title}, for {evaluation.name}": row
@@ -125,13 +125,18 @@ def _add_rows_by_facet(table: Table, evaluations: Sequence[Evaluation], numbers:
 
 
 def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]) -> list[Table]:
-    """Join the tables of one title that several evaluations give. `tables` has those of each evaluation.
+    """Join the tables of the same title that several evaluations give, by stacking their rows.
 
-    Only tables whose first column names the evaluation can be joined. The others are kept if it stands alone.
+    Only tables whose first column names the evaluation can be joined. The others are kept only if there is a single
+    evaluation.
+
+    Args:
+        evaluations: Evaluations of one kind.
+        tables: The tables of each evaluation, in the same order.
     """
     by_title: dict[str, list[tuple[Evaluation, Table]]] = {}
-    for evaluation, its_tables in zip(evaluations, tables, strict=True):
-        for table in its_tables:
+    for evaluation, evaluation_tables in zip(evaluations, tables, strict=True):
+        for table in evaluation_tables:
             if table.columns[0] == evaluation.kind.subject or len(evaluations) == 1:
                 by_title.setdefault(table.title, []).append((evaluation, table))
     if len(evaluations) == 1:
@@ -151,11 +156,11 @@ def _joined(parts: Sequence[tuple[Evaluation, Table]], cohorts_by_name: dict[str
     for evaluation, table in parts:
         joined.row_notes |= table.row_notes
         joined.better = {**joined.better, **table.better}
-        its_cohorts = cohorts_by_name[evaluation.name] if table.ranks_by_cohort else {}
+        cohort_by_column = cohorts_by_name[evaluation.name] if table.ranks_by_cohort else {}
         for row in table.rows:
             cells = dict(zip(table.columns, row, strict=True))
-            full_row = [_in_cohort(cells.get(column, Number(None)), its_cohorts.get(column)) for column in columns]
-            if full_row not in joined.rows:  # Each evaluation repeats a paper's rows.
+            full_row = [_in_cohort(cells.get(column, Number(None)), cohort_by_column.get(column)) for column in columns]
+            if full_row not in joined.rows:  # Every evaluation's table repeats the rows of published results.
                 joined.rows.append(full_row)
     return joined.sorted()
 

@@ -1,4 +1,4 @@
-"""One score at a time, with every evaluation's value. The page opens with these, and a figure draws them."""
+"""Each score's values across several evaluations. The page opens with these, and the comparison figure draws them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,30 +35,37 @@ class Standing:
 def standings(evaluations: Sequence[Evaluation]) -> list[Standing]:
     """Return the standing in each score that any of the evaluations has, with the totals first."""
     raw = ranked_numbers(evaluations, "raw")
-    blind = baselines(evaluations, raw)
-    between = difference_notes(evaluations)
+    baseline_rows = baselines(evaluations, raw)
+    differences = difference_notes(evaluations)
     result = []
     for score, aggregate in sorted(all_scores(evaluations).items(), key=lambda pair: pair[1].role != "total"):
-        numbers = {each.name: row.get(score, Number(None)) for each, row in zip(evaluations, raw, strict=True)}
-        # A count is shown wherever another evaluation has more items.
-        most = max((number.out_of for number in numbers.values() if number.out_of), default=None)
-        numbers = {name: replace(number, out_of=number.out_of and most) for name, number in numbers.items()}
-        ratings = {
-            each.name: each.aggregates[score].forms["rating"]
-            for each in evaluations
-            if score in each.aggregates and "rating" in each.aggregates[score].forms
+        numbers = {
+            evaluation.name: row.get(score, Number(None)) for evaluation, row in zip(evaluations, raw, strict=True)
         }
-        its_baselines = {title: row[score] for title, row in blind.items() if score in row}
-        warnings = [_signed(each, note) for each in evaluations for note in each.notes if score in note.scores]
-        warnings += [note for note in between if score in note.scores]
-        result.append(Standing(score, aggregate.meaning, aggregate.better, numbers, ratings, its_baselines, warnings))
+        # A count is shown wherever another evaluation has more items.
+        most_items = max((number.out_of for number in numbers.values() if number.out_of), default=None)
+        numbers = {name: replace(number, out_of=number.out_of and most_items) for name, number in numbers.items()}
+        ratings = {
+            evaluation.name: evaluation.aggregates[score].forms["rating"]
+            for evaluation in evaluations
+            if score in evaluation.aggregates and "rating" in evaluation.aggregates[score].forms
+        }
+        score_baselines = {title: row[score] for title, row in baseline_rows.items() if score in row}
+        warnings = [
+            _prefixed_with_name(evaluation, note)
+            for evaluation in evaluations
+            for note in evaluation.notes
+            if score in note.scores
+        ]
+        warnings += [note for note in differences if score in note.scores]
+        result.append(Standing(score, aggregate.meaning, aggregate.better, numbers, ratings, score_baselines, warnings))
     return result
 
 
 def warnings_of(evaluations: Sequence[Evaluation], with_details: bool) -> list[str]:
     """Return how the evaluations differ, and then their notes, each after its evaluation's name."""
     notes = (
-        _signed(evaluation, note)
+        _prefixed_with_name(evaluation, note)
         for evaluation in evaluations
         for note in evaluation.notes
         if note.level != "detail" or (with_details and not note.scores)
@@ -66,5 +73,5 @@ def warnings_of(evaluations: Sequence[Evaluation], with_details: bool) -> list[s
     return list(dict.fromkeys([*difference_notes(evaluations), *notes]))
 
 
-def _signed(evaluation: Evaluation, note: str) -> str:
+def _prefixed_with_name(evaluation: Evaluation, note: str) -> str:
     return f"{evaluation.name}: {note.removesuffix('.')}."

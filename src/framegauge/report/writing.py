@@ -30,10 +30,10 @@ def write_report(
     intervals: bool = True,
     previews: bool = False,
 ) -> Path:
-    """Write the report of a results folder. A model or run that cannot be read is left out, and named.
+    """Write the report of a results folder. A model or run that cannot be read is left out with a warning.
 
     Args:
-        folder: Results of either job, which may also be a reference's.
+        folder: Quality or grounding results, which a benchmark's reference code may also have written.
         out: The file to write. By default, it is report.html in the folder. One that ends in .csv, .md or .tex gets
             the tables alone.
         score_type: How such tables show quality scores: "rating", "raw" or "normalized".

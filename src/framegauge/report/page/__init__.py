@@ -1,4 +1,4 @@
-"""The page: typed data, embedded once as JSON, and the scripts in web/ that draw it."""
+"""The HTML report, which embeds its data once as JSON, together with the scripts in web/ that draw it."""
 
 import base64
 import hashlib
@@ -17,7 +17,14 @@ _SCRIPTS = ("dom", "table", "answer", "list", "frames", "chart", "player", "qual
 
 
 def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[str]) -> str:
-    """Return the page that will be written to `out`. Each section shows those evaluations that it can draw."""
+    """Return the HTML of the report. Each section shows the evaluations that it can draw.
+
+    Args:
+        contents: The results to show.
+        out: Where the page will be written. Its links to videos and frames start from there.
+        previews: Whether to embed small copies of the videos.
+        run_warnings: The warnings of the command that writes the page, which are listed at its end.
+    """
     import jinja2
 
     title = files.folder_name(contents.folder)
@@ -36,7 +43,7 @@ def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[s
         title=title,
         version=__version__,
         style=(web / "page.css").read_text("utf-8"),
-        # Without "<", no text of a user's can end the element that holds it.
+        # Every "<" is escaped, so that a user's text cannot close the element that holds the data.
         data=json.dumps(page, default=vars, ensure_ascii=False, allow_nan=False, separators=(",", ":")).replace(
             "<", "\\u003c"
         ),

@@ -1,4 +1,4 @@
-"""Scores as the page shows them: tables, and each model's or run's gaps from a chosen one."""
+"""The page's tables and score cards, with the gaps between each model or run and the one that the reader chooses."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,9 +19,10 @@ from framegauge.results.evaluation import Evaluation
 from framegauge.results.table import Number, Table, best_of
 from framegauge.results.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
 
-# Every pair is tested ahead, which would take minutes for a long training run's checkpoints.
-_MOST_CHOICES = 12
-_METHOD = (
+# This limits the evaluations that the reader can choose to compare the others with. Each pair is tested in advance,
+# and testing all pairs of a long training run's checkpoints would take minutes.
+_MAX_CHOICES = 12
+_METHOD_NOTE = (
     "A number's [low, high] is its 95% interval. Intervals that overlap can hide a real gap, so go by the verdict: "
     f"a paired test on the shared {{}}s, with p under {LEVEL} after Holm's correction for the number of scores"
 )
@@ -33,6 +34,7 @@ def for_the_page(message: str, own_folder: Path | None = None) -> str:
 
 
 def grid(table: Table) -> Grid:
+    """Convert a table into the form that the page's scripts draw."""
     best = table.best()
     columns = range(len(table.columns))
     return Grid(
@@ -41,8 +43,8 @@ def grid(table: Table) -> Grid:
         is_numeric=[table.is_numeric(column) for column in columns],
         keys=table.keys,
         rows=[
-            [_cell(row[column], (number, column) in best) for column in columns]
-            for number, row in enumerate(table.rows)
+            [_cell(row[column], (row_index, column) in best) for column in columns]
+            for row_index, row in enumerate(table.rows)
         ],
         warnings=list(map(for_the_page, table.caveats)),
         notes=table.notes,
@@ -52,34 +54,41 @@ def grid(table: Table) -> Grid:
 def _cell(cell: str | Number, is_best: bool = False, rating: Number | None = None) -> Cell:
     if isinstance(cell, str):
         return Cell(cell)
-    small = [cell.interval_text, cell.count_text]
+    small_print = [cell.interval_text, cell.count_text]
     if rating:
-        small.append(f"rated {rating.text} {rating.interval_text}".rstrip())
-    return Cell(cell.text, cell.value, list(filter(None, small)), is_best)
+        small_print.append(f"rated {rating.text} {rating.interval_text}".rstrip())
+    return Cell(cell.text, cell.value, list(filter(None, small_print)), is_best)
 
 
 def answer(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> Answer:
-    """Return the top of a section: a card for each score, and each evaluation's gaps from every other."""
+    """Return the top of a section, which has a card for each score and the gaps between the evaluations.
+
+    Args:
+        evaluations: The models or runs in the section.
+        more_warnings: Warnings to show before those of the evaluations.
+    """
     names, unit = [evaluation.name for evaluation in evaluations], evaluations[0].kind.unit
     standings = standings_of(scored(evaluations))
     warnings = [*more_warnings, *warnings_of(evaluations, with_details=True)]
-    evenly_spaced = np.unique(np.linspace(0, len(names) - 1, _MOST_CHOICES).round().astype(int)).tolist()
+    evenly_spaced = np.unique(np.linspace(0, len(names) - 1, _MAX_CHOICES).round().astype(int)).tolist()
     choices = evenly_spaced if len(names) > 1 and standings else []
-    pairs: dict[tuple[int, int], Comparison | str] = {}
+    comparisons: dict[tuple[int, int], Comparison | str] = {}
     for a, b in combinations(range(len(names)), 2):
         if a in choices or b in choices:
             try:
                 if not evaluations[a].units or not evaluations[b].units:
                     raise FramegaugeError("Not tested, since one of the two has no scores for each video.")
-                pairs[a, b] = comparison = compare_evaluations(evaluations[a], evaluations[b])
-                pairs[b, a] = comparison.reversed
+                comparisons[a, b] = comparison = compare_evaluations(evaluations[a], evaluations[b])
+                comparisons[b, a] = comparison.reversed
             except FramegaugeError as error:
-                pairs[a, b] = pairs[b, a] = str(error)
-    versus = {a: _beside({b: pairs[a, b] for b in range(len(names)) if b != a}, standings) for a in choices}
+                comparisons[a, b] = comparisons[b, a] = str(error)
+    versus = {
+        a: _versus_rivals({b: comparisons[a, b] for b in range(len(names)) if b != a}, standings) for a in choices
+    }
 
     notes = []
     if choices:
-        notes.append(_METHOD.format(unit) + (", and then for the number of rivals." if len(names) > 2 else "."))
+        notes.append(_METHOD_NOTE.format(unit) + (", and then for the number of rivals." if len(names) > 2 else "."))
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
     return Answer(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)
@@ -92,63 +101,76 @@ def _card(standing: Standing) -> Card:
         name=standing.name,
         meaning=standing.meaning,
         better=standing.better,
-        cells=[_cell(one, place in best, standing.ratings.get(name)) for place, (name, one) in enumerate(numbers)],
-        baselines=[(name, _cell(one, place in best)) for place, (name, one) in enumerate(baselines, len(numbers))],
+        cells=[
+            _cell(number, index in best, standing.ratings.get(name)) for index, (name, number) in enumerate(numbers)
+        ],
+        baselines=[
+            (name, _cell(number, index in best)) for index, (name, number) in enumerate(baselines, len(numbers))
+        ],
         warnings=list(map(for_the_page, standing.warnings)),
     )
 
 
-def _beside(rivals: Mapping[int, Comparison | str], standings: Sequence[Standing]) -> dict[int, Versus]:
-    """A pair's verdict is that of `compare`. One that does not hold among all the comparisons shown says so."""
-    compared = {rival: found for rival, found in rivals.items() if isinstance(found, Comparison)}
+def _versus_rivals(rivals: Mapping[int, Comparison | str], standings: Sequence[Standing]) -> dict[int, Versus]:
+    """Return how each rival compares with the chosen evaluation, by the rival's index.
+
+    A pair gets the same verdict as `compare` gives it. If a clear verdict does not survive Holm's correction for all
+    the comparisons shown, its words say so. A rival that could not be compared has the reason in place of a comparison.
+    """
+    compared = {rival: comparison for rival, comparison in rivals.items() if isinstance(comparison, Comparison)}
     p_values = {
-        (rival, name): gap.p_value
-        for rival, found in compared.items()
-        for name, gap in found.differences.items()
-        if gap.p_value is not None and name not in found.not_comparable
+        (rival, name): test.p_value
+        for rival, comparison in compared.items()
+        for name, test in comparison.differences.items()
+        if test.p_value is not None and name not in comparison.not_comparable
     }
     corrected = zip(p_values, uncertainty.holm(list(p_values.values())), strict=True)
-    holding = {key for key, p_value in corrected if p_value < LEVEL}
-    result = {}
-    for rival, found in rivals.items():
-        if isinstance(found, str):
-            result[rival] = Versus(found, [], {})
+    significant = {key for key, p_value in corrected if p_value < LEVEL}
+    versus = {}
+    for rival, comparison in rivals.items():
+        if isinstance(comparison, str):
+            versus[rival] = Versus(comparison, [], {})
             continue
-        gaps, verdicts = {}, found.verdicts
-        for standing in (one for one in standings if one.name in verdicts):
+        gaps, verdicts = {}, comparison.verdicts
+        for standing in (candidate for candidate in standings if candidate.name in verdicts):
             verdict = verdicts[standing.name]
-            if verdict.is_clear and (rival, standing.name) not in holding:
+            if verdict.is_clear and (rival, standing.name) not in significant:
                 verdict = replace(
                     verdict, words=f"{verdict.words}, but may be chance among {len(p_values)} comparisons"
                 )
-            verdicts[standing.name], gaps[standing.name] = verdict, _gap(standing, found, verdict)
-        result[rival] = Versus(_summary(verdicts, found), _caveats(found), gaps)
-    return result
+            verdicts[standing.name], gaps[standing.name] = verdict, _gap(standing, comparison, verdict)
+        versus[rival] = Versus(_summary(verdicts, comparison), _caveats(comparison), gaps)
+    return versus
 
 
-def _gap(standing: Standing, found: Comparison, verdict: Verdict) -> Gap:
-    paired, sides = found.differences[standing.name], [standing.numbers[found.a], standing.numbers[found.b]]
-    number = Number(paired.difference, paired.interval, sides[0].digits, signed=True)
-    small = []
-    # An interval from too few would suggest the very gap that the verdict withholds.
+def _gap(standing: Standing, comparison: Comparison, verdict: Verdict) -> Gap:
+    paired, sides = (
+        comparison.differences[standing.name],
+        [standing.numbers[comparison.a], standing.numbers[comparison.b]],
+    )
+    difference = Number(paired.difference, paired.interval, sides[0].digits, signed=True)
+    small_print = []
+    # With too few prompts or videos, an interval would suggest a gap that the verdict does not support.
     if verdict.is_clear or verdict.words == NO_CLEAR_GAP:
-        small += [number.interval_text, f"corrected p {verdict.corrected_p:.4f}"]
-    shown = [replace(number, value=side.value, signed=False).text for side in sides]
-    if paired.count and shown != [replace(number, value=value, signed=False).text for value in (paired.a, paired.b)]:
-        small.append(f"on {counted(paired.count, f'shared {found.unit}')}")
-    return Gap(number.text, small, verdict.words, verdict.words if verdict.words in (BETTER, WORSE) else "")
+        small_print += [difference.interval_text, f"corrected p {verdict.corrected_p:.4f}"]
+    overall = [replace(difference, value=side.value, signed=False).text for side in sides]
+    if paired.count and overall != [
+        replace(difference, value=value, signed=False).text for value in (paired.a, paired.b)
+    ]:
+        small_print.append(f"on {counted(paired.count, f'shared {comparison.unit}')}")
+    return Gap(difference.text, small_print, verdict.words, verdict.words if verdict.words in (BETTER, WORSE) else "")
 
 
-def _summary(verdicts: Mapping[str, Verdict], found: Comparison) -> str:
-    by_words: dict[str, list[str]] = {BETTER: [], WORSE: []}
+def _summary(verdicts: Mapping[str, Verdict], comparison: Comparison) -> str:
+    scores_by_verdict: dict[str, list[str]] = {BETTER: [], WORSE: []}
     for name in sorted(verdicts, key=lambda name: not verdicts[name].is_clear):
-        by_words.setdefault(verdicts[name].words, []).append(name)
+        scores_by_verdict.setdefault(verdicts[name].words, []).append(name)
     sentences = []
-    for words, names in by_words.items():
+    for words, names in scores_by_verdict.items():
         if names:
-            which = listed(names, 5).replace("_", " ") if verdicts[names[0]].is_clear else counted(len(names), "score")
-            sentences.append(f"{words.capitalize()} ({which}).")
-    return " ".join([*sentences, f"{counted(found.shared, f'shared {found.unit}')}."])
+            detail = listed(names, 5).replace("_", " ") if verdicts[names[0]].is_clear else counted(len(names), "score")
+            sentences.append(f"{words.capitalize()} ({detail}).")
+    return " ".join([*sentences, f"{counted(comparison.shared, f'shared {comparison.unit}')}."])
 
 
 def _caveats(comparison: Comparison) -> list[str]:

@@ -1,4 +1,4 @@
-"""All that the page's scripts are given. Whatever is rounded for the reader is rounded here, so that it is once."""
+"""The data that the page's scripts draw. Numbers are rounded before they get here, so that they are rounded once."""
 
 from dataclasses import dataclass, field
 
@@ -8,21 +8,30 @@ from framegauge.results.table import Better
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a table or of a score's card.
+
+    Args:
+        text: What it shows.
+        value: Its number, if it has one.
+        small: The lines of small print, such as its interval and count.
+        is_best: Whether it is marked as the best.
+    """
+
     text: str
     value: float | None = None
     small: list[str] = field(default_factory=list)
-    """Its interval and count."""
     is_best: bool = False
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A table."""
+    """A table, ready to be drawn."""
 
     title: str
     headings: list[str]
     is_numeric: list[bool]
     keys: int
+    """This is the number of leading columns that name a row."""
     rows: list[list[Cell]]
     warnings: list[str]
     notes: list[str]
@@ -30,100 +39,144 @@ class Grid:
 
 @dataclass(frozen=True)
 class Card:
-    """One score."""
+    """One score, with its value for every model or run in a section."""
 
     name: str
     meaning: str
     better: Better
     cells: list[Cell]
-    """For each model or run."""
+    """There is a cell for each model or run, in the order of `Answer.names`."""
     baselines: list[tuple[str, Cell]]
     warnings: list[str]
 
 
 @dataclass(frozen=True)
 class Gap:
+    """The difference in one score between a model or run and the one that the reader chose.
+
+    Args:
+        difference: The signed difference, as text.
+        small: The lines of small print, such as its interval and p-value.
+        verdict: The verdict, in words.
+        tone: "better" or "worse" if that is clear, and otherwise empty.
+    """
+
     difference: str
     small: list[str]
     verdict: str
     tone: str
-    """Empty, or "better" or "worse" where that is clear."""
 
 
 @dataclass(frozen=True)
 class Versus:
-    """One model or run beside the chosen one."""
+    """The comparison of one model or run with the one that the reader chose."""
 
     summary: str
     warnings: list[str]
     gaps: dict[str, Gap]
-    """By score."""
+    """The keys are the scores' names."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The top of a section, which has a card for each score and the comparisons between models or runs."""
+
     names: list[str]
     cards: list[Card]
     versus: dict[int, dict[int, Versus]]
-    """By the place in `names` of each that can be chosen, then of each other."""
+    """`versus[chosen][rival]` compares two of the `names`, by index. Only those that can be chosen are outer keys."""
     warnings: list[str]
     notes: list[str]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Frames of one size in rows, as a data URL."""
+    """A sprite sheet, which is one image with a grid of equally sized frames, as a data URL."""
 
     url: str
     columns: int
     rows: int
     aspect: float
+    """This is one frame's width divided by its height."""
 
 
 @dataclass(frozen=True)
 class Strip:
+    """Some frames of one video, which are drawn along its time axis.
+
+    Args:
+        seconds: The time of each frame.
+        sheet: The frames, or None if they are not embedded in the page.
+        caption: For a strip of a single frame, what begins at that frame.
+        folder: The URL of the folder that holds the frames at full size, relative to the page.
+        files: The name of each frame's file in that folder.
+    """
+
     seconds: list[float]
     sheet: Sheet | None
     caption: str = ""
-    """What begins at its frame, if it is a single one."""
     folder: str = ""
     files: list[str] = field(default_factory=list)
-    """The frames at full size. With `folder`, each is a URL from the page."""
 
 
 @dataclass(frozen=True)
 class Line:
+    """A curve over the time of one video."""
+
     x: list[float]
     y: list[float]
     onset: tuple[float, str] | None = None
+    """If the curve declines, this is the time at which that starts, with a label."""
 
 
 @dataclass(frozen=True)
 class Video:
+    """What the page shows of one generated video.
+
+    Args:
+        name: Its path inside the model's folder.
+        facts: Its number of frames, size and frame rate, as text.
+        duration: The time of its last frame in seconds, if that is known.
+        tags: What the reader can filter by: "failed", each kind of flag, "declines" and "warning".
+        warnings: Its errors, warnings and flags, in words.
+        scores: Its scores and main diagnostics, by name.
+        curves: Its curves, by title.
+        spans: The start and end of each flagged stretch, in seconds.
+        strips: Its filmstrip, and a single frame for each time at which a flag or a decline begins.
+    """
+
     name: str
     facts: str
     duration: float | None
     tags: list[str]
-    """What it can be filtered by: failed, each kind of flag, declines, warning."""
     warnings: list[str]
     scores: dict[str, float]
     curves: dict[str, Line]
-    """By title."""
     spans: list[tuple[float, float]]
     strips: list[Strip]
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One video in a prompt's row.
+
+    Args:
+        model: The index of the model that generated it.
+        video: What is shown of it.
+        badness: How much worse than the average video it scores, in standard deviations. Failed videos get the most.
+        source: A URL that plays it, if there is one.
+    """
+
     model: int
     video: Video
     badness: float
     source: str | None
-    """A URL that plays it."""
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """One prompt, with every model's videos of it."""
+
     ids: list[str]
     text: str
     entries: list[Entry]
@@ -131,10 +184,12 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Quality:
+    """The page's section for generated videos."""
+
     answer: Answer
     tables: list[Grid]
     curves: dict[str, dict[int, dict[str, Band]]]
-    """By title, model and axis."""
+    """These are the mean curves, by title, then by the model's index, and then by axis."""
     details: list[Grid]
     prompts: list[Prompt]
     playback_notes: list[str]
@@ -143,6 +198,8 @@ class Quality:
 
 @dataclass(frozen=True)
 class Lane:
+    """The true and predicted segments of one label, each as its start and end in seconds."""
+
     label: str
     truths: list[list[float]]
     predictions: list[list[float]]
@@ -150,15 +207,28 @@ class Lane:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run's answer for one item. Marks and scores are by threshold, and absent if the run was not scored."""
+    """One run's answer for one item.
+
+    The marks and the scores have an element for each of `Test.thresholds`. They are empty if the run was not scored.
+
+    Args:
+        tags: What the reader can filter by, such as "failed" or "cut off".
+        warnings: What went wrong, in words.
+        duration: The video's length in seconds, or 0 if there is no answer.
+        lanes: The true and predicted segments of each label.
+        truth_marks: A letter from `Test.kinds` for each true segment, lane after lane.
+        prediction_marks: The same for each predicted segment.
+        scores: The item's score, which `Test.score_name` names.
+        reply: The model's raw reply.
+        strip: The index in `Test.strips` of the frames that the model was shown.
+        likeness: The similarity of the video's frames to the text.
+    """
 
     tags: list[str]
     warnings: list[str]
     duration: float = 0
-    """0 if there is no answer."""
     lanes: list[Lane] = field(default_factory=list)
     truth_marks: list[str] = field(default_factory=list)
-    """A letter for each truth, lane after lane, from `Test.kinds`."""
     prediction_marks: list[str] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     reply: str | None = None
@@ -168,14 +238,18 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Item:
+    """One video or sentence of a grounding test, with every run's answer for it."""
+
     name: str
     category: str | None
     attempts: list[Attempt | None]
-    """For each run."""
+    """There is an attempt for each run, or None where the run lacks the item."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """The main settings and the tables of one grounding run."""
+
     title: str
     settings: dict[str, str]
     tables: list[Grid]
@@ -183,7 +257,22 @@ class Run:
 
 @dataclass(frozen=True)
 class Test:
-    """Grounding runs on the same items."""
+    """The page's section for grounding runs on the same items.
+
+    Args:
+        title: Its heading.
+        noun: What an item is called: "video" or "sentence".
+        score_name: The name of an item's score: "F1" or "IoU".
+        answer: The score cards and comparisons at its top.
+        runs: Each run's settings and tables.
+        thresholds: The tIoU thresholds that the reader can choose among.
+        first_threshold: The index of the threshold that is chosen when the page opens.
+        kinds: What each letter in an attempt's marks stands for, such as "missed".
+        errors: Those of the kinds that count against a run.
+        items: The videos or sentences.
+        strips: The frames that the runs were shown. Attempts refer to them by index.
+        notes: Sentences that say how to read the section.
+    """
 
     title: str
     noun: str
@@ -193,9 +282,7 @@ class Test:
     thresholds: list[float]
     first_threshold: int
     kinds: dict[str, str]
-    """By letter."""
     errors: list[str]
-    """Those of the kinds that count against a run."""
     items: list[Item]
     strips: list[Strip]
     notes: list[str]
@@ -203,7 +290,10 @@ class Test:
 
 @dataclass(frozen=True)
 class Page:
+    """All the data of one report."""
+
     warnings: list[str]
     quality: Quality | None
     grounding: list[Test]
     said: list[str]
+    """These are the warnings of the command that wrote the page."""

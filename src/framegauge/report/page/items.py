@@ -1,4 +1,4 @@
-"""Grounding items as the page shows them: each run's answer, marked at each threshold."""
+"""The page's grounding items, with each run's segments marked as found, missed and so on at each threshold."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -33,10 +33,19 @@ _CUT_OFF = "The reply was cut off at its limit of tokens."
 def items_of(
     runs: Mapping[str, StoredRun], thresholds: list[float], sent: Sent
 ) -> tuple[dict[str, Item], list[ManifestEntry]]:
-    """By id; and the frames of each strip that their attempts name."""
+    """Return the items of some runs, each with every run's attempt at it.
+
+    Args:
+        runs: The runs, by title.
+        thresholds: The tIoU thresholds at which to mark and score each attempt.
+        sent: The frames that the runs sent to their models.
+
+    Returns:
+        The items by id, and the manifest entry of each strip of frames. Attempts refer to those entries by index.
+    """
     items: dict[str, Item] = {}
     strips: dict[tuple[Path, ...], tuple[int, ManifestEntry]] = {}
-    for place, (title, run) in enumerate(runs.items()):
+    for run_index, (title, run) in enumerate(runs.items()):
         unanswered = _unanswered(run)
         attempts = dict(unanswered)
         for name in run.videos:
@@ -45,23 +54,23 @@ def items_of(
             if name in unanswered:
                 attempts[name] = replace(attempts[name], tags=unanswered[name].tags, warnings=unanswered[name].warnings)
             if entry:
-                number, _ = strips.setdefault(tuple(entry.frame_paths), (len(strips), entry))
-                attempts[name] = replace(attempts[name], strip=number, likeness=sent.likeness(title, name))
+                strip_index, _ = strips.setdefault(tuple(entry.frame_paths), (len(strips), entry))
+                attempts[name] = replace(attempts[name], strip=strip_index, likeness=sent.likeness(title, name))
         for name, attempt in attempts.items():
             if name not in items:
-                # A sentence's id is its video, its words and its truth.
+                # A sentence's id joins its video, its words and its true span. Only the first two are shown.
                 items[name] = Item(": ".join(name.split(">>>")[:2]), None, [None] * len(runs))
-            items[name].attempts[place] = attempt
+            items[name].attempts[run_index] = attempt
         for name, video in run.videos.items():
-            shown = f"{video['video']}: {video['query']}" if "query" in video else items[name].name
-            items[name] = replace(items[name], name=shown, category=video.get("category"))
+            display_name = f"{video['video']}: {video['query']}" if "query" in video else items[name].name
+            items[name] = replace(items[name], name=display_name, category=video.get("category"))
     return items, [entry for _, entry in strips.values()]
 
 
 def _unanswered(run: StoredRun) -> dict[str, Attempt]:
     missing = run.scores.data.get("coverage", {}).get("missing", ()) if run.scores else ()
-    found = {name: Attempt(tags=["missing"], warnings=["It is missing from the predictions."]) for name in missing}
-    return found | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.log.failed.items()}
+    attempts = {name: Attempt(tags=["missing"], warnings=["It is missing from the predictions."]) for name in missing}
+    return attempts | {name: Attempt(tags=["failed"], warnings=[cause]) for name, cause in run.log.failed.items()}
 
 
 def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: ManifestEntry | None) -> Attempt:
@@ -77,10 +86,10 @@ def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Manifest
     ends = [end for lane in lanes for _, end in (*lane.truths, *lane.predictions)]
     marks = []
     if run.scores:
-        said, true = (
-            {key: [Segment(*pair) for pair in found] for key, found in side.items()} for side in (prediction, truth)
+        predicted, true = (
+            {key: [Segment(*pair) for pair in pairs] for key, pairs in side.items()} for side in (prediction, truth)
         )
-        marks = MARKERS[run.scores.kind](said, true, thresholds, run.scores.data.get("tolerance", TOLERANCE))
+        marks = MARKERS[run.scores.kind](predicted, true, thresholds, run.scores.data.get("tolerance", TOLERANCE))
     reply, tags, warnings = run.log.replies.get(name), [], []
     if reply and reply.finish_reason == "length":
         tags.append("cut off")
@@ -91,9 +100,9 @@ def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Manifest
     return Attempt(
         duration=(entry and entry.duration) or video.get("duration") or max([*ends, 1.0]),
         lanes=[lane for lane in lanes if lane.truths or lane.predictions],
-        truth_marks=["".join(_LETTERS[kind] for kind in one.truths) for one in marks],
-        prediction_marks=["".join(_LETTERS[kind] for kind in one.predictions) for one in marks],
-        scores=[round(one.score, 4) for one in marks],
+        truth_marks=["".join(_LETTERS[kind] for kind in marked.truths) for marked in marks],
+        prediction_marks=["".join(_LETTERS[kind] for kind in marked.predictions) for marked in marks],
+        scores=[round(marked.score, 4) for marked in marks],
         tags=tags,
         warnings=warnings,
         reply=reply.text if reply else None,

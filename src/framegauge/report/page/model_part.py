@@ -1,4 +1,4 @@
-"""The parts of the page that depend on one model alone. They are cached, so that adding a model makes only its own."""
+"""The parts of the page that depend on one model alone. They are cached, so adding a model builds only its part."""
 
 import json
 import logging
@@ -19,8 +19,9 @@ from framegauge.results.table import Table
 
 log = logging.getLogger(__name__)
 
-_FILE = ".page"
-# The detail depends on the page's number of videos in these steps, so that one more model rarely changes the others'.
+_CACHE_FILE = ".page"
+# A video's level of detail depends on the number of videos on the page. That number is rounded up to one of these, so
+# that adding a model rarely invalidates the other models' cached parts.
 _PAGE_SIZES = (300, 600, 1200, 2400, 4800, 9600)
 
 
@@ -44,7 +45,13 @@ class ModelPart:
 
 
 def model_part(evaluation: ModelEvaluation, videos_on_page: int, keep: bool) -> ModelPart:
-    """Return a model's part of the page, from its cache if that is current. With `keep`, a new one is cached."""
+    """Return a model's part of the page, from its cache if that is up to date.
+
+    Args:
+        evaluation: The model's results.
+        videos_on_page: The number of videos of all the page's models.
+        keep: Whether to cache a newly built part in the model's folder.
+    """
     page_size = next((size for size in _PAGE_SIZES if videos_on_page <= size), videos_on_page)
     folder = evaluation.model.folder
     sources = sorted(path for pattern in ("*.json", "*/*.json", "*/*.jpg") for path in folder.glob(pattern))
@@ -52,16 +59,18 @@ def model_part(evaluation: ModelEvaluation, videos_on_page: int, keep: bool) -> 
     states = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
     key = files.digest([files.code_digest(), evaluation.name, page_size, evaluation.curve_titles(), states])
     with suppress(FramegaugeError):
-        if (cached := files.validate(folder / _FILE, files.read_result(folder / _FILE), ModelPart)).key == key:
+        if (
+            cached := files.validate(folder / _CACHE_FILE, files.read_result(folder / _CACHE_FILE), ModelPart)
+        ).key == key:
             return cached
-    part = _make(evaluation, page_size, key)
+    part = _build_part(evaluation, page_size, key)
     if keep and part.bands and not part.unreadable:
         with suppress(FramegaugeError):
-            files.write_text(folder / _FILE, json.dumps(part, default=vars))
+            files.write_text(folder / _CACHE_FILE, json.dumps(part, default=vars))
     return part
 
 
-def _make(evaluation: ModelEvaluation, page_size: int, key: str) -> ModelPart:
+def _build_part(evaluation: ModelEvaluation, page_size: int, key: str) -> ModelPart:
     model, titles = evaluation.model, evaluation.curve_titles()
     bands, unreadable = {}, []
     curves_by_video: dict[str, dict[str, Curve]] = {name: {} for name in model.by_video}

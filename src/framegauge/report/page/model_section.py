@@ -22,8 +22,8 @@ from framegauge.results.evaluation import Band
 
 log = logging.getLogger(__name__)
 
-_FAILED, _FLAGGED = 1000.0, 0.01
-"""What each adds to a video's badness, which is otherwise in standard deviations."""
+_FAILURE_PENALTY, _FLAG_PENALTY = 1000.0, 0.01
+"""A failure and a flag add these to a video's badness, which is otherwise in standard deviations."""
 
 
 def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
@@ -31,16 +31,18 @@ def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
     if not (evaluations := [each for each in contents.evaluations if isinstance(each, ModelEvaluation)]):
         return None
     models = [evaluation.model for evaluation in evaluations]
-    count = sum(len(model.by_video) for model in models)
-    # A report that goes elsewhere leaves the folder as it is.
-    parts = [model_part(evaluation, count, keep=out.parent == contents.folder) for evaluation in evaluations]
+    video_count = sum(len(model.by_video) for model in models)
+    # A report that is written elsewhere must leave the results folder unchanged, so it caches nothing.
+    parts = [model_part(evaluation, video_count, keep=out.parent == contents.folder) for evaluation in evaluations]
     curves: dict[str, dict[int, dict[str, Band]]] = defaultdict(dict)
-    for number, part in enumerate(parts):
+    for model_index, part in enumerate(parts):
         for title, bands in part.bands.items():
-            curves[title][number] = bands
+            curves[title][model_index] = bands
     prompts = _by_prompt(models, _entries(models, parts, out))
-    playback_notes = _pack(models, prompts) if previews else []
-    if unplayable := sum(bool(one.video.duration) and not one.source for prompt in prompts for one in prompt.entries):
+    playback_notes = _embed_previews(models, prompts) if previews else []
+    if unplayable := sum(
+        bool(entry.video.duration) and not entry.source for prompt in prompts for entry in prompt.entries
+    ):
         playback_notes.append(
             f"{counted(unplayable, 'video')} cannot be played here: gone or changed since scoring, or of a kind that "
             "needs `framegauge report --previews`."
@@ -59,62 +61,75 @@ def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
 
 
 def _entries(models: Sequence[ModelResult], parts: Sequence[ModelPart], out: Path) -> list[Entry]:
-    """Failed videos are worst, and then those that lie farthest on the bad side of all videos' scores."""
-    videos = [(number, video) for number, part in enumerate(parts) for video in part.videos]
-    distances, counts = np.zeros(len(videos)), np.zeros(len(videos))
+    """Return an entry for every video, with its link and its badness.
+
+    Badness is the mean of a video's z-scores among all videos, signed so that higher is worse. Failed videos are the
+    worst of all.
+    """
+    videos = [(model_index, video) for model_index, part in enumerate(parts) for video in part.videos]
+    z_score_sums, counts = np.zeros(len(videos)), np.zeros(len(videos))
     better = {name: metric.score.better for model in models for name, metric in model.metrics.items()}
-    for name, way in better.items():
+    for name, direction in better.items():
         values = np.array([video.scores.get(name, np.nan) for _, video in videos])
-        if way and (has := np.isfinite(values)).any():
-            own = values[has] if way == "lower" else -values[has]
-            distances[has] += (own - own.mean()) / (own.std() or 1)
-            counts += has
-    badness = distances / np.maximum(counts, 1)
-    badness += [_FAILED if "failed" in video.tags else _FLAGGED * bool(video.spans) for _, video in videos]
+        if direction and (has_score := np.isfinite(values)).any():
+            losses = values[has_score] if direction == "lower" else -values[has_score]
+            z_score_sums[has_score] += (losses - losses.mean()) / (losses.std() or 1)
+            counts += has_score
+    badness = z_score_sums / np.maximum(counts, 1)
+    badness += [
+        _FAILURE_PENALTY if "failed" in video.tags else _FLAG_PENALTY * bool(video.spans) for _, video in videos
+    ]
     sources = [read_source(model.folder) for model in models]
-    links = playback.links([(models[number].by_video[video.name], sources[number]) for number, video in videos], out)
+    links = playback.links(
+        [(models[model_index].by_video[video.name], sources[model_index]) for model_index, video in videos], out
+    )
     return [
-        Entry(number, video, round(bad, 3), link)
-        for (number, video), bad, link in zip(videos, badness.tolist(), links, strict=True)
+        Entry(model_index, video, round(video_badness, 3), link)
+        for (model_index, video), video_badness, link in zip(videos, badness.tolist(), links, strict=True)
     ]
 
 
 def _by_prompt(models: Sequence[ModelResult], entries: Sequence[Entry]) -> list[Prompt]:
-    """By their words. A video without any joins the prompt of its id, if only one has that id."""
+    """Group the entries by the words of their prompts.
+
+    A video without a prompt joins the prompt that has its id, provided that only one prompt has that id.
+    """
     groups: dict[str, Prompt] = {}
-    of_id: dict[str, set[str]] = defaultdict(set)
+    keys_by_id: dict[str, set[str]] = defaultdict(set)
     videos = [(entry, models[entry.model].by_video[entry.video.name]) for entry in entries]
     for entry, video in sorted(videos, key=lambda pair: not pair[1].prompt):
-        key, id_ = models[entry.model].prompt_of[video.name], str(video.id)
+        key, video_id = models[entry.model].prompt_of[video.name], str(video.id)
         if video.prompt:
-            of_id[id_].add(key)
-        elif len(of_id[id_]) == 1:
-            [key] = of_id[id_]
+            keys_by_id[video_id].add(key)
+        elif len(keys_by_id[video_id]) == 1:
+            [key] = keys_by_id[video_id]
         group = groups.setdefault(key, Prompt([], video.prompt or "", []))
         group.entries.append(entry)
-        if id_ not in (*group.ids, group.text):
-            group.ids.append(id_)
+        if video_id not in (*group.ids, group.text):
+            group.ids.append(video_id)
     for group in groups.values():
         group.entries.sort(key=lambda entry: entry.model)
     return list(groups.values())
 
 
-def _pack(models: Sequence[ModelResult], prompts: Sequence[Prompt]) -> list[str]:
-    """Gives previews to the worst prompts' videos, as far as the limit goes, and returns what the reader must know."""
+def _embed_previews(models: Sequence[ModelResult], prompts: Sequence[Prompt]) -> list[str]:
+    """Embed previews of the worst prompts' videos, up to the page's limit, and return notes on what was left out."""
     chosen, seconds = [], 0.0
     for prompt in sorted(prompts, key=lambda prompt: -max(entry.badness for entry in prompt.entries)):
-        its_length = sum(entry.video.duration or 0 for entry in prompt.entries)
-        if seconds + its_length <= playback.PREVIEW_SECONDS:
+        prompt_seconds = sum(entry.video.duration or 0 for entry in prompt.entries)
+        if seconds + prompt_seconds <= playback.PREVIEW_SECONDS:
             chosen.append(prompt)
-            seconds += its_length
+            seconds += prompt_seconds
     sources = [read_source(model.folder) for model in models]
-    places = [(prompt, place, entry) for prompt in chosen for place, entry in enumerate(prompt.entries)]
-    packed = playback.previews([(models[one.model].by_video[one.video.name], sources[one.model]) for *_, one in places])
-    lacking = 0
-    for (prompt, place, entry), url in zip(places, packed, strict=True):
-        prompt.entries[place] = replace(entry, source=url)
-        lacking += url is None
-    notes = [f"{counted(lacking, 'video')} got no preview, being unreadable, gone or changed."] if lacking else []
+    slots = [(prompt, index, entry) for prompt in chosen for index, entry in enumerate(prompt.entries)]
+    urls = playback.previews(
+        [(models[each.model].by_video[each.video.name], sources[each.model]) for *_, each in slots]
+    )
+    missing = 0
+    for (prompt, index, entry), url in zip(slots, urls, strict=True):
+        prompt.entries[index] = replace(entry, source=url)
+        missing += url is None
+    notes = [f"{counted(missing, 'video')} got no preview, being unreadable, gone or changed."] if missing else []
     if len(chosen) < len(prompts):
         notes.append(
             f"A page holds {playback.PREVIEW_SECONDS // 60} minutes of previews, so only {len(chosen)} of the "

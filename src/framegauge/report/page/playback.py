@@ -1,4 +1,4 @@
-"""How the page reaches the videos: by links from where it lies, or as small copies inside it."""
+"""The two ways in which the page plays videos: through relative links, or from small embedded copies."""
 
 import base64
 import os
@@ -18,23 +18,23 @@ from framegauge.video.sources import VideoFile, content_hash
 from framegauge.video.views import Thumbnail
 
 PREVIEW_SECONDS = 1800
-"""Of all a page's previews, which then take about 30 MB."""
+"""This limits the total length of a page's previews, which then take about 30 MB."""
 _PREVIEW_VIEW, _PREVIEW_CRF = Thumbnail(320), 30
-_PLAYABLE = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv")
+_PLAYABLE_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv")
 
 _LINKS_FOLDER = ".linked"
 
 Located = tuple[VideoResult, Path | None]
-"""A video, and the folder that it was scored in."""
+"""This is a video, with the folder that it was in when it was scored."""
 
 
 def url_from(page: Path, folder: Path) -> str | None:
     """Return the URL by which the page reaches a folder, or None if it cannot without naming the user's folders.
 
-    Where a relative path would name those, the page goes through a symbolic link that lies beside it.
+    Where a relative path would name those, the page goes through a symbolic link that is created beside it.
     """
-    if way := locations.relative_path(folder, page.parent):
-        return "./" + quote(os.fsencode(way))
+    if relative := locations.relative_path(folder, page.parent):
+        return "./" + quote(os.fsencode(relative))
     link = page.parent / _LINKS_FOLDER / locations.token_for(folder)[-16:]
     try:
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -46,21 +46,27 @@ def url_from(page: Path, folder: Path) -> str | None:
 
 
 def links(videos: Sequence[Located], page: Path) -> list[str | None]:
-    """None for a video that is gone, has been replaced, or is of a kind that browsers do not play."""
-    folders: dict[Path, str | None] = {}
-    found: list[str | None] = []
+    """Return the URL by which the page at `page` reaches each video.
+
+    A video gets None if it is gone, has been replaced, or is in a format that browsers do not play.
+    """
+    folder_urls: dict[Path, str | None] = {}
+    urls: list[str | None] = []
     for video, folder in videos:
-        if folder and video.name.lower().endswith(_PLAYABLE) and _is_as_scored(video, folder / video.name):
-            if folder not in folders:
-                folders[folder] = url_from(page, folder)
-            found.append(folders[folder] and f"{folders[folder]}/{quote(os.fsencode(video.name))}")
+        if folder and video.name.lower().endswith(_PLAYABLE_SUFFIXES) and _is_unchanged(video, folder / video.name):
+            if folder not in folder_urls:
+                folder_urls[folder] = url_from(page, folder)
+            urls.append(folder_urls[folder] and f"{folder_urls[folder]}/{quote(os.fsencode(video.name))}")
         else:
-            found.append(None)
-    return found
+            urls.append(None)
+    return urls
 
 
-def _is_as_scored(video: VideoResult, path: Path) -> bool:
-    """Its size decides where that is known, since hashing every video would take longer than the page does."""
+def _is_unchanged(video: VideoResult, path: Path) -> bool:
+    """Return whether a file is still the video that was scored.
+
+    If its size was recorded, only that is compared, since hashing every video would take longer than building the page.
+    """
     try:
         return path.stat().st_size == video.file_bytes if video.file_bytes else content_hash(path) == video.sha256
     except (OSError, ValueError, FramegaugeError):
@@ -68,6 +74,7 @@ def _is_as_scored(video: VideoResult, path: Path) -> bool:
 
 
 def previews(videos: Sequence[Located]) -> list[str | None]:
+    """Return a small copy of each video as a data URL, or None for a video that is unreadable, gone or changed."""
     with thread_pool() as pool:
         return list(pool.map(lambda pair: _preview(*pair), videos))
 
@@ -82,8 +89,8 @@ def _preview(video: VideoResult, folder: Path | None) -> str | None:
         if file.sha256 != video.sha256:
             return None
         with closing(file.frames()) as frames:
-            small = (frame.view(_PREVIEW_VIEW) for frame in islice(frames, video.frames))
-            data = encode(small, Fraction(video.fps).limit_denominator(1001), _PREVIEW_CRF)
+            thumbnails = (frame.view(_PREVIEW_VIEW) for frame in islice(frames, video.frames))
+            data = encode(thumbnails, Fraction(video.fps).limit_denominator(1001), _PREVIEW_CRF)
     except FramegaugeError:
         return None
     return "data:video/mp4;base64," + base64.b64encode(data).decode()

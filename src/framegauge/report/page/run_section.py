@@ -1,4 +1,4 @@
-"""The page's sections for grounding runs. Runs on the same items stand together, with a timeline for each item."""
+"""The page's sections for grounding runs. Runs on the same items share a section, with a timeline for each item."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _NOTES = {
     "retrieval": "R1 and mIoU judge only the first span. Up to nine later guesses are shown.",
     "detection": "Only a video's 20 surest predictions are shown and marked, or as many as it has truths.",
 }
-_SETTINGS = (
+_SHOWN_SETTINGS = (
     "backend",
     "model",
     "mode",
@@ -29,30 +29,30 @@ _SETTINGS = (
     "encoder",
     "timestamps",
 )
-_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_STANDARD_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def build(contents: Contents, out: Path) -> list[Test]:
     """Return a section for each group of runs, for the page at `out`."""
     evaluations = [each for each in contents.evaluations if isinstance(each, RunEvaluation)]
     sent = Sent({evaluation.name: evaluation.run for evaluation in evaluations})
-    return [_test(group, sent, out) for group in by_test(evaluations)]
+    return [_section(group, sent, out) for group in by_test(evaluations)]
 
 
-def _test(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
+def _section(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
     runs = {evaluation.name: evaluation.run for evaluation in evaluations}
     scores = {name: run.scores for name, run in runs.items() if run.scores}
-    kind = next((each.kind for each in scores.values()), None)
-    own = [one for found in scores.values() for one in _thresholds(found)]
-    thresholds = sorted({*own, *_THRESHOLDS}) if scores else []
-    first = thresholds.index(0.5 if 0.5 in own else own[0]) if own else 0
+    kind = next((run_scores.kind for run_scores in scores.values()), None)
+    scored_at = [threshold for scores_of_run in scores.values() for threshold in _thresholds(scores_of_run)]
+    thresholds = sorted({*scored_at, *_STANDARD_THRESHOLDS}) if scores else []
+    default_index = thresholds.index(0.5 if 0.5 in scored_at else scored_at[0]) if scored_at else 0
     items, entries = items_of(runs, thresholds, sent)
 
-    lowest = [1.0] * len(entries)
-    for attempt in (one for item in items.values() for one in item.attempts):
+    lowest_scores = [1.0] * len(entries)
+    for attempt in (each for item in items.values() for each in item.attempts):
         if attempt and attempt.strip is not None and attempt.scores:
-            lowest[attempt.strip] = min(lowest[attempt.strip], attempt.scores[first])
-    strips = sent.strips(entries, lowest, out)
+            lowest_scores[attempt.strip] = min(lowest_scores[attempt.strip], attempt.scores[default_index])
+    strips = sent.strips(entries, lowest_scores, out)
     notes = [_NOTES[kind]] if kind in _NOTES else []
     if not all(strip.sheet for strip in strips):
         notes.append(LEFT_OUT)
@@ -63,7 +63,7 @@ def _test(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
         answer=answer(evaluations),
         runs=list(map(_run, evaluations)),
         thresholds=thresholds,
-        first_threshold=first,
+        first_threshold=default_index,
         kinds=KINDS,
         errors=[name.replace("_", " ") for name in ERROR_KINDS] if scores else [],
         items=list(items.values()),
@@ -73,19 +73,21 @@ def _test(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
 
 
 def _thresholds(scores: Scores) -> list[float]:
+    """Return the tIoU thresholds at which a run was scored."""
     if scores.kind == "actions":
         return list(scores.macro_f1)
     return [
-        round(one, 9) for one in scores.data["detection" if scores.kind == "detection" else "summary"]["thresholds"]
+        round(threshold, 9)
+        for threshold in scores.data["detection" if scores.kind == "detection" else "summary"]["thresholds"]
     ]
 
 
 def _run(evaluation: RunEvaluation) -> Run:
     run = evaluation.run
-    settings = {name: str(value) for name, value in run.log.settings.items() if name in _SETTINGS and value}
+    settings = {name: str(value) for name, value in run.log.settings.items() if name in _SHOWN_SETTINGS and value}
     if remarks := (run.scores and run.scores.data.get("remarks")) or run.log.remarks:
         settings["replies"] = ", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in remarks.items())
     tables = evaluation.detail_tables()
     if headline := evaluation.headline():
-        tables.insert(0, replace(headline, warnings=[]))  # The warnings stand at the top of the section.
+        tables.insert(0, replace(headline, warnings=[]))  # The top of the section already shows the warnings.
     return Run(evaluation.name, settings, list(map(grid, tables)))

@@ -1,4 +1,4 @@
-"""The frames that grounding runs chose, and the curves that they were chosen by, within one page's size."""
+"""The frames that grounding runs chose and the similarity curves behind them, reduced to fit in one page."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,48 +11,66 @@ from framegauge.models.hardware import thread_pool
 from framegauge.report.page import pictures, playback
 from framegauge.report.page.data import Line, Strip
 
-_SMALLEST_FRAME, _LARGEST_FRAME = 96 * 54, 320 * 180
-_POINTS_FOR_ALL = 400_000
+_MIN_FRAME_PIXELS, _MAX_FRAME_PIXELS = 96 * 54, 320 * 180
+_POINTS_PER_PAGE = 400_000
 LEFT_OUT = "To stay small, the page holds only the worst items' frames. It loads the others from the run's folder."
 
 
 class Sent:
-    """Of all the runs on a page. Items that were shown the same frames share one strip."""
+    """The frames that were sent to the model in all the runs on a page, with their similarity curves.
+
+    Items that were shown the same frames share one strip.
+
+    Args:
+        runs: The runs, by title.
+    """
 
     def __init__(self, runs: Mapping[str, StoredRun]) -> None:
         self._by_run = {title: run.frames() for title, run in runs.items()}
-        distinct = {tuple(entry.frame_paths) for entries, _ in self._by_run.values() for entry in entries.values()}
-        self._frames = sum(map(len, distinct)) or 1
-        self._pixels = min(max(pictures.PIXELS_FOR_ALL / self._frames, _SMALLEST_FRAME), _LARGEST_FRAME)
+        distinct_strips = {
+            tuple(entry.frame_paths) for entries, _ in self._by_run.values() for entry in entries.values()
+        }
+        self._frames = sum(map(len, distinct_strips)) or 1
+        self._pixels_per_frame = min(max(pictures.PIXELS_FOR_ALL / self._frames, _MIN_FRAME_PIXELS), _MAX_FRAME_PIXELS)
         curves = sum(len(curves) for _, curves in self._by_run.values())
-        self._points = max(_POINTS_FOR_ALL // (curves or 1), 16)
+        self._points_per_curve = max(_POINTS_PER_PAGE // (curves or 1), 16)
 
     def entry(self, run: str, item: str) -> ManifestEntry | None:
+        """Return the manifest entry of the frames that a run sent for an item, or None if there is none."""
         return self._by_run[run][0].get(item)
 
     def likeness(self, run: str, item: str) -> Line | None:
+        """Return an item's similarity curve, thinned to its share of the page's points, or None if it has none."""
         curve = self._by_run[run][1].get(item)
         if not curve or not curve.values:
             return None
-        step = -(-len(curve.values) // self._points)
+        step = -(-len(curve.values) // self._points_per_curve)
         return Line([round(x, 2) for x in curve.seconds[::step]], [round(y, 4) for y in curve.values[::step]])
 
     def strips(self, entries: Sequence[ManifestEntry], scores: Sequence[float], page: Path) -> list[Strip]:
-        """Every strip links its frames. As many as fit also hold them, those with the lowest `scores` first."""
+        """Return a strip of frames for each manifest entry.
+
+        Every strip links to its frames' files. As many strips as fit in the page also embed their frames.
+
+        Args:
+            entries: The frames of each strip.
+            scores: A score for each entry. Those with the lowest scores are embedded first.
+            page: Where the page will be written.
+        """
         share = sum(len(entry.frame_paths) for entry in entries) / self._frames
-        frames_left, held = round(share * pictures.PIXELS_FOR_ALL / self._pixels), set()
-        for number in sorted(range(len(entries)), key=scores.__getitem__):
-            if len(entries[number].frame_paths) <= frames_left:
-                held.add(number)
-                frames_left -= len(entries[number].frame_paths)
+        frames_left, embedded = round(share * pictures.PIXELS_FOR_ALL / self._pixels_per_frame), set()
+        for index in sorted(range(len(entries)), key=scores.__getitem__):
+            if len(entries[index].frame_paths) <= frames_left:
+                embedded.add(index)
+                frames_left -= len(entries[index].frame_paths)
 
-        # Each video's frames have a folder in that of their manifest.
-        manifests = {entry.frame_paths[0].parent.parent for entry in entries}
-        urls = {folder: playback.url_from(page, folder) for folder in manifests}
+        # Each video's frames are in a subfolder of the folder that holds the manifest.
+        manifest_folders = {entry.frame_paths[0].parent.parent for entry in entries}
+        urls = {folder: playback.url_from(page, folder) for folder in manifest_folders}
 
-        def strip(number: int) -> Strip:
-            paths, seconds = entries[number].frame_paths, entries[number].seconds
-            sheet = pictures.of_frames(paths, self._pixels) if number in held else None
+        def strip(index: int) -> Strip:
+            paths, seconds = entries[index].frame_paths, entries[index].seconds
+            sheet = pictures.of_frames(paths, self._pixels_per_frame) if index in embedded else None
             url = urls[paths[0].parent.parent]
             if url is None or len({path.parent for path in paths}) > 1:
                 return Strip(seconds, sheet)

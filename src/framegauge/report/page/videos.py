@@ -1,4 +1,4 @@
-"""One generated video, as the page shows it."""
+"""The scores, curves, warnings and frames that the page shows for one generated video."""
 
 from collections.abc import Mapping
 
@@ -13,14 +13,22 @@ from framegauge.quality.storage import layout
 from framegauge.report.page import pictures
 from framegauge.report.page.data import Line, Strip, Video
 
-_POINTS_FOR_ALL = 450_000
-_FRAMES_A_VIDEO = 7
+_POINTS_PER_PAGE = 450_000
+_FRAMES_PER_VIDEO = 7
 
 
 def describe(
     model: ModelResult, video: VideoResult, curves: Mapping[str, Curve], onsets: Mapping[str, float], among: int
 ) -> Video:
-    """`curves` and `onsets` are by title. It is one of `among` videos, which share the page's size."""
+    """Return what the page shows of one generated video.
+
+    Args:
+        model: The results of the model that generated it.
+        video: The video's own results.
+        curves: Its curves, by title.
+        onsets: For each curve that declines, by title, the time in seconds at which the decline starts.
+        among: The number of videos that share the page's size. The more there are, the less detail each gets.
+    """
     errors = model.failures_of(video.name)
     too_short = [name for name, metric in model.metrics.items() if video.name in metric.not_applicable]
     remarks = [f"too short for {listed(too_short, 3)}"] if too_short else []
@@ -34,7 +42,7 @@ def describe(
         if video.name in metric.per_video
     }
     scores |= {name: video.diagnostics[name] for name in HEADLINE if name in video.diagnostics}
-    points = min(max(_POINTS_FOR_ALL // among // max(len(curves), 1), 16), 200)
+    points = min(max(_POINTS_PER_PAGE // among // max(len(curves), 1), 16), 200)
     seconds = _frame_times(video, curves)
     return Video(
         name=video.name,
@@ -52,30 +60,33 @@ def describe(
 
 
 def _frame_times(video: VideoResult, curves: Mapping[str, Curve]) -> np.ndarray | None:
-    """A curve of every frame has their true times, which a varying rate would hide."""
+    """Return the time of each frame in seconds, or None if the video's length or frame rate is unknown.
+
+    A curve with a point for every frame is preferred, since it has the true times even if the frame rate varies.
+    """
     if not video.frames or not video.fps:
         return None
-    whole = (curve.seconds for curve in curves.values() if len(curve.seconds) == video.frames)
-    return next(whole, np.arange(video.frames) / video.fps)
+    true_times = (curve.seconds for curve in curves.values() if len(curve.seconds) == video.frames)
+    return next(true_times, np.arange(video.frames) / video.fps)
 
 
 def _line(curve: Curve, onset: float | None) -> Line:
-    marked = None if onset is None else (onset, f"declines from {onset:.1f} s")
-    return Line(np.round(curve.seconds, 2).tolist(), np.round(curve.values, 4).tolist(), marked)
+    marker = None if onset is None else (onset, f"declines from {onset:.1f} s")
+    return Line(np.round(curve.seconds, 2).tolist(), np.round(curve.values, 4).tolist(), marker)
 
 
 def _strips(
-    model: ModelResult, video: VideoResult, seconds: np.ndarray, onsets: Mapping[str, float], among: int
+    model: ModelResult, video: VideoResult, seconds: np.ndarray, onsets: Mapping[str, float], videos_on_page: int
 ) -> list[Strip]:
     if not video.sha256:
         return []
-    pixels, indices = pictures.PIXELS_FOR_ALL / among / _FRAMES_A_VIDEO, strip_indices(len(seconds))
+    pixels, indices = pictures.PIXELS_FOR_ALL / videos_on_page / _FRAMES_PER_VIDEO, strip_indices(len(seconds))
     sheet = pictures.of_strip(model.folder / layout.filmstrip_file(video.sha256), len(indices), pixels)
     strips = [Strip(np.round(seconds[indices], 3).tolist(), sheet)] if sheet else []
-    beginnings = [(flag.start, flag.kind.replace("_", " ")) for flag in video.flags]
-    beginnings += [(time, "decline") for time in set(onsets.values())]
+    events = [(flag.start, flag.kind.replace("_", " ")) for flag in video.flags]
+    events += [(time, "decline") for time in set(onsets.values())]
     for time in model.marked_seconds(video.name):
         if sheet := pictures.of_strip(model.folder / layout.frame_file(video.sha256, time), 1, pixels):
-            exact, what = zip(*(pair for pair in beginnings if round(pair[0], 3) == time), strict=True)
-            strips.append(Strip([time], sheet, caption=f"{exact[0]:.1f} s: {', '.join(what)}"))
+            exact_times, labels = zip(*(event for event in events if round(event[0], 3) == time), strict=True)
+            strips.append(Strip([time], sheet, caption=f"{exact_times[0]:.1f} s: {', '.join(labels)}"))
     return strips

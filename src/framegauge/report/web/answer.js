@@ -1,4 +1,4 @@
-// What the page opens with: each score, who is best, and whether the gaps from a chosen one are real.
+// The top of a section shows each score, which model or run is best, and whether the gaps from a chosen one are real.
 
 const WAYS = { higher: "↑ higher is better", lower: "↓ lower is better", null: "neither way is better" };
 
@@ -22,7 +22,7 @@ function scoreCard(card, names, chosen, versus) {
   );
 }
 
-/** `onChoice` is told the place of the one that the reader chooses. */
+/** Return the score cards and comparisons. `onChoice` gets the index of the model or run that the reader chooses. */
 function answerPart(answer, onChoice = () => {}) {
   const places = Object.keys(answer.versus);
   const summaries = el("div.summaries");

@@ -1,4 +1,4 @@
-// Curves. Only the lines are SVG, so that text keeps its size at any width.
+// These functions draw curves. Only the lines are SVG, so that text keeps its size at any width.
 
 const DASHES = ["none", "7 3", "2 3", "9 3 2 3"];
 
@@ -22,7 +22,7 @@ function axis(end, unit) {
   return el("div.axis", {}, [0, 0.5, 1].map(label));
 }
 
-/** Each of `lines` has x, y and model, and may have a band. `range` holds the values that the axis must reach. */
+/** Return a chart of `lines`, which have x, y, model and perhaps a band. The y axis covers all values in `range`. */
 function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickCount = 1 }) {
   const ticks = roundTicks(smallest(range), largest(range), tickCount);
   const share = (time) => Math.min(time / (end || 1), 1);
@@ -33,7 +33,7 @@ function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickC
     const band = line.low && [...points(line.x, line.high), ...points(line.x, line.low).reverse()];
     return [
       band?.length > 0 && svg("polygon", { class: lineStyle(line.model).class, opacity: Math.min(0.15, 0.6 / lines.length), points: band.join(" ") }),
-      // The first point twice, so that a curve of one point shows as a dot.
+      // The first point is repeated, so that a curve of one point shows as a dot.
       svg("polyline", { points: [own[0], ...own].join(" "), ...lineStyle(line.model) }),
     ];
   });

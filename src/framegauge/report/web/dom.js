@@ -11,7 +11,10 @@ function filled(element, attributes, children) {
   return element;
 }
 
-/** `name` is a tag with any classes, as in "p.note". An attribute that is a function listens for that event. */
+/**
+ * Return a new element. `name` is a tag with any classes, as in "p.note". An attribute whose value is a function
+ * becomes a listener for the event of that name.
+ */
 function el(name, attributes = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   return filled(document.createElement(tag), { class: classes.join(" ") || null, ...attributes }, children);
@@ -48,7 +51,7 @@ function warnings(texts) {
   return items.length ? el("ul.warning", {}, items) : null;
 }
 
-/** `options` are pairs of a value and its text. */
+/** Return a labelled drop-down list. Each of the `options` is a pair of a value and its text. */
 function choice(label, options, onChange, chosen = options[0][0]) {
   const select = el("select", { change: onChange, "aria-label": label }, options.map(([value, text]) => el("option", { value }, text)));
   select.value = chosen;
@@ -56,7 +59,7 @@ function choice(label, options, onChange, chosen = options[0][0]) {
   return { element: el("label", {}, label, select), rename, get value() { return select.value; } };
 }
 
-/** What is inside is drawn when it is first opened, since a page can hold thousands. */
+/** Return a collapsible element. Its content is drawn when it is first opened, since a page can hold thousands. */
 function folded(name, summary, draw, isOpen = false) {
   const details = el(name, {}, el("summary", {}, summary));
   const drawOnce = () => details.open && details.children.length === 1 && filled(details, {}, [draw()]);

@@ -1,7 +1,7 @@
-// Frames at their times, along the same axis as the curves and bars beside them.
+// These functions draw frames at their times, along the same axis as the curves and bars beside them.
 
 const FRAMES_AT_A_TIME = 32;
-// A frame's share of the row's width. The style sheet picks one by the room that there is.
+// A frame takes one of these shares of its row's width. The style sheet picks the one that suits the available room.
 const FRAME_SHARES = { widest: 1 / 11, wide: 1 / 6, narrow: 1 / 3 };
 
 function framesOf(strip, source = null, title = "") {
@@ -24,7 +24,7 @@ function picture({ sheet, cell, file }) {
   return el("span.picture", { style: `aspect-ratio:${sheet.aspect}` }, el("img", { src: sheet.url, alt: "", style: place }));
 }
 
-/** The stored picture shows at once, and the original covers it if it can be reached. */
+/** Return a large view of a frame. The embedded picture shows at once, and the original covers it if it loads. */
 function enlarged(frame) {
   const reveal = (event) => event.target.classList.add("ready");
   let original = null;
@@ -53,7 +53,7 @@ function enlarge(frames, first) {
   dialog.showModal();
 }
 
-/** For each frame, the first row in which it covers no other. */
+/** Return, for each frame, the first row in which it covers no other. */
 function rowsFor(shares, width) {
   const ends = [];
   return shares.map((share) => {
@@ -65,7 +65,7 @@ function rowsFor(shares, width) {
   });
 }
 
-/** A frame's pin stands exactly at its time, and the frame slides about it so as to stay inside the row. */
+/** Return a row of frames. Each has a pin exactly at its time, and is shifted from the pin to stay inside the row. */
 function frameRow(frames, start, end, all = frames) {
   const shares = frames.map((frame) => Math.min(Math.max((frame.time - start) / (end - start || 1), 0), 1));
   const [widest, wide, narrow] = Object.values(FRAME_SHARES).map((width) => rowsFor(shares, width));
@@ -76,7 +76,7 @@ function frameRow(frames, start, end, all = frames) {
   }, picture(frame), el("i.pin"), el("span.time", {}, frame.caption))));
 }
 
-/** Many frames come a stretch at a time, on an axis of their own. */
+/** Return a row of frames. If there are many, they are split into pages, each with its own time axis. */
 function framePages(frames, end) {
   if (frames.length <= FRAMES_AT_A_TIME) return frameRow(frames, 0, end);
   const pages = [];

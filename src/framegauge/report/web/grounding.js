@@ -1,4 +1,4 @@
-// Grounding runs on the same items, side by side.
+// This section shows grounding runs on the same items side by side.
 
 function tagsOf(attempt, test, level) {
   const letters = unique((attempt.truth_marks[level] ?? "") + (attempt.prediction_marks[level] ?? ""));
@@ -71,7 +71,7 @@ function itemList(test, chosen) {
 
   function draw(item, isFirst) {
     const summary = el("span.label", {}, el("b", {}, item.name), " ", el("span.note", {}, item.category), itemScores(item, test, level(), chosen()));
-    // Another threshold or order draws the rows again, and must not close what the reader is looking at.
+    // Changing the threshold or the order redraws the rows, which must not close the one that the reader has open.
     const row = folded("details.row", summary, () => itemDetail(item, test, level()), item.isOpen ?? isFirst);
     row.firstChild.addEventListener("click", () => (item.isOpen = !row.open));
     return row;

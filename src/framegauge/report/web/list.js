@@ -1,8 +1,8 @@
-// A long list with a search. Only its first rows are drawn, so that thousands answer at once.
+// These functions draw a searchable list. Only its first rows are drawn, so it stays fast with thousands of items.
 
 const ROWS_AT_A_TIME = 20;
 
-/** A number finds an id or a whole number in the text. Any other word may be part of one. */
+/** Return a test for a query. A number must match a whole number, such as an id. Other words match any substring. */
 function searchFor(query) {
   const tests = query.normalize().toLowerCase().split(/\s+/).filter(Boolean).map((word) => {
     if (!/^\d+$/.test(word)) return (found) => found.text.includes(word) || found.files.includes(word);
@@ -13,8 +13,8 @@ function searchFor(query) {
 }
 
 /**
- * `controls(redraw)` makes the filters. `arrange(items)` gives the rows for the items that the search leaves, and
- * `draw(row, isFirst)` the element of one.
+ * Return a searchable list's element, and a function that redraws it. `controls(redraw)` makes the filters,
+ * `arrange(items)` returns the rows for the items that match the search, and `draw(row, isFirst)` draws one row.
  */
 function listPart({ items, noun, words, controls, arrange, draw }) {
   const lower = (text) => text.normalize().toLowerCase();
@@ -52,7 +52,7 @@ function listPart({ items, noun, words, controls, arrange, draw }) {
   return { element, redraw };
 }
 
-/** Rows without a value come last, whichever way the others go. */
+/** Return the rows sorted by value. Rows without a value come last, in either direction. */
 function byValue(rows, value, sign) {
   const valued = rows.map((row) => [value(row), row]);
   valued.sort(([a], [b]) => (Number.isFinite(a) && Number.isFinite(b) ? sign * (a - b) : Number.isFinite(b) - Number.isFinite(a)));

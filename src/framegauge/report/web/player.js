@@ -1,8 +1,11 @@
-// One clock for all the videos of a prompt. No file is asked for until the reader plays or seeks.
+// The player keeps all the videos of a prompt on one clock. No file is requested until the reader plays or seeks.
 
 const GREATEST_LAG = 0.25;
 
-/** Each of `panels` has the element that holds its cursor, a `screen` for its video, its duration and its source. */
+/**
+ * Make one player for several panels. Each panel has the element that holds its cursor, a `screen` for its video, a
+ * duration and a source.
+ */
 function player(panels) {
   const end = largest(panels.map((panel) => panel.duration));
   const playable = panels.filter((panel) => panel.source);
@@ -46,7 +49,7 @@ function player(panels) {
     goTo(Number(slider.value));
   }
 
-  /** The longest video leads, and the others are brought back to it when they lag. */
+  /** Keep the videos in step. The longest one leads, and the others are moved to its time when they lag. */
   function follow() {
     if (!isPlaying) return;
     const [leader] = working().sort((a, b) => b.duration - a.duration);
@@ -67,7 +70,7 @@ function player(panels) {
     const isAtTheEnd = Number(slider.value) >= largest(working().map((panel) => panel.duration)) - 0.02;
     const from = isAtTheEnd ? 0 : Number(slider.value);
     goTo(from);
-    // A failure to load is shown by the error event, and a pause before the start is no fault.
+    // A rejection is ignored: the error event shows a failure to load, and pausing before the start is not an error.
     for (const panel of working()) if (from < panel.duration) panel.video.play().catch(() => {});
     isPlaying = true;
     button.textContent = "Pause";

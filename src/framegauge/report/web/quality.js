@@ -1,4 +1,4 @@
-// Generated videos, by prompt: every model's stand together.
+// This section lists generated videos by prompt, with every model's videos of a prompt side by side.
 
 const WORST_AND_BEST = ["worst first", "best first"];
 
@@ -7,7 +7,7 @@ function videoPanel(entry, name, ranges) {
   const end = video.duration ?? largest(Object.values(video.curves).map((line) => line.x.at(-1)));
   const frames = video.strips.flatMap((strip) => framesOf(strip, source, `${name}, ${video.name}`)).sort((a, b) => a.time - b.time);
   const screen = el("div.screen");
-  // A curve that only the others have is drawn empty, so that the rows stay level.
+  // A curve that only other videos have is drawn empty, so that the panels' rows stay aligned.
   const own = new Map(Object.entries(video.curves));
   const curves = [...(end > 0 ? ranges : [])].map(([title, range]) => {
     const lines = own.has(title) ? [{ model, ...own.get(title) }] : [];
@@ -26,7 +26,7 @@ function videoPanel(entry, name, ranges) {
 }
 
 function promptDetail(prompt, names) {
-  // One scale for each curve, so that the models can be compared by eye.
+  // Each curve has the same scale in every panel, so that the models can be compared by eye.
   const ranges = new Map();
   for (const [title, line] of prompt.entries.flatMap((entry) => Object.entries(entry.video.curves))) {
     ranges.set(title, [...(ranges.get(title) ?? []), smallest(line.y), largest(line.y)]);

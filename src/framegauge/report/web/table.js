@@ -1,4 +1,4 @@
-// A table that is wider than its place goes on below, so that no number is cut or scrolled away.
+// A table that is too wide continues with its other columns below, so that no number is cut off or scrolled away.
 
 const PRINTED_WIDTH = 630;
 let isPrinting = false;
@@ -14,7 +14,7 @@ function valueCell(cell) {
   return el("td.number", {}, text, smalls(cell.small));
 }
 
-/** In pixels, for the widest of the usual fonts. Text may wrap, and numbers may not. */
+/** Estimate a column's width in pixels, for the widest of the usual fonts. Text may wrap, and numbers may not. */
 function columnWidth(grid, column) {
   const cells = grid.rows.map((row) => row[column]);
   const heading = 7.5 * largest(grid.headings[column].split(" ").map((word) => word.length));

@@ -1,6 +1,6 @@
-// One run's answer for one item. Each segment has a row of its own, so that none hides another.
+// A timeline shows one run's answer for one item. Each segment has its own row, so that none hides another.
 
-// The axis grows by at most this much for predictions past the video's end, or a wild one would shrink all others.
+// Predictions past the video's end stretch the axis by at most this factor, or a wild one would shrink all the others.
 const FARTHEST_OVERRUN = 1.25;
 
 function segmentRow(side, [start, end], kind, isError, duration, reach) {
@@ -43,7 +43,7 @@ function sentFrames(strip, duration, reach) {
   ];
 }
 
-/** One axis for all the runs of an item. */
+/** Return the end, in seconds, of the time axis that all the runs of an item share. */
 function reachOf(attempts) {
   const duration = largest(attempts.map((attempt) => attempt.duration));
   const ends = attempts.flatMap((attempt) => attempt.lanes.flatMap((lane) => [...lane.truths, ...lane.predictions].flat()));
