@@ -1,1 +1,1 @@
-"""What an evaluation gives, in one form for every job: scores, notes, provenance, ranks and comparisons."""
+"""The form that quality and grounding results share: scores, notes, provenance, ranks and comparisons."""

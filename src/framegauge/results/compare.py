@@ -63,7 +63,7 @@ class Comparison:
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
-        """What can be said of B beside A in each score, allowing for the number of scores that were tested."""
+        """The verdict on B against A in each score, corrected for the number of scores that were tested."""
         tested = {name: test for name, test in self.differences.items() if name not in self.not_comparable}
         verdicts = judge(tested, self.better, self.unit)
         return {name: verdicts.get(name, Verdict("not comparable")) for name in self.differences}
@@ -83,9 +83,9 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
     tests = _test_scores(pairs, names, result.pairing_notes)
     untested = [name for name in names if a.aggregates[name].role == "score" and not pairs.have_rows(name)]
     for name in untested:
-        first, second = a.aggregates[name].raw.value, b.aggregates[name].raw.value
-        if first is not None and second is not None:
-            tests[name] = Paired(first, second, second - first, None, None)
+        value_a, value_b = a.aggregates[name].raw.value, b.aggregates[name].raw.value
+        if value_a is not None and value_b is not None:
+            tests[name] = Paired(value_a, value_b, value_b - value_a, None, None)
     if untested:
         result.pairing_notes.append(
             f"Single videos have no value of {listed(untested, 3)}, so there is no paired test."
@@ -111,7 +111,7 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
 
 
 class _Pairs:
-    """The units that two evaluations share: by their keys, or else by an id that means the same on both sides."""
+    """The units that two evaluations share, matched by key or else by an id that means the same on both sides."""
 
     def __init__(self, a: Evaluation, b: Evaluation) -> None:
         self.a, self.b = a, b
@@ -128,6 +128,7 @@ class _Pairs:
         self.groups = [a.units[row].group for row in self.rows_of_a]
 
     def have_rows(self, score: str) -> bool:
+        """Return whether both evaluations have this score's values for each unit."""
         return score in self.a.rows and score in self.b.rows
 
     def side_by_side(self, of_a: Floats, of_b: Floats) -> Floats:
@@ -137,6 +138,7 @@ class _Pairs:
         return values
 
     def largest(self, name: str) -> list[tuple[str, float, float]]:
+        """Return the units that differ most in a score, each as its label and its values in A and in B."""
         a, b = self.side_by_side(self.a.unit_scores[name], self.b.unit_scores[name])
         rows = np.argsort(-np.abs(b - a), kind="stable")[:_UNITS_SHOWN]  # NaN sorts last.
         return [
@@ -147,7 +149,7 @@ class _Pairs:
 
 
 def _test_scores(pairs: _Pairs, names: Sequence[str], notes: list[str]) -> dict[str, Paired]:
-    """Test the scores that have rows, and the totals of those. What cannot be paired is said in `notes`."""
+    """Test the scores that have rows, and their totals. A score that lacks some pairs adds a sentence to `notes`."""
     tests, means = {}, {}
     for name in filter(pairs.have_rows, names):
         a, b = pairs.a.rows[name], pairs.b.rows[name]
@@ -192,7 +194,7 @@ def _test_sums(pairs: _Pairs, a: SummedRows, b: SummedRows) -> Paired:
             f"The runs are not comparable: one scores {listed(sorted(a.classes))}, and the other "
             f"{listed(sorted(b.classes))}."
         )
-    positions: dict[Hashable, int] = {name: i for i, name in enumerate(dict.fromkeys([*a.columns, *b.columns]))}
+    positions: dict[Hashable, int] = {name: index for index, name in enumerate(dict.fromkeys([*a.columns, *b.columns]))}
     sides = []
     for rows, shared in ((a, pairs.rows_of_a), (b, pairs.rows_of_b)):
         aligned = np.zeros((len(shared), len(positions)))

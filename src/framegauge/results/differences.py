@@ -23,7 +23,10 @@ def differences(a: Evaluation, b: Evaluation) -> list[Difference]:
 
 
 def _own_provenances(evaluation: Evaluation, names: Sequence[str]) -> dict[str, Provenance]:
-    """Leave out a score that was measured together with its parts, since they already show its settings."""
+    """Return the provenance of each of these scores that has its own.
+
+    A score is left out if any of its parts is among the names, since the parts already show its settings.
+    """
     aggregates = {name: evaluation.aggregates[name] for name in names}
     return {
         name: aggregate.provenance
@@ -51,7 +54,7 @@ def barred_scores(evaluation: Evaluation, found_differences: Iterable[Difference
 
 def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
     """Return a sentence for each way in which the evaluations of one table were measured differently."""
-    values: dict[tuple[str, str | None], dict[str, str]] = {}
+    values_by_setting: dict[tuple[str, str | None], dict[str, str]] = {}
     reworded_ids: dict[str, None] = {}
     with_other_prompts: dict[str, None] = {}
     notes = []
@@ -64,18 +67,18 @@ def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
             elif difference.items:
                 obstacles.append(difference.obstacle)
             elif difference.is_known and difference.effect != "incidental":
-                by_name = values.setdefault((difference.setting, difference.score), {})
+                by_name = values_by_setting.setdefault((difference.setting, difference.score), {})
                 by_name[a.name] = a.describe_setting(difference.setting, difference.a)
                 by_name[b.name] = b.describe_setting(difference.setting, difference.b)
         if obstacles:
             notes.append(Note(f"{a.name} and {b.name} are not comparable: {'; '.join(obstacles)}."))
 
     # Most settings differ in the same way for several scores, and get one sentence for all of them.
-    scores: dict[tuple[str, str], list[str | None]] = {}
-    for (setting, score), by_name in values.items():
-        scores.setdefault((setting, _who_has_which(by_name)), []).append(score)
-    for (setting, who_has_which), its_scores in scores.items():
-        names = list(filter(None, its_scores))
+    scores_by_difference: dict[tuple[str, str], list[str | None]] = {}
+    for (setting, score), by_name in values_by_setting.items():
+        scores_by_difference.setdefault((setting, _who_has_which(by_name)), []).append(score)
+    for (setting, who_has_which), affected_scores in scores_by_difference.items():
+        names = list(filter(None, affected_scores))
         where = f" ({listed(names)})" if names else ""
         notes.append(Note(f"These {evaluations[0].kind.subject}s differ in {setting}{where}: {who_has_which}.", names))
     if reworded_ids:

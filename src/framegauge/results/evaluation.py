@@ -1,4 +1,4 @@
-"""`Evaluation`, the one form in which every job hands its results to tables, figures, the page and comparisons."""
+"""`Evaluation`, the form in which quality and grounding results reach tables, figures, the page and comparisons."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,9 +57,12 @@ class Population:
     summary: Hashable = None
 
     def is_same_as(self, other: "Population") -> bool:
-        """Return whether both scores are of the same items, as far as that is recorded."""
+        """Return whether both scores were averaged over the same items, as far as that is recorded."""
         if self.identities and other.identities:
-            return any(own == others for own, others in zip(self.identities, other.identities, strict=True))
+            return any(
+                identity == other_identity
+                for identity, other_identity in zip(self.identities, other.identities, strict=True)
+            )
         return self.summary == other.summary
 
 
@@ -75,9 +78,9 @@ class Aggregate:
         order: Its place among the columns of a table.
         forms: The value in other score types, such as "rating".
         baselines: The values that a method which never sees the video gets, by the method's name.
-        population: The items that it is of.
+        population: The items that it was averaged over.
         provenance: The settings that it was measured with, if it has any of its own.
-        parts: The scores that it is computed from. What bars comparing those also bars comparing this.
+        parts: The scores that it is computed from. If one of those is not comparable, neither is this.
         combine: For a total, the function from its parts' values along the last axis to its own.
         facet: For a score that is given at several thresholds, the score's name and this threshold's.
         hint: A sentence for a table's reader, which says how to read the score.
@@ -127,7 +130,7 @@ class MeanRows:
 
     Args:
         values: The values, in the order of the evaluation's units.
-        expected: Whether each unit should have a value. None says that a gap needs no remark.
+        expected: Whether each unit should have a value. If this is None, missing values get no note.
     """
 
     values: Floats
@@ -136,7 +139,7 @@ class MeanRows:
 
 @dataclass(frozen=True)
 class SummedRows:
-    """The counts at each unit of a score that is a function of their sums, as F1 is of hits and misses.
+    """The counts at each unit of a score that is a function of their sums, as F1 is of TP, FP and FN.
 
     Args:
         values: A row for each unit.
@@ -153,7 +156,10 @@ class SummedRows:
 
 @dataclass(frozen=True)
 class Band:
-    """A mean curve, with its 95% interval as far as two prompts reach, and the number of videos at each point."""
+    """A mean curve, with its 95% interval and the number of videos at each point.
+
+    `low` and `high` may be shorter than `x`, since they end where fewer than two prompts have a value.
+    """
 
     x: list[float]
     y: list[float]
@@ -161,12 +167,12 @@ class Band:
     high: list[float]
     videos: list[int]
     expected: int
-    """The number of videos that should have the curve."""
+    """This is the number of videos that should have the curve."""
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The results of one model or run. Each job has a subclass, which supplies the parts that are costly to compute.
+    """The results of one model or run. Subclasses for quality and grounding supply the parts that are costly.
 
     Args:
         name: The name that a reader sees.
@@ -186,12 +192,12 @@ class Evaluation:
 
     @property
     def caveats(self) -> list[str]:
-        """The notes that must stand under its main table, without their full stops."""
+        """The notes that must be shown under its main table, without their full stops."""
         return [note.rstrip(".") for note in self.notes if note.level in ("critical", "caveat")]
 
     @property
     def critical_notes(self) -> list[str]:
-        """The notes that must stand under every table."""
+        """The notes that must be shown under every table."""
         return [note for note in self.notes if note.level == "critical"]
 
     @cached_property
@@ -218,7 +224,7 @@ class Evaluation:
         return brief(value)
 
     def headline(self) -> Table | None:
-        """Return its protocol's own main table, which replaces the leaderboard when it stands alone."""
+        """Return its protocol's own main table, which replaces the leaderboard when there is no other evaluation."""
         return None
 
     def summary_tables(self) -> list[Table]:

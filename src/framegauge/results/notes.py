@@ -12,9 +12,9 @@ class Note(str):
     Args:
         text: The sentence.
         scores: The names of the scores that it concerns. The report repeats it under each of them.
-        level: A "critical" note stands under every table, and a "caveat" under the main one. Both also go with
-            figures and into the page, as a "warning" does. A "detail" goes only into the page, and only under the
-            scores that it concerns, if it names any.
+        level: A "critical" note is shown under every table, and a "caveat" under the main one. Both also go with
+            figures and into the page, as a "warning" does. A "detail" goes only into the page. If it names any
+            scores, it is shown only under those.
     """
 
     scores: tuple[str, ...]

@@ -13,8 +13,8 @@ RUN_SETTINGS = ("protocol", "videos")
 """These settings are the same for all scores of one run."""
 
 Effect = Literal["barring", "stated", "incidental"]
-"""What a difference in a setting means. A barring one makes numbers incomparable, a stated one is named under every
-table, and an incidental one is listed only by a comparison."""
+"""This says what a difference in a setting means. A "barring" one makes numbers incomparable, a "stated" one is named
+under every table, and an "incidental" one is listed only by a comparison."""
 
 # Release 0.1.0 did not record the server of a named judge.
 _NOT_ALWAYS_RECORDED = ("server",)
@@ -28,7 +28,8 @@ class Provenance:
         settings: The settings, by name.
         prompts: The prompts that were used, by video or by id.
         suite: The suite that a score belongs to, if any.
-        is_complete: Whether a setting that is absent was not in force. The references record few of theirs.
+        is_complete: Whether every setting was recorded, so that an absent one was not in force. The benchmarks'
+            reference code records few of its settings.
         inputs: For each other kind of input, such as "annotations", a fingerprint of each item's.
     """
 
@@ -67,7 +68,7 @@ class Difference:
 
     @property
     def title(self) -> str:
-        """The setting's name, after that of its score."""
+        """The setting's name, preceded by the score's name if it concerns only one score."""
         return f"{self.score}: {self.setting}" if self.score else self.setting
 
     @property

@@ -29,7 +29,9 @@ def cohorts(evaluations: Sequence[Evaluation]) -> list[dict[str, Cohort]]:
                 continue
             # An evaluation joins a group only if it is like every member.
             candidates = groups.setdefault(score, [])
-            group = next((group for group in candidates if all(are_alike(m, index, score) for m in group)), None)
+            group = next(
+                (group for group in candidates if all(are_alike(member, index, score) for member in group)), None
+            )
             if group is None:
                 candidates.append(group := [])
             group.append(index)

@@ -1,4 +1,4 @@
-"""A table that keeps its numbers as numbers."""
+"""`Table`, whose cells keep their numbers unformatted, and the rule for which of those numbers is the best."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -18,32 +18,45 @@ class Cohort(NamedTuple):
     """The numbers of one score that were measured in the same way on the same items, and so may be ranked."""
 
     items: int = 0
-    """The number of those items."""
+    """This is the number of those items."""
     key: Hashable = None
 
 
 @dataclass(frozen=True)
 class Number:
+    """A number in a table, with what is needed to print it and to rank it.
+
+    Args:
+        value: The number, or None if there is none.
+        interval: Its 95% interval.
+        digits: The number of decimal places to print. A rating has none.
+        signed: Whether to print a plus sign before a positive value.
+        count: The number of videos that it is the mean of.
+        out_of: The number of videos that it should be the mean of.
+        cohort: The numbers that it may be ranked against.
+        has_failures: Whether some of its items failed or got no answer. Such a number is never marked as the best.
+    """
+
     value: float | None
     interval: Interval | None = None
     digits: int = 4
     signed: bool = False
     count: int | None = None
-    """How many videos it is a mean of."""
     out_of: int | None = None
     cohort: Cohort = field(default=Cohort(), compare=False)
     has_failures: bool = False
-    """Whether some of its items failed or got no answer. Such a number is never marked as the best."""
 
     def _text(self, value: float) -> str:
         return f"{value:{'+' if self.signed else ''}z.{self.digits}f}"
 
     @property
     def text(self) -> str:
+        """The rounded value, or "n/a" if there is none."""
         return "n/a" if self.value is None else self._text(self.value)
 
     @property
     def interval_text(self) -> str:
+        """The interval as "[low, high]", or an empty string if there is none to show."""
         # A rating is worth a range only where its interval crosses a threshold.
         if self.interval is None or (self.digits == 0 and self.interval[0] == self.interval[1]):
             return ""
@@ -51,6 +64,7 @@ class Number:
 
     @property
     def count_text(self) -> str:
+        """The count, as in "(140 of 240)", or an empty string if it is unknown or no video is missing."""
         return "" if self.count in (None, self.out_of) else f"({self.count} of {self.out_of})"
 
     def __str__(self) -> str:
@@ -61,20 +75,22 @@ Cell = str | Number
 
 
 def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
-    """Return the positions of the best numbers, as they are printed.
+    """Return the positions of the best numbers, which are compared after rounding, as they are printed.
 
-    Only the cohort with the most items is ranked. None is best where several such cohorts have rivals, or where all
-    the numbers are equal.
+    Only the cohort with the most items is ranked. No number is best if several cohorts of that size each have more than
+    one number, or if all the numbers are equal.
     """
-    numbers = {place: cell for place, cell in enumerate(cells) if isinstance(cell, Number) and cell.value is not None}
+    numbers = {
+        position: cell for position, cell in enumerate(cells) if isinstance(cell, Number) and cell.value is not None
+    }
     sizes = Counter(number.cohort for number in numbers.values())
     most_items = max((cohort.items for cohort in sizes), default=0)
     ranked = [cohort for cohort, size in sizes.items() if cohort.items == most_items and size > 1]
-    values = {place: float(number.text) for place, number in numbers.items() if [number.cohort] == ranked}
+    values = {position: float(number.text) for position, number in numbers.items() if [number.cohort] == ranked}
     if better is None or len(set(values.values())) < 2:
         return []
     best = max(values.values()) if better == "higher" else min(values.values())
-    return [place for place, value in values.items() if value == best and not numbers[place].has_failures]
+    return [position for position, value in values.items() if value == best and not numbers[position].has_failures]
 
 
 @dataclass
@@ -86,7 +102,7 @@ class Table:
         columns: The headings.
         rows: The cells of each row.
         notes: Sentences that say how to read it.
-        warnings: Sentences that must travel with every row.
+        warnings: Sentences that concern every row. A CSV file repeats them in each.
         row_notes: Clauses about single rows, by the row's first cell.
         unit: What its intervals resample.
         better: The better direction of each column that has one.
@@ -122,7 +138,7 @@ class Table:
         for column, name in enumerate(self.columns):
             for indices in rivals.values():
                 cells = [self.rows[index][column] for index in indices]
-                positions |= {(indices[place], column) for place in best_of(cells, self.better.get(name))}
+                positions |= {(indices[position], column) for position in best_of(cells, self.better.get(name))}
         return positions
 
     def sorted(self) -> "Table":
@@ -134,7 +150,7 @@ class Table:
         return replace(self, rows=rows)
 
     def with_columns(self, names: Sequence[str]) -> "Table":
-        """Return the table with the columns that name a row, followed by those of these that it has."""
+        """Return the table with only the columns that name a row, followed by each of `names` that it has."""
         kept = [*range(self.keys), *(self.columns.index(name) for name in names if name in self.columns[self.keys :])]
         rows = [[row[column] for column in kept] for row in self.rows]
         return replace(self, columns=[self.columns[column] for column in kept], rows=rows)
@@ -149,7 +165,7 @@ class Table:
 
     @property
     def all_notes(self) -> list[str]:
-        """Every sentence that stands under the table."""
+        """Every sentence that is shown under the table."""
         return self.caveats + self.notes
 
     @property

@@ -1,4 +1,4 @@
-"""From paired tests to plain words."""
+"""Verdicts, which put the outcome of a paired test into plain words."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,31 +8,45 @@ from framegauge.results.table import Better
 from framegauge.uncertainty import Paired
 
 LEVEL = 0.05
+"""This is the significance level, which a corrected p-value must be under."""
 BETTER, WORSE, NO_CLEAR_GAP = "better", "worse", "no clear gap"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What can be said of one gap."""
+    """The conclusion about the gap in one score.
+
+    Args:
+        words: The conclusion, such as "better" or "no clear gap".
+        corrected_p: The p-value after Holm's correction, or None if there is no p-value.
+    """
 
     words: str
     corrected_p: float | None = None
 
     @property
     def is_clear(self) -> bool:
+        """Whether the gap is statistically significant."""
         return self.corrected_p is not None and self.corrected_p < LEVEL
 
 
 def judge(differences: Mapping[str, Paired], better: Mapping[str, Better], unit: str) -> dict[str, Verdict]:
-    p_values = {name: found.p_value for name, found in differences.items() if found.p_value is not None}
+    """Return a verdict for each score, after Holm's correction for the number of scores that were tested.
+
+    Args:
+        differences: The paired test of each score.
+        better: The better direction of each score.
+        unit: What was paired, such as "prompt". A verdict names it if there are too few for any gap to be significant.
+    """
+    p_values = {name: test.p_value for name, test in differences.items() if test.p_value is not None}
     corrected = dict(zip(p_values, uncertainty.holm(list(p_values.values())), strict=True))
     verdicts = {}
-    for name, found in differences.items():
-        if not found.count:
+    for name, test in differences.items():
+        if not test.count:
             words = "not tested"
         elif corrected.get(name, 1) < LEVEL:
-            words = _way(found.difference, better.get(name))
-        elif found.smallest_p * max(len(p_values), 1) >= LEVEL:
+            words = _describe_gap(test.difference, better.get(name))
+        elif test.smallest_p * max(len(p_values), 1) >= LEVEL:
             words = f"cannot tell: too few {unit}s"
         else:
             words = NO_CLEAR_GAP
@@ -40,8 +54,8 @@ def judge(differences: Mapping[str, Paired], better: Mapping[str, Better], unit:
     return verdicts
 
 
-def _way(difference: float, better: Better) -> str:
-    way = "higher" if difference > 0 else "lower"
+def _describe_gap(difference: float, better: Better) -> str:
+    direction = "higher" if difference > 0 else "lower"
     if better is None:
-        return way
-    return BETTER if way == better else WORSE
+        return direction
+    return BETTER if direction == better else WORSE
