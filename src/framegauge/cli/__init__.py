@@ -1,1 +1,1 @@
-"""Arguments, one library call, an exit code."""
+"""The command line. Each command parses its arguments, calls the library, and exits with a code."""

@@ -15,12 +15,12 @@ from framegauge.errors import FramegaugeError, by_cause
 SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
-# A flag, since Ray replaces whatever a handler raises with a KeyboardInterrupt of its own.
+# SIGTERM is recorded here, since Ray replaces whatever a signal handler raises with a KeyboardInterrupt of its own.
 _terminated = threading.Event()
 
 
 def stop_on_sigterm() -> None:
-    """SIGTERM, as a scheduler sends it, stops a run as Ctrl-C does."""
+    """Make SIGTERM, which a scheduler sends, stop a run in the same way as Ctrl-C."""
 
     def stop(*_: object) -> None:
         _terminated.set()
@@ -31,7 +31,7 @@ def stop_on_sigterm() -> None:
 
 def group(help_text: str) -> typer.Typer:
     """Return a command that has subcommands."""
-    # Typer's pretty tracebacks can print local variables, and with them a key.
+    # Typer's pretty tracebacks can print local variables, and with them an API key.
     return typer.Typer(
         help=help_text,
         short_help=help_text,
@@ -80,27 +80,27 @@ class Command(TyperCommand):
             raise typer.Exit(BAD_INPUT) from None
         except KeyboardInterrupt:
             console.warn("\nStopped. What was finished is stored: run the same command again to resume.")
-            # Without waiting for threads that are inside a decoder or a request.
+            # This exits without waiting for threads that are inside a decoder or a request.
             os._exit(TERMINATED if _terminated.is_set() else INTERRUPTED)
 
 
 def _expand(args: list[str]) -> list[str]:
-    """A bare `--ray` means `--ray local`, and `--thresholds` takes several values."""
+    """Expand a bare `--ray` to `--ray local`, and repeat `--thresholds` before each of the values that follow it."""
     expanded: list[str] = []
-    listing = False
+    in_thresholds = False
     for arg, following in zip(args, [*args[1:], "-"], strict=False):
-        listing = listing and arg.replace(".", "").replace(",", "").isdecimal()
-        if listing and expanded[-1] != "--thresholds":
+        in_thresholds = in_thresholds and arg.replace(".", "").replace(",", "").isdecimal()
+        if in_thresholds and expanded[-1] != "--thresholds":
             expanded.append("--thresholds")
         expanded.append(arg)
-        listing = listing or arg == "--thresholds"
+        in_thresholds = in_thresholds or arg == "--thresholds"
         if arg == "--ray" and following.startswith("-"):
             expanded.append("local")
     return expanded
 
 
 def finish(failed: dict[str, str]) -> None:
-    """Name each failure, and exit with 1 if there are any."""
+    """Print the failures, which map each name to its cause, and exit with 1 if there are any."""
     for line in by_cause(failed.items()):
         console.warn(f"Failed: {line}")
     if failed:

@@ -132,8 +132,10 @@ def frames(
     )
     if shard is not None:
         finish_shard(shard, selection.failed)
-    chosen = sum(map(len, selection.indices.values()))
-    console.say(f"{counted(chosen, 'frame')} for {len(selection.indices):,} videos or queries: {selection.manifest}")
+    frame_count = sum(map(len, selection.indices.values()))
+    console.say(
+        f"{counted(frame_count, 'frame')} for {len(selection.indices):,} videos or queries: {selection.manifest}"
+    )
     finish(selection.failed)
 
 
@@ -317,7 +319,7 @@ def run(
     )
     if shard is not None:
         finish_shard(shard, result.predictions.failed)
-    # Before anything is printed, since the output may be a closed pipe.
+    # The report is written before anything is printed, since the output may be a closed pipe.
     report = write_contents(read_contents(out), run_warnings=console.warnings_so_far())
     _show_predictions(result.predictions)
     if result.scores:

@@ -19,8 +19,8 @@ for function in (tools.demo, tools.check, tools.compare, tools.report, tools.wei
     app.command(cls=Command)(function)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         console.say(f"framegauge {__version__}")
         raise typer.Exit
 
@@ -35,10 +35,12 @@ def _root(
 
 
 def main() -> None:
-    # Read when torch is imported. Huge pages halve the time that large networks take to load.
+    """Set up the process, and run the `framegauge` command."""
+    # Torch reads this when it is imported. Huge pages halve the time that large networks take to load.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     console.set_up()
     console.tolerate_closed_streams()
     stop_on_sigterm()
-    atexit.register(gc.freeze)  # spares the interpreter a last walk over every object of SciPy and torch
+    # This spares the garbage collector a last walk over every object of SciPy and torch.
+    atexit.register(gc.freeze)
     app(prog_name="framegauge")

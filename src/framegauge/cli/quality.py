@@ -132,8 +132,10 @@ def score(
             trust_remote_code=trust_remote_code,
             **suite_options,
         )
-        given = _folders(folders or [], video_dir or [], out)
-        run = scorer.prepare(given, out, prompts, prompt, numbered_from, subfolders, video_fps, ray, progress=True)
+        video_folders = _folders(folders or [], video_dir or [], out)
+        run = scorer.prepare(
+            video_folders, out, prompts, prompt, numbered_from, subfolders, video_fps, ray, progress=True
+        )
         if dry_run:
             estimates = run.dry_run(shard)
         elif shard is None:
@@ -148,19 +150,21 @@ def score(
     # Every file is written before anything is printed, since the output may be a closed pipe.
     contents = read_contents(out, stored)
     report = write_contents(contents, run_warnings=console.warnings_so_far())
-    evaluations = [each for each in contents.evaluations if isinstance(each, ModelEvaluation)]
-    console.show([*overview(evaluations), *stacked(evaluations, (each.summary_tables() for each in evaluations))])
+    evaluations = [evaluation for evaluation in contents.evaluations if isinstance(evaluation, ModelEvaluation)]
+    console.show(
+        [*overview(evaluations), *stacked(evaluations, (evaluation.summary_tables() for evaluation in evaluations))]
+    )
     console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
 
 
 def _still_to_do(estimates: dict[str, WorkEstimate]) -> Table:
     table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
-    rows = {name: astuple(found) for name, found in estimates.items()}
+    rows = {name: astuple(estimate) for name, estimate in estimates.items()}
     totals = tuple(map(sum, zip(*rows.values(), strict=True)))
     for name, counts in [*rows.items(), ("all models", totals)] if len(rows) > 1 else rows.items():
         table.rows.append([name, *(Number(count, digits=0) for count in counts)])
-    if any(found.requests for found in estimates.values()):
+    if any(estimate.requests for estimate in estimates.values()):
         table.notes.append(
             "Tokens are those that go in, as OpenAI counts them. A reply is a few, or far more if it reasons."
         )
@@ -168,7 +172,7 @@ def _still_to_do(estimates: dict[str, WorkEstimate]) -> Table:
 
 
 def _metric_names(text: str) -> list[str]:
-    """Spaces part names as commas do, except in the path of a file that exists."""
+    """Split a list of metrics at commas and at spaces, but keep the spaces in the path of a file that exists."""
     names = []
     for part in map(str.strip, text.split(",")):
         names += [part] if Path(part.rpartition(":")[0]).expanduser().is_file() else part.split()
@@ -176,7 +180,11 @@ def _metric_names(text: str) -> list[str]:
 
 
 def _folders(arguments: list[str], video_dirs: list[str], out: Path) -> Folders:
-    """With `--video_dir m/ --output_path results/m`, the reference writes in results/m itself."""
+    """Return the folders of videos that the arguments and `--video_dir` name.
+
+    Given `--video_dir m/ --output_path results/m`, HeliosBench's scripts write into results/m itself, and not into a
+    subfolder of it. The same is done here.
+    """
     if not arguments and len(video_dirs) == 1 and video_dirs[0].endswith(("/", os.sep)):
         holds_models = out.is_dir() and model_folders(out) not in ([], [out])
         if folder_name(Path(video_dirs[0])) == folder_name(out) and not holds_models:
@@ -206,21 +214,21 @@ def rate(
 ) -> None:
     """Print the ratings, totals and table of models of stored results, which may also be a reference's."""
     console.require_format(format_name)
-    given = [path for path in (folder, input_dir, zip_file) if path]
-    if len(given) != 1:
+    paths = [path for path in (folder, input_dir, zip_file) if path]
+    if len(paths) != 1:
         raise FramegaugeError("Give one results folder.")
     if short and is_long:
         raise FramegaugeError("Give --short or --is_long, not both.")
-    # With --input_dir, one model's folder is the reference's script 9, which rates by the short protocol unless told
-    # otherwise. A folder of models is its script 10, which only gathers them.
+    # --input_dir follows HeliosBench's scripts. For one model's folder it acts as script 9, which rates by the short
+    # protocol unless told otherwise. For a folder of models it acts as script 10, which only gathers their results.
     is_one_model = input_dir is not None and is_model_folder(input_dir)
-    by_short = None
+    use_short_protocol = None
     if is_long:
-        by_short = False
+        use_short_protocol = False
     elif short or is_one_model:
-        by_short = True
-    only_gathers = input_dir is not None and by_short is None
-    models = reaggregate.rate_folder(given[0], by_short, score_type, out, only_the_table=only_gathers)
+        use_short_protocol = True
+    only_gathers = input_dir is not None and use_short_protocol is None
+    models = reaggregate.rate_folder(paths[0], use_short_protocol, score_type, out, only_the_table=only_gathers)
     if model_name and len(models) == 1:
         models = [replace(models[0], name=model_name)]
     trimming = options.trimming(columns, intervals)
@@ -247,10 +255,10 @@ def throughput(
     """Time a generator, and give its throughput score."""
     if (function is None) == (generator_fps is None):
         raise FramegaugeError("Give either a function to time or --generator-fps, and not both.")
-    if model_dir and model_dir.is_dir() and (inside := model_folders(model_dir)) not in ([], [model_dir]):
-        raise FramegaugeError(f"{model_dir} holds several models. Name one, as in {inside[0]}.")
+    if model_dir and model_dir.is_dir() and (model_dirs := model_folders(model_dir)) not in ([], [model_dir]):
+        raise FramegaugeError(f"{model_dir} holds several models. Name one, as in {model_dirs[0]}.")
     with redirect_stdout(sys.stderr):  # Whatever the user's code prints is not our result.
-        generate = _imported(function) if function else None
+        generate = _import_generator(function) if function else None
         result = quality.throughput(generate, fps=generator_fps, warmup=warmup, repeats=repeats, model_dir=model_dir)
     has_scores = model_dir is not None and is_model_folder(model_dir)
     if model_dir and has_scores:
@@ -263,7 +271,8 @@ def throughput(
         console.show([leaderboard([ModelEvaluation.of(read_model(model_dir))], "rating")])
 
 
-def _imported(name: str) -> Callable[[], Any]:
+def _import_generator(name: str) -> Callable[[], Any]:
+    """Import a user's `module:function`, and return a wrapper that names it in any error that it raises."""
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise FramegaugeError(f"Name the function as module:function, such as my_model:generate, not {name!r}.")

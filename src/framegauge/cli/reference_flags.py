@@ -1,4 +1,4 @@
-"""The other spellings of our flags, most of which are the references'. They all work, and the help shows none."""
+"""Other spellings of our flags, mostly from the benchmarks' reference scripts. They work, but the help hides them."""
 
 from itertools import takewhile
 from pathlib import Path
@@ -34,7 +34,7 @@ ALIASES = {
 }
 """For each command, this gives our flag for each other spelling."""
 
-# These flags of HeliosBench's scripts and of VBench's have no twin among ours.
+# These flags of HeliosBench's scripts and of VBench's have no equivalent among ours.
 ApiKey = Annotated[str | None, Option("--api_key", hidden=True)]
 VideoDirs = Annotated[list[str] | None, Option("--video_dir", hidden=True)]
 ClipPath = Annotated[Path | None, Option("--clip_model_path", hidden=True)]
@@ -63,48 +63,49 @@ def with_our_flags(command: str, args: list[str]) -> list[str]:
 
 
 def _from_vbench(args: list[str]) -> list[str]:
-    ours, theirs = _split_off_vbench(args)
-    if not theirs:
-        return ours
+    """Translate VBench's flags into ours. If there are any, its suite and its output folder become the defaults."""
+    our_args, vbench_flags = _split_off_vbench(args)
+    if not vbench_flags:
+        return our_args
 
     def has(*flags: str) -> bool:
-        return any(arg.partition("=")[0] in flags for arg in ours)
+        return any(arg.partition("=")[0] in flags for arg in our_args)
 
-    if theirs.get("--read_frame", ["false"])[0].lower() not in ("false", "0", ""):
+    if vbench_flags.get("--read_frame", ["false"])[0].lower() not in ("false", "0", ""):
         raise FramegaugeError("In place of --read_frame give --fps: folders of numbered images are then videos.")
-    mode = theirs.get("--mode", [None])[0]
+    mode = vbench_flags.get("--mode", [None])[0]
     if mode not in (None, "vbench_standard", "custom_input"):
         raise FramegaugeError(f"--mode is vbench_standard or custom_input, not {mode!r}.")
     if not has("--prompts", "--prompt"):
         if mode == "custom_input":
-            ours += ["--prompts", "names"]
-        elif mode or "--full_json_dir" in theirs:
-            ours += ["--prompts", theirs.get("--full_json_dir", ["standard"])[0]]
-    if "--dimension" in theirs:
-        ours += ["--metrics", ",".join(theirs["--dimension"])]
+            our_args += ["--prompts", "names"]
+        elif mode or "--full_json_dir" in vbench_flags:
+            our_args += ["--prompts", vbench_flags.get("--full_json_dir", ["standard"])[0]]
+    if "--dimension" in vbench_flags:
+        our_args += ["--metrics", ",".join(vbench_flags["--dimension"])]
     if not has("--suite"):
-        ours += ["--suite", "vbench"]
+        our_args += ["--suite", "vbench"]
     if not has("--out"):
-        ours += ["--out", "evaluation_results"]
-    return [*theirs.get("--videos_path", ()), *ours]
+        our_args += ["--out", "evaluation_results"]
+    return [*vbench_flags.get("--videos_path", ()), *our_args]
 
 
 def _split_off_vbench(args: list[str]) -> tuple[list[str], dict[str, list[str]]]:
     """Return the arguments that stay as they are, and the values of the flags that only VBench has."""
-    ours: list[str] = []
-    theirs: dict[str, list[str]] = {}
+    our_args: list[str] = []
+    vbench_flags: dict[str, list[str]] = {}
     rest = list(args)
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
         if flag in _NOT_OFFERED:
             raise FramegaugeError(_NOT_OFFERED[flag])
         if flag not in _VBENCH_FLAGS:
-            ours.append(flag + equals + value)
+            our_args.append(flag + equals + value)
             continue
         following = [] if equals else list(takewhile(lambda arg: not arg.startswith("--"), rest))
         following = following if flag == "--dimension" else following[:1]
         del rest[: len(following)]
         if not equals and not following:
             raise FramegaugeError(f"{flag} needs a value.")
-        theirs[flag] = following or [value]
-    return ours, theirs
+        vbench_flags[flag] = following or [value]
+    return our_args, vbench_flags

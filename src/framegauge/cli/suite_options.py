@@ -11,23 +11,29 @@ from framegauge.quality.suites import SUITES
 
 
 def with_suite_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `**suite_options` by a flag for each suite's options. One that is not given is None."""
+    """Replace a command's `**suite_options` by a flag for each option of each suite. Each defaults to None."""
     signature = inspect.signature(command)
-    parameters = {name: each for name, each in signature.parameters.items() if each.kind is not each.VAR_KEYWORD}
+    parameters = {
+        name: parameter
+        for name, parameter in signature.parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD
+    }
     for suite in SUITES.values():
         types = get_type_hints(suite.options)
-        for declared in (declared for declared in fields(suite.options) if declared.name not in parameters):
-            help_text = declared.metadata.get("help")
-            if help_text and declared.default is not None:
-                help_text += f" The default is {declared.default}."
-            metavar = {str: "NAME", int: "N", float: "NUMBER"}.get(types[declared.name])
+        for option_field in (
+            option_field for option_field in fields(suite.options) if option_field.name not in parameters
+        ):
+            help_text = option_field.metadata.get("help")
+            if help_text and option_field.default is not None:
+                help_text += f" The default is {option_field.default}."
+            metavar = {str: "NAME", int: "N", float: "NUMBER"}.get(types[option_field.name])
             flag = Option(
                 help=help_text, hidden=not help_text, metavar=metavar, rich_help_panel=f"The {suite.name} suite"
             )
-            annotation: Any = Annotated[types[declared.name] | None, flag]
-            command.__annotations__[declared.name] = annotation
-            parameters[declared.name] = inspect.Parameter(
-                declared.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            annotation: Any = Annotated[types[option_field.name] | None, flag]
+            command.__annotations__[option_field.name] = annotation
+            parameters[option_field.name] = inspect.Parameter(
+                option_field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
             )
     command.__signature__ = signature.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
     return command

@@ -1,4 +1,4 @@
-"""The commands that belong to neither job: demo, list, check, compare, report, weights and selftest."""
+"""The general commands: demo, list, check, compare, report, weights and selftest."""
 
 import json
 import textwrap
@@ -39,10 +39,10 @@ def demo(
     if headline := result.run.scores and evaluation_of_scores(result.run.scores).headline():
         console.say("Grounding: three scenes to find in a spliced clip, with the similarity back end.\n")
         console.show([headline])
-    for found in result.retrieval.scores.videos.values() if result.retrieval.scores else ():
-        spans = [f"{start:g} to {end:g} s" for start, end in (*found["truth"][MOMENT], *found["prediction"][MOMENT])]
+    for item in result.retrieval.scores.videos.values() if result.retrieval.scores else ():
+        spans = [f"{start:g} to {end:g} s" for start, end in (*item["truth"][MOMENT], *item["prediction"][MOMENT])]
         console.say(
-            f"Retrieval: {found['query']!r} is at {spans[0]}, and was found at {listed(spans[1:2]) or 'no time'}.\n"
+            f"Retrieval: {item['query']!r} is at {spans[0]}, and was found at {listed(spans[1:2]) or 'no time'}.\n"
         )
     console.say(f"Report: {result.report.absolute()}")
     failed = result.run.predictions.failed | result.retrieval.predictions.failed
@@ -114,7 +114,7 @@ def _check_table(videos: list[checks.VideoCheck]) -> Table:
     errors = Counter(video.error for video in videos)
     for video in videos:
         if video.error and errors[video.error] > MAX_LISTED_SEPARATELY:
-            continue  # one line under the table counts them
+            continue  # One line under the table counts all the videos with this error.
         size = f"{video.width}x{video.height}" if video.width else "n/a"
         numbers = Number(video.fps, digits=2), Number(video.duration, digits=2)
         row: list[Cell] = [video.path, Number(video.frames, digits=0), size, *numbers]
@@ -184,9 +184,9 @@ def weights(
     download: Annotated[bool, Option(help="Fetch the suite's missing files.")] = True,
 ) -> None:
     """Download a suite's weights and the benchmarks' own prompts ahead of time, and show each file's status."""
-    chosen = suites.named(suite)
+    chosen_suite = suites.named(suite)
     statuses = quality.fetch_weights(checkpoints, download=download, suite=suite)
-    if chosen is suites.DEFAULT:  # Grounding has no suite, so its texts come with the default one.
+    if chosen_suite is suites.DEFAULT:  # Grounding has no suite, so its texts come with the default one.
         statuses += [fetch_script(script, checkpoints, download) for script in published_texts.SCRIPTS]
     if not statuses:
         return
@@ -204,7 +204,7 @@ def weights(
             )
             console.warn(f"Missing: save {status.url} {place}")
         if not all(status.is_hub_model for status in missing):
-            console.warn(f"Then pass that folder as --checkpoints. {chosen.weights_advice}")
+            console.warn(f"Then pass that folder as --checkpoints. {chosen_suite.weights_advice}")
         if any(status.url == script.url for status in missing for script in published_texts.SCRIPTS):
             console.warn(f"For grounding, copy its folder texts into {files.cache_folder()}.")
         raise typer.Exit(SOME_FAILED)
@@ -237,8 +237,8 @@ def selftest(
     for failure in dict.fromkeys(row.failure for row in result.rows if row.failure):
         console.warn(f"Failed: {failure}")
     if not is_ok:
-        # A failure names its own cure, which another precision need not be.
+        # A failure's message gives its own remedy, so other settings are suggested only for inaccurate results.
         if any(not row.is_ok and not row.failure for row in result.rows):
-            cure = "--device cpu" if result.precision == "float32" else "--precision float32"
-            console.warn(f"Some scores would be wrong with these settings. Use {cure}.")
+            remedy = "--device cpu" if result.precision == "float32" else "--precision float32"
+            console.warn(f"Some scores would be wrong with these settings. Use {remedy}.")
         raise typer.Exit(SOME_FAILED)
