@@ -1,4 +1,4 @@
-"""Both jobs from end to end, on clips made from the photographs that scikit-image ships."""
+"""A demo that runs quality scoring and grounding from end to end, on clips made from scikit-image's photographs."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,15 @@ from framegauge.report import write_report
 
 @dataclass(frozen=True)
 class Demo:
+    """The results of the demo.
+
+    Args:
+        models: The quality scores of each made-up model.
+        run: The grounding run that looks for scenes in a spliced clip.
+        retrieval: The run that looks for sentences in that clip.
+        report: The path of the HTML report.
+    """
+
     models: list[quality.ModelResult]
     run: grounding.Run
     retrieval: grounding.Run
@@ -19,17 +28,18 @@ class Demo:
 
 
 def run_demo(out: Path) -> Demo:
+    """Write the demo's clips into `out`/inputs, evaluate them into `out`/results, and return the results."""
     inputs, results = out / "inputs", out / "results"
     folders, prompts = clips.write_generated(inputs)
     models = quality.Scorer("lite").score_folders(folders, results, prompts, progress=True)
     videos, annotations, task = clips.write_spliced(inputs)
-    find = partial(
+    run_grounding = partial(
         grounding.run,
         videos,
         encoder=grounding.Encoder(SIGLIP_BASE),
         model=grounding.Model("similarity"),
         progress=True,
     )
-    run = find(results / "grounding", annotations=annotations, task=task)
-    retrieval = find(results / "retrieval", annotations=clips.write_sentences(inputs))
+    run = run_grounding(results / "grounding", annotations=annotations, task=task)
+    retrieval = run_grounding(results / "retrieval", annotations=clips.write_sentences(inputs))
     return Demo(models, run, retrieval, write_report(results))
