@@ -1,4 +1,4 @@
-"""How good generated videos are, and how they drift from start to end: by a suite, or by metrics of your own."""
+"""Measure the quality of generated videos, and its drift from start to end, with a suite or with custom metrics."""
 
 from framegauge.engine.metric import Sample
 from framegauge.quality.catalogue import list_scores

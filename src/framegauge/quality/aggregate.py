@@ -1,4 +1,4 @@
-"""From each video's scores to a model's intervals, ratings, totals and notes, by the rules of each score's suite."""
+"""Aggregation of per-video scores into a model's intervals, ratings, totals and notes, by each suite's rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def aggregate(
         videos: Its videos, which must include every one that has a score.
         speed: Its generator's throughput, if that is known.
         short: Whether to rate it by the short protocol.
-        notes: Notes that follow those that are derived here.
+        notes: Extra notes, which are listed after those that are derived here.
     """
     order = suites.score_order()
     measured = {metric.score.name for metric in metrics}
@@ -48,14 +48,14 @@ def aggregate(
         warnings=tuple(videos.warnings),
         left_out={name: reason for name, reason in videos.left_out.items() if name not in measured},
     )
-    its_suites = {suite.name: suite for suite in suites.of_model(model)}
+    model_suites = {suite.name: suite for suite in suites.of_model(model)}
     rated = {
-        name: _with_interval_and_rating(model, metric, its_suites.get(metric.provenance.suite or ""))
+        name: _with_interval_and_rating(model, metric, model_suites.get(metric.provenance.suite or ""))
         for name, metric in model.metrics.items()
     }
     model = replace(model, metrics=rated)
-    totals = {total.name: _total(model, suite, total) for suite in its_suites.values() for total in suite.totals}
-    for suite in its_suites.values():
+    totals = {total.name: _total(model, suite, total) for suite in model_suites.values() for total in suite.totals}
+    for suite in model_suites.values():
         if suite.throughput and speed:
             totals[WITH_THROUGHPUT] = _with_throughput(totals[suite.totals[0].name], suite.throughput, speed)
     model = replace(model, totals=totals)

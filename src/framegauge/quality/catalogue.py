@@ -19,7 +19,7 @@ class ListedScore:
         meaning: A sentence that says what it measures.
         better: Which direction is better, or None if neither is.
         has_drift: Whether it comes with a drift.
-        needs: What it cannot be had without, such as prompts, a judge, weights or other scores.
+        needs: What it requires, such as prompts, a judge, weights or other scores.
     """
 
     suite: str

@@ -1,4 +1,4 @@
-"""A model's quality results as an `Evaluation`, which tables, figures, the page and comparisons take."""
+"""`ModelEvaluation`, which presents a model's quality results to tables, figures, the report and comparisons."""
 
 import math
 from collections import Counter
@@ -40,7 +40,7 @@ class ModelEvaluation(Evaluation):
 
     @classmethod
     def of(cls, model: ModelResult) -> Self:
-        """Describe a model's results."""
+        """Build the evaluation of a model's results."""
         aggregates = {**_scores(model), **_totals(model), **_speeds(model), **_diagnostics(model)}
         coverage = "{} of {}".format(*model.coverage)
         return cls(model.name, QUALITY, aggregates, coverage, _provenance(model), list(_notes(model)), model)
@@ -126,7 +126,7 @@ def _totals(model: ModelResult) -> dict[str, Aggregate]:
     has_failures = any(metric.failed for metric in model.metrics.values() if metric.provenance.suite)
     aggregates = {}
     for name, total in model.totals.items():
-        # A total is of the videos that have every score. Its count is shown only where some are lacking.
+        # A total's count is the number of videos that have every score. It is shown only if some are missing.
         count = complete if total.value is not None and complete < expected else None
         aggregates[name] = Aggregate(
             meaning=total.meaning,
@@ -174,16 +174,16 @@ def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
 
 
 def _population(model: ModelResult, videos: Collection[str], count: int) -> Population:
-    """Identify a mean by the weight of each prompt in it, once by the prompts' words and once by their ids."""
+    """Describe the videos behind a mean by the weight of each prompt, keyed once by its text and once by its id."""
     if not videos:  # Only the mean was stored, so nothing but its count can be compared.
         return Population(count, summary=count)
-    by_words = Counter(model.prompt_of[video] for video in videos)
+    by_text = Counter(model.prompt_of[video] for video in videos)
     by_id = Counter(str(model.by_video[video].id) for video in videos)
     identities = []
-    for counts in (by_words, by_id):
+    for counts in (by_text, by_id):
         seeds = math.gcd(*counts.values())  # Five seeds of every prompt estimate the same mean as one seed of each.
         identities.append(frozenset((key, count // seeds) for key, count in counts.items()))
-    return Population(len(by_words), tuple(identities))
+    return Population(len(by_text), tuple(identities))
 
 
 def _provenance(model: ModelResult) -> Provenance:
@@ -203,16 +203,16 @@ def _notes(model: ModelResult) -> Iterator[Note]:
     yield from (Note(warning, level="warning") for warning in model.warnings)
     yield from (Note(reason, [score], "warning") for score, reason in model.left_out.items())
     for name in (*model.totals, *model.metrics):
-        if gaps := list(_gaps_in(model, name)):
-            yield Note("; ".join(gaps), [name], "detail")
+        if problems := list(_problems_with(model, name)):
+            yield Note("; ".join(problems), [name], "detail")
     lines = by_cause((video.name, warning) for video in model.by_video.values() for warning in video.warnings)
     yield from (Note(line, level="detail") for line in lines[:_VIDEO_WARNINGS_SHOWN])
     if (more := len(lines) - _VIDEO_WARNINGS_SHOWN) > 0:
         yield Note(f"{more} more warnings stand with their videos", level="detail")
 
 
-def _gaps_in(model: ModelResult, name: str) -> Iterator[str]:
-    """Yield what one score or total of the model lacks."""
+def _problems_with(model: ModelResult, name: str) -> Iterator[str]:
+    """Yield a phrase for each problem with one score or total, such as missing scores or failed videos."""
     if total := model.totals.get(name):
         if total.missing:
             yield f"it needs {listed(total.missing, 9)}"

@@ -1,4 +1,4 @@
-"""Means over a model's videos: of each score, of its diagnostics, and broken down by target length and by time."""
+"""The means of a model's scores and diagnostics over its videos, in total, by target length and by time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,7 +12,10 @@ _ABSENT = VideoScore(np.nan)
 
 
 def score_rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats:
-    """Return a row for each video. From the sum of any rows, `uncertainty.means` gives each score."""
+    """Return one row of weighted scores and weights for each video.
+
+    `uncertainty.means` turns the sum of any of these rows into the mean of each score over those videos.
+    """
     results = [[metric.video_scores.get(video, _ABSENT) for video in videos] for metric in metrics]
     values = np.array([[result.value for result in column] for column in results]).T
     weights = np.array([[result.weight for result in column] for column in results]).T
@@ -20,7 +23,7 @@ def score_rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats
 
 
 def mean_of_score(model: ModelResult, metric: MetricResult, videos: Iterable[str]) -> Mean:
-    """Return the mean of a score over those of these videos that have it."""
+    """Return the mean of a score over the given videos, ignoring any that lack the score."""
     scored = [video for video in videos if video in metric.video_scores]
     return _mean(score_rows([metric], scored), [model.prompt_of[video] for video in scored])
 
@@ -32,7 +35,7 @@ def mean_of_values(model: ModelResult, by_video: Mapping[str, float]) -> Mean:
 
 
 def _mean(rows: Floats, prompts: Sequence[str]) -> Mean:
-    """Count every video once. The seeds of one prompt are not independent, so they are resampled together."""
+    """Return the mean over videos and its interval. A prompt's seeds are correlated, so are resampled together."""
     if not prompts:
         return Mean(None, None, 0, 0)
     by_prompt = uncertainty.grouped(rows, prompts)
@@ -40,7 +43,7 @@ def _mean(rows: Floats, prompts: Sequence[str]) -> Mean:
 
 
 def companions(model: ModelResult) -> dict[str, Mean]:
-    """Return the means of the figures that are shown beside the scores. A drift among them is end minus start."""
+    """Return the means of the scores' companion values and of the diagnostics. Their drifts are end minus start."""
     by_name: dict[str, dict[str, float]] = {}
     for metric in model.metrics.values():
         for name in metric.score.companions:
@@ -50,7 +53,7 @@ def companions(model: ModelResult) -> dict[str, Mean]:
 
 
 def at_stated_times(model: ModelResult) -> dict[int, dict[str, Mean]]:
-    """Return each score's change since the first second, by time in seconds, over the videos that last so long."""
+    """Return each score's mean change since the first second, by time in seconds, over videos that last that long."""
     changes: dict[int, dict[str, dict[str, float]]] = {}
     for name, metric in model.metrics.items():
         for video, result in metric.video_scores.items():

@@ -1,4 +1,4 @@
-"""The notes that travel with a model's numbers into every table, file and page."""
+"""The notes that are shown with a model's numbers in every table, file and report."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,19 +15,19 @@ _FLAG_PHRASES = {"seams": "seams", "colour_shift": "a colour shift"}
 
 
 def notes_on(model: ModelResult) -> Iterator[Note]:
-    """Yield everything that a reader of the model's numbers must be told."""
+    """Yield every caveat that a reader of the model's numbers needs to know."""
     if model.official_weights is False:
         yield Note(UNOFFICIAL, level="critical")
     for suite in suites.of_model(model):
         for note in suite.notes(model):
             scores = note.scores if isinstance(note, Note) else ()
             yield Note(note, [suites.stored_name(suite.name, score) for score in scores])
-    yield from _on_coverage(model)
-    yield from _on_totals(model)
-    yield from _on_findings(model)
+    yield from _coverage_notes(model)
+    yield from _total_notes(model)
+    yield from _finding_notes(model)
 
 
-def _on_coverage(model: ModelResult) -> Iterator[Note]:
+def _coverage_notes(model: ModelResult) -> Iterator[Note]:
     count = len(model.attempted)
     if failed := model.failed:
         scores = [name for name, metric in model.metrics.items() if metric.failed]
@@ -35,7 +35,7 @@ def _on_coverage(model: ModelResult) -> Iterator[Note]:
         yield Note(f"partial: {len(failed)} of {counted(count, 'video')} failed{where}")
     if too_short := {video for metric in model.metrics.values() for video in metric.not_applicable}:
         yield Note(f"{counted(len(too_short), 'video')} too short for some metrics")
-    # The reference leaves failures out without a trace.
+    # The reference implementation omits failed videos without recording them.
     incomplete = [
         name
         for name, metric in model.metrics.items()
@@ -48,7 +48,7 @@ def _on_coverage(model: ModelResult) -> Iterator[Note]:
         yield Note(f"{counted(len(model.prompts_without_video), 'prompt')} without a video")
 
 
-def _on_totals(model: ModelResult) -> Iterator[Note]:
+def _total_notes(model: ModelResult) -> Iterator[Note]:
     if model.short:
         yield Note("short protocol")
     totals = [total for total in model.totals.values() if total.name != WITH_THROUGHPUT]
@@ -69,7 +69,7 @@ def _on_totals(model: ModelResult) -> Iterator[Note]:
         yield Note(f"its scores differ in {listed(conflicts)}, so score the model again")
 
 
-def _on_findings(model: ModelResult) -> Iterator[Note]:
+def _finding_notes(model: ModelResult) -> Iterator[Note]:
     kinds = Counter(kind for video in model.by_video.values() for kind in {flag.kind for flag in video.flags})
     for kind, count in sorted(kinds.items()):
         yield Note(f"{counted(count, 'video')} with {_FLAG_PHRASES.get(kind, f'{kind} frames')}")

@@ -19,7 +19,10 @@ WITH_THROUGHPUT = "total_with_throughput"
 
 @dataclass(frozen=True)
 class VideoResult:
-    """What is known of one video. Its size and rate are None if it could not be read, or were not recorded."""
+    """The properties, warnings and diagnostics of one video.
+
+    Its size and frame rate are None if it could not be read, or if they were not recorded.
+    """
 
     name: str
     id: int | str
@@ -41,7 +44,7 @@ class VideoResult:
 
 @dataclass(frozen=True)
 class VideoList:
-    """A model's videos, with what a run noticed about them as a whole."""
+    """A model's videos, with the warnings and settings that concern all of them."""
 
     videos: Sequence[VideoResult] = ()
     prompts_without_video: Sequence[int | str] = ()
@@ -53,7 +56,7 @@ class VideoList:
 
 @dataclass(frozen=True)
 class Speed:
-    """A generator's frames a second, and the height and width of the frames if it was timed by framegauge."""
+    """A generator's frames per second, and the height and width of the frames if framegauge timed it."""
 
     fps: float
     frame_size: tuple[int, int] | None
@@ -97,7 +100,7 @@ class MetricResult:
     Args:
         name: The score's name in results.
         raw: The mean over the videos that were scored, or None if there are none.
-        interval: The 95% interval over prompts. It is None for one prompt, and for under ten that do not vary.
+        interval: The 95% interval over prompts. It is None for one prompt, or for under ten with equal scores.
         rating: The rating on its suite's scale, such as HeliosBench's 1 to 10, or None if the suite has none.
         rating_range: The lowest and the highest rating within the interval.
         num_videos: The number of videos that were scored.
@@ -108,8 +111,8 @@ class MetricResult:
         num_prompts: The number of prompts that the scored videos were made from.
         normalized: The mean as its suite normalises it.
         provenance: The settings and prompts that it was measured with.
-        settings: Its metric's signature, and how its suite chose the videos.
-        signature: Those settings in one line, to quote beside it.
+        settings: Its metric's signature, and the settings by which its suite selected the videos.
+        signature: Those settings in one line, to quote beside the score.
         official_weights: Whether its weights have the published hashes, or None if that is not known.
         facts: Further keys that its metric adds to its file, such as the judge's name.
         subset_size: If the score applies to only some of the model's videos, the number that its protocol expects.
@@ -156,7 +159,7 @@ class MetricResult:
         return self.rating_range is not None and self.rating_range[0] != self.rating_range[1]
 
     def shown_as(self, score_type: str) -> Mean:
-        """Return the mean as a rating or normalised, or raw if the score has no such form."""
+        """Return the mean as "rating", "normalized" or "raw". A score that lacks that form is returned raw."""
         if score_type == "rating" and self.rating is not None:
             return Mean(self.rating, self.rating_range, self.num_videos, self.num_prompts)
         if score_type == "normalized" and self.normalized:
@@ -166,7 +169,19 @@ class MetricResult:
 
 @dataclass(frozen=True)
 class TotalResult:
-    """A suite's total. Its value is None if scores are `missing`, or were measured with settings that conflict."""
+    """One total of a suite, for one model.
+
+    Args:
+        name: The total's name in results.
+        value: The total, or None if any scores are missing or conflict.
+        interval: The 95% interval over prompts.
+        missing: The scores that it needs and that the model lacks.
+        conflicts: The settings in which its scores differ from each other.
+        needs: The names of the scores that it is computed from.
+        combine: The function from those raw scores to the total.
+        digits: The number of decimals that tables show.
+        meaning: A sentence that says what it measures.
+    """
 
     name: str
     value: float | None
@@ -189,13 +204,13 @@ class ModelResult:
         short: Whether it is rated by the short protocol.
         metrics: Its scores, by name.
         fps: The generator's throughput, if one was stored.
-        by_video: What is known of each video, by name.
+        by_video: The properties, warnings and diagnostics of each video, by name.
         prompts_without_video: The ids of the prompts for which the model has no video.
         totals: Its suites' totals, by name.
         throughput_score: The rating of `fps`.
         timed_frame_size: The height and width of the frames whose throughput was timed.
-        notes: What a reader of these numbers must be told.
-        warnings: What the run noticed about its videos and prompts as a whole.
+        notes: The caveats that a reader of these numbers needs to know.
+        warnings: The run's warnings about its videos and prompts as a whole.
         left_out: For each score of its suite that was not measured, the reason.
     """
 
@@ -215,7 +230,7 @@ class ModelResult:
 
     @property
     def main_total(self) -> TotalResult:
-        """The first total of its first suite that has any, or an empty one."""
+        """The first of the model's totals, or an empty total if it has none."""
         return next(iter(self.totals.values()), TotalResult("", None, None))
 
     @property
@@ -225,14 +240,14 @@ class ModelResult:
 
     @property
     def total_interval(self) -> Interval | None:
-        """The main total's 95% interval, which needs ten prompts."""
+        """The main total's 95% interval, which needs at least ten prompts."""
         return self.main_total.interval
 
     @property
     def official_weights(self) -> bool | None:
-        """Whether all of its weights have the published hashes, or None if no file says."""
-        known = {metric.official_weights for metric in self.metrics.values()} - {None}
-        return all(known) if known else None
+        """Whether all of the metrics' weights have the published hashes, or None if no result file records that."""
+        recorded = {metric.official_weights for metric in self.metrics.values()} - {None}
+        return all(recorded) if recorded else None
 
     @property
     def failed(self) -> dict[str, str]:
@@ -265,7 +280,10 @@ class ModelResult:
 
     @cached_property
     def coverage(self) -> tuple[int, int]:
-        """The number of videos that have every score that they are long enough for, and the number expected."""
+        """The number of complete videos, and the number of videos expected.
+
+        A video is complete if it has every score that applies to it, apart from those that it is too short for.
+        """
         if not self.by_video:  # Only the means were stored.
             counts = [metric.num_videos for metric in self.metrics.values()]
             return min(counts, default=0), max(counts, default=0)
@@ -279,7 +297,7 @@ class ModelResult:
 
     @cached_property
     def drifts(self) -> dict[str, MetricResult]:
-        """Its drifts, by the name of the score that each is the drift of."""
+        """The model's drifts, each under the name of the score whose change it measures."""
         return {name.replace("drifting_", "", 1): drift for name, drift in self.metrics.items() if drift.score.drift_of}
 
     @property
@@ -307,14 +325,14 @@ class ModelResult:
 
     @cached_property
     def prompt_of(self) -> dict[str, str]:
-        """For each video, a key that the seeds of one prompt share: the prompt's words, or else its id."""
+        """For each video, a key that the seeds of one prompt share: the prompt's text, or else its id."""
         videos = self.by_video.values()
         by_id = {video.id: video.prompt for video in videos if video.prompt}
         texts = {video.name: video.prompt or by_id.get(video.id) or str(video.id) for video in videos}
         return {name: " ".join(text.split()) for name, text in texts.items()}
 
     def of_suite(self, suite: str) -> dict[str, MetricResult]:
-        """Return that suite's scores, by the names that the suite gives them."""
+        """Return the model's scores from one suite, by the names that the suite gives them."""
         return {metric.score.name: metric for metric in self.metrics.values() if metric.provenance.suite == suite}
 
     def rows(self) -> list[dict[str, Any]]:

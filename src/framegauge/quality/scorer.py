@@ -1,4 +1,4 @@
-"""Scoring one video, or folders of them."""
+"""`Scorer`, which scores a single video, a batch of videos, or folders of videos."""
 
 import logging
 import os
@@ -44,32 +44,38 @@ from framegauge.video.views import WorkingSize
 
 log = logging.getLogger(__name__)
 
-# Only some suites follow these arguments, but a custom metric can read any of them from its `setup`.
+# Only some suites use these arguments, but a custom metric can read any of them from its `setup`.
 _SHARED_OPTIONS = ("judge", "samples", "width", "height")
 # Frames with no stated rate are measured as if they had this one, unless a metric's choice of frames depends on it.
 _PLACEHOLDER_FPS = 24
 
 
 class Scorer:
-    """Scores videos with one suite. Networks load on first use and stay loaded for as long as it lives.
+    """Scores videos with one suite of metrics.
+
+    Networks are loaded on first use, and stay loaded for as long as the scorer exists.
 
     Args:
-        suite: "helios", "vbench", or "lite", which needs two small models and no key.
-        metrics: Some of the suite's metrics by name, or all by the suite's name; and your own, as classes or as
-            "file.py:Class". Each brings its drift.
-        short: The short protocol: no drift, and the first 81 frames only.
-        checkpoints: A folder in the reference's layout. Without it, weights come from a cache or their makers.
-        judge: The model for naturalness. Without it, OpenAI's is used if OPENAI_API_KEY is set.
-        samples: How many frames of a video the lite suite looks at. The default is 20.
-        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
-        precision: "auto" is "float32", except on a GPU, where for HeliosBench and lite it is "reference". "bfloat16"
-            and "float16" are for the matrix work.
-        batch_size: Overrides every metric's own. It does not change scores.
-        width, height: The working size of HeliosBench and the lite suite. The default is 640 by 384.
-        trust_remote_code: Let the encoder run Python code from its repository.
-        **options: The suite's own options. The lite suite has `encoder`, a CLIP- or SigLIP-like model by name or
-            folder. VBench has `static_filter`, which says whether flickering counts only still videos, and
-            `imaging_mode`, which is "longer", "shorter", "shorter_centercrop" or "None".
+        suite: The suite's name: "helios", "vbench" or "lite". The lite suite needs two small models and no API key.
+        metrics: The metrics to measure. The default is the whole suite. Give a built-in metric by its name, all of them
+            by the suite's name, and a custom metric as a class or as "file.py:Class". A score's drift is included with
+            it.
+        short: Whether to follow the short protocol, which reads only the first 81 frames and measures no drift.
+        checkpoints: A folder of weights in the reference implementation's layout, or a `Checkpoints`. By default,
+            weights come from the cache, or are downloaded from their publishers.
+        judge: The chat model that rates naturalness. By default, OpenAI's is used if OPENAI_API_KEY is set.
+        samples: The number of frames that the lite suite samples from each video. The default is 20.
+        device: Where the networks run: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        precision: The networks' numerical precision. "auto" means "float32", except that HeliosBench and the lite suite
+            use "reference" on a CUDA GPU, which copies the reference implementations. "bfloat16" and "float16" apply to
+            the matrix operations.
+        batch_size: A batch size to use instead of each metric's default. It does not change the scores.
+        width: The width that HeliosBench and the lite suite resize frames to. The default is 640.
+        height: The height that they resize frames to. The default is 384.
+        trust_remote_code: Whether the encoder may run Python code from its repository.
+        **options: The options that are specific to the suite. The lite suite has `encoder`, which is the name or folder
+            of a CLIP- or SigLIP-like model. VBench has `static_filter`, which says whether flickering counts only still
+            videos, and `imaging_mode`, which is "longer", "shorter", "shorter_centercrop" or "None".
     """
 
     def __init__(
@@ -95,8 +101,8 @@ class Scorer:
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
         self._suite, self._short = suites.named(suite, short), short
-        own_names = {declared.name for declared in fields(self._suite.options)}
-        own_options = {name: value for name, value in options.items() if name in own_names and value is not None}
+        option_names = {declared.name for declared in fields(self._suite.options)}
+        suite_options = {name: value for name, value in options.items() if name in option_names and value is not None}
         size = WorkingSize(
             WorkingSize.width if width is None else width, WorkingSize.height if height is None else height
         )
@@ -106,16 +112,16 @@ class Scorer:
             drift=self._suite.drift,
             samples=Setup.samples if samples is None else samples,
             judge=judge or Judge(),
-            options=self._suite.options(**own_options),
+            options=self._suite.options(**suite_options),
             trust_remote_code=trust_remote_code,
             checkpoints=Path(checkpoints.folder) if checkpoints.folder else None,
         )
         require_count("The number of samples", self._setup.samples, 2, limits.FRAMES)
         require_count("The width", size.width, 16, limits.FRAME_SIDE)
         require_count("The height", size.height, 16, limits.FRAME_SIDE)
-        asked = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
+        specs = [metrics] if isinstance(metrics, str | type | Metric) else list(metrics or ())
         self._has_announced = False
-        self._metric_set = MetricSet(self._suite, asked, self._setup, checkpoints)
+        self._metric_set = MetricSet(self._suite, specs, self._setup, checkpoints)
         self._refuse_unused_options(
             {
                 "judge.url": judge and judge.url,
@@ -128,18 +134,20 @@ class Scorer:
         )
 
     def _refuse_unused_options(self, given: Mapping[str, object]) -> None:
-        """Refuse an option that no metric here follows, since the scores would not be what the user takes them for."""
-        has_custom = any(chosen.suite is None for chosen in self._metric_set.scores)
-        followed = {*self._suite.option_names, *(_SHARED_OPTIONS if has_custom else ())}
+        """Raise an error for an option that no metric uses, since the user would wrongly assume that it applied."""
+        has_custom = any(requested.suite is None for requested in self._metric_set.scores)
+        used_options = {*self._suite.option_names, *(_SHARED_OPTIONS if has_custom else ())}
         for argument, value in given.items():
             option = argument.partition(".")[0]
-            owners = [f'`suite="{suite.name}"`' for suite in suites.SUITES.values() if option in suite.option_names]
-            if not owners:
+            suites_with_option = [
+                f'`suite="{suite.name}"`' for suite in suites.SUITES.values() if option in suite.option_names
+            ]
+            if not suites_with_option:
                 raise FramegaugeError(f"No suite has an option called {argument}.")
-            if value is not None and option not in followed:
+            if value is not None and option not in used_options:
                 raise FramegaugeError(
                     f"The {self._suite.name} suite has no option `{argument}={'False' if value is False else ''}`. "
-                    f"Leave it out, or choose {' or '.join(owners)}."
+                    f"Leave it out, or choose {' or '.join(suites_with_option)}."
                 )
 
     def score(
@@ -155,10 +163,10 @@ class Scorer:
 
         Args:
             video: A path, an array or tensor, or a sequence of RGB frames as arrays, tensors or PIL images.
-            prompt: The video's prompt. A list holds several prompts in turn, each for an equal share of the video.
-            fps: The rate of frames in memory, or of a folder of images. A score that depends on the rate needs it.
+            prompt: The video's prompt. A list holds consecutive prompts, each for an equal part of the video.
+            fps: The frame rate of frames in memory, or of a folder of images. It is required if a score depends on it.
             value_range: The lowest and highest value of float frames, such as (-1, 1) or (0, 1).
-            layout: "CTHW", "TCHW" or "THWC". It is needed only where the array's shape fits several.
+            layout: "CTHW", "TCHW" or "THWC". It is needed only if the array's shape is ambiguous.
 
         Returns:
             The raw scores and the diagnostics by name. A score is None if the video is too short for it.
@@ -175,13 +183,19 @@ class Scorer:
         layout: str | None = None,
         fps: float | None = None,
     ) -> list[dict[str, float | None]]:
-        """What `score` gives, for each video of a batch.
+        """Score each video of a batch. Nothing is stored, and a failure raises an error.
 
         Args:
-            videos: An array or tensor on any device, as (B, C, T, H, W), (B, T, C, H, W) or (B, T, H, W, C); or a list.
-            prompts: One for each video.
-            value_range: That of floats, such as (-1, 1) or (0, 1). Values a little beyond it are clamped.
-            layout: "BCTHW", "BTCHW" or "BTHWC". It is needed only where the shape fits several.
+            videos: A list of videos, or an array or tensor on any device with the shape (B, C, T, H, W), (B, T, C, H,
+                W) or (B, T, H, W, C).
+            prompts: One prompt for each video, in a form that `score` accepts.
+            value_range: The lowest and highest value of float frames, such as (-1, 1) or (0, 1). Values slightly
+                outside this range are clamped.
+            layout: "BCTHW", "BTCHW" or "BTHWC". It is needed only if the array's shape is ambiguous.
+            fps: The frame rate of frames in memory, or of folders of images. It is required if a score depends on it.
+
+        Returns:
+            For each video, the raw scores and the diagnostics by name, as `score` returns them.
         """
         batch = split_batch(videos, layout)
         if prompts is None:
@@ -209,18 +223,19 @@ class Scorer:
     ) -> list[ModelResult]:
         """Score one folder of videos for each model, and write the results.
 
-        What `out` already holds, and what shards have measured for it, is not measured again. A video that fails is
-        named in the result's `failed`, and does not stop the others.
+        Measurements that are already in `out`, including those made by shards, are reused. A video that fails is listed
+        in the result's `failed`, and does not stop the others.
 
         Args:
-            folders: The folders. A model is named after its folder, unless it is given as "NAME=DIR" or in a dict.
+            folders: One folder of videos for each model. A model is named after its folder, unless you give "NAME=DIR"
+                or a dict from names to folders.
             out: The results folder.
-            prompts: A file of prompts, "names" to take the videos' names for them, or "standard" for VBench's suite.
-            prompt: One prompt for every video, in place of `prompts`.
-            numbered_from: The number of the first prompt's video, for a file of prompts that has no ids.
-            subfolders: Whether the videos of subfolders count, where the folder also has some of its own.
+            prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for VBench's suite.
+            prompt: A single prompt to use for all videos, instead of `prompts`.
+            numbered_from: The number of the first prompt's video, if the file of prompts has no ids.
+            subfolders: Whether to include the videos in subfolders when the folder itself also contains videos.
             fps: The frame rate of videos that are folders of numbered images.
-            ray: "local", or the address of a Ray cluster.
+            ray: "local", or the address of a Ray cluster, to measure the videos with Ray.
             progress: Whether to show progress on standard error.
 
         Returns:
@@ -231,11 +246,14 @@ class Scorer:
     def score_shard(
         self, shard: str, folders: Folders, out: StrPath, prompts: StrPath | None = None, **arguments: Any
     ) -> dict[str, str]:
-        """Measure one share of the videos, for a later `score_folders` to take in.
+        """Measure one shard of the videos. A later call of `score_folders` merges the shards and writes the results.
 
         Args:
-            shard: "I/N" stands for every Nth video, with I counted from 0.
-            folders, out, prompts, **arguments: These are as in `score_folders`.
+            shard: "I/N" selects every Nth video, starting with video I. I is counted from 0.
+            folders: One folder of videos for each model, as in `score_folders`.
+            out: The results folder.
+            prompts: The source of the prompts, as in `score_folders`.
+            **arguments: The other keyword arguments of `score_folders`.
 
         Returns:
             The cause of each failure, by "MODEL/VIDEO".
@@ -254,11 +272,14 @@ class Scorer:
         """Count what `score_folders` would still have to do. This loads no network, and sends and writes nothing.
 
         Args:
-            shard: Count only the work of this shard.
-            folders, out, prompts, **arguments: These are as in `score_folders`.
+            folders: One folder of videos for each model, as in `score_folders`.
+            out: The results folder.
+            prompts: The source of the prompts, as in `score_folders`.
+            shard: A shard, as "I/N", to count only its work.
+            **arguments: The other keyword arguments of `score_folders`.
 
         Returns:
-            The videos, frames, requests, images and tokens that are still to do, by model.
+            For each model's name, the numbers of videos, frames, requests, images and tokens that remain.
         """
         return self.prepare(folders, out, prompts, **arguments).dry_run(shard)
 
@@ -294,54 +315,58 @@ class Scorer:
     def _score(
         self,
         videos: Sequence[Any],
-        given: Sequence[Any],
+        raw_prompts: Sequence[Any],
         fps: float | None,
         value_range: ValueRange | None,
         in_batch: bool,
     ) -> list[dict[str, float | None]]:
-        prompts = [_checked_prompt(prompt) for prompt in given]
+        prompts = [_checked_prompt(prompt) for prompt in raw_prompts]
         labels = [f"Video {number} of the batch" if in_batch else "The video" for number in range(len(videos))]
         labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
         self._metric_set.skip_unavailable()
-        chosen, left_out = self._metric_set.possible(prompts)
-        for sentence in left_out.values() if any(prompts) else ():
-            log.warning("%s", sentence)
+        requested, left_out = self._metric_set.possible(prompts)
+        for reason in left_out.values() if any(prompts) else ():
+            log.warning("%s", reason)
         if not self._has_announced:
             self._setup.runtime.announce()
             self._has_announced = True
-        metrics, watcher = self._metric_set.metrics(chosen), findings.Diagnostics()
+        metrics, diagnostics = self._metric_set.metrics(requested), findings.Diagnostics()
         jobs = []
         for source, prompt in zip(sources, prompts, strict=True):
             path = source.path if isinstance(source, VideoFile) else None
             jobs.append(
-                self._metric_set.job(source, Sample(path.name if path else "", path, prompt), chosen, [watcher])
+                self._metric_set.job(source, Sample(path.name if path else "", path, prompt), requested, [diagnostics])
             )
-        untimed = [fps is None and not (_is_path(video) and Path(video).is_file()) for video in videos]
-        for job in (job for job, is_untimed in zip(jobs, untimed, strict=True) if is_untimed):
-            _require_no_rate_needed(job, metrics.values())
+        lacks_fps = [fps is None and not (_is_path(video) and Path(video).is_file()) for video in videos]
+        for job in (job for job, is_fps_unknown in zip(jobs, lacks_fps, strict=True) if is_fps_unknown):
+            _require_fps_independent(job, metrics.values())
         rows = []
         with Store(None) as store:
-            measured = runner.run(jobs, [*metrics.values(), watcher], store)
-            for label, job, is_untimed in zip(labels, jobs, untimed, strict=True):
-                rows.append(self._row(label, job, metrics, measured))
-                if isinstance(record := measured.outcome(job, watcher), Record):
-                    found = findings.diagnostics(watcher.summarise(record))
-                    rows[-1] |= {name: found[name] for name in findings.HEADLINE if name in found}
-                    # A flag's message gives times in seconds.
-                    flags = [f"flagged {flag.kind}" if is_untimed else flag.message for flag in findings.flags(record)]
+            measurements = runner.run(jobs, [*metrics.values(), diagnostics], store)
+            for label, job, is_fps_unknown in zip(labels, jobs, lacks_fps, strict=True):
+                rows.append(self._row(label, job, metrics, measurements))
+                if isinstance(record := measurements.outcome(job, diagnostics), Record):
+                    diagnostic_values = findings.diagnostics(diagnostics.summarise(record))
+                    rows[-1] |= {
+                        name: diagnostic_values[name] for name in findings.HEADLINE if name in diagnostic_values
+                    }
+                    # A flag's message gives times in seconds, which mean nothing without a frame rate.
+                    flags = [
+                        f"flagged {flag.kind}" if is_fps_unknown else flag.message for flag in findings.flags(record)
+                    ]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)
         return rows
 
     def _row(
-        self, label: str, job: Job, metrics: Mapping[RequestedScore, QualityMetric], measured: Measurements
+        self, label: str, job: Job, metrics: Mapping[RequestedScore, QualityMetric], measurements: Measurements
     ) -> dict[str, float | None]:
         scores, drifts, causes = {}, {}, []
-        for chosen, metric in metrics.items():
-            score = chosen.score
+        for requested, metric in metrics.items():
+            score = requested.score
             skip_reason = score.skip_reason(job.sample.prompt)
-            outcome = Failure(skip_reason) if skip_reason else measured.outcome(job, metric)
+            outcome = Failure(skip_reason) if skip_reason else measurements.outcome(job, metric)
             [summary] = summarise(metric, outcome, [score.name]).values()
             if isinstance(summary, Failure):
                 causes.append(f"{score.name}: {summary.cause}")
@@ -358,14 +383,14 @@ def _is_path(video: Any) -> bool:
     return isinstance(video, str | os.PathLike)
 
 
-def _require_no_rate_needed(job: Job, metrics: Iterable[QualityMetric]) -> None:
-    """Refuse a video of unknown rate if a metric would look at other frames of it at another rate."""
+def _require_fps_independent(job: Job, metrics: Iterable[QualityMetric]) -> None:
+    """Raise an error if a metric's choice of frames depends on the frame rate, which is unknown for this video."""
     for metric in metrics:
         try:
-            slow, fast = (metric.plan(replace(job.video.info, fps=fps)) for fps in (4, 240))
+            slow_plan, fast_plan = (metric.plan(replace(job.video.info, fps=fps)) for fps in (4, 240))
         except METRIC_ERRORS:
             continue  # A plan that fails is reported when the video is measured.
-        if slow != fast:
+        if slow_plan != fast_plan:
             raise FramegaugeError(f"{metric.name} depends on the frame rate. Give the rate of these frames as `fps=`.")
 
 

@@ -1,4 +1,4 @@
-"""What a suite makes of one model's videos: each one's prompt and metadata, and which scores apply to which."""
+"""`VideoSelection`, which holds the prompt and metadata of a model's videos, and which scores apply to each."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from framegauge.quality.results import ModelResult
 
 @dataclass(frozen=True)
 class Subset:
-    """The videos that one score applies to, out of the number that its protocol `expected`."""
+    """The videos that one score applies to, and the number of videos that its protocol expects."""
 
     videos: Collection[str]
     expected: int | None = None
@@ -20,7 +20,7 @@ class Subset:
 
 @dataclass(frozen=True)
 class VideoSelection:
-    """A suite's reading of one folder of videos. By default, every score applies to every video.
+    """How a suite uses one folder of videos. By default, every score applies to every video.
 
     Args:
         matches: The prompt of each video.
@@ -43,9 +43,9 @@ class VideoSelection:
         return score not in self.subsets or video in self.subsets[score].videos
 
     def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
-        """Return the videos that enter the score's mean, now that they are measured. None stands for all of them."""
+        """Return the videos that enter the score's mean, given their summaries. None stands for all videos."""
         return self.subsets.get(score)
 
     def export(self, model: ModelResult) -> dict[str, bytes]:
-        """Return further files for the model's folder, by their paths in it."""
+        """Return the contents of any extra files to write into the model's results folder, by relative path."""
         return {}

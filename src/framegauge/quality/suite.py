@@ -29,19 +29,19 @@ def option(default: Any, help_text: str | None = None) -> Any:
 
 @dataclass(frozen=True)
 class NoOptions:
-    """The options of a suite that has none of its own."""
+    """The options class of a suite that has no specific options."""
 
 
 @dataclass(frozen=True)
 class Total:
-    """One number that is made from several scores. It is given only if all are there, and from the same settings.
+    """A number that combines several scores. It is computed only if all are present and their settings agree.
 
     Args:
         name: Its name in results.
         needs: The names of the scores that it is made from.
         of: The function from raw scores to the total. The scores lie along the last axis of its argument, in the order
             of `needs`, and resamples lie along the other axes.
-        digits: The decimals that tables show.
+        digits: The number of decimals that tables show.
         meaning: A sentence that says what it measures.
     """
 
@@ -56,7 +56,7 @@ class Total:
 class RatingScale:
     """The functions that turn a raw score into a rating and into a normalised score.
 
-    Neither may fall as the score gets better. `rating` also gets the score's name.
+    Neither may decrease as the score gets better. `rating` takes the score's name as its first argument.
     """
 
     rating: Callable[[str, float], int]
@@ -65,7 +65,14 @@ class RatingScale:
 
 @dataclass(frozen=True)
 class ThroughputRule:
-    """How a generator's frames a second, at this frame size, are scored and added to the suite's first total."""
+    """The rule for scoring a generator's speed and adding it to the suite's first total.
+
+    Args:
+        score: The function from frames per second to a score.
+        added: The function from the total and that score to the total with throughput.
+        height: The frame height at which the generator must be timed.
+        width: The frame width at which the generator must be timed.
+    """
 
     score: Callable[[float], int]
     added: Callable[[float, int], float]
@@ -73,7 +80,7 @@ class ThroughputRule:
     width: int
 
     def accepts(self, frame_size: tuple[int, int] | None) -> bool:
-        """Return whether a rate that was timed at this height and width counts. One that the user gave always does."""
+        """Return whether a speed timed at this height and width counts. A speed with no frame size always counts."""
         return frame_size in (None, (self.height, self.width))
 
 
@@ -84,7 +91,7 @@ class PaperResults:
     Args:
         source: Where the rows were published.
         rows: For each published model, the suite's first total, and the ratings of the scores that it needs.
-        obstacles: Gives the reasons why a model cannot be compared with these rows.
+        obstacles: A function that returns the reasons why a model cannot be compared with these rows.
     """
 
     source: str
@@ -94,7 +101,7 @@ class PaperResults:
 
 @dataclass(frozen=True)
 class Imported:
-    """The scores, videos and notes that come from a reference's own files in a model's folder."""
+    """The scores, videos and notes that were read from a reference implementation's files in a model's folder."""
 
     metrics: Sequence[MetricResult] = ()
     videos: Sequence[VideoResult] = ()
@@ -103,15 +110,17 @@ class Imported:
 
 @dataclass(frozen=True, eq=False)
 class Suite:
-    """A benchmark. A name and metrics are enough, and a subclass can add notes, metadata and a reference's files.
+    """A benchmark, which needs only a name and metrics.
+
+    A subclass can add notes and metadata, and can read the files of the benchmark's reference implementation.
 
     Args:
         name: Its name, as in `--suite NAME`.
         metrics: The classes of its metrics.
         totals: The numbers that it makes from several scores. The first is its main total.
         description: A sentence for `framegauge list`.
-        options: A frozen dataclass of its own options, whose fields are declared with `option`.
-        shared_options: Those of "judge", "samples", "width" and "height" that its metrics follow.
+        options: A frozen dataclass of its specific options, whose fields are declared with `option`.
+        shared_options: Which of "judge", "samples", "width" and "height" its metrics use.
         scripts: The published scripts that hold its prompts.
         drift: Whether its scores come with drifts.
         max_frames: The number of frames at the start of a video that it reads, if not all.
@@ -122,10 +131,10 @@ class Suite:
         licences: The licence of each Hugging Face model that its metrics use by default.
         weights_advice: A sentence for a user who cannot get its weights.
         auto_precision: What the precision "auto" stands for in this suite.
-        probe_size: The width and height of the self-test's video, which the CPU must score in seconds.
-        imported_scores: The scores that only its reference computes.
-        needs_subset: The scores that cannot be given for just any video, each with the reason.
-        exported_files: The files that its selections export. They are set aside with any of its scores.
+        probe_size: The width and height of the self-test's video. A CPU must be able to score it in seconds.
+        imported_scores: The scores that only its reference implementation computes.
+        needs_subset: The scores that can be measured only on a subset that the suite selects, each with the reason.
+        exported_files: The files that its selections export. They are archived when any of its scores is.
     """
 
     name: str
@@ -152,8 +161,8 @@ class Suite:
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Its scores by name: those of its metrics, then their drifts, then the imported ones."""
-        basic = [score for metric in self.metrics for score in metric.described_scores()]
-        scores = [*basic, *(score.drift for score in basic if score.has_drift), *self.imported_scores]
+        base_scores = [score for metric in self.metrics for score in metric.described_scores()]
+        scores = [*base_scores, *(score.drift for score in base_scores if score.has_drift), *self.imported_scores]
         if len(by_name := {score.name: score for score in scores}) < len(scores):
             raise ValueError(f"The {self.name} suite has two scores of one name.")
         return by_name
@@ -173,11 +182,16 @@ class Suite:
         return list(dict.fromkeys(name for metric in self.metrics for name in metric.hub_models(setup)))
 
     def notes(self, model: ModelResult) -> Iterable[str]:
-        """Return what a reader of this suite's numbers must be told. A `Note` can say which scores it concerns."""
+        """Return the caveats for a model's scores from this suite. A `Note` can say which scores it concerns."""
         return []
 
     def recorded_settings(self, facts: Mapping[str, Any], extras: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """Return the settings that show outside a score's signature: in its metric's facts, or its videos' extras."""
+        """Return the settings that are recorded outside a score's signature.
+
+        Args:
+            facts: The extra keys that the score's metric writes to its result file.
+            extras: The extra keys of each video's entry in that file.
+        """
         return {}
 
     def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
@@ -185,13 +199,19 @@ class Suite:
         return VideoSelection(prompts.match(folder, listing.videos))
 
     def reference_files(self, folder: Path) -> list[Path]:
-        """Return the result files in a model's folder that are in its reference's own format."""
+        """Return the result files in a model's folder that are in the reference implementation's format."""
         return []
 
     def imported_files(self, folder: Path) -> list[Path]:
-        """Return all that its reference has written into a model's folder. It is set aside when the videos change."""
+        """Return all of the reference's files in a model's folder. They are archived when the videos change."""
         return []
 
     def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
-        """Return what its reference's files add to the folder's `own` scores of this suite, and to its `videos`."""
+        """Return the scores, videos and notes that the reference implementation's files add to a model's results.
+
+        Args:
+            folder: The model's results folder.
+            own: The scores of this suite that the model already has.
+            videos: The videos that the model is already known to have.
+        """
         return Imported()

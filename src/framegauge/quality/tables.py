@@ -10,12 +10,12 @@ from framegauge.results.table import Cell, Number, Table
 
 
 def as_number(mean: Mean, out_of: int) -> Number:
-    """Return a mean as a table's cell, which shows its count if that is under `out_of`."""
+    """Return a mean as a table cell, which shows the number of videos if there are fewer than `out_of`."""
     return Number(mean.value, mean.interval, count=mean.count, out_of=out_of)
 
 
 def companions(model: ModelResult) -> list[Table]:
-    """Return the table of the figures that accompany the scores, if there are any."""
+    """Return the table of the scores' companion values, if there are any."""
     by_name = {name: mean for name, mean in means.companions(model).items() if name not in HEADLINE}
     row: list[Cell] = [model.name, *(as_number(mean, model.expected_videos) for mean in by_name.values())]
     note = "Flow is in pixels a frame, and brightness and saturation run from 0 to 1."
@@ -55,11 +55,11 @@ def drift_at_stated_times(model: ModelResult) -> list[Table]:
 
 
 def beside_papers(model: ModelResult) -> list[Table]:
-    """Return the model among the published rows of each of its suites, or a table that says why it cannot be."""
+    """Return tables that compare the model with each suite's published results, or say why it is not comparable."""
     tables, obstacles = [], []
     for suite in suites.of_model(model):
-        if suite.published and (its_obstacles := suite.published.obstacles(model)):
-            obstacles += its_obstacles
+        if suite.published and (suite_obstacles := suite.published.obstacles(model)):
+            obstacles += suite_obstacles
         elif suite.published:
             tables.append(_beside_paper(model, suite, suite.published))
     if obstacles:
@@ -74,8 +74,8 @@ def _beside_paper(model: ModelResult, suite: Suite, paper: PaperResults) -> Tabl
     table = Table(title, ["model", *total.needs, total.name, "source"], sort_by=total.name)
     table.better = dict.fromkeys(table.columns[1:-1], "higher")
     table.notes.append(f"The paper's rows are from {paper.source}.")
-    own_ratings = [scores[name].shown_as("rating").value for name in total.needs]
-    rows = [(model.name, model.totals[total.name].value, own_ratings, "this run")]
+    model_ratings = [scores[name].shown_as("rating").value for name in total.needs]
+    rows = [(model.name, model.totals[total.name].value, model_ratings, "this run")]
     rows += [(name, value, list(ratings), "paper") for name, (value, ratings) in paper.rows.items()]
     for name, value, ratings, source in rows:
         cells = (Number(rating, digits=0 if suite.scale else 4) for rating in ratings)
