@@ -1,1 +1,1 @@
-"""The steps of a quality run, from what the user asked for to a results folder that is up to date."""
+"""The steps of a quality run, from the user's arguments to an up-to-date results folder."""

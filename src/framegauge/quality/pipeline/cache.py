@@ -1,4 +1,4 @@
-"""What the last run knew of a model, so that a rerun costs only what is new. Losing it loses nothing but time."""
+"""A cache of a model's last run, which lets a rerun skip unchanged work. Deleting it costs only time."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -13,32 +13,42 @@ _FILE = ".last-run"
 
 @dataclass(frozen=True)
 class RunCache:
+    """What the last run recorded about one model.
+
+    Args:
+        scans: The result of scanning each video, by the video's hash.
+        inputs: A hash of everything that the model's result files were made from.
+        outputs: A hash of those result files.
+        code: A hash of the framegauge code that wrote them.
+    """
+
     scans: dict[str, VideoInfo] = field(default_factory=dict)
-    """By the video's hash."""
     inputs: str = ""
-    """A hash of all that the model's files were made from."""
     outputs: str = ""
     code: str = ""
 
     def is_current(self, folder: Path, inputs: str) -> bool:
+        """Return whether the folder's result files were made from these inputs, and have not changed since."""
         return self.inputs == inputs and self.outputs == _digest_of_files(folder)
 
 
 def load(folder: Path) -> RunCache:
+    """Return the cache in a model's folder, or an empty one if it is missing, damaged or written by other code."""
     with suppress(FramegaugeError):
-        memo = files.validate(folder / _FILE, files.read_json(folder / _FILE), RunCache)
-        if memo.code == files.code_digest():
-            return memo
+        run_cache = files.validate(folder / _FILE, files.read_json(folder / _FILE), RunCache)
+        if run_cache.code == files.code_digest():
+            return run_cache
     return RunCache()
 
 
 def save(folder: Path, scans: dict[str, VideoInfo], inputs: str) -> None:
+    """Write the cache into a model's folder, ignoring any failure. `RunCache` describes `scans` and `inputs`."""
     with suppress(FramegaugeError):
         files.write_json(folder / _FILE, asdict(RunCache(scans, inputs, _digest_of_files(folder), files.code_digest())))
 
 
 def _digest_of_files(folder: Path) -> str:
-    found = [
+    paths = [
         path for pattern in ("*.json", "*.txt", "*.csv", "*/*.json", "filmstrips/*") for path in folder.glob(pattern)
     ]
-    return files.digest({str(path.relative_to(folder)): files.sha256(path) for path in found if path.is_file()})
+    return files.digest({str(path.relative_to(folder)): files.sha256(path) for path in paths if path.is_file()})

@@ -1,4 +1,4 @@
-"""What a run does with the results that are already in a model's folder: it keeps them, or it sets them aside."""
+"""`EarlierResults`, which decides whether a run keeps or archives the results already in a model's folder."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -34,9 +34,9 @@ class EarlierResults:
         self._folder, self._change, self._provenance = folder, change, provenance
         self._video_names = {video.name for video in videos}
         self._outdated_suites: set[str | None] = set()
-        self._listed = VideoList()
+        self._video_list = VideoList()
         with suppress(FramegaugeError):
-            self._listed = reading.read_videos(folder)
+            self._video_list = reading.read_videos(folder)
         # A score whose file is damaged stays None.
         self._scores: dict[str, StoredScore | None] = dict.fromkeys(layout.score_names(folder))
         for name in self._scores:
@@ -45,29 +45,37 @@ class EarlierResults:
         current = {(video.name, video.file.sha256) for video in videos if video.file}
         self._hashes = {sha256 for _, sha256 in current}
         self.has_replaced_videos = any(
-            old.sha256 and (old.name, old.sha256) not in current for old in self._listed.videos
+            old.sha256 and (old.name, old.sha256) not in current for old in self._video_list.videos
         )
         """This says whether a video that the folder's results describe has changed, or is gone."""
 
     def with_known_prompts(self, listed: VideoList) -> VideoList:
-        """Give a run without prompts what an earlier run knew of these same videos, as it keeps that run's scores."""
-        before = {video.name: video for video in self._listed.videos}
-        is_same = self._listed.provenance.settings == self._provenance.settings and len(before) == len(listed.videos)
-        if self._provenance.prompts or not is_same or not any(video.prompt for video in before.values()):
+        """Fill in the prompts of a run that has none, from an earlier run on the same videos whose scores it keeps."""
+        old_videos = {video.name: video for video in self._video_list.videos}
+        is_same_run = self._video_list.provenance.settings == self._provenance.settings and len(old_videos) == len(
+            listed.videos
+        )
+        if self._provenance.prompts or not is_same_run or not any(video.prompt for video in old_videos.values()):
             return listed
         videos = []
         for video in listed.videos:
-            old = before.get(video.name, video)
+            old = old_videos.get(video.name, video)
             warnings = tuple(dict.fromkeys([*old.warnings, *video.warnings]))
             videos.append(
                 replace(video, id=old.id, prompt=old.prompt, target_frames=old.target_frames, warnings=warnings)
             )
         return replace(
-            self._listed, videos=videos, warnings=list(dict.fromkeys([*self._listed.warnings, *listed.warnings]))
+            self._video_list,
+            videos=videos,
+            warnings=list(dict.fromkeys([*self._video_list.warnings, *listed.warnings])),
         )
 
     def keep_compatible_scores(self, new: Sequence[MetricResult]) -> list[StoredScore]:
-        """Return the other scores that could have come from this run, and remove the rest."""
+        """Return the earlier scores that are compatible with this run, and remove the files of those that are not.
+
+        Args:
+            new: The scores that this run measured. Their earlier versions are neither returned nor removed.
+        """
         kept = []
         for name, old in self._scores.items():
             if name in [metric.name for metric in new]:
@@ -87,14 +95,18 @@ class EarlierResults:
         if not old.provenance.is_complete and (is_short or not is_of_these_videos):
             return "is from other videos, or another protocol"
         for provenance in (self._provenance, *(metric.provenance for metric in new)):
-            if its_conflicts := conflicts(old.provenance, provenance):
-                return f"differs from this run in {its_conflicts[0].setting}"
+            if differences := conflicts(old.provenance, provenance):
+                return f"differs from this run in {differences[0].setting}"
         return None
 
     def set_aside(self, new: Sequence[MetricResult], exported: Collection[str]) -> None:
-        """Remove what no longer holds, and copy to outdated/ every result file that the run replaces or removes.
+        """Remove stale files, and copy to outdated/ every result file that the run replaces or removes.
 
-        Nothing is copied if the run only adds to the files. Call this last, when the transaction holds all else.
+        Nothing is copied if the run only adds to the files. Call this after every other change to the transaction.
+
+        Args:
+            new: The scores that this run measured.
+            exported: The paths of the files that this run's suite exported.
         """
         self._remove_stale_files({metric.provenance.suite for metric in new}, exported)
         changes = self._change.changes
@@ -103,20 +115,23 @@ class EarlierResults:
             for name in changes
             if name.endswith((".json", ".csv")) and not name.startswith("curves/") and (self._folder / name).is_file()
         ]
-        only_adds = bool(self._listed.videos) and all(map(self._repeats_earlier_values, new))
+        only_adds = bool(self._video_list.videos) and all(map(self._repeats_earlier_values, new))
         if only_adds and all(changes[name] is not None for name in names):
             names = [name for name in names if name == layout.MERGED_FILE and not layout.is_ours(self._folder / name)]
         run_hash = files.digest([files.sha256(self._folder / name) for name in names])
         for name in names:
             self._change.write(layout.outdated_file(name, run_hash), (self._folder / name).read_bytes())
         if names:
-            place = self._folder / layout.OUTDATED_FOLDER
+            outdated_folder = self._folder / layout.OUTDATED_FOLDER
             log.warning(
-                "Earlier results are moved to %s, with %s in their names: %s.", place, run_hash[:8], listed(names)
+                "Earlier results are moved to %s, with %s in their names: %s.",
+                outdated_folder,
+                run_hash[:8],
+                listed(names),
             )
 
     def _remove_stale_files(self, measured_suites: set[str | None], exported: Collection[str]) -> None:
-        old_hashes = {video.sha256 for video in self._listed.videos if video.sha256}
+        old_hashes = {video.sha256 for video in self._video_list.videos if video.sha256}
         stale = list(map(layout.filmstrip_file, old_hashes - self._hashes))
         for suite in suites.SUITES.values():
             if self.has_replaced_videos:

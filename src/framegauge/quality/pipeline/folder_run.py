@@ -58,16 +58,18 @@ class _Group:
 
     @property
     def jobs(self) -> list[Job]:
+        """The jobs of all the group's models."""
         return [job for run in self.runs for job in run.jobs.values()]
 
     @property
     def by_name(self) -> dict[str, Metric]:
+        """The group's metrics by name, including the diagnostics and the filmstrip."""
         return {metric.name: metric for metric in (*self.metrics.values(), *_EXTRAS)}
 
 
 @dataclass(frozen=True)
 class FolderRun:
-    """The arguments of one call of `Scorer.score_folders`, which can be run whole, as one shard, or as a dry run."""
+    """The arguments of one call of `Scorer.score_folders`, ready to be run in full, as one shard, or as a dry run."""
 
     metric_set: MetricSet
     short: bool
@@ -83,9 +85,9 @@ class FolderRun:
         """Measure and write everything. Return this run's models, and all those that the results folder now holds."""
         self.metric_set.skip_unavailable()
         runs = [self._scan(model, is_whole=True) for model in self._list_models()]
-        self._groups(runs)  # Missing weights are refused before anything is written.
-        beside_models = (layout.TABLE_FILE, layout.MERGED_FILE, files.REPORT_FILE)
-        with locks.exclusive(self.out, beside_models), open_store(self.out) as store:
+        self._groups(runs)  # This raises an error for missing weights before anything is written.
+        top_level_files = (layout.TABLE_FILE, layout.MERGED_FILE, files.REPORT_FILE)
+        with locks.exclusive(self.out, top_level_files), open_store(self.out) as store:
             by_name = {}
             for group in self._ready_groups(runs, store):
                 measurements = self._measure(group, store)
@@ -100,18 +102,18 @@ class FolderRun:
         return models, stored
 
     def run_shard(self, which: str) -> dict[str, str]:
-        """Measure the shard "I/N" into a store of its own, and return the cause of each failure, by MODEL/VIDEO."""
+        """Measure the shard "I/N" into a separate store, and return the cause of each failure, by MODEL/VIDEO."""
         self.metric_set.skip_unavailable()
         shard, runs = self._shard_runs(which)
         self._groups(runs)
         failed: dict[str, str] = {}
         with lock_shard(shard), open_store(self.out, shard) as store:
             for group in self._ready_groups(runs, store):
-                if unkept := [name for name, metric in group.by_name.items() if not metric.reuses_stored_values]:
+                if not_reusable := [name for name, metric in group.by_name.items() if not metric.reuses_stored_values]:
                     log.warning(
                         "The run without `shard=` will measure %s again. To keep the shards' values, declare a "
                         "custom metric's `version`, and name a judge with `judge_model=`.",
-                        listed(unkept),
+                        listed(not_reusable),
                     )
                 measurements = self._measure(group, store)
                 for run in group.runs:
@@ -120,7 +122,7 @@ class FolderRun:
         return failed
 
     def dry_run(self, shard: str | None) -> dict[str, WorkEstimate]:
-        """Return what the whole run, or one shard, has still to do for each model."""
+        """Return the work that remains for each model, in the whole run or in one shard."""
         if shard:
             _, runs = self._shard_runs(shard)
         else:
@@ -132,7 +134,7 @@ class FolderRun:
             if not self.metric_set.has_local_weights(score, run.selection.options)
         )
         if without_weights:
-            names = listed(each.score.name for each in without_weights)
+            names = listed(requested.score.name for requested in without_weights)
             log.warning("The weights of %s are not here, so all of their work counts as still to do.", names)
         runs = [replace(run, scores=[score for score in run.scores if score not in without_weights]) for run in runs]
         estimates: dict[str, WorkEstimate] = {}
@@ -145,20 +147,24 @@ class FolderRun:
     def _measure(self, group: _Group, store: Store) -> Measurements:
         return runner.run(group.jobs, list(group.by_name.values()), store, self.cluster, self.progress)
 
-    def _shard_runs(self, which: str) -> tuple[Shard, list[ModelRun]]:
+    def _shard_runs(self, shard_spec: str) -> tuple[Shard, list[ModelRun]]:
         models = self._list_models()
-        work = [[str(model.folder.source), [each.score.name for each in model.scores]] for model in models]
-        shard = Shard.parse(which, self.out, [work, self.short])
-        share = set(shard.share((model.folder.name, video) for model in models for video in model.listing.videos))
+        work = [[str(model.folder.source), [requested.score.name for requested in model.scores]] for model in models]
+        shard = Shard.parse(shard_spec, self.out, [work, self.short])
+        in_shard = set(shard.share((model.folder.name, video) for model in models for video in model.listing.videos))
         runs = []
         for model in models:
-            videos = {name: path for name, path in model.listing.videos.items() if (model.folder.name, name) in share}
+            videos = {
+                name: path for name, path in model.listing.videos.items() if (model.folder.name, name) in in_shard
+            }
             runs.append(self._scan(replace(model, listing=replace(model.listing, videos=videos)), is_whole=False))
         return shard, runs
 
     def _list_models(self) -> list[_ListedModel]:
         metric_set = self.metric_set
-        source = replace(self.prompts, needs_prompts=any(each.score.needs_prompt for each in metric_set.scores))
+        source = replace(
+            self.prompts, needs_prompts=any(requested.score.needs_prompt for requested in metric_set.scores)
+        )
         models, warnings = [], list[str]()
         for folder in model_dirs.name_models(self.folders, self.out):
             listing = find_videos(folder.videos, self.subfolders, self.fps)
@@ -173,7 +179,10 @@ class FolderRun:
         return models
 
     def _scan(self, model: _ListedModel, is_whole: bool) -> ModelRun:
-        """Open a model's videos, and make their jobs. Only a whole run can tell whether they are another model's."""
+        """Open a model's videos, and make their jobs.
+
+        Only a run that sees all the videos (`is_whole`) can tell whether the stored results are another model's.
+        """
         last_run, max_frames = cache.load(model.folder.results), self.metric_set.suite.max_frames
         matches = model.selection.matches
         inputs = scan_inputs(model.folder.name, model.listing, matches, self.fps, last_run.scans, max_frames)
@@ -193,7 +202,9 @@ class FolderRun:
         )
 
     def _job(self, model: _ListedModel, video: InputVideo, file: VideoFile) -> Job:
-        scores = [each for each in model.scores if model.selection.applies_to(each.score.name, video.name)]
+        scores = [
+            requested for requested in model.scores if model.selection.applies_to(requested.score.name, video.name)
+        ]
         metadata = {**(video.prompt.metadata if video.prompt else {}), **model.selection.metadata.get(video.name, {})}
         sample = Sample(video.name, file.path, video.prompt_for_metrics, metadata)
         return self.metric_set.job(file, sample, scores, _EXTRAS)
@@ -209,7 +220,7 @@ class FolderRun:
         return groups
 
     def _ready_groups(self, runs: Sequence[ModelRun], store: Store) -> list[_Group]:
-        """Return the groups with the precision that the store or the workers decide, ready to be measured."""
+        """Return the groups ready to be measured, with "auto" precision resolved from the store or the workers."""
         work = (
             (job, metric)
             for group in self._groups(runs)
@@ -230,14 +241,16 @@ def _failures(
 ) -> dict[str, str]:
     failed = {}
     for video in run.inputs.videos:
-        for each in (each for each in run.scores if run.selection.applies_to(each.score.name, video.name)):
+        for requested in (
+            requested for requested in run.scores if run.selection.applies_to(requested.score.name, video.name)
+        ):
             if video.error:
                 failed[video.name] = video.error
                 continue
             job = run.jobs[video.name]
-            failure = measurements.failure(job, metrics[each])
-            if cause := each.score.skip_reason(job.sample.prompt) or (failure and failure.cause):
-                failed.setdefault(video.name, f"{cause} (in {each.score.name})")
+            failure = measurements.failure(job, metrics[requested])
+            if cause := requested.score.skip_reason(job.sample.prompt) or (failure and failure.cause):
+                failed.setdefault(video.name, f"{cause} (in {requested.score.name})")
     return failed
 
 
@@ -253,7 +266,7 @@ def _announce(inputs: ModelInputs, selection: VideoSelection) -> None:
 
 
 def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
-    """Warn of what only decoding the videos could show."""
+    """Log the warnings and flags that could be found only by decoding the videos."""
     findings = {}
     for scanned in inputs.videos:
         video = model.by_video[scanned.name]

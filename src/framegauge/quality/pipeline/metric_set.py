@@ -1,4 +1,4 @@
-"""From what a user asked for to the metrics that measure it."""
+"""`MetricSet`, which turns the metrics that a user requested into metric objects that are ready to measure."""
 
 import inspect
 import logging
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 MetricSpec = str | type[QualityMetric]
 
-# Besides scores' names, these stand in tables or name files.
-_TAKEN = (
+# Tables and file names use these names, so a custom metric cannot.
+_RESERVED_NAMES = (
     "merged",
     "model",
     "video",
@@ -44,32 +44,53 @@ _TAKEN = (
 
 @dataclass(frozen=True)
 class RequestedScore:
-    """A score to give, with its drift if the suite has one."""
+    """A score that the user requested. It includes its drift if the suite has drifts.
+
+    Args:
+        score: The score's description.
+        metric: The class of the metric that measures it.
+        suite: The name of its suite, or None for a custom metric.
+        is_explicit: Whether the user requested it individually, and not only as part of a suite. If such a score cannot
+            be measured, that is an error. Any other is left out with a warning.
+    """
 
     score: Score
     metric: type[QualityMetric]
     suite: str | None
-    """None for a user's own."""
     is_explicit: bool
-    """If so, being unable to give it is an error, and otherwise a warning."""
 
 
 class MetricSet:
-    """Builds each metric once, so that its networks stay loaded."""
+    """The requested scores and their metrics. Each metric is built once, so that its networks stay loaded.
+
+    Args:
+        suite: The suite that is being run.
+        asked: The requested metrics, as `Scorer` takes them. If this is empty, the whole suite is measured.
+        setup: The settings that each metric gets.
+        where: The locations of weights that the user gave.
+    """
 
     def __init__(self, suite: Suite, asked: Sequence[MetricSpec], setup: Setup, where: checkpoints.Checkpoints) -> None:
-        self.suite, self.setup, self._where = suite, setup, where
+        self.suite, self.setup, self._checkpoints = suite, setup, where
         self._built: dict[tuple[type[QualityMetric], str], QualityMetric] = {}
         self.left_out: dict[str, str] = {}
-        """By score, why it cannot be measured here."""
-        self.scores = [found for found in _chosen(suite, asked or [suite.name]) if self._can_run(found)]
-        # Whatever needs no download is made now, so that its settings are refused at once.
-        self.metrics([c for c in self.scores if not c.metric.files_for(setup) and not c.metric.hub_models(setup)])
+        """For each score that cannot be measured here, this gives the reason."""
+        self.scores = [
+            requested for requested in _requested_scores(suite, asked or [suite.name]) if self._can_run(requested)
+        ]
+        # Metrics that need no download are built at once, so that invalid settings raise an error early.
+        self.metrics(
+            [
+                request
+                for request in self.scores
+                if not request.metric.files_for(setup) and not request.metric.hub_models(setup)
+            ]
+        )
 
-    def _can_run(self, chosen: RequestedScore) -> bool:
-        with _setting_up(chosen.metric):
-            problem, name = chosen.metric.problem(self.setup), chosen.score.name
-        if problem and chosen.is_explicit:
+    def _can_run(self, requested: RequestedScore) -> bool:
+        with _setting_up(requested.metric):
+            problem, name = requested.metric.problem(self.setup), requested.score.name
+        if problem and requested.is_explicit:
             raise FramegaugeError(f"{problem}, so {name} cannot be measured.")
         if problem:
             is_needed = any(name in total.needs for total in self.suite.totals)
@@ -78,60 +99,75 @@ class MetricSet:
         return problem is None
 
     def skip_unavailable(self) -> None:
-        """Before a run. An optional metric whose model does not download is left out, unless it was asked for."""
-        for metric in {one.metric for one in self.scores if one.metric.is_optional} - {
+        """Leave out each optional metric whose model cannot be downloaded. Call this before a run.
+
+        If the user explicitly requested one of its scores, the download's error is raised instead.
+        """
+        for metric in {request.metric for request in self.scores if request.metric.is_optional} - {
             metric for metric, _ in self._built
         }:
-            its_own = [one for one in self.scores if one.metric is metric]
+            affected = [request for request in self.scores if request.metric is metric]
             try:
                 for name in metric.hub_models(self.setup):
                     if not is_cached(name):
                         hub_model(name)
             except FramegaugeError as error:
-                if any(one.is_explicit for one in its_own):
+                if any(request.is_explicit for request in affected):
                     raise
-                log.warning("%s Without it, %s will not be measured.", error, listed(one.score.name for one in its_own))
-                for name in (one.score.name for one in its_own):
+                log.warning(
+                    "%s Without it, %s will not be measured.", error, listed(request.score.name for request in affected)
+                )
+                for name in (request.score.name for request in affected):
                     self.left_out[name] = f"{name} was not measured, since its model could not be downloaded."
-                self.scores = [one for one in self.scores if one not in its_own]
+                self.scores = [request for request in self.scores if request not in affected]
 
     def possible(
         self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
     ) -> tuple[list[RequestedScore], dict[str, str]]:
-        """The scores that at least one video with these prompts can have, and a sentence for each other."""
-        possible, sentences = [], {}
-        for chosen in self.scores:
-            name = chosen.score.name
+        """Return the scores that can be measured on at least one video with these prompts.
+
+        An error is raised if an explicitly requested score cannot be.
+
+        Args:
+            prompts: The prompts of the videos. None stands for a video without one.
+            shares: The names of the scores for which the suite has selected a subset of the videos.
+
+        Returns:
+            Those scores, and the reason why each other score is left out, by name.
+        """
+        possible, left_out = [], {}
+        for requested in self.scores:
+            name = requested.score.name
             if name in self.suite.needs_subset and name not in shares:
-                if chosen.is_explicit:
+                if requested.is_explicit:
                     raise FramegaugeError(f"{name} {self.suite.needs_subset[name]}.")
-                sentences[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
-            elif not all(chosen.score.skip_reason(prompt) for prompt in prompts):
-                possible.append(chosen)
+                left_out[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
+            elif not all(requested.score.skip_reason(prompt) for prompt in prompts):
+                possible.append(requested)
             elif any(prompts):
                 problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
-                if chosen.is_explicit:
+                if requested.is_explicit:
                     raise FramegaugeError(f"{problem}.")
-                sentences[name] = f"{problem}, so it is left out."
-            elif chosen.is_explicit:
+                left_out[name] = f"{problem}, so it is left out."
+            elif requested.is_explicit:
                 raise FramegaugeError(
                     f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' for the videos' own."
                 )
             else:
-                sentences[name] = f"Without `prompts=`, {name} is left out."
-        return possible, sentences
+                left_out[name] = f"Without `prompts=`, {name} is left out."
+        return possible, left_out
 
     def job(self, video: Source, sample: Sample, scores: Sequence[RequestedScore], extras: Sequence[Metric]) -> Job:
         """Return the job that measures the extra metrics, and those of these scores that the sample can have."""
-        names = [each.metric.name for each in scores if not each.score.skip_reason(sample.prompt)]
+        names = [item.metric.name for item in scores if not item.score.skip_reason(sample.prompt)]
         return Job(
-            video, sample, tuple(dict.fromkeys([*names, *(each.name for each in extras)])), self.suite.max_frames
+            video, sample, tuple(dict.fromkeys([*names, *(item.name for item in extras)])), self.suite.max_frames
         )
 
     def has_local_weights(self, chosen: RequestedScore, options: object) -> bool:
         """Return whether the score's weights need no download. `options` is as in `metrics`."""
         setup = replace(self.setup, options=options or self.setup.options)
-        has_files = all(checkpoints.find(self._where, file) for file in chosen.metric.files_for(setup))
+        has_files = all(checkpoints.find(self._checkpoints, file) for file in chosen.metric.files_for(setup))
         return has_files and all(map(is_cached, chosen.metric.hub_models(setup)))
 
     def metrics(
@@ -139,21 +175,24 @@ class MetricSet:
     ) -> dict[RequestedScore, QualityMetric]:
         """Return the metric behind each score, with its weights found but not loaded.
 
-        `options` and `runtime` replace the setup's, where they could be decided only once the videos were known.
+        Args:
+            chosen: The scores whose metrics are needed.
+            options: The suite's options to use instead of the setup's, if they depend on the videos.
+            runtime: The runtime to use instead of the setup's, if it could be decided only once the videos were known.
         """
         setup = replace(self.setup, options=options or self.setup.options, runtime=runtime or self.setup.runtime)
         variant = repr([setup.runtime, setup.options])
-        classes = dict.fromkeys(found.metric for found in chosen)
-        lacking = [metric for metric in classes if (metric, variant) not in self._built]
-        wanted = list(dict.fromkeys(file for metric in lacking for file in metric.files_for(setup)))
-        found = checkpoints.resolve(self._where, wanted, self.suite.weights_advice)
-        if unofficial := [weights.name for weights in found.values() if not weights.official]:
+        classes = dict.fromkeys(request.metric for request in chosen)
+        unbuilt = [metric for metric in classes if (metric, variant) not in self._built]
+        needed_files = list(dict.fromkeys(file for metric in unbuilt for file in metric.files_for(setup)))
+        found_weights = checkpoints.resolve(self._checkpoints, needed_files, self.suite.weights_advice)
+        if unofficial := [weights.name for weights in found_weights.values() if not weights.official]:
             log.warning("Unofficial weights, so these scores are not the benchmark's: %s.", listed(unofficial))
-        if restricted := [file.relative_path for file in wanted if not file.commercial_use]:
+        if restricted := [file.relative_path for file in needed_files if not file.commercial_use]:
             log.info("For non-commercial use only: %s.", listed(restricted))
-        for metric in lacking:
-            self._built[metric, variant] = _build(metric, replace(setup, found_weights=found))
-        return {one: self._built[one.metric, variant] for one in chosen}
+        for metric in unbuilt:
+            self._built[metric, variant] = _build(metric, replace(setup, found_weights=found_weights))
+        return {requested: self._built[requested.metric, variant] for requested in chosen}
 
 
 @contextmanager
@@ -175,32 +214,32 @@ def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
     return built
 
 
-def _chosen(suite: Suite, asked: Sequence[MetricSpec]) -> list[RequestedScore]:
-    """The suite's scores in its own order, then the user's."""
-    names = [item for item in asked if isinstance(item, str) and not _names_a_file(item)]
-    named = {_base_name(suite, name) for name in names if name != suite.name}
-    chosen = [
-        RequestedScore(score, metric, suite.name, is_explicit=score.name in named)
+def _requested_scores(suite: Suite, specs: Sequence[MetricSpec]) -> list[RequestedScore]:
+    """Return the requested scores: those of the suite in the suite's order, and then the custom ones."""
+    names = [spec for spec in specs if isinstance(spec, str) and not _names_a_file(spec)]
+    explicit_names = {_base_score_name(suite, name) for name in names if name != suite.name}
+    requested = [
+        RequestedScore(score, metric, suite.name, is_explicit=score.name in explicit_names)
         for metric in suite.metrics
         for score in metric.described_scores()
-        if score.name in named or suite.name in names
+        if score.name in explicit_names or suite.name in names
     ]
-    own = [item for number, item in enumerate(asked) if item not in names and item not in asked[:number]]
+    custom = [spec for number, spec in enumerate(specs) if spec not in names and spec not in specs[:number]]
     taken = _taken_names()
-    for metric in (loading.load_class(item) if isinstance(item, str) else item for item in own):
+    for metric in (loading.load_class(spec) if isinstance(spec, str) else spec for spec in custom):
         _require_metric(metric)
         scores = metric.described_scores()
         for name in dict.fromkeys([metric.name, *(score.name for score in scores)]):
-            _require_free(metric, name, taken)
-        chosen += [RequestedScore(score, metric, None, is_explicit=True) for score in scores]
-    return chosen
+            _claim_name(metric, name, taken)
+        requested += [RequestedScore(score, metric, None, is_explicit=True) for score in scores]
+    return requested
 
 
 def _names_a_file(text: str) -> bool:
     return ":" in text or text.endswith(".py")
 
 
-def _base_name(suite: Suite, name: str) -> str:
+def _base_score_name(suite: Suite, name: str) -> str:
     if name not in suite.scores:
         if name in suites.SUITES or name in suites.known_scores():
             raise FramegaugeError(f"{name} is not in the {suite.name} suite. Choose its suite with `suite=`.")
@@ -220,7 +259,7 @@ def _base_name(suite: Suite, name: str) -> str:
 
 
 def _taken_names() -> set[str]:
-    taken = {*_TAKEN, *DIAGNOSTICS, Diagnostics.name, Filmstrip.name, *suites.known_scores()}
+    taken = {*_RESERVED_NAMES, *DIAGNOSTICS, Diagnostics.name, Filmstrip.name, *suites.known_scores()}
     for suite in suites.SUITES.values():
         taken |= {*(metric.name for metric in suite.metrics), *(total.name for total in suite.totals)}
     return taken
@@ -244,8 +283,8 @@ def _require_metric(metric: object) -> None:
         raise FramegaugeError(f"The scores of the metric {metric.__name__} must be a list of quality.Score.")
 
 
-def _require_free(metric: type[QualityMetric], name: str, taken: set[str]) -> None:
-    """A name becomes a file's, a column's and part of the store's keys."""
+def _claim_name(metric: type[QualityMetric], name: str, taken: set[str]) -> None:
+    """Add a name to `taken`, or raise an error if it is in use or unfit for a file, a column or a store key."""
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", name) or name.startswith("drifting_"):
         raise FramegaugeError(
             f"The metric {metric.__name__} cannot use the name {name!r}. A name has up to 60 letters, digits, "

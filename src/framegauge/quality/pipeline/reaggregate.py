@@ -26,7 +26,7 @@ from framegauge.results.evaluation import SCORE_TYPES
 
 log = logging.getLogger(__name__)
 
-_IN_A_ZIP = r"(?!\.|__)([^/\\]+/)?[^/\\]+\.json"
+_ZIP_MEMBER_PATTERN = r"(?!\.|__)([^/\\]+/)?[^/\\]+\.json"
 
 
 def rate(
@@ -35,7 +35,8 @@ def rate(
     """Compute ratings, totals and intervals from stored scores, and write the merged files again.
 
     Args:
-        folder: One model's results, a folder of them, or a zip for VBench's leaderboard. They may be a reference's.
+        folder: One model's results folder, a folder of those, or a zip for VBench's leaderboard. The results may also
+            have been written by a reference implementation.
         short: Whether to rate by the short protocol. By default, each model is rated by the one that it was measured
             with, or else by the long one.
         score_type: How the table of models shows scores: "rating", "raw" or "normalized".
@@ -50,6 +51,10 @@ def rate(
 def rate_folder(
     folder: Path, short: bool | None, score_type: str, out: StrPath | None, only_the_table: bool
 ) -> list[ModelResult]:
+    """Do the work of `rate`, which documents the other arguments.
+
+    If `only_the_table` is set and `out` is not, only the table of models is written, and no model's merged file.
+    """
     require_choice("score type", score_type, SCORE_TYPES)
     if folder.suffix.lower() == ".zip" and folder.is_file():
         with _unpacked(folder) as unpacked:
@@ -60,7 +65,7 @@ def rate_folder(
         raise FramegaugeError(f"No quality results in {folder}: it has no *_results.json, and nor have its subfolders.")
     outputs = {}
     for model in models:
-        # A merged file that is all there is of a model is its only record, and stays as it is.
+        # If a model has no score files, its merged file is the only record of it, and must not be overwritten.
         if out is not None or (not only_the_table and score_names(model.folder)):
             outputs[model.folder.relative_to(folder) / MERGED_FILE] = merged_file(model)
     if models[0].folder != folder:
@@ -80,16 +85,16 @@ def rate_folder(
 
 @contextmanager
 def _unpacked(archive: Path) -> Iterator[Path]:
-    """A leaderboard's zip as one model's folder: the JSON files at its top, or one folder down."""
+    """Unpack a leaderboard zip into a temporary model folder, taking the JSON files at most one folder deep."""
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, archive.stem)).mkdir()
         try:
-            with zipfile.ZipFile(archive) as opened:
-                members = [one for one in opened.infolist() if re.fullmatch(_IN_A_ZIP, one.filename)]
+            with zipfile.ZipFile(archive) as zip_file:
+                members = [info for info in zip_file.infolist() if re.fullmatch(_ZIP_MEMBER_PATTERN, info.filename)]
                 if sum(member.file_size for member in members) > files.RESULT_BYTES:
                     raise FramegaugeError(f"{archive} holds more than the limit of {files.RESULT_BYTES // 2**20} MiB.")
                 for member in members:
-                    (folder / member.filename.replace("/", " ")).write_bytes(opened.read(member))
+                    (folder / member.filename.replace("/", " ")).write_bytes(zip_file.read(member))
             yield folder
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise FramegaugeError(f"{archive} is not a readable zip file: {error}.") from error
@@ -100,11 +105,11 @@ def _unpacked(archive: Path) -> Iterator[Path]:
 def refresh_table(out: Path, known: Iterable[ModelResult] = ()) -> StoredModels:
     """Write a folder's table of models again, reading only those that are not `known`.
 
-    A model that cannot be read is named and left out, so that it stops no other model's run.
+    A model that cannot be read is left out with a warning, so that it does not stop another model's run.
     """
     stored = read_models(out, known)
-    for sentence in stored.unreadable:
-        log.warning("%s", sentence)
+    for message in stored.unreadable:
+        log.warning("%s", message)
     _write(out, _table_files(stored.models, "rating", [without_folders(line, out) for line in stored.unreadable]))
     return stored
 

@@ -46,7 +46,7 @@ def score_result(
 
     checked_weights = [weights.official for weights in metric.weights if weights.official is not None]
     official = all(checked_weights) if checked_weights else None
-    # They must equal the same settings when those are read from a file, where a tuple has become a list.
+    # The round trip through JSON turns tuples into lists, so that these compare equal to settings read from a file.
     settings = json.loads(json.dumps({**metric.signature, **selection_settings}))
     implied = suites.implied_settings(suite, official, metric.facts, video_scores.values())
     prompts = {video.name: video.prompt for video, _ in summaries if video.name in video_scores and video.prompt}
@@ -73,7 +73,7 @@ def score_result(
 
 
 def _video_score(score: Score, summary: Summary) -> VideoScore | None:
-    """Return None if the video is too short for the score."""
+    """Return one video's score or drift from its summary, or None if the video is too short for it."""
     if not score.drift_of:
         changes = changes_at_stated_times(summary.curve) if summary.curve and not score.curve_title else {}
         if summary.value is None:

@@ -1,4 +1,4 @@
-"""A generator's throughput: frames produced for each second of wall time."""
+"""The measurement of a generator's throughput, in frames produced per second of wall time."""
 
 import logging
 import math
@@ -22,12 +22,20 @@ _CHANNELS = (1, 3, 4)
 
 @dataclass(frozen=True)
 class Throughput:
-    """A generator's frames a second, and their score from 1 to 10."""
+    """A generator's speed, as `throughput` returns it.
+
+    Args:
+        fps: The number of frames generated per second of wall time.
+        score: The rating of that speed, from 1 to 10.
+        frames: The number of frames that each timed call returned. It is empty if the speed was given and not timed.
+        seconds: The duration of each timed call. It is empty if the speed was given.
+        height: The height of the frames of the first timed call, or None if the speed was given.
+        width: The width of those frames, or None if the speed was given.
+    """
 
     fps: float
     score: int
     frames: list[int] = field(default_factory=list)
-    """How many frames each timed call returned. Empty where the rate was given."""
     seconds: list[float] = field(default_factory=list)
     height: int | None = None
     width: int | None = None
@@ -41,9 +49,22 @@ def throughput(
     repeats: int = 3,
     model_dir: StrPath | None = None,
 ) -> Throughput:
-    """Time `generate`, which takes no arguments and returns or yields a video's frames; or rate a known `fps`.
+    """Time a video generator and rate its speed, or rate a speed that is already known.
 
-    With `model_dir`, a model's folder under a results folder, the rate is stored there and enters its tables.
+    Give either `generate` or `fps`. A timed speed enters the model's total only if the frames have the protocol's size,
+    which is 384 pixels high and 640 wide.
+
+    Args:
+        generate: A function without arguments that returns or yields a video's frames, as arrays, tensors or PIL
+            images. It may also return a diffusers pipeline's output.
+        fps: A known speed, in frames per second.
+        warmup: The number of calls to make first, whose times are discarded.
+        repeats: The number of timed calls. The speed is their total number of frames divided by their total time.
+        model_dir: A model's folder inside a results folder. If it is given, the speed is stored there and appears in
+            the model's tables.
+
+    Returns:
+        The speed and its rating, with the frames and seconds of each timed call.
     """
     if (generate is None) == (fps is None):
         raise FramegaugeError("Give either a function to time or `fps=`, and not both.")
@@ -89,14 +110,14 @@ def _measure(generate: Callable[[], Any], warmup: int, repeats: int) -> Throughp
 def _time_once(generate: Callable[[], Any]) -> tuple[int, float, tuple[int, int]]:
     wait_for_gpus()
     started = time.perf_counter()
-    frames, size = _count(generate())  # a generator does its work while it is counted
+    frames, size = _count(generate())  # A Python generator does its work while its frames are counted.
     wait_for_gpus()
     return frames, time.perf_counter() - started, size
 
 
 def _count(video: Any) -> tuple[int, tuple[int, int]]:
-    """The number of frames in what a generator returned, and their height and width."""
-    video = getattr(video, "frames", video)  # a diffusers pipeline's output
+    """Return the number of frames in a generator's output, and their height and width."""
+    video = getattr(video, "frames", video)  # This unwraps a diffusers pipeline's output.
     if hasattr(video, "shape"):
         return _count_array(tuple(video.shape))
     if hasattr(video, "height") and hasattr(video, "width"):
@@ -116,7 +137,7 @@ def _count_array(shape: tuple[int, ...]) -> tuple[int, tuple[int, int]]:
         *leading, height, width, _ = shape
     elif len(shape) >= 3 and 3 in shape[:-2]:
         *leading, height, width = shape
-        leading.remove(3)  # channels come before or after time
+        leading.remove(3)  # The channel axis may come before or after the time axis.
     else:
         height = width = 0
     count = math.prod(leading)

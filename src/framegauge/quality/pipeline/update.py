@@ -1,4 +1,4 @@
-"""Bringing one model's results folder up to date with the store, whole or not at all."""
+"""`Update`, which brings one model's results folder up to date with the store, in a single transaction."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -94,14 +94,14 @@ class Update:
         """A hash of everything that the model's files are made from."""
         run, inputs = self.run, self.run.inputs
         videos = [repr(replace(video, file=None)) for video in inputs.videos]
-        scores = [[each.suite, repr(each.score), metric.facts] for each, metric in self.metrics.items()]
+        scores = [[requested.suite, repr(requested.score), metric.facts] for requested, metric in self.metrics.items()]
         records = [
             [job.key(metric), repr(self.measurements.failure(job, metric))]
             for job in run.jobs.values()
             for metric in self._all_metrics
         ]
-        whole = [str(run.folder.source), self.short, inputs.unused_prompts, inputs.warnings, run.left_out]
-        return files.digest([whole, repr(run.selection), videos, scores, records])
+        run_inputs = [str(run.folder.source), self.short, inputs.unused_prompts, inputs.warnings, run.left_out]
+        return files.digest([run_inputs, repr(run.selection), videos, scores, records])
 
     @cached_property
     def _provenance(self) -> Provenance:
@@ -117,7 +117,9 @@ class Update:
         folder, writer = self.run.folder.results, ModelWriter(change, self._provenance.settings)
         earlier = EarlierResults(folder, change, self.run.inputs.videos, self._provenance)
         videos = earlier.with_known_prompts(self._describe_videos(writer, change))
-        new = [each for metric in dict.fromkeys(self.metrics.values()) for each in self._scores(writer, metric, videos)]
+        new = [
+            result for metric in dict.fromkeys(self.metrics.values()) for result in self._scores(writer, metric, videos)
+        ]
 
         kept = earlier.keep_compatible_scores(new)
         metrics, all_videos, notes = [*new, *(score.metric for score in kept)], videos, list[Note]()
@@ -126,7 +128,7 @@ class Update:
         all_videos = reading.with_videos_of(kept, all_videos)
         model = aggregate(folder, metrics, all_videos, self._throughput(change), self.short, notes)
 
-        # A reference's result stands in for a score of ours that has no value.
+        # In `model`, an imported result may have replaced a new score that has no value. It must not be written.
         rated = [model.metrics[metric.name] if metric.raw is not None else metric for metric in new]
         writer.write_model(model, rated, videos, self.run.folder.source)
         self._write_marked_frames(change, model)
@@ -142,7 +144,7 @@ class Update:
         return self.measurements.outcome(self.run.jobs[video.name], metric)
 
     def _describe_videos(self, writer: ModelWriter, change: Transaction) -> VideoList:
-        """Return each video's facts and diagnostics. Their curves and filmstrips are written on the way."""
+        """Return each video's properties and diagnostics, and write their curves and filmstrips."""
         diagnostics, videos = findings.Diagnostics(), []
         curves: dict[str, dict[str, Curve]] = {name: {} for name in findings.CURVES}
         for video in self.run.inputs.videos:
@@ -179,53 +181,56 @@ class Update:
         return VideoList(videos, inputs.unused_prompts, inputs.warnings, left_out=self.run.left_out)
 
     def _scores(self, writer: ModelWriter, metric: QualityMetric, videos: VideoList) -> list[MetricResult]:
-        """Return the results of one metric's scores and drifts. Their curves are written on the way."""
-        requested = [each for each, its_metric in self.metrics.items() if its_metric is metric]
+        """Return the results of one metric's scores and drifts, and write their curves."""
+        requested = [request for request, other_metric in self.metrics.items() if other_metric is metric]
         selection, results = self.run.selection, []
-        for each, summaries in zip(requested, self._summaries(metric, requested), strict=True):
-            subset = selection.counted(each.score.name, summaries)
+        for request, summaries in zip(requested, self._summaries(metric, requested), strict=True):
+            subset = selection.counted(request.score.name, summaries)
             counted = summaries.keys() if subset is None else set(subset.videos)
             pairs = [(video, summaries[video.name]) for video in videos.videos if video.name in counted]
             curves = {
                 video.name: summary.curve for video, summary in pairs if isinstance(summary, Summary) and summary.curve
             }
-            writer.write_curves(suites.stored_name(each.suite, each.score.name), curves)
-            settings = self._provenance.settings, selection.settings if each.suite else {}
+            writer.write_curves(suites.stored_name(request.suite, request.score.name), curves)
+            settings = self._provenance.settings, selection.settings if request.suite else {}
             subset_size = None if subset is None else subset.expected or len(pairs)
-            has_drift = metric.setup.drift and each.score.has_drift
-            for score in (each.score, each.score.drift) if has_drift else (each.score,):
-                results.append(score_result(each.suite, score, metric, pairs, *settings, subset_size))
+            has_drift = metric.setup.drift and request.score.has_drift
+            for score in (request.score, request.score.drift) if has_drift else (request.score,):
+                results.append(score_result(request.suite, score, metric, pairs, *settings, subset_size))
         return results
 
     def _summaries(
         self, metric: QualityMetric, requested: Sequence[RequestedScore]
     ) -> list[dict[str, Summary | Failure]]:
         """Return, for each requested score of a metric, its summary of each video that it applies to."""
-        by_score: dict[str, dict[str, Summary | Failure]] = {each.score.name: {} for each in requested}
+        by_score: dict[str, dict[str, Summary | Failure]] = {request.score.name: {} for request in requested}
         for video in self.run.inputs.videos:
-            possible = []
-            for score in (each.score for each in requested):
+            measurable = []
+            for score in (request.score for request in requested):
                 if not self.run.selection.applies_to(score.name, video.name):
                     continue
                 if reason := video.error or score.skip_reason(video.prompt_for_metrics):
                     by_score[score.name][video.name] = Failure(reason)
                 else:
-                    possible.append(score.name)
-            if possible:
-                for name, summary in summarise(metric, self._outcome(video, metric), possible).items():
+                    measurable.append(score.name)
+            if measurable:
+                for name, summary in summarise(metric, self._outcome(video, metric), measurable).items():
                     by_score[name][video.name] = summary
         return list(by_score.values())
 
     def _write_marked_frames(self, change: Transaction, model: ModelResult) -> None:
-        """Write the frame at which each flag or decline begins. Only now is that known, so they are decoded again."""
-        wanted, lacking = set[str](), []
+        """Write the frame at which each flag or decline begins.
+
+        Those times are known only after measuring, so the frames have to be decoded again.
+        """
+        wanted, to_decode = set[str](), []
         for video, job in self.run.jobs.items():
             times = {layout.frame_file(job.video.sha256, time): time for time in model.marked_seconds(video)}
             wanted |= times.keys()
-            if absent := {name: time for name, time in times.items() if not (model.folder / name).is_file()}:
-                lacking.append((job.video, absent))
+            if missing := {name: time for name, time in times.items() if not (model.folder / name).is_file()}:
+                to_decode.append((job.video, missing))
         with thread_pool() as pool:
-            for jpegs in pool.map(lambda pair: frames_at(*pair), lacking):
+            for jpegs in pool.map(lambda pair: frames_at(*pair), to_decode):
                 for name, jpeg in jpegs.items():
                     change.write(name, jpeg)
         for name in set(layout.frame_files(model.folder)) - wanted:

@@ -20,17 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class WeightStatus:
-    """One file or model that a benchmark needs, and whether it is here.
-
-    Args:
-        file: Its path inside a folder of checkpoints, or its name on Hugging Face.
-        status: "official", "unofficial" if its hash differs from the published one, "cached" for a model that has no
-            published hash, or "missing".
-        licence: Its licence.
-        path: Where it is on this machine.
-        url: Where it is published.
-        is_hub_model: Whether it is a whole model that lives in Hugging Face's cache.
-    """
+    """One file or model that a benchmark needs, and whether it is on this machine."""
 
     file: str
     status: str
@@ -47,28 +37,34 @@ def fetch_weights(
 
     Args:
         checkpoints: A folder to fill, for a machine with no connection. By default the files go into the cache.
-        download: If false, only say which files are here.
+        download: Whether to download missing files. If it is false, their status is only reported.
         suite: The suite's name.
 
     Returns:
         The status of each file.
     """
-    chosen, statuses = suites.named(suite), []
-    for name in chosen.hub_models(Setup()):
+    benchmark, statuses = suites.named(suite), []
+    for name in benchmark.hub_models(Setup()):
         path = _fetch(partial(_download_hub_model, name), name, None) if download else cached_model(name)
-        licence, url = chosen.licences.get(name, "see its model card"), f"https://huggingface.co/{name}"
+        licence, url = benchmark.licences.get(name, "see its model card"), f"https://huggingface.co/{name}"
         statuses.append(WeightStatus(name, "cached" if path else "missing", licence, path, url, is_hub_model=True))
-    for file in chosen.weight_files:
+    for file in benchmark.weight_files:
         path = weight_files.find(weight_files.Checkpoints(checkpoints), file)
         if path is None and download:
             path = _fetch(partial(weight_files.download, file), file.relative_path, checkpoints)
         status = "missing" if path is None else "official" if file.identify(path).official else "unofficial"
         statuses.append(WeightStatus(file.relative_path, status, file.licence, path, file.url))
-    return statuses + [fetch_script(script, checkpoints, download) for script in chosen.scripts]
+    return statuses + [fetch_script(script, checkpoints, download) for script in benchmark.scripts]
 
 
 def fetch_script(script: PublishedScript, checkpoints: StrPath | None, download: bool) -> WeightStatus:
-    """Download a script that holds a published text into the cache, and copy it into the folder of checkpoints."""
+    """Find or download a script that holds a published text, and return its status.
+
+    Args:
+        script: The script to fetch.
+        checkpoints: A folder to look in first, and to copy the script into.
+        download: Whether to download and copy the script. If it is false, its status is only reported.
+    """
     path = script.find(Path(checkpoints) if checkpoints else None)
     if download and (path is None or checkpoints):
         path = _fetch(lambda: path or script.download(), script.relative_path, checkpoints)
