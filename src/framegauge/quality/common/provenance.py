@@ -1,36 +1,37 @@
-"""What each setting of the quality job means for whether two scores are comparable."""
+"""The rules that say which differences in settings make two quality scores incomparable."""
 
 from collections.abc import Mapping
 from itertools import combinations
 
 from framegauge.results.provenance import RUN_SETTINGS, Difference, Effect, Provenance, differences
 
-# Models differ in these by nature.
-_OF_THE_VIDEOS = ("videos", "frame rate", "resolution", "coverage")
-# These move a score by far less than a gap between models, though one model's total may not mix them.
-_SLIGHT = ("precision",)
-_OF_THE_REPLIES = ("answered by", "temperature")
-# These tell one metric from another.
-_OF_THE_METRIC = ("metric", "revision", "weights", "kind of weights", "source", "view", *_OF_THE_REPLIES)
+# These describe the videos, so different models naturally differ in them.
+_VIDEO_SETTINGS = ("videos", "frame rate", "resolution", "coverage")
+# These change a score far less than models differ from each other. Still, the scores in one total must agree on them.
+_MINOR_SETTINGS = ("precision",)
+_REPLY_SETTINGS = ("answered by", "temperature")
+# These identify a metric, so scores from different metrics are expected to differ in them.
+_METRIC_SETTINGS = ("metric", "revision", "weights", "kind of weights", "source", "view", *_REPLY_SETTINGS)
 
 
 def effect_of(setting: str) -> Effect:
-    """Return what it means that two models differ in a setting. Any setting that is not declared here bars."""
-    return "incidental" if setting in _OF_THE_VIDEOS else "stated" if setting in _SLIGHT else "barring"
+    """Return the effect of a difference in this setting. Any setting not listed here makes models incomparable."""
+    return "incidental" if setting in _VIDEO_SETTINGS else "stated" if setting in _MINOR_SETTINGS else "barring"
 
 
 def conflicts(a: Provenance, b: Provenance) -> list[Difference]:
     """Return the reasons why two scores of one model cannot come from one run."""
     if a.settings.get("metric") is not None and a.settings.get("metric") == b.settings.get("metric"):
-        # One metric gave both, so its weights and code must be the same too. Not every file says how replies came.
-        return [each for each in differences(a, b) if each.is_known and each.setting not in _OF_THE_REPLIES]
+        # One metric gave both scores, so its weights and code must be the same too. The settings of the judge's replies
+        # are ignored, since not every file records them.
+        return [diff for diff in differences(a, b) if diff.is_known and diff.setting not in _REPLY_SETTINGS]
 
     def shared_part(score: Provenance) -> Provenance:
-        is_same_suite = a.suite is not None and a.suite == b.suite  # A setting means the same only within a suite.
+        is_same_suite = a.suite is not None and a.suite == b.suite  # Suites may use one name for different things.
         settings = {
             name: value
             for name, value in score.settings.items()
-            if name in RUN_SETTINGS or (is_same_suite and name not in _OF_THE_METRIC)
+            if name in RUN_SETTINGS or (is_same_suite and name not in _METRIC_SETTINGS)
         }
         return Provenance(settings, score.prompts)
 

@@ -46,7 +46,7 @@ def frame_files(folder: Path) -> list[str]:
 
 
 def outdated_file(name: str, content_hash: str) -> str:
-    """Return where a file of a model's folder goes when it is set aside. The hash keeps runs from colliding."""
+    """Return the path at which a file of a model's folder is archived. The hash keeps runs from colliding."""
     path = Path(name.replace("/", "."))
     return f"{OUTDATED_FOLDER}/{path.stem}.{content_hash[:8]}{path.suffix}"
 
@@ -59,13 +59,13 @@ def is_ours(path: Path) -> bool:
 def score_names(folder: Path) -> list[str]:
     """Return the scores in a model's folder, in the order of tables. An unknown one counts only if we wrote it."""
     names = {path.name.removesuffix(_SCORE_SUFFIX) for path in folder.glob("*" + _SCORE_SUFFIX) if path.is_file()}
-    known = suites.known_scores()
-    scores = [name for name in names - {"merged"} if name in known or _is_custom_score(folder, name)]
+    built_in = suites.known_scores()
+    scores = [name for name in names - {"merged"} if name in built_in or _is_custom_score(folder, name)]
     return sorted(scores, key=suites.score_order())
 
 
 def _is_custom_score(folder: Path, name: str) -> bool:
-    # Our scores have curves, which also tells a damaged one from a file of the user's.
+    # Every score that we write has a curves file, so even a damaged score file can be told from a file of the user's.
     if (folder / curves_file(name.removeprefix("drifting_"))).exists():
         return True
     try:
@@ -84,7 +84,7 @@ def is_model_folder(folder: Path) -> bool:
     try:
         return "summary" in files.read_result(folder / MERGED_FILE)
     except FramegaugeError:
-        # The table of models has the same name.
+        # The damaged file could also be a table of models, which is written under the same name.
         return not (folder / TABLE_FILE).exists() and not any(map(score_names, folder.glob("*/")))
 
 
@@ -104,7 +104,7 @@ def model_folders(folder: Path) -> list[Path]:
 
 
 def warn_of_deeper_models(folder: Path, folders_in_table: Collection[Path]) -> None:
-    """Warn of any model whose results lie too deep in the folder to be part of its table."""
+    """Warn of any model whose results are nested too deeply in the folder to be part of its table."""
     if deeper := sorted({path.parent for path in folder.glob(f"*/*/{MERGED_FILE}")} - set(folders_in_table)):
         log.warning(
             "These lie deeper in %s than its models do, and are not in its table: %s.", folder, listed(deeper, 3)

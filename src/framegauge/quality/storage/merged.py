@@ -33,7 +33,13 @@ def merged_file(model: ModelResult) -> Json:
 
 
 def table_file(models: Sequence[ModelResult], score_type: str, warnings: Iterable[str]) -> Json:
-    """Return the contents of the table of models, with its scores in this form."""
+    """Return the contents of the table of models.
+
+    Args:
+        models: The models, each of which gets a row.
+        score_type: How the table shows scores: "rating", "raw" or "normalized".
+        warnings: The warnings to record with the table.
+    """
     rows, details = {}, {}
     for model in models:
         cells = {name: metric.shown_as(score_type) for name, metric in model.metrics.items()}

@@ -25,7 +25,7 @@ from framegauge.results.provenance import Provenance
 
 @dataclass(frozen=True)
 class StoredModels:
-    """The models of a results folder, and a sentence for each that cannot be read."""
+    """The models of a results folder, and an error message for each model that cannot be read."""
 
     models: list[ModelResult]
     unreadable: list[str]
@@ -59,7 +59,11 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
     if not metrics:
         metrics, notes = _read_merged(folder / layout.MERGED_FILE)
     provenances = [videos.provenance, *(metric.provenance for metric in metrics)]
-    runs = {(each.settings["protocol"], each.settings["videos"]) for each in provenances if "protocol" in each.settings}
+    runs = {
+        (provenance.settings["protocol"], provenance.settings["videos"])
+        for provenance in provenances
+        if "protocol" in provenance.settings
+    }
     if len(runs) > 1:
         raise FramegaugeError(f"The files in {folder} come from different videos or protocols. Score the model again.")
     videos, speed = with_videos_of(scores, videos), read_throughput(folder)
@@ -71,10 +75,21 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
 def with_imported(
     folder: Path, own: Sequence[MetricResult], listed: VideoList
 ) -> tuple[list[MetricResult], VideoList, list[Note]]:
-    """Add the scores and videos of the files that are in a reference's own format, and return the notes on those."""
+    """Return a model's scores and videos with those from the reference implementations' files added.
+
+    Args:
+        folder: The model's results folder.
+        own: The scores that the model already has.
+        listed: The videos that it is already known to have.
+
+    Returns:
+        All the scores, all the videos, and the notes on the imported files.
+    """
     metrics, videos, notes = {metric.name: metric for metric in own}, list(listed.videos), list[Note]()
     for suite in suites.SUITES.values():
-        imported = suite.read_reference(folder, [each for each in own if each.provenance.suite == suite.name], videos)
+        imported = suite.read_reference(
+            folder, [score for score in own if score.provenance.suite == suite.name], videos
+        )
         for metric in imported.metrics:
             name = suites.stored_name(suite.name, metric.name)
             metrics[name] = replace(metric, name=name)
@@ -110,16 +125,16 @@ def _parse_score(path: Path, name: str, data: Json, suite: str | None, score: Sc
         average = data[schema.average_key(score)]
         raw_entries = data["per_video_results"] if "format_version" in data else data.get("per_video_results", [])
         for entry, raw_entry in zip(file.per_video_results, raw_entries, strict=True):
-            if (value := _number(raw_entry[schema.video_key(score)])) is None:
+            if (value := _finite_or_none(raw_entry[schema.video_key(score)])) is None:
                 failed[entry.video_name] = f"its stored score is {raw_entry[schema.video_key(score)]}"
                 continue
-            extra = raw_entry | {companion: _number(raw_entry.get(companion)) for companion in score.companions}
+            extra = raw_entry | {companion: _finite_or_none(raw_entry.get(companion)) for companion in score.companions}
             onset, changes = entry.decline_onset_seconds, entry.change_at_seconds
             video_scores[entry.video_name] = VideoScore(value, entry.weight, None, onset, changes, extra)
         count = len(video_scores) if file.num_videos is None else file.num_videos
         if count and average is None:
             raise ValueError(f"{schema.average_key(score)} is null")
-        mean = _number(average) if count else None
+        mean = _finite_or_none(average) if count else None
 
     settings = file.run_settings | suites.implied_settings(suite, file.official_weights, data, video_scores.values())
     settings |= {setting: value for setting, value in file.settings.items() if value != []}
@@ -139,14 +154,14 @@ def _parse_score(path: Path, name: str, data: Json, suite: str | None, score: Sc
         facts={key: data[key] for key in schema.JUDGE_FACTS if key in data},
         subset_size=None if file.sees_every_video else file.num_expected,
     )
-    return StoredScore(metric, list(map(_named_video, file.per_video_results)))
+    return StoredScore(metric, list(map(_video_of_entry, file.per_video_results)))
 
 
-def _number(value: Any) -> float | None:
+def _finite_or_none(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(float(value)) else None
 
 
-def _named_video(entry: schema.ScoreEntry) -> VideoResult:
+def _video_of_entry(entry: schema.ScoreEntry) -> VideoResult:
     name = VideoName.parse(entry.video_name)
     return VideoResult(entry.video_name, name.id if entry.id is None else entry.id, entry.prompt, name.target_frames)
 
@@ -166,7 +181,10 @@ def _read_merged(path: Path) -> tuple[list[MetricResult], list[Note]]:
 
 
 def _was_rated_short(folder: Path, metrics: Sequence[MetricResult], videos: VideoList) -> bool:
-    """The reference records no protocol, but a stored total over just the short protocol's scores gives it away."""
+    """Return whether the reference implementation rated this model by the short protocol.
+
+    It does not record the protocol, so this checks whether its stored total equals the short protocol's total.
+    """
     names = {metric.name for metric in metrics}
     short_totals = [total for suite in suites.SUITES.values() if suite.short for total in suite.short.totals]
     total = next((total for total in short_totals if set(total.needs) == names), None)
@@ -227,7 +245,7 @@ def read_throughput(folder: Path) -> Speed | None:
 
 
 def read_source(folder: Path) -> Path | None:
-    """Return where the model's videos were when it was scored, if this user can know that."""
+    """Return the folder that the model's videos were in when it was scored, or None if this user cannot find out."""
     return next(filter(None, (locations.follow(line, folder) for line in _source_lines(folder))), None)
 
 

@@ -1,6 +1,6 @@
 """The keys of the quality job's result files. Renaming a field here changes the format, and needs a migration.
 
-A key that is not named here is passed over when a file is read. The references' files have only some of the keys.
+Keys that are not named here are ignored when a file is read. The reference implementations write only some of the keys.
 """
 
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Header:
 
     @property
     def run_settings(self) -> Json:
-        """The same facts, as the settings of a `Provenance`."""
+        """The protocol and the hash of the videos as settings of a `Provenance`, or nothing if they are unknown."""
         return {"protocol": self.protocol, "videos": self.videos_sha256} if self.protocol else {}
 
 
@@ -58,7 +58,7 @@ class ScoreDescription:
 
     @classmethod
     def of(cls, score: Score) -> Self:
-        """Describe a score."""
+        """Return the description of a score."""
         return cls(**{name: getattr(score, name) for name in cls.__annotations__})
 
     def to_score(self) -> Score:
@@ -96,7 +96,7 @@ class ScoreEntry:
 
 @dataclass
 class ScoreFile(Header):
-    """METRIC_results.json. The model's mean is under the key that `average_key` gives."""
+    """The contents of METRIC_results.json. The model's mean is under the key that `average_key` gives."""
 
     per_video_results: list[ScoreEntry] = field(default_factory=list)
     num_videos: int | None = None
@@ -122,7 +122,7 @@ class FlagEntry:
 
     @classmethod
     def of(cls, flag: Flag) -> Self:
-        """Describe a flag."""
+        """Return the entry for a flag."""
         return cls(flag.kind, flag.start, flag.end, flag.message, flag.share, flag.period)
 
     def to_flag(self) -> Flag:
@@ -155,7 +155,7 @@ FILE_FACTS = ("sha256", "frames", "width", "height", "fps", "file_bytes")
 
 @dataclass
 class VideosFile(Header):
-    """videos.json."""
+    """The contents of videos.json, which lists a model's videos."""
 
     videos: list[VideoEntry] = field(default_factory=list)
     prompts_without_video: list[int | str] = field(default_factory=list)
@@ -173,7 +173,7 @@ class MergedSummary:
 
 @dataclass
 class MergedFile(Header):
-    """A model's merged_results.json, as far as it is ever read."""
+    """The keys of a model's merged_results.json that are ever read back."""
 
     summary: MergedSummary = field(default_factory=MergedSummary)
     notes: list[str] = field(default_factory=list)
@@ -181,7 +181,7 @@ class MergedFile(Header):
 
 @dataclass
 class ThroughputFile:
-    """throughput.json, as far as it is ever read."""
+    """The keys of throughput.json that are ever read back."""
 
     fps: float
     height: int | None = None

@@ -112,13 +112,17 @@ def _video_entry(video: VideoResult) -> Json:
     entry = schema.VideoEntry(
         video.id, video.name, video.prompt, video.target_frames, **facts, error=video.error, warnings=video.warnings
     )
-    keys = {key: value for key, value in vars(entry).items() if video.sha256 or key not in facts}
+    fields = {key: value for key, value in vars(entry).items() if video.sha256 or key not in facts}
     flags = [vars(schema.FlagEntry.of(flag)).items() for flag in video.flags]
-    return keys | {"flags": [{key: x for key, x in flag if x is not None} for flag in flags]} | video.diagnostics
+    return (
+        fields
+        | {"flags": [{key: item for key, item in flag if item is not None} for flag in flags]}
+        | video.diagnostics
+    )
 
 
 def write_throughput(folder: Path, measured: Json) -> None:
-    """Write a model's throughput. A different one that is already there is set aside first."""
+    """Write a model's throughput. If a different one is already stored, it is archived first."""
     path = folder / layout.THROUGHPUT_FILE
     data = files.encoded_json(measured | {"format_version": files.FORMAT_VERSION})
     if path.is_file() and path.read_bytes() != data:
@@ -127,7 +131,7 @@ def write_throughput(folder: Path, measured: Json) -> None:
 
 
 def write_merged(path: Path, data: Json) -> None:
-    """Write a merged file or a table of models. One that another tool wrote at that path is set aside first."""
+    """Write a merged file or a table of models. If another tool wrote a file at that path, it is archived first."""
     if path.is_file() and not layout.is_ours(path):
         _copy_to_outdated(path)
     files.write_json(path, data)
