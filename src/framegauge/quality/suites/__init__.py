@@ -1,4 +1,7 @@
-"""The list of suites. A new suite is a folder here that defines `NAME` in capitals, and its name in `_NAMES`."""
+"""The registry of suites.
+
+To add a suite, make a package here that defines it under the package's name in capitals, and add the name to `_NAMES`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
@@ -26,7 +29,7 @@ def named(name: str, short: bool = False) -> Suite:
 
 
 def of_model(model: ModelResult) -> list[Suite]:
-    """Return the suites that a model has scores of, each under the protocol that the model is rated by."""
+    """Return the suites that a model has scores from, each under the protocol that the model is rated by."""
     with_scores = [suite for suite in SUITES.values() if model.of_suite(suite.name)]
     return [suite.short if model.short and suite.short else suite for suite in with_scores]
 
@@ -37,7 +40,14 @@ def throughput_rule() -> ThroughputRule:
 
 
 def stored_name(suite: str | None, score: str) -> str:
-    """Return a score's name in results. Where suites share a name, all but the first put their own before it."""
+    """Return a score's name in results.
+
+    If several suites have a score of this name, all but the first suite prefix it with the suite's name.
+
+    Args:
+        suite: The name of the score's suite, or None for a custom metric.
+        score: The name that the suite or metric gives the score.
+    """
     first = next((other.name for other in SUITES.values() if score in other.scores), None)
     return score if suite is None or first in (None, suite) else f"{suite}_{score}"
 
@@ -60,7 +70,14 @@ def score_order() -> Callable[[str], tuple[Any, ...]]:
 def implied_settings(
     suite: str | None, official_weights: bool | None, facts: Mapping[str, Any], video_scores: Iterable[VideoScore]
 ) -> dict[str, Any]:
-    """Return the settings of a score that are not in its signature, but that its results show."""
+    """Return the settings of a score that are not in its signature, but can be read from its results.
+
+    Args:
+        suite: The name of the score's suite, or None for a custom metric.
+        official_weights: Whether its weights have the published hashes, or None if that is not known.
+        facts: The extra keys that its metric writes to its result file.
+        video_scores: Its result for each video.
+    """
     settings = {"kind of weights": "unofficial" if official_weights is False else "not known to be unofficial"}
     if suite not in SUITES:
         return settings

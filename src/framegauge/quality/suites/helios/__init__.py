@@ -18,6 +18,8 @@ _SHORT_FRAMES = 81
 
 
 class _Helios(Suite):
+    """The HeliosBench suite, which adds notes on how a run departs from the paper, and the judge's settings."""
+
     def notes(self, model: ModelResult) -> Iterator[str]:
         yield from paper.departures(model)
         aesthetic = model.of_suite(self.name).get("aesthetic")

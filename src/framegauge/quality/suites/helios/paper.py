@@ -1,4 +1,4 @@
-"""The Helios paper's results (arXiv 2603.04379, tables 4 and 3), and whether a run may stand beside them."""
+"""The Helios paper's results (arXiv 2603.04379, tables 4 and 3), and whether a run is comparable with them."""
 
 from collections.abc import Iterator
 
@@ -11,8 +11,10 @@ from framegauge.results.provenance import Provenance, differences
 
 SOURCE = "Helios, arXiv 2603.04379"
 
-_SETTINGS = Provenance({"size": "640x384", "judge": PUBLISHED_JUDGE, "rubric": PUBLISHED_RUBRIC, "frames": 16})
-_WORDS = {
+_PUBLISHED_SETTINGS = Provenance(
+    {"size": "640x384", "judge": PUBLISHED_JUDGE, "rubric": PUBLISHED_RUBRIC, "frames": 16}
+)
+_DEPARTURE_PHRASES = {
     "size": "working size {}",
     "judge": "judged by {}",
     "rubric": "not the published rubric",
@@ -21,7 +23,7 @@ _WORDS = {
 _PROMPT_COUNT = 240
 _PROMPTS_SHA256 = "9d29aeedbc31d9939090a411450d7ada6a5b068d6ca62707828325d0a2fdf076"
 
-# The total as printed, then the ratings in the order of `ratings.weights`.
+# Each row holds the total as the paper prints it, and then the ratings in the order of `ratings.weights`.
 LONG = {
     "NOVA 0.6B": (2.38, (1, 1, 9, 1, 2, 1, 9, 1, 2)),
     "Pyramid Flow 2B": (2.75, (6, 3, 9, 3, 1, 1, 8, 1, 2)),
@@ -87,17 +89,17 @@ SHORT = {
 
 
 def departures(model: ModelResult) -> Iterator[str]:
-    """How the run's settings differ from the published ones. What was not recorded is taken on trust."""
+    """Yield each way in which the run's settings differ from the paper's. Unrecorded ones are assumed to match."""
     scores = model.of_suite("helios")
     for metric in scores.values():
         base = scores.get(metric.score.drift_of or "", metric)
         settings = dict(metric.provenance.settings)
-        # What a server calls itself counts for more than what it was asked to be.
+        # The model name in the server's replies takes precedence over the name that was requested.
         if answered_by := base.provenance.settings.get("answered by"):
             settings["judge"] = ", ".join(answered_by)
-        for found in differences(_SETTINGS, Provenance(settings)):
-            if found.is_known:
-                yield _WORDS[found.setting].format(found.b)
+        for difference in differences(_PUBLISHED_SETTINGS, Provenance(settings)):
+            if difference.is_known:
+                yield _DEPARTURE_PHRASES[difference.setting].format(difference.b)
         # The published scores were made at the reference's precision, which float32 matches within their noise.
         if (precision := settings.get("precision")) not in (None, REFERENCE, "float32"):
             yield f"measured in {precision}"
@@ -108,19 +110,19 @@ def departures(model: ModelResult) -> Iterator[str]:
 
 
 def obstacles(model: ModelResult) -> list[str]:
-    """Why this model's total cannot be compared with the paper's; empty if it can."""
+    """Return the reasons why a model's total cannot be compared with the paper's, or an empty list if it can."""
     scores, videos = model.of_suite("helios").values(), model.by_video.values()
-    found = list(dict.fromkeys(departures(model)))
+    reasons = list(dict.fromkeys(departures(model)))
     if any(metric.official_weights is False for metric in scores):
-        found.insert(0, UNOFFICIAL)
+        reasons.insert(0, UNOFFICIAL)
     prompts = {(video.id, " ".join((video.prompt or "").split())) for video in videos}
     if len(prompts) != _PROMPT_COUNT:
-        found.append(f"{len(prompts)} prompts, not the benchmark's {_PROMPT_COUNT}")
+        reasons.append(f"{len(prompts)} prompts, not the benchmark's {_PROMPT_COUNT}")
     elif not all(isinstance(id_, int) for id_, _ in prompts) or files.digest(sorted(prompts)) != _PROMPTS_SHA256:
-        found.append("not the benchmark's prompts")
-    found += [warning for warning in model.warnings if warning.endswith(WRONG_LENGTH)]
+        reasons.append("not the benchmark's prompts")
+    reasons += [warning for warning in model.warnings if warning.endswith(WRONG_LENGTH)]
     if model.total is None:
-        found.append("no total")
+        reasons.append("no total")
     elif any(metric.failed or metric.num_videos < len(videos) for metric in scores):
-        found.append("some videos were not scored")
-    return found
+        reasons.append("some videos were not scored")
+    return reasons

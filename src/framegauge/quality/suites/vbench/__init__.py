@@ -1,4 +1,7 @@
-"""VBench (Huang et al., CVPR 2024), as its reference computes it on one device: ten dimensions, and six imported."""
+"""VBench (Huang et al., CVPR 2024), as its reference implementation computes it on one device.
+
+Ten dimensions are computed here. The other six are imported from the reference's result files.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +21,8 @@ from framegauge.video.listing import VideoListing
 
 
 class _VBench(Suite):
+    """The VBench suite, which selects the videos of each dimension and reads the reference's result files."""
+
     def notes(self, model: ModelResult) -> list[str]:
         return notes.notes(model)
 
@@ -29,8 +34,8 @@ class _VBench(Suite):
 
     def imported_files(self, folder: Path) -> list[Path]:
         results = reading.result_files(folder)
-        beside = [path.with_name(path.name.replace("eval_results", "full_info")) for path in results]
-        paths = {*results, *beside, *folder.glob(f"{writing.SUITE}/*.json")}
+        info_files = [path.with_name(path.name.replace("eval_results", "full_info")) for path in results]
+        paths = {*results, *info_files, *folder.glob(f"{writing.SUITE}/*.json")}
         return sorted(path for path in paths - {folder / name for name in self.exported_files} if path.is_file())
 
     def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:

@@ -1,4 +1,4 @@
-"""What a reader of VBench's numbers must be told."""
+"""The caveats that are shown with VBench's numbers."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,15 +14,17 @@ _LONG_SECONDS = 5
 
 
 def notes(model: ModelResult) -> list[str]:
+    """Return the notes on a model's videos, on the static filter, and on departures from the leaderboard's rules."""
     metrics = model.of_suite(SUITE)
     return [
         *_videos(metrics),
-        *(Note(text, [FLICKERING]) for text in _flickering(metrics)),
-        *_departures(model, metrics),
+        *(Note(text, [FLICKERING]) for text in _static_filter_notes(metrics)),
+        *_departure_notes(model, metrics),
     ]
 
 
 def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+    """Yield the notes on how the model's videos differ from the complete standard suite."""
     modes = {name: metric.provenance.settings.get(MODE) for name, metric in metrics.items()}
     if CUSTOM in modes.values():
         yield "own videos, not VBench's standard suite"
@@ -30,17 +32,17 @@ def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         yield "a changed file of prompts, not VBench's standard suite"
     counts = {}
     for name, metric in metrics.items():
-        found, is_imported = len(metric.attempted), modes[name] is None
-        # A file may hold a score alone, and the reference drops from color the videos that lack the object.
-        if is_imported and (not found or name == "color"):
+        attempted, is_imported = len(metric.attempted), modes[name] is None
+        # An imported file may list no videos, and the reference's color score omits the videos that lack the object.
+        if is_imported and (not attempted or name == "color"):
             continue
-        if modes[name] != CUSTOM and found != metric.subset_size:
-            counts[name] = f"{name} {found} of {metric.subset_size}"
+        if modes[name] != CUSTOM and attempted != metric.subset_size:
+            counts[name] = f"{name} {attempted} of {metric.subset_size}"
     if counts:
         yield Note(f"partial suite: {listed(counts.values(), 16)}", counts)
 
 
-def _flickering(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def _static_filter_notes(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     if not (metric := metrics.get(FLICKERING)):
         return
     is_filtered = metric.provenance.settings.get("static filter")
@@ -54,7 +56,7 @@ def _flickering(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
         yield f"static filter used: {counted(metric.num_videos, 'video')} passed, of up to {SEEDS} a prompt"
 
 
-def _departures(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def _departure_notes(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     if imaging := metrics.get("imaging_quality"):
         mode = imaging.provenance.settings.get("imaging mode", VBenchOptions.imaging_mode)
         if mode != VBenchOptions.imaging_mode:
