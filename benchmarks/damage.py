@@ -1,4 +1,4 @@
-"""The ways in which generated videos go wrong, done to a real clip; and harmless edits that must raise no flag."""
+"""Edits that give a real clip the defects of generated videos, and harmless edits that must raise no flag."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ SEAM_PERIOD = 16
 
 
 def creeping(change):
-    """From nothing at a fifth of the clip, to the full strength at its end."""
+    """Turn an edit of one frame into damage that starts a fifth of the way in and reaches full strength at the end."""
 
     def damage(frames, strength):
         levels = strength * np.clip(np.linspace(-0.25, 1, len(frames)), 0, 1)
@@ -18,7 +18,7 @@ def creeping(change):
 
 
 def jumps(frames, share):
-    """The picture jumps sideways by this share of its width at each chunk's start."""
+    """Make the picture jump sideways by this fraction of its width at the start of each chunk."""
     shift = round(share * frames[0].shape[1])
     return [_shifted(frame, shift * (number // SEAM_PERIOD % 2)) for number, frame in enumerate(frames)]
 
@@ -28,28 +28,34 @@ def _shifted(frame, pixels):
 
 
 def flashes(frames, levels):
+    """Brighten the start of each chunk after the first, with a flash that halves in every frame."""
     return [frame + levels * 0.5 ** (n % SEAM_PERIOD) * (n >= SEAM_PERIOD) for n, frame in enumerate(frames)]
 
 
 def flicker(frames, levels):
+    """Add a random brightness offset to each frame, with a standard deviation of `levels`."""
     random = np.random.RandomState(0)
     return [frame + levels * random.randn() for frame in frames]
 
 
 def cast(frame, levels):
+    """Add a magenta colour cast to a frame."""
     return frame + levels * np.array([0.6, -0.5, 1], np.float32)
 
 
 def saturate(frame, gain):
+    """Multiply a frame's saturation by 1 + `gain`."""
     grey = frame.mean(2, keepdims=True, dtype=np.float32)
     return grey + (frame - grey) * (1 + gain)
 
 
 def blur(frame, pixels):
+    """Apply a Gaussian blur with a standard deviation of `pixels`."""
     return cv2.GaussianBlur(frame, (0, 0), pixels)
 
 
 def noise(frame, levels):
+    """Add Gaussian noise with a standard deviation of `levels`."""
     return frame + np.random.default_rng(int(1000 * levels)).standard_normal(frame.shape, np.float32) * levels
 
 
@@ -66,19 +72,22 @@ _CAT = skimage.data.chelsea()
 
 
 def another_subject(frame, share):
+    """Blend a cat into the middle of a frame, with an opacity of `share`."""
     return _in_the_middle(frame, cv2.resize(_CAT, frame.shape[1::-1], interpolation=cv2.INTER_AREA), share)
 
 
 def freeze(frames, share):
+    """Freeze the picture for this fraction of the clip, at its end."""
     kept = len(frames) - round(share * len(frames))
     return [frames[min(number, kept)] for number in range(len(frames))]
 
 
 def loop(frames, times):
+    """Replace the clip with its beginning, repeated this many times."""
     return [frames[number % (len(frames) // times)] for number in range(len(frames))]
 
 
-# Each at a mild strength, and at one that is plain to the eye.
+# Each kind of damage has its function, a mild strength, and a strength that is plain to the eye.
 DAMAGE = {
     "jumps": (jumps, 0.01, 0.04),
     "flashes": (flashes, 8.0, 30.0),
@@ -94,6 +103,7 @@ DAMAGE = {
 
 
 def pan(frames, _):
+    """Zoom in, and pan across the clip from left to right."""
     height, width = frames[0].shape[:2]
     lefts = np.linspace(0, 0.4 * width, len(frames))
     moves = (np.array([[1.4, 0, -left], [0, 1.4, -0.2 * height]]) for left in lefts)
@@ -101,13 +111,14 @@ def pan(frames, _):
 
 
 def fade(frames, _):
+    """Fade to black over the last third of the clip."""
     return [frame * gain for frame, gain in zip(frames, np.clip(np.linspace(3, 0, len(frames)), 0, 1), strict=True)]
 
 
 def cuts(frames, other):
-    """To another scene and back, at a fixed period, and ending on the other."""
+    """Cut to another scene and back at a fixed period, ending on the other scene."""
     size, period = frames[0].shape[1::-1], len(frames) // 4
-    if np.array_equal(other[0], frames[0]):  # there is only one video
+    if np.array_equal(other[0], frames[0]):  # This happens if there is only one video.
         other = [frame[::-1] for frame in other]
     return [cv2.resize(other[n], size) if n // period % 2 else frame for n, frame in enumerate(frames)]
 

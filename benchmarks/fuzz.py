@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the reply parser and the file readers. Needs `pip install atheris`.
+"""Fuzz the reply parser and the file readers, guided by coverage. This needs `pip install atheris`.
 
     python benchmarks/fuzz.py TARGET [-runs=N]
 
@@ -43,11 +43,13 @@ SEEDS = {
 
 
 def reply(path):
+    """Parse a file as a model's reply to each grounding task, and as a judge's answer."""
     text = path.read_bytes().decode(errors="replace")
     return [parse_reply(text, task, 10).segments for task in (EATBENCH, QUERIES.for_query("2 cats"))], read_answer(text)
 
 
 def scores(_):
+    """Score the predictions in the scratch folder against its annotations."""
     return grounding.score(FOLDER / "annotations.json", FOLDER / "predictions.json", thresholds=[0.5]).data
 
 
@@ -65,6 +67,7 @@ TARGETS = {
 
 
 def main():
+    """Write the seed files, and fuzz the one that the command line names."""
     logging.disable()
     for name, text in SEEDS.items():
         (FOLDER / name).write_text(text)

@@ -1,4 +1,4 @@
-"""All that a first GPU should be put through, with no connection: the self-test, the goldens and the benchmark.
+"""Check framegauge on a new GPU, with no connection: run the self-test, the golden tests and the benchmark.
 
 It needs ../shared, or a copy of it as shared/. Every step runs even if one fails, and then the exit code is 1.
 """
@@ -19,11 +19,13 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def python(*arguments):
+    """Run Python offline from the repository's root, and return its exit code."""
     environment = os.environ | {"HF_HUB_OFFLINE": "1"}
     return subprocess.run([sys.executable, *map(str, arguments)], cwd=ROOT, env=environment).returncode
 
 
 def prepare(shared, folder, is_small):
+    """Write the benchmark's videos, and checkpoints with seeded random weights, into the folder."""
     size = ("--videos", 2, "--frames", 9) if is_small else ("--videos", 16)
     python(shared / "tools/make_workload.py", folder / "videos", *size)
     files = CLIP, HEAD, AMT, VICLIP, VOCABULARY
@@ -31,6 +33,7 @@ def prepare(shared, folder, is_small):
 
 
 def main():
+    """Run every step, and print which ones failed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rehearse", action="store_true", help="on the CPU, with small networks and two short videos")
     rehearse = parser.parse_args().rehearse
@@ -45,9 +48,9 @@ def main():
         started = time.perf_counter()
         results.append((title, python(*arguments), time.perf_counter() - started))
 
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as beside:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as background:
         folder = Path(scratch)
-        prepared = beside.submit(prepare, shared, folder, rehearse)
+        prepared = background.submit(prepare, shared, folder, rehearse)
         step("Self-test", "-m", "framegauge", "selftest", *device, "--precision", "reference")
         goldens = "tests/quality/test_golden.py", "tests/quality/test_vbench_golden.py"
         step("Goldens", "-m", "pytest", "-q", *goldens, "-k", "cuda")

@@ -1,4 +1,4 @@
-"""How matching prompts grows with their number, and memory with the images in a folder."""
+"""Measure how the time to match prompts grows with their number, and how memory grows with a folder's images."""
 
 import json
 import sys
@@ -21,18 +21,20 @@ NAMES = {
 
 
 def matching(folder, layout, count):
+    """Return the seconds that it takes to read `count` prompts and match them to videos named in this layout."""
     texts = [f"Scene {number}: " + "a long and winding description " * 20 for number in range(count)]
     videos = [NAMES[layout](number, text) for number, text in enumerate(texts)]
     path = folder / "prompts"
     path.write_text(json.dumps(dict(zip(videos, texts, strict=True))) if "JSON" in layout else "\n".join(texts))
     started = time.perf_counter()
-    found = PromptSource(path).match(folder, videos)
+    matches = PromptSource(path).match(folder, videos)
     seconds = time.perf_counter() - started
-    assert [match.prompt.text for match in found.by_video.values()] == [text.strip() for text in texts]
+    assert [match.prompt.text for match in matches.by_video.values()] == [text.strip() for text in texts]
     return seconds
 
 
 def peak_bytes(folder, count):
+    """Return the peak memory of scoring one video that is a folder of `count` images."""
     (frames := folder / f"{count}/1").mkdir(parents=True)
     texture = Image.fromarray(np.random.RandomState(0).randint(0, 256, (30, 400, 3), np.uint8)).resize((6400, 480))
     for number in range(count):

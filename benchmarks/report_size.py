@@ -1,8 +1,8 @@
-"""How long a large report takes to build, to open in Chromium and to answer a search, and its size.
+"""Measure a large report's size, and how long it takes to build, to open in Chromium and to answer a search.
 
     python benchmarks/report_size.py [--keep DIR]
 
-One has 10 models with 240 videos each, and one two grounding runs of 5,000 videos.
+One report has 10 models with 240 videos each, and the other has two grounding runs of 5,000 videos.
 The results are random numbers in the shape of a full HeliosBench run, with real pictures and prompts of real length.
 """
 
@@ -30,6 +30,7 @@ ITEMS = 5000
 
 
 def write_model(folder, strips, random):
+    """Write one model's random scores and curves, and its filmstrips."""
     videos = [
         {
             "id": n,
@@ -62,6 +63,7 @@ def write_model(folder, strips, random):
 
 
 def write_quality(folder):
+    """Write a quality results folder with all the models."""
     strips = [
         to_jpeg(np.hstack([cv2.resize(frame, (160, 96), interpolation=cv2.INTER_AREA) for frame in pan(photo, 6)]), 80)
         for photo in ("astronaut", "chelsea", "coffee")
@@ -71,6 +73,7 @@ def write_quality(folder):
 
 
 def write_grounding(folder):
+    """Write random annotations, and two scored runs whose predictions are noisy copies of them."""
     random = np.random.RandomState(0)
     starts = (random.uniform(0, 2, (ITEMS, 6)) + np.arange(0, 27, 4.5)).round(1)
     labels = ("Contacting Food", "Food in Mouth") * 3
@@ -88,14 +91,15 @@ def write_grounding(folder):
     files.write_json(truth := folder.with_suffix(".json"), annotations)
     for name, noise in (("a", 0.5), ("b", 0.6)):
         spans = ((starts + random.normal(0, noise, starts.shape)).clip(0)[..., None] + (0, 2)).round(1).tolist()
-        said = {
+        predicted = {
             f"clip{n}.mp4": {"contacting_food": row[::2], "food_in_mouth": row[1::2]} for n, row in enumerate(spans)
         }
-        files.write_json(folder / name / "predictions.json", said)
+        files.write_json(folder / name / "predictions.json", predicted)
         grounding.score(truth, folder / name / "predictions.json", folder / name / "metrics.json")
 
 
 def measure(folder, browser):
+    """Build a folder's report, open and search it in the browser, and print the times and its size."""
     started = time.perf_counter()
     subprocess.run([sys.executable, "-m", "framegauge", "report", folder], check=True, capture_output=True)
     built, report = time.perf_counter() - started, folder / "report.html"

@@ -1,7 +1,7 @@
-"""What a run costs when little is new: one more model beside one and beside ten, and a rerun with nothing to do.
+"""Time runs in which little is new: adding a model beside one or ten others, and a rerun with nothing to do.
 
-Each model has 300 small videos and ten scores, which need no network, so that little hides the other models' cost.
-Times are of the whole command, and the median of three.
+Each model has 300 small videos and ten scores, which need no network, so that the other models' cost stands out.
+Each time is for the whole command, and is the median of three runs.
 """
 
 import shutil
@@ -29,6 +29,7 @@ class Rows(quality.QualityMetric):
 
 
 def write_videos(folder, count):
+    """Write `count` small videos, each a different crop of one clip, and return their folder."""
     frames = list(pan("astronaut", FRAMES))
     for number in range(count):
         top, left = number % 200, 20 * (number // 200 + (count == 1))
@@ -38,6 +39,7 @@ def write_videos(folder, count):
 
 
 def score(out, *folders):
+    """Score the folders with the command, and return the seconds that it took."""
     options = ["--metrics", f"{out.with_name('rows.py')}:Rows", "--out", out]
     started = time.perf_counter()
     subprocess.run(
@@ -47,6 +49,7 @@ def score(out, *folders):
 
 
 def added(out, folder):
+    """Return the median time of scoring a folder into a fresh copy of the results in `out`."""
     times = []
     for _ in range(3):
         times.append(score(copy := shutil.copytree(out, out.with_name("copy")), folder))
@@ -55,6 +58,7 @@ def added(out, folder):
 
 
 def main():
+    """Make the models' videos, and print the time of each case."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "rows.py").write_text(METRIC)

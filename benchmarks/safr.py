@@ -1,7 +1,8 @@
-"""SAFR's similarity curves beside the plain way: OpenCV's decoder, and the model's own processor in batches of 32.
+"""Compare the speed and values of SAFR's similarity curves with those of a plain implementation.
 
     python benchmarks/safr.py VIDEO_DIR ENCODER
 
+The plain one uses OpenCV's decoder, and the model's processor in batches of 32.
 Both are timed after their model has loaded.
 """
 
@@ -24,6 +25,7 @@ from framegauge.video.sources import VideoFile
 
 
 def opencv_frames(path):
+    """Yield a video's frames in RGB, decoded by OpenCV."""
     capture = cv2.VideoCapture(str(path))
     while (frame := capture.read()[1]) is not None:
         yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
@@ -31,9 +33,10 @@ def opencv_frames(path):
 
 @torch.inference_mode()
 def plain(paths, folder):
+    """Compute the similarities with OpenCV and transformers, and return the seconds taken and the values."""
     model, processor = (
         transformers.AutoModel.from_pretrained(folder),
-        transformers.AutoProcessor.from_pretrained(folder, backend="pil"),  # torchvision gives other pixels
+        transformers.AutoProcessor.from_pretrained(folder, backend="pil"),  # Torchvision gives different pixels.
     )
     texts = processor(text=[action.safr_text for action in EATBENCH.actions], padding="max_length", return_tensors="pt")
     started = time.perf_counter()
@@ -47,6 +50,7 @@ def plain(paths, folder):
 
 
 def ours(paths, similarity):
+    """Compute the similarities with framegauge, and return the seconds taken and the values."""
     _ = similarity.network
     started = time.perf_counter()
     videos = {path.name: VideoFile.open(path) for path in paths}
@@ -61,6 +65,6 @@ if __name__ == "__main__":
         list(find_videos(Path(sys.argv[1])).videos.values()),
         Similarity(Encoder(sys.argv[2], device="cpu"), EATBENCH, Sampling()),
     )
-    (slow, expected), (fast, found) = plain(paths, similarity.weights.path), ours(paths, similarity)
-    print(f"{len(found)} frames: plain {slow:.1f} s, framegauge {fast:.1f} s")
-    print(f"The largest difference in a cosine is {np.abs(found - expected).max():.1e}")
+    (slow, expected), (fast, actual) = plain(paths, similarity.weights.path), ours(paths, similarity)
+    print(f"{len(actual)} frames: plain {slow:.1f} s, framegauge {fast:.1f} s")
+    print(f"The largest difference in a cosine is {np.abs(actual - expected).max():.1e}")

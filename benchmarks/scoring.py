@@ -1,4 +1,4 @@
-"""The time and memory of `grounding score`, as a whole process: 5,000 videos under 3 labels, and under 200.
+"""Measure the time and memory of a whole `grounding score` process, on 5,000 videos with 3 labels and with 200.
 
 python benchmarks/scoring.py [ANNOTATIONS PREDICTIONS]...
 """
@@ -14,9 +14,10 @@ from pathlib import Path
 
 
 def made_up(folder, labels):
-    choose, clips, predictions = random.Random(0), [], {}
+    """Write random annotations and predictions with this many labels, and return the paths of the two files."""
+    rng, clips, predictions = random.Random(0), [], {}
     for number in range(5000):
-        actions = [(f"label {choose.randrange(labels)}", choose.uniform(0, 50), choose.uniform(1, 9)) for _ in range(3)]
+        actions = [(f"label {rng.randrange(labels)}", rng.uniform(0, 50), rng.uniform(1, 9)) for _ in range(3)]
         entries = [{"Label": label, "Start": start, "End": start + length} for label, start, length in actions]
         clips.append({"Video Name": f"{number}.mp4", "Video_Duration": 60, "Actions": entries})
         predictions[f"{number}.mp4"] = {label: [[start + 1, start + 1 + length]] for label, start, length in actions}
@@ -27,6 +28,7 @@ def made_up(folder, labels):
 
 
 def timed(annotations, predictions, out):
+    """Run `grounding score`, and return its wall time in seconds and its peak memory in GB."""
     flags = ["--annotations", annotations, "--predictions", predictions, "--out", out]
     started = time.perf_counter()
     command = [sys.executable, "-m", "framegauge", "grounding", "score", *flags]

@@ -1,7 +1,7 @@
-"""Frames a second and peak memory, by stage and end to end, on any folder of videos.
+"""Measure frames per second and peak memory on a folder of videos, for each stage and end to end.
 
-Each stage runs in a process of its own, so that its peak is its own. Stages are timed after their networks have
-loaded and seen a few frames; the last row is the whole command, start-up and report included.
+Each stage runs in a separate process, so that its peak memory is measured alone. A stage is timed after its networks
+have loaded and seen a few frames. The last row is the whole command, including start-up and the report.
 """
 
 import argparse
@@ -32,6 +32,7 @@ WARM_UP_FRAMES = 9
 
 
 def parse():
+    """Parse the command line."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", type=Path)
     parser.add_argument("--prompts", type=Path, help="without them, the whole command leaves the prompt's metric out")
@@ -46,13 +47,19 @@ def parse():
 
 
 def stages(suite):
-    """The scores behind each row. A judge is not timed."""
-    local = [metric for metric in suites.named(suite).metrics if not issubclass(metric, ChatMetric)]
-    apart = {metric.name: [score.name for score in metric.described_scores()] for metric in local}
-    return {"decode": [], "diagnostics": [], **apart, "together": [name for names in apart.values() for name in names]}
+    """Return the names of the scores that each stage measures. Metrics that ask a judge are not timed."""
+    local_metrics = [metric for metric in suites.named(suite).metrics if not issubclass(metric, ChatMetric)]
+    by_metric = {metric.name: [score.name for score in metric.described_scores()] for metric in local_metrics}
+    return {
+        "decode": [],
+        "diagnostics": [],
+        **by_metric,
+        "together": [name for names in by_metric.values() for name in names],
+    }
 
 
 def measure_stage(args):
+    """Time one stage in this process, and print its seconds and peak GPU memory as JSON."""
     videos = [VideoFile.open(path) for path in list(find_videos(args.videos).videos.values())]
     names = stages(args.suite)[args.child]
     setup = Setup(Runtime(args.device, args.precision, args.batch_size))
@@ -79,7 +86,7 @@ def measure_stage(args):
 
 
 def run(command):
-    """A process's output, wall time and peak resident bytes."""
+    """Run a command, and return its output, its wall time and its peak resident memory in bytes."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as errors:
@@ -93,6 +100,7 @@ def run(command):
 
 
 def main():
+    """Run each stage in a child process, and print the table."""
     args = parse()
     if args.child:
         measure_stage(args)

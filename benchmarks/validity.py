@@ -1,4 +1,4 @@
-"""Does each score and flag see the damage that it should, and nothing in clean clips?
+"""Check that each score and flag detects the damage that it should, and nothing in clean clips.
 
     python benchmarks/validity.py VIDEO_DIR [--tuning] [--keep DIR]
 
@@ -26,7 +26,7 @@ from framegauge.video.views import Thumbnail
 FRAMES, FPS, LONG_SIDE, CLIPS_A_VIDEO, SAMPLES = 80, 24, 320, 3, 4
 STRENGTHS = ("mild", "plain")
 FLAGS = ("seams", "colour_shift", "frozen", "looping", "repeated")
-# Each score, and the sign of a change for the worse.
+# For each score, this gives the sign of a change for the worse.
 SCORES = {
     "seams": 1,
     "colour_shift": 1,
@@ -40,6 +40,7 @@ SCORES = {
 
 
 def real_clips(folder, tuning):
+    """Cut the tuning or the reporting half of a folder's videos into clips, and return their frames by name."""
     clips = {}
     for number, path in list(enumerate(find_videos(folder).videos.values()))[tuning::2]:
         decoded = islice(VideoFile.open(path).frames(), FRAMES * CLIPS_A_VIDEO)
@@ -50,6 +51,7 @@ def real_clips(folder, tuning):
 
 
 def write_versions(clips, folder):
+    """Write the clean, harmlessly edited and damaged versions of every clip, and return each version's folder."""
     others = [*clips.values()][CLIPS_A_VIDEO:] + [*clips.values()][:CLIPS_A_VIDEO]
     with ProcessPoolExecutor() as pool:
         titles, *_ = pool.map(partial(_write_versions, folder), clips, clips.values(), others)
@@ -59,7 +61,7 @@ def write_versions(clips, folder):
 def _write_versions(folder, name, frames, other):
     edits = {"clean": (lambda frames, _: frames, None)} | {title: (edit, other) for title, edit in HARMLESS.items()}
     for kind, (damage, *strengths) in DAMAGE.items():
-        edits |= {f"{kind} {title}": (damage, one) for title, one in zip(STRENGTHS, strengths, strict=True)}
+        edits |= {f"{kind} {title}": (damage, strength) for title, strength in zip(STRENGTHS, strengths, strict=True)}
     for title, (edit, argument) in edits.items():
         pixels = (np.clip(frame, 0, 255).round().astype(np.uint8) for frame in edit(frames, argument))
         write_video(folder / title / f"{name}.mp4", pixels, FPS)
@@ -67,6 +69,7 @@ def _write_versions(folder, name, frames, other):
 
 
 def score(folders, out):
+    """Score each version's folder as a model, and return the results by name."""
     damaged = [folder for folder in folders if folder.name not in HARMLESS]
     quality.Scorer("lite", samples=SAMPLES, width=LONG_SIDE, height=192).score_folders(damaged, out, progress=True)
     models = quality.Scorer("vbench", metrics="temporal_flickering").score_folders(folders, out)
@@ -74,18 +77,19 @@ def score(folders, out):
 
 
 def print_table(models):
+    """Print, for each version, how many clips score worse than when clean, and how many are flagged."""
     clean = {row["video"]: row for row in models["clean"].rows()}
     print(f"Of {len(clean)} clips, how many rank worse than when clean, and how many are flagged:\n")
     columns = [*SCORES, *(f"{kind} flag" for kind in FLAGS)]
     print(f"| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
     for title, model in models.items():
-        worse = ["" if title == "clean" or title in HARMLESS else _worse(model, clean, name) for name in SCORES]
+        worse = ["" if title == "clean" or title in HARMLESS else _count_worse(model, clean, name) for name in SCORES]
         kinds = [{flag.kind for flag in video.flags} for video in model.by_video.values()]
-        flagged = [sum(kind in found for found in kinds) for kind in FLAGS]
+        flagged = [sum(kind in video_kinds for video_kinds in kinds) for kind in FLAGS]
         print(f"| {title} | {' | '.join(map(str, worse + flagged))} |")
 
 
-def _worse(model, clean, name):
+def _count_worse(model, clean, name):
     return sum(SCORES[name] * (row[name] - clean[row["video"]][name]) > 0 for row in model.rows())
 
 
