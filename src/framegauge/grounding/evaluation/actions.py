@@ -1,4 +1,4 @@
-"""EatBench's measure: Macro-F1 from one-to-one matching. Beside it are a blind baseline, mAP, and counts."""
+"""EatBench's evaluator, which gives Macro-F1 from one-to-one matching, with a blind baseline, mAP and counts."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,17 +19,21 @@ THRESHOLDS = (0.1, 0.3, 0.5)
 
 
 def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
-    """Score every annotated video. For EatBench's labels, `per_threshold` holds the reference's own figure instead."""
-    task, thresholds = answered.annotations.task, [float(one) for one in answered.thresholds or THRESHOLDS]
+    """Score the predicted actions of every annotated video.
+
+    For EatBench's labels, `per_threshold` holds the reference implementation's figures, which leave out missing videos
+    and unreadable segments. `missing_as_misses` always counts both.
+    """
+    task, thresholds = answered.annotations.task, [float(level) for level in answered.thresholds or THRESHOLDS]
     levels = {f"tIoU@{threshold}": threshold for threshold in thresholds}
     items = answered.all_items
-    instants = {key for item in items for key, found in item.truth.items() if any(s.is_instant for s in found)}
+    instants = {key for item in items for key, spans in item.truth.items() if any(s.is_instant for s in spans)}
     predicted = [
-        {key: kept for key, found in segments.items() if (kept := tidy(found, key in instants))}
+        {key: kept for key, spans in segments.items() if (kept := tidy(spans, key in instants))}
         for segments in answered.all_predictions
     ]
     readable = [
-        {key: [one for one in found if one != UNREADABLE] for key, found in video.items()} for video in predicted
+        {key: [span for span in spans if span != UNREADABLE] for key, spans in video.items()} for video in predicted
     ]
     matched = _match_all(items, predicted, levels, answered.tolerance)
     tables, intervals = _tables(matched, task)
@@ -46,19 +50,19 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
         "absent_labels_count": task.is_eatbench,
     }
     if task.is_eatbench and (answered.missing or readable != predicted):
-        # The reference scores only the videos that were answered.
+        # The reference implementation scores only the videos that are in the predictions file.
         data["summary"]["num_videos"] = count = len(answered.items)
         as_reference = _match_all(items[:count], readable[:count], levels, answered.tolerance)
         data["per_threshold"], data["intervals"] = _tables(as_reference, task)
-    has_score = [segment.score is not None for video in readable for found in video.values() for segment in found]
+    has_score = [segment.score is not None for video in readable for spans in video.values() for segment in spans]
     problems = []
     if instants:
         data["tolerance"] = answered.tolerance
     elif any(has_score) and not all(has_score):
         problems.append(f"There is no mAP, since {counted(has_score.count(False), 'segment')} came with no score.")
     elif any(has_score):
-        both = [(found, item.truth) for item, found in zip(items, predicted, strict=True)]
-        data["mAP"] = _mean_average_precision(both, task, levels)
+        videos = [(predictions, item.truth) for item, predictions in zip(items, predicted, strict=True)]
+        data["mAP"] = _mean_average_precision(videos, task, levels)
         for name in levels:
             data["missing_as_misses"][name]["mAP"] = data["mAP"][name]["mAP"]
     return EvaluatorOutput(data, _by_item(items, predicted, matched, task), _notes(data, instants, task), problems)
@@ -78,10 +82,10 @@ def _match_all(
     items: Sequence[Item], predicted: Sequence[Segments], levels: Mapping[str, float], tolerance: float
 ) -> dict[str, list[Matched]]:
     by_video = [
-        matching.match(found, item.truth, list(levels.values()), tolerance)
-        for item, found in zip(items, predicted, strict=True)
+        matching.match(segments, item.truth, list(levels.values()), tolerance)
+        for item, segments in zip(items, predicted, strict=True)
     ]
-    return {name: [video[number] for video in by_video] for number, name in enumerate(levels)}
+    return {name: [video[index] for video in by_video] for index, name in enumerate(levels)}
 
 
 def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], tolerance: float) -> dict[str, Any]:
@@ -93,19 +97,19 @@ def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], to
         counts = [baselines.count(item.duration or 0, length) for item in items]
         parts = [
             {
-                key: baselines.parts_near(found, item.duration or 0, count, tolerance)
-                for key, found in item.truth.items()
+                key: baselines.parts_near(truths, item.duration or 0, count, tolerance)
+                for key, truths in item.truth.items()
             }
             for item, count in zip(items, counts, strict=True)
         ]
-        its_levels = {name: threshold for name, threshold in levels.items() if lengths[name] == length}
-        for name, videos in _match_all(items, parts, its_levels, tolerance).items():
+        levels_with_length = {name: threshold for name, threshold in levels.items() if lengths[name] == length}
+        for name, videos in _match_all(items, parts, levels_with_length, tolerance).items():
             tables[name] = matching.table(videos, task, counts) | {"interval": matching.interval(videos, task, counts)}
     method = baselines.THREE_PARTS
     if None not in lengths.values():
         method = (
             "The blind baseline cuts each video into equal parts, and gives each part every label. Their length is "
-            f"fitted on these same annotations: {listed(f'{one:.3g} s at {name}' for name, one in lengths.items())}."
+            f"fitted on these same annotations: {listed(f'{s:.3g} s at {name}' for name, s in lengths.items())}."
         )
     if without_length:
         method += f" Where a video's length is not known ({listed(without_length, 3)}), they end with its last action."
@@ -113,23 +117,23 @@ def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], to
 
 
 def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) -> dict[str, Any]:
-    true: Counter[str] = Counter()
-    said: Counter[str] = Counter()
-    errors: Counter[str] = Counter()
-    for item, found in zip(items, predicted, strict=True):
-        for key in {**item.truth, **found}:
-            counts = len(item.truth.get(key, ())), len(found.get(key, ()))
-            true[key] += counts[0]
-            said[key] += counts[1]
-            errors[key] += abs(counts[0] - counts[1])
+    true_counts: Counter[str] = Counter()
+    predicted_counts: Counter[str] = Counter()
+    absolute_errors: Counter[str] = Counter()
+    for item, segments in zip(items, predicted, strict=True):
+        for key in {**item.truth, **segments}:
+            counts = len(item.truth.get(key, ())), len(segments.get(key, ()))
+            true_counts[key] += counts[0]
+            predicted_counts[key] += counts[1]
+            absolute_errors[key] += abs(counts[0] - counts[1])
     minutes = sum(item.duration or 0 for item in items) / 60 if all(item.duration for item in items) else None
     return {
         action.label: {
-            "true": true[action.key],
-            "predicted": said[action.key],
-            "true_a_minute": minutes and true[action.key] / minutes,
-            "predicted_a_minute": minutes and said[action.key] / minutes,
-            "mean_error_a_video": errors[action.key] / len(items),
+            "true": true_counts[action.key],
+            "predicted": predicted_counts[action.key],
+            "true_a_minute": minutes and true_counts[action.key] / minutes,
+            "predicted_a_minute": minutes and predicted_counts[action.key] / minutes,
+            "mean_error_a_video": absolute_errors[action.key] / len(items),
         }
         for action in task.actions
     }
@@ -138,9 +142,9 @@ def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) ->
 def _mean_average_precision(
     videos: list[tuple[Segments, Segments]], task: Task, levels: Mapping[str, float]
 ) -> dict[str, Any]:
-    found, result = average_precision.by_key(videos, list(levels.values())), {}
-    for number, name in enumerate(levels):
-        per_class = {one.label: round(found[one.key][number], 4) for one in task.actions if one.key in found}
+    aps, result = average_precision.by_key(videos, list(levels.values())), {}
+    for index, name in enumerate(levels):
+        per_class = {action.label: round(aps[action.key][index], 4) for action in task.actions if action.key in aps}
         result[name] = {"per_class": per_class, "mAP": round(uncertainty.mean(list(per_class.values())) or 0.0, 4)}
     return result
 
@@ -149,15 +153,15 @@ def _by_item(
     items: Sequence[Item], predicted: Sequence[Segments], matched: Mapping[str, list[Matched]], task: Task
 ) -> dict[str, Any]:
     entries = {}
-    for number, (item, found) in enumerate(zip(items, predicted, strict=True)):
-        keys = task.keys if len(task.keys) <= matching.FEW_ACTIONS else list({**item.truth, **found})
+    for index, (item, segments) in enumerate(zip(items, predicted, strict=True)):
+        keys = task.keys if len(task.keys) <= matching.FEW_ACTIONS else list({**item.truth, **segments})
         entries[item.id] = {
             "category": item.category,
             "duration": item.duration,
             "truth": pairs({key: item.truth.get(key, []) for key in keys}),
-            "prediction": pairs({key: found.get(key, []) for key in keys}),
+            "prediction": pairs({key: segments.get(key, []) for key in keys}),
             "counts": {
-                name: [videos[number].counts.get(key, (0, 0, 0)) for key in keys] for name, videos in matched.items()
+                name: [videos[index].counts.get(key, (0, 0, 0)) for key in keys] for name, videos in matched.items()
             },
         }
     return entries
@@ -167,7 +171,7 @@ def _notes(data: dict[str, Any], instants: set[str], task: Task) -> list[str]:
     notes = []
     if instants:
         notes.append(
-            f"An instant of {listed(one.label for one in task.actions if one.key in instants)} is found, at every "
+            f"An instant of {listed(act.label for act in task.actions if act.key in instants)} is found, at every "
             f"threshold, by a prediction that comes within {data['tolerance']:g} s of it."
         )
     if task.is_eatbench and (absent := [label for label, counts in data["counts"].items() if not counts["true"]]):

@@ -1,4 +1,4 @@
-"""Overlaps of spans, and interpolated average precision, as ActivityNet and QVHighlights compute them."""
+"""The IoU of spans, and interpolated average precision (AP), as ActivityNet and QVHighlights compute them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,47 +8,61 @@ from framegauge.grounding.data.segments import Segment
 
 
 def overlap(a: Segment, b: Segment, by_hull: bool = False) -> float:
-    """IoU; 0 for a reversed or empty span. The two unions differ only in rounding, which matters on a threshold."""
-    shared = min(a.end, b.end) - max(a.start, b.start)
-    if shared <= 0:
+    """Return the IoU of two spans, which is 0 if either is reversed or empty.
+
+    With `by_hull`, the union runs from the earliest start to the latest end. Otherwise it is the sum of the lengths
+    less the intersection. The two differ only in rounding, which matters when an IoU lies exactly on a threshold.
+    """
+    intersection = min(a.end, b.end) - max(a.start, b.start)
+    if intersection <= 0:
         return 0.0
     if by_hull:
-        return shared / (max(a.end, b.end) - min(a.start, b.start))
-    return shared / ((a.end - a.start) + (b.end - b.start) - shared)
+        return intersection / (max(a.end, b.end) - min(a.start, b.start))
+    return intersection / ((a.end - a.start) + (b.end - b.start) - intersection)
 
 
 def by_falling_score(segments: Iterable[Segment]) -> list[Segment]:
+    """Return the segments sorted by confidence, highest first. A segment without one counts as 0."""
     return sorted(segments, key=lambda segment: -(segment.score or 0))
 
 
 def hits(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[list[bool]]:
-    """For each threshold, whether each prediction finds a truth."""
-    return [[rank in taken for rank in range(len(ranked))] for taken in assign(ranked, true, thresholds)]
+    """Return, for each threshold, whether each of the ranked predictions is a true positive."""
+    return [[rank in matches for rank in range(len(ranked))] for matches in assign(ranked, true, thresholds)]
 
 
 def assign(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[dict[int, int]]:
-    """For each threshold, the truth that each prediction in turn takes: its best that is still free."""
+    """Match predictions greedily: each in turn takes the unmatched true segment that it overlaps best.
+
+    Returns:
+        For each threshold, a mapping from the rank of each matched prediction to the index of its true segment.
+    """
     lowest = min(thresholds)
     choices = []
     for segment in ranked:
-        overlaps = ((overlap(segment, truth), number) for number, truth in enumerate(true))
+        overlaps = ((overlap(segment, truth), index) for index, truth in enumerate(true))
         choices.append(sorted((pair for pair in overlaps if pair[0] >= lowest), reverse=True))
-    found: list[dict[int, int]] = []
+    matches: list[dict[int, int]] = []
     for threshold in thresholds:
         taken: set[int] = set()
-        found.append({})
+        matches.append({})
         for rank, options in enumerate(choices):
-            for iou, number in options:
-                if iou >= threshold and number not in taken:
-                    taken.add(number)
-                    found[-1][rank] = number
+            for iou, index in options:
+                if iou >= threshold and index not in taken:
+                    taken.add(index)
+                    matches[-1][rank] = index
                     break
-    return found
+    return matches
 
 
 def average_precision(ranked_hits: Sequence[bool], truths: int) -> float:
-    """Each hit counts with the best precision at or after it."""
-    ranks = [rank for rank, hit in enumerate(ranked_hits, 1) if hit]
+    """Return the interpolated AP, in which each true positive counts with the best precision at or after its rank.
+
+    Args:
+        ranked_hits: Whether each prediction is a true positive, from the most confident to the least.
+        truths: The number of true segments.
+    """
+    ranks = [rank for rank, is_tp in enumerate(ranked_hits, 1) if is_tp]
     total = best = 0.0
     for count in range(len(ranks), 0, -1):
         best = max(best, count / ranks[count - 1])
@@ -59,29 +73,39 @@ def average_precision(ranked_hits: Sequence[bool], truths: int) -> float:
 def over_videos(
     videos: Iterable[tuple[Sequence[Segment], Sequence[Segment]]], thresholds: Sequence[float]
 ) -> list[float] | None:
-    """One label's AP at each threshold, from each video's predicted and true segments. None with no truths."""
-    scores, truths = [], 0
-    found: list[list[bool]] = [[] for _ in thresholds]
+    """Return one label's AP at each threshold, or None if the label has no true segments.
+
+    Args:
+        videos: The label's predicted segments and true segments in each video.
+        thresholds: The tIoU thresholds.
+    """
+    negated_scores, true_count = [], 0
+    is_tp: list[list[bool]] = [[] for _ in thresholds]
     for predicted, true in videos:
         ranked = by_falling_score(predicted)
-        scores += [-(segment.score or 0) for segment in ranked]
-        truths += len(true)
-        for row, more in zip(found, hits(ranked, true, thresholds), strict=True):
-            row += more
-    if not truths:
+        negated_scores += [-(segment.score or 0) for segment in ranked]
+        true_count += len(true)
+        for row, video_row in zip(is_tp, hits(ranked, true, thresholds), strict=True):
+            row += video_row
+    if not true_count:
         return None
-    # Among equal scores, misses come first: the order of the file must not help.
-    rows = np.array(found, bool).reshape(len(thresholds), -1)
-    return [average_precision(row[np.lexsort((row, scores))].tolist(), truths) for row in rows]
+    # Among equal scores, false positives come first, so that the order of the file cannot raise the AP.
+    rows = np.array(is_tp, bool).reshape(len(thresholds), -1)
+    return [average_precision(row[np.lexsort((row, negated_scores))].tolist(), true_count) for row in rows]
 
 
 def by_key(
     pairs: Iterable[tuple[dict[str, list[Segment]], dict[str, list[Segment]]]], thresholds: Sequence[float]
 ) -> dict[str, list[float]]:
-    """From each video's predictions and truths, the APs of each key that has truths."""
+    """Return the AP at each threshold for each action key that has true segments.
+
+    Args:
+        pairs: The predicted segments and the true segments of each video.
+        thresholds: The tIoU thresholds.
+    """
     videos: dict[str, list[tuple[Sequence[Segment], Sequence[Segment]]]] = {}
     for predicted, truth in pairs:
         for key in {**truth, **predicted}:
             videos.setdefault(key, []).append((predicted.get(key, ()), truth.get(key, ())))
-    found = {key: over_videos(its_own, thresholds) for key, its_own in videos.items()}
-    return {key: values for key, values in found.items() if values is not None}
+    aps = {key: over_videos(key_videos, thresholds) for key, key_videos in videos.items()}
+    return {key: values for key, values in aps.items() if values is not None}

@@ -1,4 +1,4 @@
-"""Where a model's score comes from: by category, by the length of the action, and by kind of error."""
+"""Breakdowns of the scores of actions: by category, by the length of the action, and by the kind of error."""
 
 import bisect
 from collections import Counter, defaultdict
@@ -15,7 +15,15 @@ _LENGTH_NAMES = ("under 0.5 s", "0.5 to 1 s", "1 to 2 s", "2 to 5 s", "5 s or mo
 
 
 def breakdowns(clips: Sequence[Item], videos: Sequence[Matched], task: Task) -> dict[str, Any]:
-    """For one threshold. A false positive has no true length, so lengths get recall and not F1."""
+    """Return the breakdowns at one threshold, as the metrics file holds them.
+
+    A false positive has no true length, so the breakdown by length gives recall instead of F1.
+
+    Args:
+        clips: The annotated items.
+        videos: The result of matching each of those items, in the same order.
+        task: The task that lists the actions.
+    """
     categories = defaultdict(list)
     lengths = defaultdict(list)
     errors: Counter[str] = Counter()
@@ -23,8 +31,8 @@ def breakdowns(clips: Sequence[Item], videos: Sequence[Matched], task: Task) -> 
         errors.update(matched.errors)
         if clip.category:
             categories[clip.category].append(matched)
-        for truth, found in zip(clip.true_segments, matched.found, strict=True):
-            lengths[bisect.bisect(_LENGTH_BOUNDS, round(truth.end - truth.start, 6))].append(found)
+        for truth, is_found in zip(clip.true_segments, matched.found, strict=True):
+            lengths[bisect.bisect(_LENGTH_BOUNDS, round(truth.end - truth.start, 6))].append(is_found)
     return {
         "by_category": {
             name: {
@@ -35,8 +43,12 @@ def breakdowns(clips: Sequence[Item], videos: Sequence[Matched], task: Task) -> 
             for name, group in sorted(categories.items())
         },
         "by_length": {
-            _LENGTH_NAMES[number]: {"GT": len(found), "TP": sum(found), "Recall": round(sum(found) / len(found), 4)}
-            for number, found in sorted(lengths.items())
+            _LENGTH_NAMES[bucket]: {
+                "GT": len(recalled),
+                "TP": sum(recalled),
+                "Recall": round(sum(recalled) / len(recalled), 4),
+            }
+            for bucket, recalled in sorted(lengths.items())
         },
         "errors": {kind: errors[kind] for kind in matching.ERROR_KINDS},
     }

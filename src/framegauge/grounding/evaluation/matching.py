@@ -1,4 +1,4 @@
-"""Matching predicted segments to true ones, and the scores that follow from the counts."""
+"""One-to-one matching of predicted segments to true ones, and the scores that are computed from its counts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,25 +15,31 @@ from framegauge.uncertainty import Floats, Interval
 ERROR_KINDS = ("missed", "wrong_label", "badly_placed", "duplicate", "background")
 FOUND = "found"
 FEW_ACTIONS = 20
-_FORBIDDEN = 1e6
+_FORBIDDEN_COST = 1e6
 
 
 def overlaps(predicted: Sequence[Segment], true: Sequence[Segment], tolerance: float) -> Floats:
-    """tIoU, with a row for each prediction. That of a true instant is 1 within the tolerance, and else 0."""
+    """Return the matrix of tIoUs, with a row for each predicted segment and a column for each true one.
+
+    Against a true instant, the tIoU is 1 if the prediction comes within `tolerance` seconds of it, and otherwise 0.
+    """
     (starts, ends), (true_starts, true_ends) = (
         np.array([s[:2] for s in side]).reshape(-1, 2).T for side in (predicted, true)
     )
-    reach = np.minimum(ends[:, None], true_ends) - np.maximum(starts[:, None], true_starts)
-    shared, lengths = np.maximum(0, reach), true_ends - true_starts
-    unions = (ends - starts)[:, None] + lengths - shared
-    return np.divide(shared, unions, out=(reach >= -tolerance - 1e-9).astype(float), where=lengths > 0)
+    signed_overlap = np.minimum(ends[:, None], true_ends) - np.maximum(starts[:, None], true_starts)
+    intersections, lengths = np.maximum(0, signed_overlap), true_ends - true_starts
+    unions = (ends - starts)[:, None] + lengths - intersections
+    return np.divide(intersections, unions, out=(signed_overlap >= -tolerance - 1e-9).astype(float), where=lengths > 0)
 
 
 def assign(ious: Floats, threshold: float) -> dict[int, int]:
-    """The most one-to-one pairs that meet the threshold, and among those the largest summed tIoU: row to column."""
+    """Return the best one-to-one matching, as the column of each matched row.
+
+    It has as many pairs that meet the threshold as possible. Among such matchings, it has the largest sum of tIoUs.
+    """
     from scipy.optimize import linear_sum_assignment
 
-    rows, columns = linear_sum_assignment(np.where(ious >= threshold, 1 - ious, _FORBIDDEN))
+    rows, columns = linear_sum_assignment(np.where(ious >= threshold, 1 - ious, _FORBIDDEN_COST))
     return {
         row: column
         for row, column in zip(rows.tolist(), columns.tolist(), strict=True)
@@ -43,51 +49,64 @@ def assign(ious: Floats, threshold: float) -> dict[int, int]:
 
 @dataclass(frozen=True)
 class Matched:
-    """One video at one threshold."""
+    """The result of matching one video's predictions to its true segments at one threshold.
+
+    Args:
+        counts: The (tp, fp, fn) of each action that is annotated or predicted in the video, by the action's key.
+        ious: The tIoUs of each action's true positives.
+        found: Whether each true segment was matched. The segments are listed one action after another.
+        kinds: `FOUND` or the kind of error, for each prediction. The actions are in the same order.
+    """
 
     counts: dict[str, tuple[int, int, int]]
-    """By the key of each action that either side has: true positives, false positives and misses."""
     ious: dict[str, list[float]]
-    """Those of its true positives."""
     found: list[bool]
-    """For each truth, in the order of the actions."""
     kinds: list[str]
-    """For each prediction in that order: FOUND, or its kind of error."""
 
     @property
     def errors(self) -> Counter[str]:
+        """The number of errors of each kind, including the true segments that were missed."""
         return Counter([kind for kind in self.kinds if kind != FOUND] + ["missed"] * self.found.count(False))
 
 
 def match(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float = 0) -> list[Matched]:
-    """All actions are matched at once, with pairs across actions forbidden, which is the same as one by one."""
+    """Match one video's predictions to its true segments, and return the result at each threshold.
+
+    All actions are matched at once, with pairs across actions forbidden. That is the same as matching each on its own.
+    """
     keys = list({**truth, **predicted})
     sides = [[side.get(key, []) for key in keys] for side in (predicted, truth)]
-    row_actions, column_actions = ([action for action, found in enumerate(side) for _ in found] for side in sides)
-    said_in_turn, true_in_turn = ([segment for found in side for segment in found] for side in sides)
-    everything = overlaps(said_in_turn, true_in_turn, tolerance)
-    own = np.where(np.equal.outer(row_actions, column_actions), everything, -1)
-    best = list(zip(own.max(1, initial=-1).tolist(), everything.max(1, initial=-1).tolist(), strict=True))
+    row_actions, column_actions = ([action for action, segments in enumerate(side) for _ in segments] for side in sides)
+    all_predicted, all_true = ([segment for segments in side for segment in segments] for side in sides)
+    all_ious = overlaps(all_predicted, all_true, tolerance)
+    same_action_ious = np.where(np.equal.outer(row_actions, column_actions), all_ious, -1)
+    best = list(zip(same_action_ious.max(1, initial=-1).tolist(), all_ious.max(1, initial=-1).tolist(), strict=True))
 
     results = []
     for threshold in thresholds:
-        pairs = assign(own, threshold)
+        pairs = assign(same_action_ious, threshold)
         ious: list[list[float]] = [[] for _ in keys]
         for row, column in pairs.items():
-            ious[row_actions[row]].append(own.item(row, column))
+            ious[row_actions[row]].append(same_action_ious.item(row, column))
         counts = {
-            key: (len(hit), len(said) - len(hit), len(true) - len(hit))
-            for key, hit, said, true in zip(keys, ious, *sides, strict=True)
+            key: (len(tp_ious), len(predictions) - len(tp_ious), len(truths) - len(tp_ious))
+            for key, tp_ious, predictions, truths in zip(keys, ious, *sides, strict=True)
         }
         kinds = [FOUND if row in pairs else error_kind(*overlap, threshold) for row, overlap in enumerate(best)]
-        taken = set(pairs.values())
-        found = [column in taken for column in range(len(column_actions))]
-        results.append(Matched(counts, dict(zip(keys, ious, strict=True)), found, kinds))
+        matched_columns = set(pairs.values())
+        is_found = [column in matched_columns for column in range(len(column_actions))]
+        results.append(Matched(counts, dict(zip(keys, ious, strict=True)), is_found, kinds))
     return results
 
 
 def error_kind(best_own: float, best_any: float, threshold: float) -> str:
-    """Why a prediction is a false positive, from its best overlap with its own action's truths and with any."""
+    """Return the kind of error that a false positive is.
+
+    Args:
+        best_own: Its best tIoU with a true segment of the same action.
+        best_any: Its best tIoU with a true segment of any action.
+        threshold: The tIoU that a match needs.
+    """
     if best_own >= threshold:
         return "duplicate"
     if best_any >= threshold:
@@ -96,33 +115,44 @@ def error_kind(best_own: float, best_any: float, threshold: float) -> str:
 
 
 def f1_of_video(hits: int, wrong: int) -> float:
-    """From its true positives, and its false ones and misses together. Rightly saying that nothing happens is 1."""
+    """Return one video's F1. It is 1 if nothing is annotated and nothing is predicted.
+
+    Args:
+        hits: The number of true positives.
+        wrong: The number of false positives and false negatives together.
+    """
     return 2 * hits / (2 * hits + wrong) if hits or wrong else 1.0
 
 
 def macro_f1(sums: Floats, counts_absent_labels: bool = True) -> Floats:
-    """Return Macro-F1 from summed counts, three for each action, with any leading axes.
+    """Return Macro-F1 from counts that are summed over videos.
 
-    A label that neither occurs nor is predicted counts as 0, as in EatBench, or else is left out of the mean.
+    Args:
+        sums: The tp, fp and fn of each action in turn, along the last axis. There may be any leading axes.
+        counts_absent_labels: Whether a label that is neither annotated nor predicted counts as an F1 of 0, as it does
+            in EatBench. Otherwise it is left out of the mean.
     """
-    hits, false, misses = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 3), -1, 0)
-    f1s = np.round(2 * hits / np.maximum(2 * hits + false + misses, 1), 4)
+    tp, fp, fn = np.moveaxis(sums.reshape(*sums.shape[:-1], -1, 3), -1, 0)
+    f1s = np.round(2 * tp / np.maximum(2 * tp + fp + fn, 1), 4)
     if counts_absent_labels:
         return np.round(f1s.mean(-1), 4)
-    present = (hits + false + misses > 0).sum(-1)
+    present = (tp + fp + fn > 0).sum(-1)
     means: Floats = np.where(present, f1s.sum(-1) / np.maximum(present, 1), 1.0)
     return np.round(means, 4)
 
 
 def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> Interval | None:
-    """Macro-F1's. `everywhere` is as in `table`. Its rows are sparse, so that absent actions cost nothing."""
+    """Return the 95% interval of Macro-F1, from resampling the videos. The arguments are those of `table`.
+
+    With many actions, the matrix of counts is sparse, so that the actions that a video lacks cost nothing.
+    """
     from scipy.sparse import coo_array
 
     cells = [
         (row, 3 * task.positions[key] + part, count)
         for row, video in enumerate(videos)
-        for key, (hits, false, misses) in video.counts.items()
-        for part, count in enumerate((hits, false if everywhere is None else -hits, misses))
+        for key, (tp, fp, fn) in video.counts.items()
+        for part, count in enumerate((tp, fp if everywhere is None else -tp, fn))
     ]
     width = 3 * len(task.keys)
     cells += [(row, width, count) for row, count in enumerate(everywhere or ())]
@@ -137,9 +167,13 @@ def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | 
 
 
 def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> dict[str, Any]:
-    """One threshold's entry in the reference's metrics file, rounded as it rounds.
+    """Return one threshold's per-class scores and Macro-F1, laid out and rounded as EatBench's reference does.
 
-    With `everywhere`, each video has that many predictions of every action, of which only the likely hits were matched.
+    Args:
+        videos: The result of matching each video at that threshold.
+        task: The task that lists the actions.
+        everywhere: For the blind baseline, the number of predictions that each video has of every action. Only those
+            that might be true positives need to have been matched, since the others count as false positives.
     """
     totals = {key: [0, 0, 0] for key in task.keys}
     ious: dict[str, list[float]] = {key: [] for key in task.keys}
@@ -147,21 +181,21 @@ def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | Non
         for key, counts in video.counts.items():
             totals[key] = [total + count for total, count in zip(totals[key], counts, strict=True)]
             ious[key] += video.ious[key]
-    per_class, said = {}, sum(everywhere or ())
+    per_class, predicted = {}, sum(everywhere or ())
     for action in task.actions:
-        hits, false, misses = totals[action.key]
-        false = false if everywhere is None else said - hits
-        precision, recall = hits / (hits + false or 1), hits / (hits + misses or 1)
+        tp, fp, fn = totals[action.key]
+        fp = fp if everywhere is None else predicted - tp
+        precision, recall = tp / (tp + fp or 1), tp / (tp + fn or 1)
         per_class[action.label] = {
             "Precision": round(precision, 4),
             "Recall": round(recall, 4),
             "F1": round(2 * precision * recall / (precision + recall or 1), 4),
-            "mIoU": round(sum(ious[action.key]) / (hits or 1), 4),
-            "TP": hits,
-            "FP": false,
-            "FN": misses,
-            "GT": hits + misses,
-            "Pred": hits + false,
+            "mIoU": round(sum(ious[action.key]) / (tp or 1), 4),
+            "TP": tp,
+            "FP": fp,
+            "FN": fn,
+            "GT": tp + fn,
+            "Pred": tp + fp,
         }
     f1s = [row["F1"] for row in per_class.values() if task.is_eatbench or row["GT"] or row["Pred"]]
     return {"per_class": per_class, "Macro_F1": round(sum(f1s) / len(f1s), 4) if f1s else 1.0}

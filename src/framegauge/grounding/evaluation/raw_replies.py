@@ -1,4 +1,4 @@
-"""Other tools' files of raw replies: reading them by one parser, and saying how the others would have differed."""
+"""Parsing the raw replies in other tools' prediction files, and showing how much the choice of parser matters."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,24 +14,37 @@ from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED, pars
 
 @dataclass
 class ParsedReplies:
+    """What each parser reads from a file's raw replies.
+
+    Args:
+        by_parser: The segments, by the parser's name and then by item id. It is empty if there were no replies to
+            parse.
+        settings: The chosen parser, as a setting for the metrics file.
+        remarks: The number of replies that the chosen parser could not read, under the key `UNPARSED`.
+        notes: What a reader of the scores must be told about the parsing.
+    """
+
     by_parser: dict[str, dict[str, Segments]] = field(default_factory=dict)
-    """By the parser's name, then by item."""
     settings: dict[str, str] = field(default_factory=dict)
     remarks: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def differing(self, parser: str) -> int:
-        """How many replies' first spans are not ours."""
+        """Return the number of replies in which this parser finds a different first span than ours does."""
 
-        def first(segments: Segments) -> object:
-            return [span[:2] for span in segments[MOMENT][:1]]
+        def first_span(reading: Segments) -> object:
+            return [span[:2] for span in reading[MOMENT][:1]]
 
-        return sum(first(found) != first(self.by_parser[OURS][id_]) for id_, found in self.by_parser[parser].items())
+        return sum(
+            first_span(segments) != first_span(self.by_parser[OURS][id_])
+            for id_, segments in self.by_parser[parser].items()
+        )
 
     def compared(self, answered: EvaluatorInput, thresholds: list[float]) -> dict[str, Any]:
+        """Return the retrieval scores by each parser, and how many replies it reads differently from ours."""
         compared = {}
-        for parser, found in self.by_parser.items():
-            predicted = [found.get(item.id, answered.predicted[item.id]) for item in answered.items]
+        for parser, segments in self.by_parser.items():
+            predicted = [segments.get(item.id, answered.predicted[item.id]) for item in answered.items]
             ious = retrieval.first_ious(answered.items, predicted) + [0.0] * len(answered.missing)
             scores = retrieval.scores(ious, thresholds)
             compared[parser] = scores | {"read_differently": self.differing(parser)}
@@ -39,26 +52,26 @@ class ParsedReplies:
 
 
 def read_replies(file: PredictionFile, truth: Annotations, parser: str) -> ParsedReplies:
-    """Puts the chosen parser's spans into the file's segments."""
+    """Parse the file's raw replies with every parser, and put the chosen `parser`'s spans into `file.segments`."""
     tasks = {id_: truth.items[id_].task for id_ in file.replies if id_ in truth.items}
     if not tasks:
         return ParsedReplies(notes=[] if parser == OURS else ["The predictions hold spans, so no parser was used."])
     parsed = ParsedReplies(settings={"parser": parser})
     ours = {id_: parse_reply(file.replies[id_], task) for id_, task in tasks.items()}
-    parsed.by_parser[OURS] = {id_: found.segments for id_, found in ours.items()}
+    parsed.by_parser[OURS] = {id_: reply.segments for id_, reply in ours.items()}
     for name in PUBLISHED_PARSERS:
         read = PUBLISHED_PARSERS[file.parser_overrides.get(name, name)]
         parsed.by_parser[name] = {id_: {MOMENT: read(file.replies[id_])} for id_ in tasks}
     file.segments |= parsed.by_parser[parser]
     if parser == OURS:
-        unparsed = sum(UNPARSED in found.remarks for found in ours.values())
+        unparsed = sum(UNPARSED in reply.remarks for reply in ours.values())
         others = listed(f"{parsed.differing(name)} from {name}'s" for name in PUBLISHED_PARSERS)
         parsed.notes.append(
             f"Our parser read the {len(tasks):,} replies, and differs on {others}. To reproduce a published number, "
             "name its parser."
         )
     else:
-        unparsed = sum(not found[MOMENT] for found in parsed.by_parser[parser].values())
+        unparsed = sum(not segments[MOMENT] for segments in parsed.by_parser[parser].values())
         parsed.notes.append(
             f"{parser}'s parser read the {len(tasks):,} replies. Ours reads {parsed.differing(parser):,} differently."
         )

@@ -1,4 +1,4 @@
-"""R1 and mIoU of each query's first span, as TimeLens and lmms-eval count them."""
+"""The evaluator of moment retrieval: R1 and mIoU of each query's first span, as TimeLens and lmms-eval count them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,8 +19,9 @@ _FITTED_AT, _STEPS = 0.5, 100
 
 
 def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+    """Return R1 at each threshold and mIoU, with two blind baselines if the videos' lengths are known."""
     predicted = answered.all_predictions
-    items, thresholds = answered.all_items, [float(one) for one in answered.thresholds or THRESHOLDS]
+    items, thresholds = answered.all_items, [float(threshold) for threshold in answered.thresholds or THRESHOLDS]
     if withheld := [item.id for item in items if not item.true_segments]:
         raise FramegaugeError(
             f"{counted(len(withheld), 'sentence')} cannot be scored, having no span: {listed(withheld, 2)}."
@@ -43,7 +44,7 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     }
     result = EvaluatorOutput(data, {})
     if all(item.duration for item in items):
-        first, last = _fitted(items)
+        first, last = _fit_blind_span(items)
         for name, shares in {"whole video": (0.0, 1.0), "fitted span": (first, last)}.items():
             data["baseline"][name] = scores(first_ious(items, blind_spans(items, *shares)), thresholds)
         data["fitted_span"] = [first, last]
@@ -52,7 +53,7 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
             f"R1@{_FITTED_AT} on these same annotations, which flatters it a little."
         )
         data["other_scorers"] = _other_scorers(items, predicted, thresholds)
-        best = {name: max(one[name] for one in data["baseline"].values()) for name in data["retrieval"]}
+        best = {name: max(baseline[name] for baseline in data["baseline"].values()) for name in data["retrieval"]}
         if beaten := [f"{n} ({v:.2f} against {best[n]:.2f})" for n, v in data["retrieval"].items() if v <= best[n]]:
             result.notes.append(f"The model does not beat a baseline that never sees the video at {listed(beaten)}.")
     for item, segments, iou in zip(items, predicted, ious, strict=True):
@@ -68,33 +69,46 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
 
 
 def first_iou(said: Segments, truths: Sequence[Segment]) -> float:
+    """Return the best IoU of the first predicted span with any true span, or 0 if no span is predicted."""
     spans = said.get(MOMENT)
     return max(overlap(spans[0], truth, by_hull=True) for truth in truths) if spans else 0.0
 
 
 def first_ious(items: Sequence[Item], predicted: Sequence[Segments]) -> list[float]:
-    return [first_iou(said, item.truth[MOMENT]) for item, said in zip(items, predicted, strict=True)]
+    """Return the IoU of each item's first predicted span."""
+    return [first_iou(segments, item.truth[MOMENT]) for item, segments in zip(items, predicted, strict=True)]
 
 
 def names(thresholds: Sequence[float]) -> list[str]:
+    """Return the names of the scores, which are R1 at each threshold and then mIoU."""
     return [*(f"R1@{threshold}" for threshold in thresholds), "mIoU"]
 
 
 def _columns(ious: Sequence[float], thresholds: Sequence[float]) -> Floats:
+    """Return a row for each query, which holds whether it meets each threshold and then its IoU."""
     values = np.array(ious)[:, None]
     return np.hstack([values >= thresholds, values])
 
 
 def scores(ious: Sequence[float], thresholds: Sequence[float]) -> dict[str, float]:
+    """Return R1 at each threshold and mIoU, in percent, from the IoU of each query."""
     return dict(zip(names(thresholds), (100 * _columns(ious, thresholds).mean(0)).tolist(), strict=True))
 
 
 def rows_of(shares: Floats, videos: Sequence[str]) -> Floats:
-    """To resample, from a share for each query. A video's queries often have one span, so they go together."""
+    """Return the rows to resample for an interval, with one row for each video.
+
+    A video's queries often have the same span, so they are resampled together.
+
+    Args:
+        shares: The score of each query, from 0 to 1.
+        videos: The name of each query's video.
+    """
     return uncertainty.grouped(uncertainty.with_counts(100 * shares[:, None]), videos)
 
 
 def by_video(ious: Sequence[float], videos: Sequence[str], thresholds: Sequence[float]) -> list[Floats]:
+    """Return the rows to resample for each score, in the order of `names`."""
     return [rows_of(column, videos) for column in _columns(ious, thresholds).T]
 
 
@@ -109,33 +123,38 @@ def interval(rows: Floats) -> Interval | None:
 
 
 def blind_spans(items: Sequence[Item], first: float, last: float) -> list[Segments]:
+    """Return a prediction for each item that runs from the fraction `first` to the fraction `last` of its video."""
     return [{MOMENT: [Segment(first * (item.duration or 0), last * (item.duration or 0))]} for item in items]
 
 
-def _fitted(items: Sequence[Item]) -> tuple[float, float]:
-    """The shares of a video's length, in steps of 1%, between which most queries are hit."""
-    truths = np.array([np.divide(one[:2], item.duration or 1) for item in items for one in item.truth[MOMENT]])
-    firsts = np.cumsum([0, *(len(item.truth[MOMENT]) for item in items[:-1])])
-    best = []
+def _fit_blind_span(items: Sequence[Item]) -> tuple[float, float]:
+    """Return the start and end of the span that matches the most queries, as fractions of a video in steps of 1%."""
+    truths = np.array([np.divide(span[:2], item.duration or 1) for item in items for span in item.truth[MOMENT]])
+    query_offsets = np.cumsum([0, *(len(item.truth[MOMENT]) for item in items[:-1])])
+    candidates = []
     for step in range(_STEPS):
         start, ends = step / _STEPS, np.arange(step + 1, _STEPS + 1)[:, None] / _STEPS
-        shared = np.minimum(ends, truths[:, 1]) - np.maximum(start, truths[:, 0])
-        is_hit = shared >= _FITTED_AT * (np.maximum(ends, truths[:, 1]) - np.minimum(start, truths[:, 0]))
-        hits = np.logical_or.reduceat(is_hit, firsts, axis=1).sum(1)
-        best.append((int(hits.max()), start, float(ends[hits.argmax(), 0])))
-    return max(best, key=lambda found: found[0])[1:]
+        intersection = np.minimum(ends, truths[:, 1]) - np.maximum(start, truths[:, 0])
+        is_tp = intersection >= _FITTED_AT * (np.maximum(ends, truths[:, 1]) - np.minimum(start, truths[:, 0]))
+        tp = np.logical_or.reduceat(is_tp, query_offsets, axis=1).sum(1)
+        candidates.append((int(tp.max()), start, float(ends[tp.argmax(), 0])))
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
 def _other_scorers(items: Sequence[Item], predicted: Sequence[Segments], thresholds: Sequence[float]) -> dict[str, Any]:
-    """Older papers' scorers clip the truth to the video. 2D-TAN's also drops empty truths, and wants more than t."""
+    """Return the scores as the scorers of two older papers, VSLNet and 2D-TAN, compute them.
+
+    Both clip the true spans to the video. 2D-TAN's also drops the queries whose true spans are then empty, and needs an
+    IoU strictly above the threshold.
+    """
     ious, kept = [], []
-    for item, said in zip(items, predicted, strict=True):
+    for item, segments in zip(items, predicted, strict=True):
         truths = [Segment(max(start, 0), min(end, item.duration or end)) for start, end, _ in item.truth[MOMENT]]
-        ious.append(first_iou(said, truths))
+        ious.append(first_iou(segments, truths))
         if any(truth.start < truth.end for truth in truths):
             kept.append(ious[-1])
-    found = {"VSLNet": scores(ious, thresholds) | {"queries": len(ious)}}
+    by_scorer = {"VSLNet": scores(ious, thresholds) | {"queries": len(ious)}}
     if kept:
-        strictly = scores(kept, np.nextafter(thresholds, np.inf).tolist()).values()
-        found["2D-TAN"] = dict(zip(names(thresholds), strictly, strict=True)) | {"queries": len(kept)}
-    return found
+        strict_scores = scores(kept, np.nextafter(thresholds, np.inf).tolist()).values()
+        by_scorer["2D-TAN"] = dict(zip(names(thresholds), strict_scores, strict=True)) | {"queries": len(kept)}
+    return by_scorer

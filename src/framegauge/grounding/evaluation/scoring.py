@@ -1,4 +1,4 @@
-"""Stage 3: each protocol's own scores, with coverage and a video-blind baseline beside them."""
+"""`score`, which runs a protocol's evaluator and adds the coverage, settings and notes to its results."""
 
 import logging
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ from framegauge.redaction import without_folders
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1.0
-_MOST_THRESHOLDS = 101
+_MAX_THRESHOLDS = 101
 
 
 @dataclass(frozen=True)
 class ScoringSettings:
-    """The settings of the third stage, which `score` describes. Those that no protocol can score with are refused."""
+    """The settings of the scoring stage, which `score` describes. Invalid values raise an error at once."""
 
     thresholds: Sequence[float] | None
     tolerance: float
@@ -42,7 +42,7 @@ class ScoringSettings:
         if self.time_unit is not None:
             require_choice("time unit", self.time_unit, units.TIME_UNITS)
         if self.thresholds is not None:
-            require_range("The number of thresholds", len(self.thresholds), 1, _MOST_THRESHOLDS)
+            require_range("The number of thresholds", len(self.thresholds), 1, _MAX_THRESHOLDS)
             for threshold in self.thresholds:
                 require_range("A tIoU threshold", threshold, 0, 1)
         require_range("The tolerance", self.tolerance, 0, 3600)
@@ -82,15 +82,15 @@ def score(
     if out is not None and Path(out).resolve() in {Path(p).resolve() for p in (annotations, predictions, task) if p}:
         raise FramegaugeError(f"The output would overwrite {out}, which is an input. Name another file.")
     path = Path(predictions)
-    sha256, details = read_log(path)
+    sha256, prediction_log = read_log(path)
     truth = read_annotations(annotations, task, video_fps)
-    file = _with_annotated_ids(read_predictions(path), truth, path)
+    prediction_file = _with_annotated_ids(read_predictions(path), truth, path)
     if read_failed_run(path):
         raise FramegaugeError(
             f"Every video failed in the latest run, and {path} holds an earlier one's. Predict again; or to "
             "score the earlier run, delete the .failed.json beside it."
         )
-    scores = evaluate(truth, file, details, settings, Path(annotations), path)
+    scores = evaluate(truth, prediction_file, prediction_log, settings, Path(annotations), path)
     if out is not None:
         write_scores(Path(out), scores, path, sha256)
     return scores
@@ -104,32 +104,41 @@ def evaluate(
     annotations: Path,
     predictions: Path,
 ) -> Scores:
-    """Score predictions that are in memory, under their annotated items' ids. The two paths only appear in messages."""
+    """Score predictions that are already in memory.
+
+    Args:
+        truth: The annotations.
+        file: The predictions, under the ids of their annotated items.
+        details: The `PredictionLog` that was recorded with the predictions. It is empty if there is none.
+        settings: How to score them.
+        annotations: The path of the annotation file, which only appears in messages.
+        predictions: The path of the predictions file, which only appears in messages.
+    """
     units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in details.videos.items()})
     time_unit, tolerance = settings.time_unit, settings.tolerance
     parsed = raw_replies.read_replies(file, truth, settings.parser)
     problems = [*truth.warnings, *file.warnings, *file.unreadable]
-    answered = _pair(truth, file, details, predictions, problems)
-    if not answered.items:
+    paired = _pair_with_items(truth, file, details, predictions, problems)
+    if not paired.items:
         raise FramegaugeError(
             f"No {'video' if truth.task.actions else 'query'} is in both files: {annotations} has "
             f"{listed(truth.items, 2)}, and {predictions} has {listed(file.segments, 2) or 'none'}."
         )
     if time_unit:
-        answered = _in_seconds(answered, time_unit, details, settings.video_fps)
+        paired = _in_seconds(paired, time_unit, details, settings.video_fps)
     else:
-        units.require_predictions_inside(answered.items, answered.predicted)
-    measured = EVALUATORS[truth.protocol](replace(answered, thresholds=settings.thresholds, tolerance=tolerance))
-    problems += measured.problems
+        units.require_predictions_inside(paired.items, paired.predicted)
+    output = EVALUATORS[truth.protocol](replace(paired, thresholds=settings.thresholds, tolerance=tolerance))
+    problems += output.problems
     for problem in problems:
         log.warning("%s", problem)
 
-    data = measured.data | {
+    data = output.data | {
         "coverage": {
             "annotated": len(truth.items),
-            "evaluated": len(truth.items if truth.protocol == "detection" else answered.items),
-            "missing": [item.id for item in answered.missing],
-            "not_annotated": list(map(without_folders, answered.not_annotated)),
+            "evaluated": len(truth.items if truth.protocol == "detection" else paired.items),
+            "missing": [item.id for item in paired.missing],
+            "not_annotated": list(map(without_folders, paired.not_annotated)),
         },
         "problems": list(map(without_folders, problems)),
         "unreadable_segments": len(file.unreadable),
@@ -137,14 +146,14 @@ def evaluate(
         "settings": details.settings
         | parsed.settings
         | ({"time_unit": time_unit} if time_unit else {})
-        | ({"tolerance": tolerance} if "tolerance" in measured.data else {}),
+        | ({"tolerance": tolerance} if "tolerance" in output.data else {}),
         "format_version": files.FORMAT_VERSION,
         "framegauge": __version__,
     }
     if parsed.by_parser and time_unit in (None, "seconds"):
-        data["parsers"] = parsed.compared(answered, measured.data["summary"]["thresholds"])
-    data["notes"] = [*_notes(data, truth, details), *parsed.notes, *measured.notes]
-    return Scores(data, measured.by_item)
+        data["parsers"] = parsed.compared(paired, output.data["summary"]["thresholds"])
+    data["notes"] = [*_notes(data, truth, details), *parsed.notes, *output.notes]
+    return Scores(data, output.by_item)
 
 
 def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> PredictionFile:
@@ -165,46 +174,50 @@ def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) ->
     )
 
 
-def _in_seconds(answered: EvaluatorInput, unit: str, details: PredictionLog, video_fps: float | None) -> EvaluatorInput:
-    if unit != "seconds" and _has_windows(details):
+def _in_seconds(
+    paired: EvaluatorInput, unit: str, prediction_log: PredictionLog, video_fps: float | None
+) -> EvaluatorInput:
+    if unit != "seconds" and _has_windows(prediction_log):
         raise FramegaugeError("These predictions were joined from windows, which takes them for seconds.")
     predicted = {}
-    for item in answered.items:
-        fps = video_fps or (details.videos[item.video].fps if item.video in details.videos else None)
-        predicted[item.id] = units.in_seconds(answered.predicted[item.id], unit, item, fps)
-    return replace(answered, predicted=predicted)
+    for item in paired.items:
+        fps = video_fps or (prediction_log.videos[item.video].fps if item.video in prediction_log.videos else None)
+        predicted[item.id] = units.in_seconds(paired.predicted[item.id], unit, item, fps)
+    return replace(paired, predicted=predicted)
 
 
-def _has_windows(details: PredictionLog) -> bool:
-    return bool(details.settings.get("window") or details.settings.get("automatic_window"))
+def _has_windows(prediction_log: PredictionLog) -> bool:
+    return bool(prediction_log.settings.get("window") or prediction_log.settings.get("automatic_window"))
 
 
-def _pair(
-    truth: Annotations, file: PredictionFile, details: PredictionLog, path: Path, problems: list[str]
+def _pair_with_items(
+    truth: Annotations, file: PredictionFile, prediction_log: PredictionLog, path: Path, problems: list[str]
 ) -> EvaluatorInput:
-    """Each item with its predictions under the task's keys. What is left out is added to `problems`."""
+    """Pair each item with its predictions, under the task's keys. What is left out is reported in `problems`."""
     predicted: dict[str, Segments] = {}
-    outside: dict[str, Segments] = {}
-    unknown: dict[str, list[str]] = {}
+    not_annotated: dict[str, Segments] = {}
+    unknown_labels: dict[str, list[str]] = {}
     for name, written in file.segments.items():
         segments: Segments = {}
-        for label, found in written.items():
+        for label, spans in written.items():
             key = truth.task.key_for(label) if truth.task.actions else label if label == MOMENT else None
             if key is None:
-                unknown.setdefault(label, []).append(name)
-            elif found:
-                segments.setdefault(key, []).extend(found)
-        (predicted if name in truth.items else outside)[name] = segments
-    for label, names in unknown.items():
+                unknown_labels.setdefault(label, []).append(name)
+            elif spans:
+                segments.setdefault(key, []).extend(spans)
+        (predicted if name in truth.items else not_annotated)[name] = segments
+    for label, names in unknown_labels.items():
         keys = listed(truth.task.keys or [MOMENT])
         problems.append(f"{path}: the key {label!r} is not one of {keys}, and is left out in {listed(names, 3)}.")
-    if outside:
-        fate = "count as false" if truth.protocol == "detection" else "left out"
+    if not_annotated:
+        treatment = "count as false" if truth.protocol == "detection" else "left out"
         noun = "video" if truth.task.actions else "sentence"
-        problems.append(f"{path}: {counted(len(outside), noun)} without annotations {fate}: {listed(outside, 3)}.")
+        problems.append(
+            f"{path}: {counted(len(not_annotated), noun)} without annotations {treatment}: {listed(not_annotated, 3)}."
+        )
 
     def with_length(item: Item) -> Item:
-        facts = details.videos.get(item.video)
+        facts = prediction_log.videos.get(item.video)
         return replace(item, duration=item.duration or (facts and facts.duration) or file.durations.get(item.id))
 
     items = [item if item.duration else with_length(item) for item in truth.items.values()]
@@ -213,14 +226,14 @@ def _pair(
         items=[item for item in items if item.id in predicted],
         missing=[item for item in items if item.id not in predicted],
         predicted=predicted,
-        not_annotated=outside,
+        not_annotated=not_annotated,
         thresholds=None,
         tolerance=TOLERANCE,
     )
 
 
-def _notes(data: dict[str, Any], truth: Annotations, details: PredictionLog) -> list[str]:
-    notes, coverage = list(details.warnings), data["coverage"]
+def _notes(data: dict[str, Any], truth: Annotations, prediction_log: PredictionLog) -> list[str]:
+    notes, coverage = list(prediction_log.warnings), data["coverage"]
     noun = "video" if truth.task.actions else "sentence"
     if missing := coverage["missing"]:
         notes.append(
@@ -228,18 +241,18 @@ def _notes(data: dict[str, Any], truth: Annotations, details: PredictionLog) -> 
             f"count as missed: {listed(missing, 3)}."
         )
     if unparsed := data["remarks"].get(UNPARSED):
-        where = "Some windows' replies" if _has_windows(details) else "The replies"
+        where = "Some windows' replies" if _has_windows(prediction_log) else "The replies"
         notes.append(f"{where} for {counted(unparsed, noun)} could not be read, and count as empty.")
     if unreadable := data["unreadable_segments"]:
         notes.append(f"{counted(unreadable, 'predicted segment')} could not be read, and count as wrong.")
-    if details.settings.get("published_wording") is False:
+    if prediction_log.settings.get("published_wording") is False:
         notes.append("The model was not asked in EatBench's own words, so these scores are not the benchmark's.")
-    at_odds = {
-        name: found[0]
-        for name, facts in details.videos.items()
-        if (found := mismatches(truth.by_video.get(name, ()), facts.duration))
+    mismatched = {
+        name: messages[0]
+        for name, facts in prediction_log.videos.items()
+        if (messages := mismatches(truth.by_video.get(name, ()), facts.duration))
     }
-    if at_odds:
-        name, example = next(iter(at_odds.items()))
-        notes.append(f"The annotations do not fit {counted(len(at_odds), 'video')}, such as {name}: {example}.")
+    if mismatched:
+        name, example = next(iter(mismatched.items()))
+        notes.append(f"The annotations do not fit {counted(len(mismatched), 'video')}, such as {name}: {example}.")
     return notes
