@@ -27,7 +27,7 @@ from framegauge.models.weights import hub_model
 log = logging.getLogger(__name__)
 
 # A frame has at most 262,144 pixels, which are 335 tokens in patches of 28, and a time marker.
-_TOKENS_A_FRAME, _TOKENS_OF_TEMPLATE = 350, 512
+_TOKENS_PER_FRAME, _TOKENS_OF_TEMPLATE = 350, 512
 
 Chat = OpenAiChat | LocalChat
 
@@ -35,6 +35,7 @@ _TOKENS_OF_AN_EMPTY_REPLY = 4
 
 
 def backend_name(model: Model) -> str:
+    """Return the name of the model's back end, with "auto" resolved."""
     if model.backend != "auto":
         return model.backend
     if model.url:
@@ -43,7 +44,10 @@ def backend_name(model: Model) -> str:
 
 
 def open_chat(model: Model) -> Chat | None:
-    """Finds the weights, but loads none. None for the back ends that have no language model."""
+    """Return the chat for the model's back end, or None if that back end has no language model.
+
+    A local model's weights are found, but not loaded.
+    """
     runtime = Runtime(model.device, "float32", model.batch_size)
     match backend_name(model):
         case "openai":
@@ -88,7 +92,7 @@ def open_chat(model: Model) -> Chat | None:
 
 
 def timestamps(model: Model) -> str | None:
-    """Which time markers the model gets; None where frames go as images, which have none."""
+    """Return the kind of time markers that the model gets, or None if frames are sent as images, which have none."""
     return None if backend_name(model) == "openai" and model.send == "images" else model.timestamps
 
 
@@ -100,14 +104,26 @@ def ask(
     ray: str | None,
     progress: bool,
 ) -> dict[str, Answer]:
-    """By the name of each set of frames with its task."""
+    """Ask the model about each set of frames. Replies that are already in the store are reused.
+
+    Args:
+        chat: The chat that `open_chat` returned.
+        model: The model's settings.
+        entries: The frames and the task of each question, by the question's name.
+        store: The store of replies.
+        ray: "local" or the address of a Ray cluster, to run a local model on Ray's workers.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The reply or the failure for each question, by its name.
+    """
     if isinstance(chat, LocalChat):
         log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
     answers: dict[str, Answer] = {}
     with progress_bar("Asking", len(entries), "requests", progress) as advance:
 
         def questions() -> Iterator[Question]:
-            """Built one at a time, as the back end is ready for them."""
+            """Yield the questions, building each only when the back end is ready for it."""
             for name, (entry, task) in entries.items():
                 try:
                     yield name, build_request(entry, task, timestamps(model), local=isinstance(chat, LocalChat))
@@ -117,7 +133,8 @@ def ask(
 
         if isinstance(chat, VllmChat):
             chat = replace(
-                chat, context=max((_tokens(*question) for question in entries.values()), default=0) + model.max_tokens
+                chat,
+                context=max((_tokens(*question) for question in entries.values()), default=0) + model.max_tokens,
             )
         if isinstance(chat, LocalChat):
             cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None
@@ -133,7 +150,7 @@ def ask(
 
 
 def _is_usable(reply: Reply) -> bool:
-    """Return whether a reply is all that the model answered. One that says nothing useful is an answer too."""
+    """Return whether a reply holds the model's whole answer. An answer that says nothing useful still counts."""
     if reply.is_cut_off or reply.is_from_reasoning:
         return has_whole_answer(reply.text)
     # Tokens that were counted and are not in the reply went into a field that was not kept.
@@ -141,6 +158,6 @@ def _is_usable(reply: Reply) -> bool:
 
 
 def _tokens(entry: ManifestEntry, task: Task) -> int:
-    """At most, in a request. A token of text is at least a byte."""
+    """Return an upper bound on the tokens of a request, given that a token of text is at least one byte."""
     text = task.text(entry.seconds, entry.duration)
-    return _TOKENS_A_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE
+    return _TOKENS_PER_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE

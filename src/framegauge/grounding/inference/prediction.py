@@ -1,4 +1,4 @@
-"""Stage 2: a model's segments for each item."""
+"""`predict`, which runs a back end to get each item's segments, and writes them with their log."""
 
 import glob
 import logging
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Predictions:
-    """The predictions that were written, and what they lack.
+    """The predictions that were written, and the items that failed.
 
     Args:
         path: The predictions file.
@@ -76,7 +76,7 @@ def predict(
         model: The model, and how it is reached.
         encoder: The encoder of the similarity back end.
         video_fps: The rate of videos that are folders of numbered images.
-        shard: "I/N" asks about only that share of the videos, for a later call without it.
+        shard: "I/N" asks about only shard I of N of the videos. A later call without it merges the shards.
         ray: "local", or the address of a Ray cluster.
         progress: Whether to show progress on standard error.
 
@@ -106,7 +106,10 @@ def predict(
 
 @dataclass
 class PredictionStage:
-    """Made before any frames are chosen, so that a model that cannot be had is refused first."""
+    """The prediction stage of a run. Its fields are the arguments of `predict`, with the manifest already read.
+
+    It is created before any frames are chosen, so that an unavailable model raises an error before time is spent.
+    """
 
     out: Path
     video_dir: StrPath | None
@@ -130,6 +133,7 @@ class PredictionStage:
         self.has_truth = True
 
     def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
+        """Choose frames with this sampling, on the Ray cluster `ray` if one is given, and then predict from them."""
         assert self.video_dir is not None
         self.manifest = choose_frames(
             self.video_dir,
@@ -145,15 +149,19 @@ class PredictionStage:
         )
         selection = Selection.of(self.manifest)
         if self.part and not selection.indices:
-            return selection, Predictions(self._written, {}, {}, selection.failed)
+            return selection, Predictions(self._output_path, {}, {}, selection.failed)
         return selection, self.run(is_shared_out=True)
 
     @property
-    def _written(self) -> Path:
+    def _output_path(self) -> Path:
         return self.part.folder / self.out.name if self.part else self.out
 
     def run(self, is_shared_out: bool = False) -> Predictions:
-        """`is_shared_out` says that the manifest has only this shard's videos."""
+        """Run the back end, and write the predictions file and its log.
+
+        Args:
+            is_shared_out: Whether the manifest already holds only this shard's videos.
+        """
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
         for source in (self.manifest and self.manifest.path, self.annotations, self.task):
@@ -161,32 +169,33 @@ class PredictionStage:
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
-        work = self._work(self.manifest, is_shared_out)
-        self.has_truth = bool(work.task.actions) or any(item.true_segments for item in work.items)
-        if not work.items:
-            return Predictions(self._written, {}, {}, {})
+        predictor_input = self._work(self.manifest, is_shared_out)
+        self.has_truth = bool(predictor_input.task.actions) or any(item.true_segments for item in predictor_input.items)
+        if not predictor_input.items:
+            return Predictions(self._output_path, {}, {}, {})
         backend = backends.backend_name(self.model)
-        with locks.exclusive(self._written.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
-            answers = PREDICTORS[backend](work)
-            answers.settings = {"backend": backend, "task_sha256": work.task.sha256} | answers.settings
-            if work.task.is_eatbench and backend != "prior":
-                answers.settings["published_wording"] = self.inputs.is_published_wording
-            return self._write(work, answers)
+        with locks.exclusive(self._output_path.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
+            output = PREDICTORS[backend](predictor_input)
+            output.settings = {"backend": backend, "task_sha256": predictor_input.task.sha256} | output.settings
+            if predictor_input.task.is_eatbench and backend != "prior":
+                output.settings["published_wording"] = self.inputs.is_published_wording
+            return self._write(predictor_input, output)
 
     def _work(self, manifest: Manifest | None, is_shared_out: bool) -> PredictorInput:
+        """Return the predictor's input. In a sharded run, it has only this shard's items."""
         entries, selection = (manifest.entries, manifest.selection) if manifest else ({}, SelectionFile())
         annotations, task = self.inputs.annotations, self.inputs.task
-        listed = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
+        manifest_videos = list(dict.fromkeys([*(entry.video for entry in entries.values()), *selection.failed]))
         if annotations:
             items = list(annotations.items.values())
-        elif listed or self.video_dir is not None:
-            names = listed or locate(Path(self.video_dir or ""), None, self.video_fps)
+        elif manifest_videos or self.video_dir is not None:
+            names = manifest_videos or locate(Path(self.video_dir or ""), None, self.video_fps)
             items = [Item(name, name, task) for name in names]
         else:
             raise FramegaugeError(NO_VIDEOS)
         if self.part:
-            own = set(listed if is_shared_out else self.part.share(by_video(items)))
-            items = [item for item in items if item.video in own]
+            shard_videos = set(manifest_videos if is_shared_out else self.part.share(by_video(items)))
+            items = [item for item in items if item.video in shard_videos]
         return PredictorInput(
             items=items,
             task=task,
@@ -205,52 +214,63 @@ class PredictionStage:
             progress=self.progress,
         )
 
-    def _write(self, work: PredictorInput, answers: PredictorOutput) -> Predictions:
-        out, answered = self._written, [item for item in work.items if item.id in answers.segments]
-        segments = {item.id: with_scores(answers.segments[item.id]) for item in answered}
-        failed = {item.id: _cause(item, work, answers) for item in work.items if item.id not in segments}
-        remarks = Counter(kind for reply in answers.replies.values() for kind in reply.remarks)
-        listed = {item.video: merge_windows(entries) for item in work.items if (entries := work.windows_of(item))}
-        beside = PredictionLog(
+    def _write(self, predictor_input: PredictorInput, output: PredictorOutput) -> Predictions:
+        out, predicted_items = self._output_path, [item for item in predictor_input.items if item.id in output.segments]
+        segments = {item.id: with_scores(output.segments[item.id]) for item in predicted_items}
+        failed = {
+            item.id: _failure_cause(item, predictor_input, output)
+            for item in predictor_input.items
+            if item.id not in segments
+        }
+        remarks = Counter(kind for reply in output.replies.values() for kind in reply.remarks)
+        merged_entries = {
+            item.video: merge_windows(entries)
+            for item in predictor_input.items
+            if (entries := predictor_input.windows_of(item))
+        }
+        run_log = PredictionLog(
             predictions_sha256=files.digest(segments),
-            manifest=locations.reference_to(work.manifest, out.parent, prediction_log.MANIFEST_PARTS)
-            if work.manifest
+            manifest=locations.reference_to(predictor_input.manifest, out.parent, prediction_log.MANIFEST_PARTS)
+            if predictor_input.manifest
             else None,
-            settings=answers.settings,
+            settings=output.settings,
             remarks=dict(remarks.most_common()),
             failed=failed,
-            replies=answers.replies,
-            origins=_origins(answered, work, answers) if answers.saw_frames else {},
-            videos={name: VideoFacts(entry.duration, entry.fps) for name, entry in listed.items()} | answers.videos,
-            warnings=answers.warnings,
+            replies=output.replies,
+            origins=_input_hashes(predicted_items, predictor_input, output) if output.saw_frames else {},
+            videos={name: VideoFacts(entry.duration, entry.fps) for name, entry in merged_entries.items()}
+            | output.videos,
+            warnings=output.warnings,
         )
         if not self.part:
-            archive.archive_predictions(out, segments, answers.settings)
-        prediction_log.write_log(out, beside)
+            archive.archive_predictions(out, segments, output.settings)
+        prediction_log.write_log(out, run_log)
         files.write_json(out, segments)
-        return Predictions(out, segments, beside.remarks, failed, beside)
+        return Predictions(out, segments, run_log.remarks, failed, run_log)
 
 
-def _cause(item: Item, work: PredictorInput, answers: PredictorOutput) -> str:
-    if not work.windows_of(item) and item.video in work.selection.failed:
-        return work.selection.failed[item.video]
-    return answers.failed[item.id].cause if item.id in answers.failed else "it is not in the manifest"
+def _failure_cause(item: Item, predictor_input: PredictorInput, output: PredictorOutput) -> str:
+    if not predictor_input.windows_of(item) and item.video in predictor_input.selection.failed:
+        return predictor_input.selection.failed[item.video]
+    return output.failed[item.id].cause if item.id in output.failed else "it is not in the manifest"
 
 
-def _origins(items: list[Item], work: PredictorInput, answers: PredictorOutput) -> dict[str, InputHashes]:
-    origins, digests = {}, dict[str, str | None]()
+def _input_hashes(
+    items: list[Item], predictor_input: PredictorInput, output: PredictorOutput
+) -> dict[str, InputHashes]:
+    hashes, digests = {}, dict[str, str | None]()
     for item in items:
-        entries, read = work.windows_of(item), answers.hashes.get(item.video)
-        chosen_from = (work.selection.videos or {}).get(entries[0].video) if entries else None
-        # A predictor that read the video itself is described by the chosen frames only if they are from that video.
-        if not entries or read not in (None, chosen_from):
-            origins[item.id] = InputHashes(read)
+        entries, read_hash = predictor_input.windows_of(item), output.hashes.get(item.video)
+        selection_hash = (predictor_input.selection.videos or {}).get(entries[0].video) if entries else None
+        # If the predictor read the video itself, the chosen frames are recorded only if they came from that same video.
+        if not entries or read_hash not in (None, selection_hash):
+            hashes[item.id] = InputHashes(read_hash)
             continue
         listed_as = entries[0].item
         if listed_as not in digests:
             digests[listed_as] = prediction_log.frames_digest(merge_windows(entries))
-        curve = prediction_log.curve_digest(work.selection.curves.get(listed_as))
-        origins[item.id] = InputHashes(
-            chosen_from, digests[listed_as], curve, None if listed_as == item.id else listed_as
+        curve = prediction_log.curve_digest(predictor_input.selection.curves.get(listed_as))
+        hashes[item.id] = InputHashes(
+            selection_hash, digests[listed_as], curve, None if listed_as == item.id else listed_as
         )
-    return origins
+    return hashes

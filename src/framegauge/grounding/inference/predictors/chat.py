@@ -1,4 +1,4 @@
-"""A vision-language model, asked once for each item and window."""
+"""The predictor that asks a vision-language model, with one request for each item and window."""
 
 import logging
 from collections.abc import Sequence
@@ -20,66 +20,72 @@ log = logging.getLogger(__name__)
 
 
 def predict(work: PredictorInput) -> PredictorOutput:
+    """Ask the chat model about each item that has frames in the manifest, and parse its replies into segments."""
     assert work.chat
     items = [item for item in work.items if work.windows_of(item)]
     if not items and not work.shard:
         raise FramegaugeError("No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`.")
-    model = {"model": redaction.model_name(work.model.name), "timestamps": backends.timestamps(work.model)}
-    answers = PredictorOutput(
-        settings=work.selection.settings | work.chat.signature | model, warnings=work.selection.warnings
+    model_settings = {"model": redaction.model_name(work.model.name), "timestamps": backends.timestamps(work.model)}
+    output = PredictorOutput(
+        settings=work.selection.settings | work.chat.signature | model_settings, warnings=work.selection.warnings
     )
     for name in _changed(work):
-        answers.fail(work.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
-    items = [item for item in items if item.id not in answers.failed]
+        output.fail(work.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
+    items = [item for item in items if item.id not in output.failed]
 
     questions = {_name(item, entry): (entry, item.task) for item in items for entry in work.windows_of(item)}
     with open_store(work.out, work.shard) as store:
-        arrived = backends.ask(work.chat, work.model, questions, store, work.ray, work.progress)
+        answers = backends.ask(work.chat, work.model, questions, store, work.ray, work.progress)
     for item in items:
         entries = work.windows_of(item)
-        found = [arrived[_name(item, entry)] for entry in entries]
-        replies = [one for one in found if isinstance(one, Reply)]
-        if failures := [one for one in found if isinstance(one, Failure)]:
-            answers.failed[item.id] = failures[0]  # its other windows' replies are stored, and wait for a rerun
+        item_answers = [answers[_name(item, entry)] for entry in entries]
+        replies = [answer for answer in item_answers if isinstance(answer, Reply)]
+        if failures := [answer for answer in item_answers if isinstance(answer, Failure)]:
+            # The replies for its other windows stay in the store, for a rerun to use.
+            output.failed[item.id] = failures[0]
         else:
-            _read(item, entries, replies, answers)
-    _warn_of_unparsed(answers, "video" if work.task.actions else "sentence")
-    return answers
+            _read(item, entries, replies, output)
+    _warn_of_unparsed(output, "video" if work.task.actions else "sentence")
+    return output
 
 
 def _name(item: Item, entry: ManifestEntry) -> str:
+    """Return the name of the question about one of an item's windows."""
     return f"{item.id} from {entry.start} s" if entry.start else item.id
 
 
-def _changed(work: PredictorInput) -> list[str]:
-    """The videos that were given, and are others than those that their frames were chosen from."""
+def _changed(predictor_input: PredictorInput) -> list[str]:
+    """Return the names of the videos in `video_dir` that differ from those that their frames were chosen from."""
     changed = []
-    for name, path in work.paths(work.by_video).items() if work.video_dir else ():
-        entries = work.windows_of(work.by_video[name][0])
-        chosen_from = (work.selection.videos or {}).get(entries[0].video) if entries else None
+    for name, path in predictor_input.paths(predictor_input.by_video).items() if predictor_input.video_dir else ():
+        entries = predictor_input.windows_of(predictor_input.by_video[name][0])
+        selection_hash = (predictor_input.selection.videos or {}).get(entries[0].video) if entries else None
         try:
-            changed += [name] if chosen_from and content_hash(path) != chosen_from else []
+            changed += [name] if selection_hash and content_hash(path) != selection_hash else []
         except VideoError:
-            continue  # its frames are all that is needed
+            continue  # An unreadable video does no harm, since only its frames are needed.
     return changed
 
 
-def _read(item: Item, entries: Sequence[ManifestEntry], replies: Sequence[Reply], answers: PredictorOutput) -> None:
-    found, texts, remarks = [], [], set()
+def _read(item: Item, entries: Sequence[ManifestEntry], replies: Sequence[Reply], output: PredictorOutput) -> None:
+    """Parse the replies for an item's windows, and add the joined segments and the raw text to `output`."""
+    window_segments, texts, remarks = [], [], set()
     for entry, reply in zip(entries, replies, strict=True):
         parsed = parse_reply(reply.text, item.task, entry.duration)
-        found.append((entry.start, parsed.segments))
-        lost = ", unparsed" if UNPARSED in parsed.remarks else ""
-        texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s{lost}] {reply.text}")
+        window_segments.append((entry.start, parsed.segments))
+        unparsed_tag = ", unparsed" if UNPARSED in parsed.remarks else ""
+        texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s{unparsed_tag}] {reply.text}")
         remarks.update(parsed.remarks)
         if reply.is_at_own_temperature:
-            answers.settings["temperature"] = OWN_TEMPERATURE
-    answers.segments[item.id] = windows.join(found)
-    first = next((reply for reply in replies if reply.finish_reason == "length"), replies[0])
-    text, usage = (first.text, first.usage) if len(replies) == 1 else ("\n".join(texts), None)
-    answers.replies[item.id] = RawReply(text, first.finish_reason, first.model or None, sorted(remarks), usage)
+            output.settings["temperature"] = OWN_TEMPERATURE
+    output.segments[item.id] = windows.join(window_segments)
+    representative = next((reply for reply in replies if reply.finish_reason == "length"), replies[0])
+    text, usage = (representative.text, representative.usage) if len(replies) == 1 else ("\n".join(texts), None)
+    output.replies[item.id] = RawReply(
+        text, representative.finish_reason, representative.model or None, sorted(remarks), usage
+    )
 
 
-def _warn_of_unparsed(answers: PredictorOutput, noun: str) -> None:
-    if unparsed := [name for name, reply in answers.replies.items() if UNPARSED in reply.remarks]:
+def _warn_of_unparsed(output: PredictorOutput, noun: str) -> None:
+    if unparsed := [name for name, reply in output.replies.items() if UNPARSED in reply.remarks]:
         log.warning("Unreadable replies for %s count as empty: %s.", counted(len(unparsed), noun), listed(unparsed, 3))

@@ -1,4 +1,4 @@
-"""What a predictor is given, and what it gives back."""
+"""`PredictorInput` and `PredictorOutput`, which are what every predictor takes and returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,12 +24,31 @@ NO_VIDEOS = "Give the videos: a folder with `video_dir=`, or chosen frames with 
 
 @dataclass(frozen=True)
 class PredictorInput:
+    """The items to predict, with the frames, videos and settings that a predictor may need.
+
+    Args:
+        items: The items to predict. In a sharded run, they are only this shard's.
+        task: The task of the run. For sentences, each item's own task has the query.
+        annotations: The annotations of all the items, if there are any.
+        manifest: The path of the manifest of chosen frames, if there is one.
+        windows: The manifest's entries, by the item that they are listed under. `windows_of` looks them up.
+        selection: What was recorded about how the frames were chosen.
+        video_dir: The folder of videos, if it was given.
+        video_fps: The rate of videos that are folders of numbered images.
+        model: The model's settings.
+        chat: The chat model, or None if the back end has no language model.
+        encoder: The encoder of the similarity back end.
+        out: The folder that holds the store.
+        shard: The shard that is being run, if the run is sharded.
+        ray: "local", or the address of a Ray cluster.
+        progress: Whether to show progress on standard error.
+    """
+
     items: Sequence[Item]
     task: Task
     annotations: Annotations | None
     manifest: Path | None
     windows: Mapping[str, list[ManifestEntry]]
-    """The manifest's entries, by the item that they are listed under."""
     selection: SelectionFile
     video_dir: Path | None
     video_fps: float | None
@@ -37,13 +56,13 @@ class PredictorInput:
     chat: Chat | None
     encoder: Encoder
     out: Path
-    """The folder of the store."""
     shard: Shard | None
     ray: str | None
     progress: bool
 
     @cached_property
     def by_video(self) -> dict[str, list[Item]]:
+        """The items of each video, by the video's name."""
         return by_video(self.items)
 
     @cached_property
@@ -51,9 +70,15 @@ class PredictorInput:
         return Names(item for item, (first, *_) in self.windows.items() if item == first.video)
 
     def windows_of(self, item: Item) -> list[ManifestEntry]:
+        """Return the manifest's entries for an item, or else those for its video, or else an empty list."""
         return self.windows.get(item.id) or self.windows.get(self._listed_videos.find(item.video) or "", [])
 
     def paths(self, names: Iterable[str]) -> dict[str, Path]:
+        """Return the paths of these videos, by name.
+
+        They are looked for in `video_dir` if it was given, and else in the folder that the frames were chosen from. If
+        that cannot be found either, the manifest's own paths are returned.
+        """
         if self.video_dir is not None:
             return locate(self.video_dir, names, self.video_fps)
         if not self.windows:
@@ -66,7 +91,18 @@ class PredictorInput:
 
 @dataclass
 class PredictorOutput:
-    """By item, except where it says otherwise."""
+    """The segments that a predictor found, and what is to be recorded about them.
+
+    Args:
+        segments: The predicted segments, by item id.
+        failed: The failure of each item that has no segments, by item id.
+        replies: The model's raw replies, by item id.
+        settings: The settings to record with the predictions.
+        saw_frames: Whether the predictions depend on the videos' frames. If not, no hashes of inputs are recorded.
+        hashes: The hash of each video that the predictor read itself, by the video's name.
+        videos: The duration and frame rate of each such video, by its name.
+        warnings: What a reader of the run's scores must be told.
+    """
 
     segments: dict[str, Segments] = field(default_factory=dict)
     failed: dict[str, Failure] = field(default_factory=dict)
@@ -74,10 +110,9 @@ class PredictorOutput:
     settings: dict[str, Any] = field(default_factory=dict)
     saw_frames: bool = True
     hashes: dict[str, str] = field(default_factory=dict)
-    """By name, those of the videos that the predictor read itself."""
     videos: dict[str, VideoFacts] = field(default_factory=dict)
-    """By name, likewise."""
     warnings: list[str] = field(default_factory=list)
 
     def fail(self, items: Iterable[Item], failure: Failure) -> None:
+        """Record the same failure for each of these items."""
         self.failed |= {item.id: failure for item in items}

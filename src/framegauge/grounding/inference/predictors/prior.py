@@ -1,4 +1,4 @@
-"""The blind baseline as a predictor. It never sees the video."""
+"""The predictor of the prior back end, which is the blind baseline. It uses only each video's length."""
 
 from dataclasses import replace
 
@@ -17,31 +17,33 @@ _FITTED_AT = 0.5
 
 
 def predict(work: PredictorInput) -> PredictorOutput:
-    answers, causes = PredictorOutput(saw_frames=False), {}
+    """Predict the whole video for a sentence, and equal parts that each have every label for actions."""
+    output, failures = PredictorOutput(saw_frames=False), {}
     for name, (item, *_) in work.by_video.items():
         if entries := work.windows_of(item):
-            answers.videos[name] = VideoFacts(merge_windows(entries).duration, entries[0].fps)
-    paths = work.paths(work.by_video.keys() - answers.videos.keys()) if work.video_dir else {}
+            output.videos[name] = VideoFacts(merge_windows(entries).duration, entries[0].fps)
+    paths = work.paths(work.by_video.keys() - output.videos.keys()) if work.video_dir else {}
     for name, video in zip(paths, open_all(paths.values(), fps=work.video_fps), strict=True):
         if isinstance(video, VideoError):
-            causes[name] = Failure.of(video)
+            failures[name] = Failure.of(video)
         else:
-            answers.videos[name] = VideoFacts(video.info.duration, video.info.fps)
-    durations = {name: facts.duration for name, facts in answers.videos.items()}
+            output.videos[name] = VideoFacts(video.info.duration, video.info.fps)
+    durations = {name: facts.duration for name, facts in output.videos.items()}
     check_fit(work.by_video, durations)
 
-    # The annotated length comes first, and all items are fitted on, so that this is the baseline that `score` shows.
-    everything = work.annotations.items.values() if work.annotations else ()
-    known = [replace(item, duration=item.duration or durations.get(item.video)) for item in everything]
-    length = baselines.fitted_length([item for item in known if item.duration], work.task, _FITTED_AT)
+    # To match the baseline that `score` shows, an annotated duration takes precedence over the video's own, and the
+    # parts' length is fitted on all the annotated items.
+    annotated_items = work.annotations.items.values() if work.annotations else ()
+    with_durations = [replace(item, duration=item.duration or durations.get(item.video)) for item in annotated_items]
+    length = baselines.fitted_length([item for item in with_durations if item.duration], work.task, _FITTED_AT)
     for item in work.items:
         if not (duration := item.duration or durations.get(item.video)):
-            answers.failed[item.id] = causes.get(item.video, Failure("its length is unknown; give `video_dir=`"))
+            output.failed[item.id] = failures.get(item.video, Failure("its length is unknown; give `video_dir=`"))
         elif item.task.query:
-            answers.segments[item.id] = {MOMENT: [Segment(0.0, duration)]}
+            output.segments[item.id] = {MOMENT: [Segment(0.0, duration)]}
         else:
             count = baselines.count(duration, length, among=len(item.task.keys))
-            answers.segments[item.id] = dict.fromkeys(item.task.keys, baselines.parts(duration, count, range(count)))
+            output.segments[item.id] = dict.fromkeys(item.task.keys, baselines.parts(duration, count, range(count)))
     if work.shard is None:
         merge(work.out)
-    return answers
+    return output

@@ -1,6 +1,7 @@
-"""No language model: a text is wherever its smoothed curve is in the upper half of its own range.
+"""The predictor of the similarity back end, which needs no language model.
 
-Cosines are not comparable between texts, so this cannot tell that something is absent.
+It predicts an action or sentence wherever its smoothed similarity curve is in the upper half of that curve's range.
+Cosine similarities are not comparable between texts, so it cannot tell that something is absent.
 """
 
 from dataclasses import fields, replace
@@ -22,41 +23,45 @@ from framegauge.grounding.storage.prediction_log import VideoFacts
 
 _SMOOTH_SECONDS = 0.25
 _SHORTEST_SECONDS = 0.2
-_MOST_SPANS = 10
+_MAX_SPANS = 10
 
 
 def predict(work: PredictorInput) -> PredictorOutput:
+    """Compute the similarity curves that the store lacks, and turn each item's curves into segments."""
     videos, failures = open_videos(work.paths(work.by_video), work.video_fps, needs_one=work.shard is None)
     check_fit(work.by_video, {name: video.info.duration for name, video in videos.items()})
     name = work.encoder.name or _encoder_of_frames(work)
-    # The sampling decides the candidates' rate, and so which stored curves serve.
-    recorded = {one.name: work.selection.settings.get(one.name) for one in fields(Sampling)}
+    # The sampling decides the rate of the candidate frames, and so which stored curves can be reused.
+    recorded = {setting.name: work.selection.settings.get(setting.name) for setting in fields(Sampling)}
     sampling = Sampling(**{key: value for key, value in recorded.items() if value is not None})
     similarity = Similarity(replace(work.encoder, name=name), work.task, sampling)
-    answers = PredictorOutput(warnings=warnings_of(videos))
-    # A selector has usually stored these very curves, one folder above its manifest.
-    of_frames = work.manifest.absolute().parent.parent if work.manifest else None
-    with open_store(work.out, work.shard, also=of_frames) as store:
+    output = PredictorOutput(warnings=warnings_of(videos))
+    # The frame selection has usually stored these same curves already, one folder above its manifest.
+    selection_store = work.manifest.absolute().parent.parent if work.manifest else None
+    with open_store(work.out, work.shard, also=selection_store) as store:
         failures |= similarity.measure_missing(videos, work.by_video, store, work.ray, work.progress)
-        answers.settings = work.selection.settings | similarity.facts
+        output.settings = work.selection.settings | similarity.facts
         for name, video in videos.items():
             if name not in failures:
                 curves = similarity.curves(video, work.by_video[name], store)
-                answers.segments |= {item.id: from_curves(curves, item.task) for item in work.by_video[name]}
-                answers.hashes[name] = video.sha256
-                answers.videos[name] = VideoFacts(curves.info.duration, curves.info.fps)
+                output.segments |= {item.id: from_curves(curves, item.task) for item in work.by_video[name]}
+                output.hashes[name] = video.sha256
+                output.videos[name] = VideoFacts(curves.info.duration, curves.info.fps)
     for name, failure in failures.items():
-        answers.fail(work.by_video[name], failure)
-    return answers
+        output.fail(work.by_video[name], failure)
+    return output
 
 
-def _encoder_of_frames(work: PredictorInput) -> StrPath | None:
+def _encoder_of_frames(predictor_input: PredictorInput) -> StrPath | None:
     """Return the encoder that chose the manifest's frames, by its folder or its name."""
-    folder = work.selection.encoder_folder and locations.follow(work.selection.encoder_folder, Path())
-    return folder or next((first.encoder for first, *_ in work.windows.values()), None)
+    folder = predictor_input.selection.encoder_folder and locations.follow(
+        predictor_input.selection.encoder_folder, Path()
+    )
+    return folder or next((first.encoder for first, *_ in predictor_input.windows.values()), None)
 
 
 def from_curves(curves: Curves, task: Task) -> Segments:
+    """Return, for each key of the task, the spans in which its smoothed curve is above the midpoint of its range."""
     duration = curves.info.duration
     width = max(1, round(_SMOOTH_SECONDS * len(curves.candidates) / duration))
     times = np.append(curves.seconds[curves.candidates], duration)
@@ -65,7 +70,7 @@ def from_curves(curves: Curves, task: Task) -> Segments:
         above = curve - (curve.min() + curve.max()) / 2
         runs = np.flatnonzero(np.diff(above > 0, prepend=False, append=False)).reshape(-1, 2).tolist()
         runs = [[first, last] for first, last in runs if times[last] - times[first] >= _SHORTEST_SECONDS]
-        if task.query:  # the best first: that with the most curve above the middle
-            runs = sorted(runs, key=lambda run: -above[run[0] : run[1]].sum())[:_MOST_SPANS]
+        if task.query:  # A sentence's spans are ranked by the curve's area above its midpoint.
+            runs = sorted(runs, key=lambda run: -above[run[0] : run[1]].sum())[:_MAX_SPANS]
         segments[key] = [Segment(round(float(times[first]), 1), round(float(times[last]), 1)) for first, last in runs]
     return segments
