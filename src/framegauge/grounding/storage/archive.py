@@ -1,4 +1,4 @@
-"""Setting results aside. Whatever a run would replace, and not merely add to, first moves to a folder of its own."""
+"""Archiving earlier results. Whatever a run would replace, rather than add to, first moves to a folder of its own."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -18,23 +18,32 @@ log = logging.getLogger(__name__)
 
 PREFIX = "earlier-"
 PREDICTIONS_FILE, METRICS_FILE = "predictions.json", "metrics.json"
-# A release may record more than an earlier one, but these are absent wherever they are not in force.
+# A later release may record more settings, so only those that both runs have are compared. These are compared in any
+# case, since they are absent only when they are not set.
 _ABSENT_IF_UNSET = ("window", "candidate_fps")
-# These describe what a run met, and may change when it is resumed with more videos.
-_NOT_CHOSEN = ("most_frames", "automatic_window")
+# These follow from a run's videos, and may change when it is resumed with more of them, so they are not compared.
+_DERIVED_SETTINGS = ("most_frames", "automatic_window")
 
 
 def archive_predictions(path: Path, segments: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-    """Set the predictions at `path` aside, with their scores, unless these `segments` carry the same run on."""
+    """Archive the predictions at `path` with their scores, unless the new ones continue the same run.
+
+    Args:
+        path: The predictions file that is about to be written.
+        segments: The new predictions. To continue a run, they must include all of its predictions unchanged.
+        settings: The settings of the new run.
+    """
     if not path.is_file():
         return
-    old, changed = _details_of(path), list[str]()
-    if old.settings:
-        changed, old_segments = _changed(old.settings, settings), files.read_json(path)
-        if not old_segments or (not changed and all(segments.get(name) == one for name, one in old_segments.items())):
+    old_log, changed = _log_of(path), list[str]()
+    if old_log.settings:
+        changed, old_segments = _changed(old_log.settings, settings), files.read_json(path)
+        if not old_segments or (
+            not changed and all(segments.get(name) == spans for name, spans in old_segments.items())
+        ):
             return
     metrics = _metrics_of(path)
-    folder = _folder([path, *metrics], old.settings)
+    folder = _folder([path, *metrics], old_log.settings)
     _copy_predictions(path, folder)
     for metrics_path in metrics:
         _move_metrics(metrics_path, folder)
@@ -42,14 +51,14 @@ def archive_predictions(path: Path, segments: Mapping[str, Any], settings: Mappi
 
 
 def archive_metrics(path: Path, scores: Scores) -> None:
-    """Set the metrics at `path` aside, unless these `scores` are the same or only add answers that were missing."""
+    """Archive the metrics at `path`, unless the new `scores` are the same or only add items that were missing."""
     if not path.is_file():
         return
     old, predictions = None, None
     with suppress(FramegaugeError, KeyError, TypeError, AttributeError):
-        beside = files.read_result(videos_path(path))
-        old = Scores(files.read_result(path), beside["videos"])
-        if _is_carried_on(old, scores):
+        videos_file = files.read_result(videos_path(path))
+        old = Scores(files.read_result(path), videos_file["videos"])
+        if _is_continuation(old, scores):
             return
         predictions = _scored_predictions(path)
     folder = _folder([path], scores.data["settings"] if predictions else {})
@@ -60,7 +69,7 @@ def archive_metrics(path: Path, scores: Scores) -> None:
 
 
 def archive_foreign_frames(folder: Path) -> None:
-    """Set a folder of frames aside if another tool wrote it. Ours can be chosen again from the store."""
+    """Archive a folder of frames if another tool wrote it. Our own frames can be chosen again from the store."""
     if (folder / MANIFEST_FILE).is_file() and not (folder / SELECTION_FILE).exists():
         target = folder.with_name(f"{PREFIX}frames-{files.sha256(folder / MANIFEST_FILE)[:6]}")
         with files.saving(target):
@@ -69,11 +78,12 @@ def archive_foreign_frames(folder: Path) -> None:
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    keys = ((old.keys() & new.keys()) | set(_ABSENT_IF_UNSET)) - set(_NOT_CHOSEN)
+    """Return the names of the settings that differ between two runs."""
+    keys = ((old.keys() & new.keys()) | set(_ABSENT_IF_UNSET)) - set(_DERIVED_SETTINGS)
     return sorted(key for key in keys if old.get(key) != new.get(key))
 
 
-def _is_carried_on(old: Scores, new: Scores) -> bool:
+def _is_continuation(old: Scores, new: Scores) -> bool:
     if _changed(old.data["settings"], new.data["settings"]) or not old.truths.items() <= new.truths.items():
         return False
     key = main_key(old.data) or ""
@@ -88,8 +98,8 @@ def _is_carried_on(old: Scores, new: Scores) -> bool:
     )
 
 
-def _details_of(predictions: Path) -> PredictionLog:
-    """Return what we recorded beside the predictions. It is empty if they are another tool's, or were edited."""
+def _log_of(predictions: Path) -> PredictionLog:
+    """Return the log beside the predictions. It is empty if they are another tool's, or were edited."""
     with suppress(FramegaugeError):
         return prediction_log.read_log(predictions)[1]
     return PredictionLog()
@@ -101,35 +111,35 @@ def _metrics_of(predictions: Path) -> list[Path]:
     ours = [path.with_name(path.name.removesuffix(".videos.json") + ".json") for path in folder.glob("*.videos.json")]
     metrics = {path for path in ours if _scored_predictions(path) == predictions.resolve()}
     if predictions.name == PREDICTIONS_FILE and not videos_path(folder / METRICS_FILE).exists():
-        metrics.add(folder / METRICS_FILE)  # The reference's metrics do not say what they are of.
+        metrics.add(folder / METRICS_FILE)  # The reference's metrics do not name their predictions.
     return sorted(path for path in metrics if path.is_file())
 
 
 def _scored_predictions(metrics: Path) -> Path | None:
     """Return the predictions file that a metrics file was made from, if it is still as it was then."""
     with suppress(FramegaugeError, KeyError, TypeError):
-        beside = files.read_result(videos_path(metrics))
-        predictions = locations.follow(beside["predictions"], metrics.parent)
-        if predictions and prediction_log.read_log(predictions)[0] == beside["predictions_sha256"]:
+        videos_file = files.read_result(videos_path(metrics))
+        predictions = locations.follow(videos_file["predictions"], metrics.parent)
+        if predictions and prediction_log.read_log(predictions)[0] == videos_file["predictions_sha256"]:
             return predictions
     return None
 
 
 def _folder(paths: Sequence[Path], settings: Mapping[str, Any]) -> Path:
-    """Name the folder after what goes into it, so that two different runs never share one."""
-    contents = [files.sha256(one) for path in paths for one in (path, videos_path(path)) if one.is_file()]
+    """Return the folder to archive these files in. It is named by their hash, so two different runs never share one."""
+    contents = [files.sha256(file) for path in paths for file in (path, videos_path(path)) if file.is_file()]
     kind = settings.get("mode") or settings.get("backend") or "results"
     return paths[0].with_name(f"{PREFIX}{kind}-{files.digest([settings, contents])[:6]}")
 
 
 def _copy_predictions(path: Path, folder: Path) -> None:
     files.write_bytes(folder / path.name, path.read_bytes())
-    if (old := _details_of(path)).settings:
-        manifest = old.manifest and locations.follow(old.manifest, path.parent)
+    if (old_log := _log_of(path)).settings:
+        manifest = old_log.manifest and locations.follow(old_log.manifest, path.parent)
         reference = locations.reference_to(manifest, folder, prediction_log.MANIFEST_PARTS) if manifest else None
-        prediction_log.write_log(folder / path.name, replace(old, manifest=reference))
-    elif (beside := prediction_log.log_path(path)).is_file():
-        files.write_bytes(folder / beside.name, beside.read_bytes())
+        prediction_log.write_log(folder / path.name, replace(old_log, manifest=reference))
+    elif (log_file := prediction_log.log_path(path)).is_file():
+        files.write_bytes(folder / log_file.name, log_file.read_bytes())
 
 
 def _move_metrics(path: Path, folder: Path) -> None:

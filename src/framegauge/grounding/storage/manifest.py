@@ -1,4 +1,4 @@
-"""The manifest of chosen frames, in the layout of EatBench's, and the file selection.json beside it."""
+"""The manifest of chosen frames, which has the same layout as EatBench's, and the file selection.json beside it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -45,6 +45,7 @@ class ManifestEntry:
 
 
 def read_manifest(path: Path) -> dict[str, ManifestEntry]:
+    """Read and validate a manifest, and return its entries by their keys in the file."""
     data = files.parse_json(files.read_bytes(path, files.RESULT_BYTES), path)
     entries = {}
     with files.parsing_as(path, "manifest"):
@@ -74,24 +75,26 @@ def read_manifest(path: Path) -> dict[str, ManifestEntry]:
 
 
 def by_item(entries: Mapping[str, ManifestEntry]) -> dict[str, list[ManifestEntry]]:
-    """Each item's windows."""
-    found: dict[str, list[ManifestEntry]] = {}
+    """Group a manifest's entries by item. An item has one entry for each of its windows."""
+    windows: dict[str, list[ManifestEntry]] = {}
     for entry in entries.values():
-        found.setdefault(entry.item, []).append(entry)
-    return found
+        windows.setdefault(entry.item, []).append(entry)
+    return windows
 
 
 def merge_windows(windows: Sequence[ManifestEntry]) -> ManifestEntry:
-    """All the frames that an item's windows show, over the whole video."""
+    """Return one entry that covers the whole video, with the frames of all of an item's windows."""
     if len(windows) == 1:
         return windows[0]
-    frames = dict(sorted(pair for one in windows for pair in zip(one.seconds, one.frame_paths, strict=True)))
+    frames = dict(sorted(pair for window in windows for pair in zip(window.seconds, window.frame_paths, strict=True)))
     duration = windows[-1].start + windows[-1].duration
     return replace(windows[0], duration=duration, seconds=list(frames), frame_paths=list(frames.values()))
 
 
 @dataclass(frozen=True)
 class SafrCurve:
+    """An item's similarity curve as the report shows it, with the time in seconds and the value of each point."""
+
     seconds: list[float]
     values: list[float]
 
@@ -137,10 +140,10 @@ class Manifest:
     def write(self) -> None:
         """Write both files. The manifest comes last, since it is what a later stage looks for."""
         settings = self.selection.settings
-        facts = {"mode": settings["mode"], "smooth_w": settings["smooth"]}
-        beside = {"format_version": files.FORMAT_VERSION} | asdict(self.selection)
-        files.write_json(self.path.with_name(SELECTION_FILE), beside, indent=None)
-        files.write_json(self.path, {key: _as_json(key, entry) | facts for key, entry in self.entries.items()})
+        entry_settings = {"mode": settings["mode"], "smooth_w": settings["smooth"]}
+        selection_data = {"format_version": files.FORMAT_VERSION} | asdict(self.selection)
+        files.write_json(self.path.with_name(SELECTION_FILE), selection_data, indent=None)
+        files.write_json(self.path, {key: _as_json(key, entry) | entry_settings for key, entry in self.entries.items()})
 
 
 def _as_json(key: str, entry: ManifestEntry) -> dict[str, Any]:
@@ -169,11 +172,15 @@ def _as_written(frame: Path) -> str:
 
 
 def read_selection(manifest: Path) -> SelectionFile:
+    """Read the selection.json beside a manifest. If there is none, every field of the result is empty."""
     path = manifest.with_name(SELECTION_FILE)
     return files.validate(path, files.read_result(path), SelectionFile) if path.is_file() else SelectionFile()
 
 
 def _frame_path(folder: Path, written: str) -> Path:
-    """Beside the manifest if it is there, so that the folder can move and the working directory can change."""
+    """Return a frame's path beside the manifest if the file is there, and otherwise the path as it was written.
+
+    Looking beside the manifest first lets the folder move, and the working directory change.
+    """
     beside = folder / PureWindowsPath(written).name
     return beside if beside.exists() else Path(written)

@@ -8,9 +8,16 @@ from framegauge.grounding.storage.archive import archive_metrics
 
 
 def write_scores(out: Path, scores: Scores, predictions: Path, predictions_sha256: str | None) -> None:
-    """Write the scores of these predictions to `out`. Other scores that are there are set aside first."""
+    """Write the scores to a metrics file, after archiving any different scores that it holds.
+
+    Args:
+        out: The metrics file.
+        scores: The scores to write.
+        predictions: The predictions file that was scored.
+        predictions_sha256: The hash of those predictions, by which a later reader can tell that they have changed.
+    """
     archive_metrics(out, scores)
-    beside = {
+    videos_file = {
         "format_version": files.FORMAT_VERSION,
         "scores_sha256": files.digest(scores.data[main_key(scores.data) or ""]),
         "predictions": locations.reference_to(predictions, out.parent, own_parts=2),
@@ -18,4 +25,4 @@ def write_scores(out: Path, scores: Scores, predictions: Path, predictions_sha25
         "videos": scores.videos,
     }
     files.write_json(out, scores.data)
-    files.write_json(videos_path(out), beside, indent=None)
+    files.write_json(videos_path(out), videos_file, indent=None)

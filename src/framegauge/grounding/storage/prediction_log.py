@@ -1,4 +1,4 @@
-"""The log beside a predictions file: its settings, the raw replies, and what the answers came from.
+"""The log beside a predictions file: the run's settings, the raw replies, and the hashes of the inputs.
 
 The dataclasses here are the file's schema. Renaming a field changes the format, and needs a migration.
 """
@@ -14,11 +14,21 @@ from framegauge.grounding.storage.manifest import ManifestEntry, SafrCurve
 SUFFIXES = (".details.json", ".failed.json")
 
 MANIFEST_PARTS = 2
-"""The last parts of a manifest's path, which framegauge names itself and which reveal nothing."""
+"""This many parts at the end of a manifest's path are named by framegauge itself, so they reveal nothing private."""
 
 
 @dataclass(frozen=True)
 class RawReply:
+    """A model's reply for one item, before it was parsed.
+
+    Args:
+        text: The reply. For an item with several windows, it holds the replies for all of them.
+        finish_reason: Why the model stopped, such as "length".
+        answered_by: The name of the model, as the reply gave it.
+        remarks: The kinds of repair that the parser made, or "unparsed".
+        usage: The counts of tokens. They are not kept for an item with several windows.
+    """
+
     text: str
     finish_reason: str | None = None
     answered_by: str | None = None
@@ -28,24 +38,45 @@ class RawReply:
 
 @dataclass(frozen=True)
 class InputHashes:
-    """Hashes of what one item's answer came from, as far as it is known."""
+    """The hashes of the inputs that one item was predicted from, as far as they are known.
+
+    Args:
+        video: The hash of the video.
+        frames: The hash of the chosen frames' files and times.
+        curve: The hash of the item's similarity curve.
+        listed_as: The item that its frames are listed under in the manifest, if that is not its own id.
+    """
 
     video: str | None = None
     frames: str | None = None
-    """Of the chosen frames' files and times."""
     curve: str | None = None
     listed_as: str | None = None
-    """Its item in the manifest, where that is not its own id."""
 
 
 @dataclass(frozen=True)
 class VideoFacts:
+    """A video's duration in seconds, and its frame rate if that is known."""
+
     duration: float
     fps: float | None = None
 
 
 @dataclass(frozen=True)
 class PredictionLog:
+    """Everything that is recorded beside a predictions file. It is empty for another tool's predictions.
+
+    Args:
+        predictions_sha256: The hash of the predictions that this log describes.
+        manifest: The reference by which `locations` finds the manifest of chosen frames.
+        settings: The settings of the run.
+        remarks: The number of replies that needed each kind of repair, or were "unparsed".
+        failed: The cause of each failure, by item id.
+        replies: The raw replies, by item id.
+        origins: The hashes of each item's inputs, or None if they were not recorded.
+        videos: The duration and frame rate of each video, by its name.
+        warnings: What a reader of the run's scores must be told.
+    """
+
     predictions_sha256: str | None = None
     manifest: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -53,12 +84,12 @@ class PredictionLog:
     failed: dict[str, str] = field(default_factory=dict)
     replies: dict[str, RawReply] = field(default_factory=dict)
     origins: dict[str, InputHashes] | None = None
-    """By item. None where they were not recorded."""
     videos: dict[str, VideoFacts] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
 def frames_digest(entry: ManifestEntry) -> str | None:
+    """Return a hash of the entry's frame files and their times, or None if a file cannot be read."""
     try:
         return files.digest([entry.seconds, [files.sha256(path) for path in entry.frame_paths]])
     except OSError:
@@ -66,11 +97,12 @@ def frames_digest(entry: ManifestEntry) -> str | None:
 
 
 def curve_digest(curve: SafrCurve | None) -> str | None:
+    """Return a hash of the curve, or None if there is no curve."""
     return files.digest({"seconds": curve.seconds, "values": curve.values}) if curve else None
 
 
 def log_path(predictions: Path) -> Path:
-    """The predictions file has video names for keys, so all else goes beside it."""
+    """Return the path of a predictions file's log. It is separate, since the predictions' keys are video names."""
     return predictions.with_name(f"{predictions.stem}.details.json")
 
 
@@ -79,13 +111,14 @@ def _failed_path(predictions: Path) -> Path:
 
 
 def write_log(predictions: Path, details: PredictionLog) -> None:
+    """Write the log beside a predictions file, and delete any record of a run in which every video failed."""
     _write(log_path(predictions), details)
     with files.saving(predictions):
         _failed_path(predictions).unlink(missing_ok=True)
 
 
-def _write(path: Path, details: PredictionLog) -> None:
-    files.write_json(path, {"format_version": files.FORMAT_VERSION, "framegauge": __version__} | asdict(details))
+def _write(path: Path, run_log: PredictionLog) -> None:
+    files.write_json(path, {"format_version": files.FORMAT_VERSION, "framegauge": __version__} | asdict(run_log))
 
 
 def _read(path: Path) -> PredictionLog:
@@ -93,15 +126,18 @@ def _read(path: Path) -> PredictionLog:
 
 
 def read_log(predictions: Path) -> tuple[str | None, PredictionLog]:
-    """The hash of the predictions as they are now, and what `predict` kept beside them unless they have changed."""
+    """Return the hash of a predictions file's contents, and the log that was written beside it.
+
+    The log is empty if the predictions have changed since it was written. The hash is None if the file does not exist.
+    """
     if not predictions.is_file():
         return None, PredictionLog()
     document = Document(predictions)
     sha256 = files.digest(document.values if document.whole is None else document.whole)
-    details = _read(log_path(predictions))
-    return sha256, details if details.predictions_sha256 == sha256 else PredictionLog()
+    run_log = _read(log_path(predictions))
+    return sha256, run_log if run_log.predictions_sha256 == sha256 else PredictionLog()
 
 
 def read_failed_run(predictions: Path) -> dict[str, str]:
-    """Return why each video failed in a later run that gave nothing. Only release 0.1.0 wrote such a file."""
+    """Return the causes from a later run in which every video failed. Only release 0.1.0 wrote such a file."""
     return _read(_failed_path(predictions)).failed

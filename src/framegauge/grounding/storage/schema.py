@@ -1,4 +1,7 @@
-"""What stored metrics must hold for tables and pages to be made of them. The reference's have only the first keys."""
+"""The schemas that stored metrics must match before tables and pages are made from them.
+
+The metrics files of EatBench's reference implementation have only the keys of `_ReferenceMetrics`.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -14,7 +17,9 @@ _Pairs = dict[str, list[tuple[float, float]]]
 
 
 @dataclass
-class _Class:
+class _ClassScores:
+    """The scores of one action at one threshold."""
+
     Precision: float
     Recall: float
     F1: float
@@ -22,71 +27,93 @@ class _Class:
 
 
 @dataclass
-class _Threshold:
-    per_class: dict[str, _Class]
+class _ThresholdScores:
+    """The scores of all actions at one threshold."""
+
+    per_class: dict[str, _ClassScores]
     Macro_F1: float
 
 
 @dataclass
 class _Summary:
+    """The size of the run."""
+
     num_videos: int
 
 
 @dataclass
-class _WithInterval:
+class _MacroF1:
+    """A Macro-F1 with its interval, and the mAP if there is one."""
+
     Macro_F1: float
     interval: Interval | None
     mAP: float | None = field(default=None, kw_only=True)
 
 
 @dataclass
-class _Headline(_WithInterval):
-    per_class: dict[str, _Class]
+class _HeadlineScores(_MacroF1):
+    """The scores at one threshold, with missing videos counted as missed."""
+
+    per_class: dict[str, _ClassScores]
 
 
 @dataclass
-class _Category(_WithInterval):
+class _CategoryScores(_MacroF1):
+    """The scores of one category of videos."""
+
     num_videos: int
 
 
 @dataclass
-class _Length:
+class _LengthScores:
+    """The number and the recall of the true actions in one range of lengths."""
+
     GT: int
     Recall: float
 
 
 @dataclass
 class _Breakdown:
-    by_category: dict[str, _Category]
-    by_length: dict[str, _Length]
+    """The breakdowns at one threshold."""
+
+    by_category: dict[str, _CategoryScores]
+    by_length: dict[str, _LengthScores]
     errors: dict[str, int]
 
 
 @dataclass
-class _Precision:
+class _MeanAp:
+    """The mAP of the actions at one threshold."""
+
     mAP: float
 
 
 @dataclass
 class _Coverage:
+    """The numbers of annotated and evaluated items, and the ids of the missing ones."""
+
     annotated: int
     evaluated: int
     missing: list[str]
 
 
 @dataclass
-class _TheirMetrics:
+class _ReferenceMetrics:
+    """The keys that EatBench's reference writes, which every metrics file of actions has."""
+
     summary: _Summary
-    per_threshold: dict[str, _Threshold]
+    per_threshold: dict[str, _ThresholdScores]
 
 
 @dataclass
-class _OurMetrics:
+class _ActionMetrics:
+    """The keys that framegauge adds to a metrics file of actions."""
+
     intervals: dict[str, Interval | None]
-    baseline: dict[str, _WithInterval]
-    missing_as_misses: dict[str, _Headline]
+    baseline: dict[str, _MacroF1]
+    missing_as_misses: dict[str, _HeadlineScores]
     breakdowns: dict[str, _Breakdown]
-    mAP: dict[str, _Precision] | None
+    mAP: dict[str, _MeanAp] | None
     coverage: _Coverage
     settings: dict[str, Any]
     notes: list[str]
@@ -94,6 +121,8 @@ class _OurMetrics:
 
 @dataclass
 class _Count:
+    """The true and predicted numbers of one action."""
+
     true: int
     predicted: int
     true_a_minute: float | None
@@ -102,7 +131,9 @@ class _Count:
 
 
 @dataclass
-class _LaterMetrics:
+class _OptionalMetrics:
+    """The keys that a metrics file may lack, but which must have these types if it has them."""
+
     counts: dict[str, _Count] = field(default_factory=dict)
     baseline_method: str = ""
     problems: list[str] = field(default_factory=list)
@@ -113,7 +144,9 @@ class _LaterMetrics:
 
 
 @dataclass
-class _EveryKind:
+class _CommonMetrics:
+    """The keys that the metrics files of retrieval and of detection share."""
+
     summary: _Summary
     baseline_method: str
     coverage: _Coverage
@@ -122,13 +155,17 @@ class _EveryKind:
 
 
 @dataclass
-class _Queries(_Summary):
+class _RetrievalSummary(_Summary):
+    """The size and the thresholds of a retrieval run."""
+
     thresholds: list[float]
 
 
 @dataclass
-class _Retrieval(_EveryKind):
-    summary: _Queries
+class _RetrievalMetrics(_CommonMetrics):
+    """The metrics file of a retrieval run."""
+
+    summary: _RetrievalSummary
     retrieval: dict[str, float]
     intervals: dict[str, Interval | None]
     missing_as_misses: dict[str, float]
@@ -139,25 +176,33 @@ class _Retrieval(_EveryKind):
 
 
 @dataclass
-class _Means:
+class _DetectionMeans:
+    """The mAP at each threshold, and its average over them."""
+
     mAP: list[float]
     average_mAP: float
 
 
 @dataclass
-class _Detected(_Means):
+class _DetectionScores(_DetectionMeans):
+    """A detector's mAP, with its thresholds and each label's AP."""
+
     thresholds: list[float]
     AP: dict[str, list[float]]
 
 
 @dataclass
-class _Detection(_EveryKind):
-    detection: _Detected
-    baseline: dict[str, _Means]
+class _DetectionMetrics(_CommonMetrics):
+    """The metrics file of a detection run."""
+
+    detection: _DetectionScores
+    baseline: dict[str, _DetectionMeans]
 
 
 @dataclass
 class _Video:
+    """The results of one video or sentence."""
+
     truth: _Pairs
     prediction: _Pairs
     counts: dict[str, list[tuple[int, int, int]]] = field(default_factory=dict)
@@ -171,36 +216,46 @@ class _Video:
 
 @dataclass
 class VideosFile:
+    """The file beside a metrics file, which holds each item's results and names the predictions that were scored."""
+
     predictions: str
     predictions_sha256: str | None
     videos: dict[str, _Video]
 
 
 def require_metrics(path: Path, data: dict[str, Any]) -> None:
-    files.validate(path, data, _LaterMetrics)
-    if shape := {"retrieval": _Retrieval, "detection": _Detection}.get(main_key(data) or ""):
+    """Raise an error if the contents of a metrics file do not match the schema for its kind of run."""
+    files.validate(path, data, _OptionalMetrics)
+    if shape := {"retrieval": _RetrievalMetrics, "detection": _DetectionMetrics}.get(main_key(data) or ""):
         files.validate(path, data, shape)
         return
-    thresholds = files.validate(path, data, _TheirMetrics).per_threshold.keys()
+    thresholds = files.validate(path, data, _ReferenceMetrics).per_threshold.keys()
     with files.parsing_as(path, "metrics file"):
         for name in thresholds:
             threshold_of(name)
-    if data.keys() & {"format_version", *_OurMetrics.__annotations__}:
-        ours = files.validate(path, data, _OurMetrics)
-        for part in (ours.baseline, ours.missing_as_misses, ours.breakdowns, ours.mAP or thresholds):
+    if data.keys() & {"format_version", *_ActionMetrics.__annotations__}:
+        metrics = files.validate(path, data, _ActionMetrics)
+        for part in (metrics.baseline, metrics.missing_as_misses, metrics.breakdowns, metrics.mAP or thresholds):
             _require_all(path, part, thresholds)
-        first = next(iter(ours.breakdowns.values()), None)
-        for breakdown in ours.breakdowns.values():
+        first = next(iter(metrics.breakdowns.values()), None)
+        for breakdown in metrics.breakdowns.values():
             for rows in vars(breakdown):
                 _require_all(path, getattr(breakdown, rows), getattr(first, rows))
 
 
 def checked_videos(path: Path, data: dict[str, Any], metrics: dict[str, Any]) -> VideosFile:
-    found = files.validate(path, data, VideosFile)
-    for name, video in found.videos.items():
+    """Validate the file of each item's results, and return its contents.
+
+    Args:
+        path: The file's path, for messages.
+        data: The file's contents.
+        metrics: The contents of its metrics file, which decide the keys that each item must have.
+    """
+    videos_file = files.validate(path, data, VideosFile)
+    for name, video in videos_file.videos.items():
         _require_all(path, video.counts, metrics.get("per_threshold", ()))
         _require_all(path, data["videos"][name], ("video", "query", "iou") if "retrieval" in metrics else ())
-    return found
+    return videos_file
 
 
 def _require_all(path: Path, present: Collection[str], needed: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-"""Finding grounding results in a folder, whether framegauge or the reference wrote them."""
+"""Finding and reading the grounding runs in a folder, whether framegauge or EatBench's reference wrote them."""
 
 import re
 from collections.abc import Collection
@@ -29,7 +29,16 @@ _SIDE_FILES = (*prediction_log.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTIO
 
 @dataclass
 class StoredRun:
-    """A metrics file with what belongs to it, or a predictions file that has not been scored."""
+    """A metrics file with the files that belong to it, or a predictions file that has not been scored.
+
+    Args:
+        path: The metrics file, or for an unscored run, the predictions file.
+        scores: The scores, or None for an unscored run.
+        videos: The results of each video or sentence. An unscored run has only their predictions.
+        predictions: The predictions file, unless it cannot be found or has changed since it was scored.
+        log: What was recorded beside the predictions.
+        latest_failures: The cause of each failure in a later run in which every video failed.
+    """
 
     path: Path
     scores: Scores | None
@@ -37,21 +46,24 @@ class StoredRun:
     predictions: Path | None = None
     log: PredictionLog = field(default_factory=PredictionLog)
     latest_failures: dict[str, str] = field(default_factory=dict)
-    """Of a later run that gave nothing."""
 
     @property
     def warnings(self) -> list[str]:
+        """A warning if every video failed, in this run or in a later one."""
         if self.latest_failures:
             return ["Every video failed in the latest run. What is shown is from an earlier one."]
         return ["Every video failed, so there are no predictions."] if self.log.failed and not self.videos else []
 
     @cached_property
     def video_hashes(self) -> dict[str, Any]:
-        """The hash of the video behind each answer, where it was recorded."""
+        """The hash of the video that each item was predicted from, where it was recorded."""
         return {name: origin.video for name, origin in (self.log.origins or {}).items() if origin.video}
 
     def frames(self) -> tuple[dict[str, ManifestEntry], dict[str, SafrCurve]]:
-        """By item, the frames that the answers came from and SAFR's curves, as far as they are still there."""
+        """Return the frames that each item was predicted from, and its similarity curve, both by item id.
+
+        Frames and curves that have since been deleted or changed are left out.
+        """
         if not (self.predictions and self.log.manifest):
             return {}, {}
         if not (manifest := locations.follow(self.log.manifest, self.predictions.parent)):
@@ -63,7 +75,8 @@ class StoredRun:
         entries = {item: merge_windows(windows) for item, windows in by_item(entries).items()}
         origins = self.log.origins
         if origins is None:
-            # Neither has hashes, so one release wrote both. With them, the frames were chosen again since.
+            # The log has no hashes. If the selection has none either, the same release wrote both. If it has some, the
+            # frames have been chosen again since.
             is_unchanged = selection.videos is None and self.log.settings.get("backend") != "prior"
             return (entries, selection.curves) if is_unchanged else ({}, {})
         digests = {item: prediction_log.frames_digest(entry) for item, entry in entries.items()}
@@ -79,14 +92,21 @@ class StoredRun:
 
 @dataclass(frozen=True)
 class StoredRuns:
-    """The runs of a folder, and a sentence for each that cannot be read."""
+    """The runs of a folder, and a message for each run that cannot be read."""
 
     runs: list[StoredRun]
     unreadable: list[str]
 
 
 def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
-    """In one JSON file, or in those of a folder and its subfolders. The reference's users choose the names."""
+    """Return the runs in one JSON file, or in the JSON files of a folder and its direct subfolders.
+
+    Runs are recognised by their contents, since users of the reference implementation choose the files' names.
+
+    Args:
+        path: The file or folder.
+        skip: Folders whose files are ignored.
+    """
     candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json")]
     scored, unscored, unreadable = [], [], []
     for file in sorted(candidates, key=lambda file: files.natural_order(str(file))):
@@ -100,8 +120,8 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
             continue
         try:
             if isinstance(data, dict) and (_is_metrics(data) or videos_path(file).exists()):
-                scored.append(_scored(file, data))
-            elif run := _unscored(file, data):
+                scored.append(_read_scored(file, data))
+            elif run := _read_unscored(file, data):
                 unscored.append(run)
         except FramegaugeError as error:
             unreadable.append(f"A grounding run is left out: {error}")
@@ -110,7 +130,7 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
 
 
 def _is_metrics(data: dict[str, Any]) -> bool:
-    """Ours, or those of EatBench's reference."""
+    """Return whether the data is a metrics file of framegauge or of EatBench's reference."""
     return "per_threshold" in data or (main_key(data) is not None and "framegauge" in data)
 
 
@@ -119,41 +139,41 @@ def _looks_like_a_run(file: Path) -> bool:
     return has_side_file or bool(re.search("metric|pred|eval", file.name.lower()))
 
 
-def _scored(path: Path, data: dict[str, Any]) -> StoredRun:
+def _read_scored(path: Path, data: dict[str, Any]) -> StoredRun:
     files.require_known_format(path, data.get("format_version", files.FORMAT_VERSION))
     schema.require_metrics(path, data)
-    main = data[main_key(data) or ""]
-    side = videos_path(path)
-    beside = files.read_result(side) if side.is_file() else None
-    if beside is None or beside.get("scores_sha256") != files.digest(main):
+    main_scores = data[main_key(data) or ""]
+    side_path = videos_path(path)
+    side_data = files.read_result(side_path) if side_path.is_file() else None
+    if side_data is None or side_data.get("scores_sha256") != files.digest(main_scores):
         return StoredRun(path, Scores(data, {}), {})
-    known = schema.checked_videos(side, beside, data)
-    run = StoredRun(path, Scores(data, beside["videos"]), beside["videos"])
-    if not (predictions := locations.follow(known.predictions, path.parent)):
+    videos_file = schema.checked_videos(side_path, side_data, data)
+    run = StoredRun(path, Scores(data, side_data["videos"]), side_data["videos"])
+    if not (predictions := locations.follow(videos_file.predictions, path.parent)):
         return run
-    sha256, found = prediction_log.read_log(predictions)
-    if sha256 not in (None, known.predictions_sha256):
+    sha256, run_log = prediction_log.read_log(predictions)
+    if sha256 not in (None, videos_file.predictions_sha256):
         stale = f"These scores are out of date: {predictions.name} has changed since. Score it again."
         data["notes"] = [stale, *data.get("notes", ())]
         return run
-    run.predictions, run.log, run.latest_failures = predictions, found, prediction_log.read_failed_run(predictions)
+    run.predictions, run.log, run.latest_failures = predictions, run_log, prediction_log.read_failed_run(predictions)
     data["notes"] = [*run.warnings, *data.get("notes", ())]
     return run
 
 
-def _unscored(path: Path, data: Any) -> StoredRun | None:
+def _read_unscored(path: Path, data: Any) -> StoredRun | None:
     if not isinstance(data, dict) or not all(isinstance(entry, dict) for entry in data.values()):
         return None
     videos = {}
     for name, entry in data.items():
-        answer = entry.get("prediction", entry)
-        if not isinstance(answer, dict) or not all(isinstance(value, list) for value in answer.values()):
+        predicted = entry.get("prediction", entry)
+        if not isinstance(predicted, dict) or not all(isinstance(value, list) for value in predicted.values()):
             return None
-        segments = {key: tidy(read_segments(value).segments) for key, value in answer.items()}
+        segments = {key: tidy(read_segments(value).segments) for key, value in predicted.items()}
         videos[name] = {"prediction": pairs(segments)}
-    _, found = prediction_log.read_log(path)
+    _, run_log = prediction_log.read_log(path)
     return (
-        StoredRun(path, None, videos, path, found, prediction_log.read_failed_run(path))
-        if videos or found.failed
+        StoredRun(path, None, videos, path, run_log, prediction_log.read_failed_run(path))
+        if videos or run_log.failed
         else None
     )
