@@ -1,1 +1,1 @@
-"""A grounding run as an `Evaluation`, with the tables of each protocol."""
+"""Presenting a grounding run as an `Evaluation`, with the tables of each protocol."""

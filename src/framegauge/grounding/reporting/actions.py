@@ -35,7 +35,11 @@ def aggregates(scores: Scores) -> dict[str, Aggregate]:
 
 
 def rows(scores: Scores) -> tuple[dict[str, SummedRows], dict[str, Floats]]:
-    """Return each video's counts for every Macro-F1, and each video's own F1 at every threshold."""
+    """Return what comparisons need from each video.
+
+    Returns:
+        The videos' tp, fp and fn for each Macro-F1, and the videos' own F1 at each threshold, both by the score's name.
+    """
     # Where there are many labels, a video lists only its own.
     keys = dict.fromkeys(key for video in scores.videos.values() for key in video["truth"])
     positions = {key: position for position, key in enumerate(keys)}
@@ -44,8 +48,8 @@ def rows(scores: Scores) -> tuple[dict[str, SummedRows], dict[str, Floats]]:
     for name, entry in scores.by_threshold.items():
         counts = np.zeros((len(scores.videos), len(keys), len(_COUNTS)))
         for row, video in zip(counts, scores.videos.values(), strict=True):
-            for key, its_counts in zip(video["truth"], video["counts"][name], strict=False):
-                row[positions[key]] = its_counts
+            for key, action_counts in zip(video["truth"], video["counts"][name], strict=False):
+                row[positions[key]] = action_counts
         labels = frozenset(map(normalize_label, entry["per_class"]))
         statistic = partial(_macro_f1_of_sums, len(labels), scores.data.get("absent_labels_count", True))
         summed[f"Macro-F1 {name}"] = SummedRows(counts.reshape(len(counts), -1), columns, statistic, labels)
@@ -85,7 +89,7 @@ def headline(scores: Scores) -> Table:
 
 
 def summary_tables(scores: Scores) -> list[Table]:
-    """Return a table of the classes for each threshold, and for a user's own labels the table of counts."""
+    """Return a per-class table for each threshold. Labels other than EatBench's also get a table of counts."""
     tables = []
     for name, entry in scores.by_threshold.items():
         table = Table(f"{name}  Macro-F1: {entry['Macro_F1']:.4f}", ["Class", "P", "R", "F1", "mIoU"])
@@ -131,5 +135,5 @@ def breakdowns(scores: Scores) -> list[Table]:
 
 
 def _macro_f1(entry: dict[str, Any], videos: int) -> Number:
-    # Release 0.1.0 stored intervals from fewer videos too, and those are too narrow.
+    # Release 0.1.0 also stored intervals for runs with too few videos, and those intervals are too narrow.
     return Number(entry["Macro_F1"], entry.get("interval") if videos >= ENOUGH_ROWS else None)

@@ -1,4 +1,4 @@
-"""A grounding run as an `Evaluation`, which tables, figures, the page and comparisons take."""
+"""`RunEvaluation`, which presents a grounding run to tables, figures, the report page and comparisons."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from framegauge.uncertainty import Floats
 
 
 def _effect_of(setting: str) -> Effect:
-    """A run's settings are what is under test, so none of them bars a comparison."""
+    """Return how a differing setting affects a comparison. Settings are what is under test, so none prevents one."""
     return "incidental" if setting == "coverage" else "stated"
 
 
@@ -41,13 +41,13 @@ class RunEvaluation(Evaluation):
 
     @classmethod
     def of(cls, run: StoredRun, name: str) -> Self:
-        """Describe a run under this name."""
+        """Return the evaluation of a stored run, which readers see under this name."""
         if not (scores := run.scores):
             provenance = Provenance(inputs={"videos": run.video_hashes})
             return cls(name, _UNSCORED, {}, "", provenance, list(_notes(run)), run)
         aggregates = actions.aggregates(scores) if scores.kind == "actions" else moments.aggregates(scores)
         population = _population(scores)
-        aggregates = {score: _with_coverage(each, scores, population) for score, each in aggregates.items()}
+        aggregates = {score: _with_coverage(aggregate, scores, population) for score, aggregate in aggregates.items()}
         tolerance = scores.data.get("tolerance")
         inputs = {"annotations": scores.truths, "videos": run.video_hashes}
         inputs["tolerances"] = {} if tolerance is None else {"instants": tolerance}
@@ -76,13 +76,17 @@ class RunEvaluation(Evaluation):
         return self._rows_and_scores[1]
 
     def stands_with(self, other: Evaluation) -> bool:
-        """Runs stand together if they are of one kind and share an item, or name none, as the reference's do."""
+        """Return whether the two runs belong in one table.
+
+        They do if they are of the same kind, and either share an item or one of them lists no items, as the reference's
+        metrics files do not.
+        """
         if not isinstance(other, RunEvaluation) or self.kind != other.kind:
             return False
         return not self.run.videos or not other.run.videos or not self.run.videos.keys().isdisjoint(other.run.videos)
 
     def describe_setting(self, setting: str, value: object) -> str:
-        """A budget of frames comes with how much of it was used."""
+        """Return a setting's value in words. For a frame budget that was not used up, also say how much was used."""
         used = self.run.scores.data.get("settings", {}).get("most_frames") if self.run.scores else None
         if setting == "max_frames" and isinstance(value, int) and used and used < value:
             return f"{used} at most, of the {value} allowed, as the sampling rate gave no more"
@@ -104,12 +108,12 @@ class RunEvaluation(Evaluation):
 
 
 def evaluation_of_scores(scores: Scores) -> RunEvaluation:
-    """Describe scores that have just been computed, and need not have been stored."""
+    """Return the evaluation of scores that are in memory, and need not have been stored."""
     return RunEvaluation.of(StoredRun(Path(), scores, scores.videos), "model")
 
 
 def evaluations_of_runs(runs: Sequence[StoredRun], folder: Path) -> list[RunEvaluation]:
-    """Describe the runs of a results folder. A run in a folder of its own is called after that folder."""
+    """Return the evaluations of a results folder's runs. A run in a folder of its own is named after that folder."""
     by_name: dict[str, StoredRun] = {}
     for run in runs:
         path = run.path.relative_to(folder)
@@ -126,7 +130,10 @@ def _with_coverage(aggregate: Aggregate, scores: Scores, population: Population)
 
 
 def _population(scores: Scores) -> Population:
-    """The reference's metrics name no videos, but they count each label's annotations."""
+    """Return the items that the scores cover.
+
+    The reference's metrics name no videos, so the number of annotations of each label identifies them instead.
+    """
     identities = (frozenset([*scores.videos, *scores.missing]),) if scores.videos else ()
     return Population(scores.annotated, identities, (scores.annotated, frozenset(scores.true_counts.items())))
 

@@ -35,9 +35,9 @@ def aggregates(scores: Scores) -> dict[str, Aggregate]:
         values = data["retrieval"] | ({"mAP": data["brief"].get("MR-full-mAP")} if "brief" in data else {})
         values |= data["missing_as_misses"] if scores.missing else {}
     # Release 0.1.0 took its intervals and baselines from the answered sentences alone.
-    is_of_answered = bool(scores.missing) and data["summary"].get("num_queries") != scores.annotated
-    intervals = {} if is_of_answered else data.get("intervals", {})
-    cohort = Cohort(key="answered") if is_of_answered else Cohort()
+    covers_only_answered = bool(scores.missing) and data["summary"].get("num_queries") != scores.annotated
+    intervals = {} if covers_only_answered else data.get("intervals", {})
+    cohort = Cohort(key="answered") if covers_only_answered else Cohort()
     return {
         name: Aggregate(
             meaning=_meaning(name),
@@ -60,7 +60,11 @@ def _meaning(name: str) -> str:
 
 
 def rows(scores: Scores) -> tuple[dict[str, SummedRows], dict[str, Floats]]:
-    """Return each sentence's part in every score, and its IoU. Detection ranks all videos together, so it has none."""
+    """Return what comparisons need from each sentence. Detection ranks all videos together, so it has nothing.
+
+    Returns:
+        The sentences' contributions to each score, and the sentences' IoUs, both by the score's name.
+    """
     if scores.kind == "detection":
         return {}, {}
     sentences, thresholds = scores.videos.values(), scores.data["summary"]["thresholds"]
@@ -84,8 +88,8 @@ def headline(scores: Scores) -> Table:
     by_name = aggregates(scores)
     columns = ["predictions", *by_name, "queries" if scores.kind == "retrieval" else "videos"]
     table = Table(TITLES[scores.kind], columns, better=dict.fromkeys(by_name, "higher"))
-    own = (replace(aggregate.raw, has_failures=bool(scores.missing)) for aggregate in by_name.values())
-    table.rows.append(["model", *own, scores.coverage])
+    model_cells = (replace(aggregate.raw, has_failures=bool(scores.missing)) for aggregate in by_name.values())
+    table.rows.append(["model", *model_cells, scores.coverage])
     for title in dict.fromkeys(title for aggregate in by_name.values() for title in aggregate.baselines):
         table.rows.append([title, *(aggregate.baselines[title] for aggregate in by_name.values()), ""])
     table.notes.append(scores.data["baseline_method"])
