@@ -1,4 +1,8 @@
-"""When actions or sentences happen in a video: choose frames, ask a model, score the answer."""
+"""Temporal grounding, which finds when actions or sentences happen in a video.
+
+It has three stages: `select_frames` chooses the frames that a model sees, `predict` asks the model, and `score` scores
+its predictions. `run` does all three in one call.
+"""
 
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.scoring import score

@@ -1,4 +1,4 @@
-"""What a grounding run asks about: its annotations, if it has any, and its task."""
+"""The inputs of a grounding run, which are its task and, if it has any, its annotations."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,15 @@ from framegauge.grounding.formats import read_annotations
 
 @dataclass(frozen=True)
 class Inputs:
-    """The annotations and the task of a run."""
+    """The annotations and the task of a run.
+
+    Args:
+        annotations: The annotations, or None if the run has none.
+        task: What is asked about each video.
+        is_task_from_annotations: Whether the labels or sentences came from the annotations, so that a later stage needs
+            them too.
+        is_published_wording: Whether the task has EatBench's published wording.
+    """
 
     annotations: Annotations | None
     task: Task
@@ -24,8 +32,11 @@ def read_inputs(
 ) -> Inputs:
     """Read the annotations and the task.
 
-    Unless `task` is given, EatBench's labels get EatBench's own wording. That is downloaded only if the run
-    `needs_words`, which one that shows no text to any model does not.
+    Args:
+        annotations: The annotation file, if there is one.
+        task: The task file, if there is one. Without it, EatBench's labels get EatBench's published wording.
+        video_fps: The frame rate of annotations that count frames.
+        needs_words: Whether the run shows any text to a model. The published wording is downloaded only if it does.
     """
     annotated = read_annotations(annotations, task, video_fps) if annotations else None
     actions = annotated.task if annotated else load_actions(task)

@@ -1,4 +1,4 @@
-"""All three stages in one call. They hand each other objects, and each also writes its files."""
+"""`run`, which does all three stages in one call. Each stage writes its files, and hands its result on in memory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,11 +21,11 @@ from framegauge.grounding.storage.metrics import write_scores
 
 @dataclass(frozen=True)
 class Run:
-    """What each of the three stages gave.
+    """The results of the three stages of a run.
 
     Args:
         selection: The chosen frames. It is None for the prior back end, which needs none.
-        predictions: The model's answers.
+        predictions: The model's predictions.
         scores: Their scores. It is None if there is no truth to score against, or if every video failed.
     """
 
@@ -65,7 +65,7 @@ def run(
         tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
         time_unit: The unit of the model's times, if not seconds: "milliseconds", "frames" or "percent".
         video_fps: The rate of videos that are folders of images, and of annotations that count frames.
-        shard: "I/N" does only that share of the videos and scores nothing, for a later call without it.
+        shard: "I/N" processes only shard I of N, and scores nothing. A later call without it merges the shards.
         ray: "local", or the address of a Ray cluster.
         progress: Whether to show progress on standard error.
 
@@ -73,7 +73,7 @@ def run(
         The result of each stage.
     """
     out, model, encoder = Path(out), model or Model(), encoder or Encoder()
-    # Whatever can be refused is refused before the first stage spends any time.
+    # The arguments of every stage are checked here, before the first stage spends any time.
     settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps)
     if (out / METRICS_FILE).resolve() in {Path(path).resolve() for path in (annotations, task) if path}:
         raise FramegaugeError(f"The output would overwrite {out / METRICS_FILE}, which is an input. Rename that file.")

@@ -16,18 +16,26 @@ BACKENDS = ("auto", "vllm", "transformers", "openai", "similarity", "prior")
 
 @dataclass(frozen=True)
 class Sampling:
-    """Which frames the model sees: `fps` for each second of video, up to `max_frames`."""
+    """The settings that decide which frames the model sees.
+
+    Args:
+        mode: The method that chooses the frames. "safr", "aks" and "bolt" go by each frame's similarity to the task's
+            texts, and "uniform" spaces the frames evenly.
+        smooth: The width, in frames, of SAFR's moving average.
+        fps: The number of frames to choose for each second of video.
+        max_frames: The most frames to choose from a video, or from each of its windows.
+        window: A length in seconds. A longer video is asked about in overlapping windows of this length, each with its
+            own frame budget. By default, only long videos in a task of actions may get windows, of an automatic length.
+        candidate_fps: How many frames a second are compared with the texts. The default suits the mode and the video's
+            length.
+    """
 
     mode: str = "safr"
-    """One of "safr", "aks", "bolt" or "uniform"."""
     smooth: int = 3
-    """The width, in frames, of SAFR's moving average."""
     fps: float = 2.0
     max_frames: int = 16
     window: float | None = None
-    """Ask about a longer video in overlapping windows of this many seconds, each with a budget of its own."""
     candidate_fps: float | None = None
-    """How many frames a second are compared with the texts. The default suits the mode and the video's length."""
 
     def __post_init__(self) -> None:
         require_choice("mode", self.mode, MODES)
@@ -41,12 +49,14 @@ class Sampling:
 
     @property
     def folder_name(self) -> str:
+        """The name of the folder that holds the frames chosen with these settings."""
         name = f"safr_{self.mode}_fps{float(self.fps)}_max{self.max_frames}"
         parts = {"smooth": self.smoothing, "window": self.window, "candidates": self.candidate_fps}
         return name + "".join(f"_{part}{value:g}" for part, value in parts.items() if value)
 
     @property
     def smoothing(self) -> int | None:
+        """The smoothing width that applies, which is None if the mode does not smooth."""
         return self.smooth if self.mode != UNIFORM and SELECTORS[self.mode].smooths else None
 
     @property
@@ -59,10 +69,18 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Encoder:
-    """The CLIP- or SigLIP-like model behind SAFR and the similarity back end."""
+    """The image-text model, such as CLIP or SigLIP, that the frame selectors and the similarity back end use.
+
+    Args:
+        name: A name on Hugging Face, or a folder. The default is the manifest's encoder, or else CLIP ViT-B/32.
+        device: "cpu", "mps", "cuda", "cuda:N", or "auto" to use a GPU if PyTorch can.
+        precision: "float32", "float16", "bfloat16", or "reference" for what the reference implementation uses on a GPU.
+            "auto" is "reference" on CUDA, and "float32" elsewhere.
+        batch_size: The number of frames to encode at once. The default suits the device.
+        trust_remote_code: Whether to run code that comes with the model.
+    """
 
     name: StrPath | None = None
-    """A name on Hugging Face, or a folder. The default is the manifest's encoder, or else CLIP ViT-B/32."""
     device: str = "auto"
     precision: str = "auto"
     batch_size: int | None = None
@@ -74,21 +92,41 @@ class Encoder:
 
 @dataclass(frozen=True)
 class Model:
-    """What finds the actions, and how it is reached."""
+    """The model that finds the actions or sentences, and how it is reached.
+
+    Args:
+        backend: What makes the predictions. "vllm" and "transformers" run a vision-language model locally, and "openai"
+            asks a server that speaks OpenAI's protocol. "similarity" uses only the encoder, and "prior" is a baseline
+            that never sees the video. "auto" is openai if there is a `url`, else vllm if it is installed and `device`
+            is "auto" or "cuda", else transformers.
+        checkpoint: A name on Hugging Face, or a folder. For the openai back end, it is the name that the server knows.
+            The default is EatBench's model, OneThink/OneThinker-8B.
+        timestamps: The time markers that the model gets with the frames. "true" gives their real times, and "reference"
+            gives the times that EatBench's reference implementation makes up.
+        max_tokens: The limit on the tokens of a reply.
+        url: The server's URL. For the openai back end, it defaults to OPENAI_BASE_URL, and then to OpenAI's own.
+        api_key: The server's API key. It defaults to OPENAI_API_KEY.
+        send: How frames are sent to a server: as "images", which any server takes, or as a "video", which vLLM's takes.
+        concurrency: The most requests that are sent to a server at once.
+        timeout: The most seconds that one attempt at a request to a server may take.
+        retries: How many times a failed request to a server is retried.
+        device: Where a local model runs: "cpu", "mps", "cuda", "cuda:N", or "auto" to use a GPU if PyTorch can. vLLM
+            takes only "auto" or "cuda", and its GPUs are chosen with CUDA_VISIBLE_DEVICES.
+        batch_size: The number of requests that vLLM works on at once, which is 32 by default. The transformers back end
+            always takes one at a time.
+        tensor_parallel: The number of GPUs that vLLM splits the model across.
+        gpu_memory: The fraction of each GPU's memory that vLLM may use. By default, it takes what is free.
+        trust_remote_code: Whether to run code that comes with a local model.
+        same_model_as: The URL at which this same model was served before, so that its stored replies are reused.
+    """
 
     backend: str = "auto"
-    """One of "vllm", "transformers", "openai", "similarity" or "prior". "auto" is openai if there is a `url`, else vllm
-    if it is installed, else transformers."""
     checkpoint: StrPath | None = None
-    """A name on Hugging Face or a folder; for the openai back end, the name that the server knows. The default is
-    EatBench's model, OneThink/OneThinker-8B."""
     timestamps: str = "true"
-    """Either "true", or "reference" for the times that the reference makes up."""
     max_tokens: int = 4096
     url: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     send: str = "images"
-    """How frames go to a server: "images", which any takes, or "video", which vLLM's does."""
     concurrency: int = 8
     timeout: float = 600
     retries: int = 4
@@ -96,10 +134,8 @@ class Model:
     batch_size: int | None = None
     tensor_parallel: int = 1
     gpu_memory: float | None = None
-    """The share of each GPU's memory for vLLM. By default it takes what is free."""
     trust_remote_code: bool = False
     same_model_as: str | None = field(default=None, repr=False)
-    """The URL at which this same model was served before, so that its stored replies are used."""
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 KINDS = {"per_threshold": "actions", "retrieval": "retrieval", "detection": "detection"}
-"""The kinds of run, by the key of the main part of their metrics file."""
+"""This maps the key under which a metrics file holds its main scores to the kind of run that it is from."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Scores:
 
     @property
     def kind(self) -> str:
-        """Either "actions", "retrieval" or "detection"."""
+        """The kind of run, which is "actions", "retrieval" or "detection"."""
         return KINDS[main_key(self.data) or "per_threshold"]
 
     @property
     def by_threshold(self) -> dict[str, Any]:
-        """The table of actions at each threshold, in which a video with no answer counts as missed."""
+        """The per-class scores and Macro-F1 at each threshold. A video without predictions counts as missed."""
         return self.data.get("missing_as_misses", self.data["per_threshold"]) if self.kind == "actions" else {}
 
     @property
@@ -39,28 +39,28 @@ class Scores:
 
     @property
     def baseline_macro_f1(self) -> dict[float, float]:
-        """The Macro-F1 of equal parts with every label, on the same videos."""
+        """The Macro-F1 of the blind baseline on the same videos. It gives equal parts of each video every label."""
         baseline = self.data.get("baseline", {}) if self.kind == "actions" else {}
         return {threshold_of(name): entry["Macro_F1"] for name, entry in baseline.items()}
 
     @property
     def notes(self) -> list[str]:
-        """What a reader of these numbers must be told."""
+        """The notes that a reader of these scores must see."""
         return list(self.data.get("notes", ()))
 
     @property
     def annotated(self) -> int:
-        """The number of videos or sentences that the scores are of."""
+        """The number of annotated videos or sentences that the scores cover."""
         return self.data["coverage"]["annotated"] if "coverage" in self.data else self.data["summary"]["num_videos"]
 
     @property
     def missing(self) -> list[str]:
-        """The videos or sentences that got no answer. A detector may rightly have none for a video."""
+        """The videos or sentences without predictions. It is empty for detection, where having none can be right."""
         return [] if self.kind == "detection" else self.data.get("coverage", {}).get("missing", [])
 
     @property
     def coverage(self) -> str:
-        """How many of those were answered, as in "9 of 10". The reference's files tell only the first number."""
+        """The number of items with predictions, as in "9 of 10". The reference's files give only the first number."""
         answered = self.annotated - len(self.missing)
         return f"{answered} of {self.annotated}" if "coverage" in self.data else str(answered)
 
@@ -73,13 +73,13 @@ class Scores:
 
     @cached_property
     def truths(self) -> dict[str, Any]:
-        """Each item's true segments, in a form in which two runs' can be compared."""
+        """The true segments of each item, sorted and without empty actions, so that two runs' can be compared."""
         truths = {name: video["truth"] for name, video in self.videos.items()}
         return {name: {key: sorted(spans) for key, spans in truth.items() if spans} for name, truth in truths.items()}
 
 
 def main_key(data: Mapping[str, Any]) -> str | None:
-    """Return the key of the main part of a metrics file."""
+    """Return the key under which a metrics file holds its main scores, or None if it has no such key."""
     return next((key for key in KINDS if key in data), None)
 
 

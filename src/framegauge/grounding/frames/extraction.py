@@ -1,4 +1,4 @@
-"""One video's chosen frames: for each item and window, which they are, and their files."""
+"""`Extraction`, which chooses one video's frames for each item and window, and saves them as images."""
 
 import bisect
 import logging
@@ -28,15 +28,31 @@ _CURVE_POINTS = 240
 
 @dataclass(frozen=True)
 class Extraction:
+    """The choosing and saving of one video's frames.
+
+    Args:
+        name: The video's name.
+        video: The opened video.
+        tasks: The task of each item, by its id. Uniform frames serve every item, so they have a single entry, under the
+            video's name.
+        curves: The similarity of the video's frames to the texts, or None for uniform frames.
+        sampling: How many frames are chosen, and by which method.
+    """
+
     name: str
     video: VideoFile
     tasks: Mapping[str, Task]
-    """By item. Uniform frames serve every item, and are listed once, under the video's name."""
     curves: Curves | None
     sampling: Sampling
 
     def save(self, folder: Path, video_path: Path, encoder: str | None) -> dict[str, ManifestEntry]:
-        """Write the frames into a folder, and return their entries, which name this path and this encoder."""
+        """Choose the frames, write them into a folder, and return their manifest entries.
+
+        Args:
+            folder: The folder for this video's frames. Frames that an earlier choice left there are deleted.
+            video_path: The video's path, as the entries should record it.
+            encoder: The name of the encoder, as the entries should record it.
+        """
         info = self.curves.info if self.curves else self.video.info
         chosen = self._choose(info)
         paths, seconds = self._write(chosen, folder)
@@ -46,8 +62,8 @@ class Extraction:
             paths, _ = self._write(chosen, folder)
         self.video.require_unchanged()
         with files.saving(folder):
-            for from_another_choice in set(folder.glob("f_*_idx*.jpg")) - set(paths.values()):
-                from_another_choice.unlink()
+            for stale_frame in set(folder.glob("f_*_idx*.jpg")) - set(paths.values()):
+                stale_frame.unlink()
 
         entries, times = {}, [*seconds, info.duration]
         for (item, window), indices in chosen.items():
@@ -71,16 +87,16 @@ class Extraction:
         return entries
 
     def for_display(self) -> dict[str, SafrCurve]:
-        """By item, the curve that the selector saw, thinned for the report. The store has all of it."""
-        shown = {}
+        """Return each item's curve as the selector saw it, downsampled for the report. The store has every point."""
+        thinned = {}
         for item, task in self.tasks.items() if self.curves else ():
             assert self.curves
-            best = self._scores(task)
-            step = -(-len(best) // _CURVE_POINTS)
-            peaks = [start + int(best[start : start + step].argmax()) for start in range(0, len(best), step)]
+            scores = self._scores(task)
+            step = -(-len(scores) // _CURVE_POINTS)
+            peaks = [start + int(scores[start : start + step].argmax()) for start in range(0, len(scores), step)]
             seconds = self.curves.seconds[self.curves.candidates][peaks]
-            shown[item] = SafrCurve(np.round(seconds, 3).tolist(), np.round(best[peaks], 5).tolist())
-        return shown
+            thinned[item] = SafrCurve(np.round(seconds, 3).tolist(), np.round(scores[peaks], 5).tolist())
+        return thinned
 
     def _scores(self, task: Task) -> Floats:
         assert self.curves
@@ -95,14 +111,17 @@ class Extraction:
                 count = safr.budget(len(window) / info.fps, self.sampling.fps, self.sampling.max_frames)
                 first, last = (bisect.bisect_left(candidates, edge) for edge in (window.start, window.stop))
                 if first < last:
-                    found = SELECTORS[self.sampling.mode].choose(scores[first:last], count)
-                    chosen[item, window] = [candidates[first + number] for number in found]
+                    picks = SELECTORS[self.sampling.mode].choose(scores[first:last], count)
+                    chosen[item, window] = [candidates[first + index] for index in picks]
                 else:
-                    chosen[item, window] = [window[number] for number in safr.anchors(len(window), count)]
+                    chosen[item, window] = [window[index] for index in safr.anchors(len(window), count)]
         return chosen
 
     def _write(self, chosen: Mapping[Any, list[int]], folder: Path) -> tuple[dict[int, Path], list[float]]:
-        """The whole video is decoded: seeking misses frames, and damage can lie anywhere."""
+        """Write the chosen frames, and return their paths by index and the time of every frame in the video.
+
+        The whole video is decoded, because seeking misses frames and damage can lie anywhere.
+        """
         wanted = {index for indices in chosen.values() for index in indices}
         paths: dict[int, Path] = {}
         seconds, resized = [], False

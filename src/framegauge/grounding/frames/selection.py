@@ -1,4 +1,4 @@
-"""Stage 1: choose each video's frames, and write them with their manifest."""
+"""Stage 1 of grounding, which chooses each video's frames and writes them with their manifest."""
 
 import logging
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
 
-_FARTHEST_SECONDS = 10
+_MAX_GAP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Selection:
 
     Args:
         manifest: The path of the manifest that lists them.
-        indices: Their indices, by video name; or by sentence, where each has its own.
+        indices: Their indices, by video name. Where each sentence has its own frames, they are by sentence.
         failed: The cause of each failure, by video name.
     """
 
@@ -51,7 +51,7 @@ class Selection:
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
-        """Sum up a manifest that has just been made."""
+        """Return the summary of a manifest that has just been made. One that was read from a file has no indices."""
         indices: dict[str, set[int]] = {}
         for entry in manifest.entries.values():
             indices.setdefault(entry.item, set()).update(entry.indices)
@@ -81,7 +81,7 @@ def select_frames(
         sampling: How many frames are chosen, and by which method.
         encoder: The model that compares frames with the texts.
         video_fps: The rate of videos that are folders of numbered images.
-        shard: "I/N" measures only that share of the videos, for a later call without it.
+        shard: "I/N" processes only shard I of N of the videos. A later call without it merges the shards.
         ray: "local", or the address of a Ray cluster.
         progress: Whether to show progress on standard error.
 
@@ -119,7 +119,10 @@ def choose_frames(
     progress: bool,
     is_for_a_chat_model: bool = True,
 ) -> Manifest:
-    """Do what `select_frames` does, for inputs that are already read, and return the whole manifest."""
+    """Do what `select_frames` does, for inputs that are already read, and return the whole manifest.
+
+    If `is_for_a_chat_model` is false, long videos get no automatic windows, and sparse frames cause no warning.
+    """
     annotated, actions = inputs.annotations, inputs.task
     # Papers on retrieval and detection show a model the whole video, so there the budget is part of what is tested.
     has_automatic_windows = is_for_a_chat_model and (annotated is None or annotated.protocol == "actions")
@@ -134,7 +137,7 @@ def choose_frames(
         for name, video in videos.items()
     }
     automatic_window = _announce_windows(videos, samplings) if sampling.window is None else {}
-    warnings = [*(_too_sparse(videos, samplings) if is_for_a_chat_model else ()), *warnings_of(videos)]
+    warnings = [*(_warn_if_sparse(videos, samplings) if is_for_a_chat_model else ()), *warnings_of(videos)]
     similarity = None if sampling.mode == UNIFORM else Similarity(encoder, actions, sampling, has_automatic_windows)
     folder = (shard.folder if shard else out) / sampling.folder_name
 
@@ -142,15 +145,15 @@ def choose_frames(
     with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
         if similarity:
             failed |= similarity.measure_missing(videos, items, store, ray, progress)
-        chosen = {name: video for name, video in videos.items() if name not in failed}
-        shown: dict[str, dict[str, SafrCurve]] = {}
+        usable = {name: video for name, video in videos.items() if name not in failed}
+        display_curves: dict[str, dict[str, SafrCurve]] = {}
         encoder_name = similarity.facts["encoder"] if similarity else None
 
         def extract(name: str) -> dict[str, ManifestEntry] | Failure:
-            curves = similarity.curves(chosen[name], items[name], store) if similarity else None
+            curves = similarity.curves(usable[name], items[name], store) if similarity else None
             tasks = {item.id: item.task for item in items[name]} if similarity else {name: actions}
-            extraction = Extraction(name, chosen[name], tasks, curves, samplings[name])
-            shown[name] = extraction.for_display()
+            extraction = Extraction(name, usable[name], tasks, curves, samplings[name])
+            display_curves[name] = extraction.for_display()
             try:
                 return extraction.save(folder / name, _public_path(paths[name], name), encoder_name)
             except VideoError as error:
@@ -159,10 +162,10 @@ def choose_frames(
         entries: dict[str, ManifestEntry] = {}
         with (
             thread_pool() as pool,
-            progress_bar("Saving frames", len(chosen), "videos", progress) as advance,
+            progress_bar("Saving frames", len(usable), "videos", progress) as advance,
         ):
             try:
-                for name, outcome in zip(chosen, pool.map(extract, chosen), strict=True):
+                for name, outcome in zip(usable, pool.map(extract, usable), strict=True):
                     if isinstance(outcome, Failure):
                         failed[name] = outcome
                     else:
@@ -170,7 +173,7 @@ def choose_frames(
                     advance(1)
             finally:
                 pool.shutdown(cancel_futures=True)
-        saved = [name for name in chosen if name not in failed]
+        saved = [name for name in usable if name not in failed]
         most_frames = {"most_frames": max((len(entry.indices) for entry in entries.values()), default=0)}
         encoder_folder = None
         if similarity and Path(similarity.weights.name).expanduser().is_dir():
@@ -178,8 +181,8 @@ def choose_frames(
         selection = SelectionFile(
             settings=sampling.recorded | automatic_window | most_frames | (similarity.facts if similarity else {}),
             failed={name: failure.cause for name, failure in failed.items()},
-            curves={item: curve for name in saved for item, curve in shown[name].items()},
-            videos={name: chosen[name].sha256 for name in saved},
+            curves={item: curve for name in saved for item, curve in display_curves[name].items()},
+            videos={name: usable[name].sha256 for name in saved},
             warnings=warnings,
             needs_annotations=inputs.is_task_from_annotations,
             video_folder=locations.register(Path(video_dir)),
@@ -196,12 +199,12 @@ def _public_path(video: Path, name: str) -> Path:
 
 
 def _announce_windows(videos: Mapping[str, VideoFile], samplings: Mapping[str, Sampling]) -> dict[str, float]:
-    """Say how many windows were chosen for the long videos, and return their length as a setting of the run."""
+    """Log how many automatic windows the long videos get, and return their length as a setting of the run."""
     lengths = {name: sampling.window for name, sampling in samplings.items() if sampling.window}
     if not lengths:
         return {}
     count, length = (
-        sum(len(windows.cut(videos[name].info, one)) for name, one in lengths.items()),
+        sum(len(windows.cut(videos[name].info, seconds)) for name, seconds in lengths.items()),
         max(lengths.values()),
     )
     log.info(
@@ -213,17 +216,17 @@ def _announce_windows(videos: Mapping[str, VideoFile], samplings: Mapping[str, S
     return {"automatic_window": length}
 
 
-def _too_sparse(videos: Mapping[str, VideoFile], samplings: Mapping[str, Sampling]) -> list[str]:
-    """Warns at once, and gives the warning for the run's results."""
+def _warn_if_sparse(videos: Mapping[str, VideoFile], samplings: Mapping[str, Sampling]) -> list[str]:
+    """Log a warning if any video's frames lie too far apart, and return it for the run's results."""
     gaps = {}
     for name, video in videos.items():
         sampling = samplings[name]
         seconds = len(windows.cut(video.info, sampling.window)[0]) / video.info.fps
         gaps[name] = seconds / safr.budget(seconds, sampling.fps, sampling.max_frames)
-    if not (sparse := [name for name, gap in gaps.items() if gap > _FARTHEST_SECONDS]):
+    if not (sparse := [name for name, gap in gaps.items() if gap > _MAX_GAP_SECONDS]):
         return []
     warning = (
-        f"In {counted(len(sparse), 'video')} ({listed(sparse, 3)}) the frames lie over {_FARTHEST_SECONDS} s apart, up "
+        f"In {counted(len(sparse), 'video')} ({listed(sparse, 3)}) the frames lie over {_MAX_GAP_SECONDS} s apart, up "
         f"to {max(gaps.values()):.0f} s, so a model may never see a shorter event."
     )
     log.warning("%s Ask in shorter stretches with `window=`, or raise `max_frames=`.", warning)
