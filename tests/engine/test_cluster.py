@@ -14,7 +14,7 @@ from framegauge.errors import Failure
 
 from support import videos
 from support.commands import SMALL, cli, json_files, load, start, wait_until
-from support.own import CONTRAST
+from support.doc_examples import CONTRAST
 from support.server import by_content
 
 os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled"}

@@ -22,7 +22,7 @@ from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 
 from support.commands import SMALL, cli, load
-from support.own import CHANGE, CONTRAST, PSNR, SUITE, SUITE_WITH_OPTIONS
+from support.doc_examples import CHANGE, CONTRAST, PSNR, SUITE, SUITE_WITH_OPTIONS
 from support.results import page_data
 from support.videos import model_folder, moving, write
 

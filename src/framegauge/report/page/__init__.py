@@ -10,8 +10,8 @@ from pathlib import Path
 from framegauge import __version__, files
 from framegauge.report.contents import Contents
 from framegauge.report.page import model_section, run_section
-from framegauge.report.page.answer import for_the_page
 from framegauge.report.page.data import Page
+from framegauge.report.page.summary import for_the_page
 
 _SCRIPTS = ("dom", "table", "answer", "list", "frames", "chart", "player", "quality", "timeline", "grounding", "main")
 

@@ -14,7 +14,7 @@ from framegauge.grounding.parsing import UNPARSED
 from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report.page.data import Attempt, Item, Lane
-from framegauge.report.page.sent import Sent
+from framegauge.report.page.sent_frames import Sent
 
 _LETTERS = {
     FOUND: "f",

@@ -15,9 +15,9 @@ from framegauge.quality.storage.reading import read_source
 from framegauge.report.contents import Contents
 from framegauge.report.leaderboard import overview, stacked
 from framegauge.report.page import playback
-from framegauge.report.page.answer import answer, grid
 from framegauge.report.page.data import Entry, Prompt, Quality
 from framegauge.report.page.model_part import ModelPart, model_part
+from framegauge.report.page.summary import answer, grid
 from framegauge.results.evaluation import Band
 
 log = logging.getLogger(__name__)

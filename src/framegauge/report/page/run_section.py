@@ -8,10 +8,10 @@ from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.matching import ERROR_KINDS
 from framegauge.grounding.reporting.evaluation import RunEvaluation
 from framegauge.report.contents import Contents, by_test
-from framegauge.report.page.answer import answer, grid
 from framegauge.report.page.data import Run, Test
 from framegauge.report.page.items import KINDS, items_of
-from framegauge.report.page.sent import LEFT_OUT, Sent
+from framegauge.report.page.sent_frames import LEFT_OUT, Sent
+from framegauge.report.page.summary import answer, grid
 
 _TITLES = {"actions": "Grounding", "retrieval": "Moment retrieval", "detection": "Detection", None: "Predictions"}
 _NOTES = {
