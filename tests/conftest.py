@@ -56,7 +56,7 @@ def isolated(monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def temporary_cache(tmp_path_factory):
     """Give framegauge a temporary cache, so that the user's is left alone. Hugging Face's cache is still shared."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", HF_HOME)

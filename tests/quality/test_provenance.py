@@ -36,7 +36,7 @@ def score(model, prompts, out, checkpoints, server):
 def test_a_difference_in_an_undeclared_setting_bars_a_comparison():
     [difference] = differences(Provenance({"new": 1}), Provenance({"new": 2}))
     assert difference.is_known
-    assert effect_of(difference.setting) == "barring"
+    assert effect_of(difference.setting) == "incomparable"
     assert not differences(Provenance({"new": 1}), Provenance())[0].is_known
     assert differences(Provenance({"new": 1}), Provenance(is_complete=True))[0].is_known
 

@@ -118,7 +118,7 @@ def test_every_frame_that_was_sent_is_shown_at_its_time(visit, asked, out):
 
 def test_frames_that_do_not_fit_the_page_are_loaded_a_stretch_at_a_time(visit, asked, out, monkeypatch):
     sent = asked(40)
-    monkeypatch.setattr(pictures, "PIXELS_FOR_ALL", 1000)
+    monkeypatch.setattr(pictures, "PIXELS_PER_PAGE", 1000)
     page = visit(write_report(out))
     page.get_by_role("button", name="Load them").click()
     shown = page.locator(".time").all_inner_texts()

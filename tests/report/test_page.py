@@ -97,7 +97,7 @@ def test_a_later_report_still_says_why_a_score_was_left_out(model, out, checkpoi
         "quality", "score", model, "--out", out, "--checkpoints", checkpoints, "--width", 96, "--height", 64
     ).stderr
     terminal_warnings = [line.removeprefix("Warning: ") for line in stderr.splitlines() if line.startswith("Warning: ")]
-    assert page_data(out / "report.html")["said"] == terminal_warnings
+    assert page_data(out / "report.html")["run_warnings"] == terminal_warnings
     later_warnings = "\n".join(page_data(write_report(out))["quality"]["answer"]["warnings"])
     assert "Without --prompts, semantic is left out" in later_warnings and "No judge is configured" in later_warnings
 

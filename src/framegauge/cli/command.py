@@ -93,7 +93,7 @@ def _expand(args: list[str]) -> list[str]:
         if in_thresholds and expanded[-1] != "--thresholds":
             expanded.append("--thresholds")
         expanded.append(arg)
-        in_thresholds = in_thresholds or arg == "--thresholds"
+        in_thresholds = in_thresholds or arg.partition("=")[0] == "--thresholds"
         if arg == "--ray" and following.startswith("-"):
             expanded.append("local")
     return expanded

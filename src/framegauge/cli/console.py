@@ -94,12 +94,12 @@ def require_format(format_name: str) -> None:
     require_choice("format", format_name, FORMATS)
 
 
-def show(found: Sequence[Table], format_name: str = "table") -> None:
+def show(tables: Sequence[Table], format_name: str = "table") -> None:
     """Print tables with their titles and notes, in one of `FORMATS`."""
     if format_name != "table":
-        say(exports.render(found, format_name).rstrip("\n"))
+        say(exports.render(tables, format_name).rstrip("\n"))
         return
-    for table in found:
+    for table in tables:
         say(table.title)
         _print_table(table)
         for note in table.all_notes:

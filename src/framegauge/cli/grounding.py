@@ -57,7 +57,9 @@ EncoderName = Annotated[
 Backend = Annotated[
     str,
     option(
-        "What answers. auto means openai if --url is given, else vllm if it is installed.", _MODEL, choices(BACKENDS)
+        "What runs the model. auto means openai if --url is given, else vllm if it is installed.",
+        _MODEL,
+        choices(BACKENDS),
     ),
 ]
 ModelName = Annotated[
@@ -79,7 +81,9 @@ Url = Annotated[str | None, option("An OpenAI-compatible server. Its key comes f
 SameModelAs = Annotated[str | None, option(options.SAME_MODEL_HELP, SERVER, "URL")]
 Send = Annotated[
     str,
-    option("How frames travel. Any server takes images, and vLLM's takes video.", SERVER, choices(["images", "video"])),
+    option(
+        "How frames are sent. Any server takes images, and vLLM also takes video.", SERVER, choices(["images", "video"])
+    ),
 ]
 Concurrency = Annotated[int, option("The number of requests at once.", SERVER, "N")]
 Timeout = Annotated[float, option(options.TIMEOUT_HELP, SERVER, "SECONDS")]

@@ -166,7 +166,7 @@ def _still_to_do(estimates: dict[str, WorkEstimate]) -> Table:
         table.rows.append([name, *(Number(count, digits=0) for count in counts)])
     if any(estimate.requests for estimate in estimates.values()):
         table.notes.append(
-            "Tokens are those that go in, as OpenAI counts them. A reply is a few, or far more if it reasons."
+            "These are input tokens, as OpenAI counts them. A reply adds a few, or far more from a reasoning model."
         )
     return table
 
@@ -212,7 +212,7 @@ def rate(
     zip_file: reference_flags.ZipFile = None,
     model_name: reference_flags.ModelName = None,
 ) -> None:
-    """Print the ratings, totals and table of models of stored results, which may also be a reference's."""
+    """Print the ratings and totals of stored results, also those that HeliosBench or VBench wrote."""
     console.require_format(format_name)
     paths = [path for path in (folder, input_dir, zip_file) if path]
     if len(paths) != 1:

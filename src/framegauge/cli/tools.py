@@ -144,7 +144,12 @@ def compare(
 
 
 def report(
-    folder: Annotated[Path, Argument(help="Results of either job, also the references'.", metavar="RESULTS_DIR")],
+    folder: Annotated[
+        Path,
+        Argument(
+            help="Quality or grounding results, from framegauge or a benchmark's own scripts.", metavar="RESULTS_DIR"
+        ),
+    ],
     out: Annotated[
         Path | None,
         Option(help="A .html page, or .csv, .md or .tex tables. Default: report.html in the folder.", metavar="FILE"),

@@ -208,7 +208,7 @@ def _notes(model: ModelResult) -> Iterator[Note]:
     lines = by_cause((video.name, warning) for video in model.by_video.values() for warning in video.warnings)
     yield from (Note(line, level="detail") for line in lines[:_VIDEO_WARNINGS_SHOWN])
     if (more := len(lines) - _VIDEO_WARNINGS_SHOWN) > 0:
-        yield Note(f"{more} more warnings stand with their videos", level="detail")
+        yield Note(f"{more} more warnings are listed with their videos", level="detail")
 
 
 def _problems_with(model: ModelResult, name: str) -> Iterator[str]:

@@ -206,12 +206,14 @@ class Suite:
         """Return all of the reference's files in a model's folder. They are archived when the videos change."""
         return []
 
-    def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
+    def read_reference(
+        self, folder: Path, existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
+    ) -> Imported:
         """Return the scores, videos and notes that the reference implementation's files add to a model's results.
 
         Args:
             folder: The model's results folder.
-            own: The scores of this suite that the model already has.
+            existing_scores: The scores of this suite that the model already has.
             videos: The videos that the model is already known to have.
         """
         return Imported()

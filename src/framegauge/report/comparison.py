@@ -8,7 +8,7 @@ from framegauge.files import StrPath
 from framegauge.report.contents import read_evaluation
 from framegauge.results.compare import Comparison, compare_evaluations
 from framegauge.results.table import Number, Table
-from framegauge.results.verdicts import LEVEL
+from framegauge.results.verdicts import SIGNIFICANCE_LEVEL
 
 
 def compare(a: StrPath, b: StrPath) -> Comparison:
@@ -42,7 +42,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
     scores.notes = [
         f"A is {name_a}; B is {name_b}.",
         "Intervals are 95%, and paired.",
-        f"p is two-sided, by paired permutation. A verdict needs it under {LEVEL} after Holm's correction.",
+        f"p is two-sided, by paired permutation. A verdict needs p < {SIGNIFICANCE_LEVEL} after Holm's correction.",
     ]
     settings = Table(
         "Settings that differ", ["setting", "A", "B"], [[name, *values] for name, values in result.settings.items()]

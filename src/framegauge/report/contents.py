@@ -74,9 +74,9 @@ def grouped(evaluations: Sequence[Grouped], belong_together: Callable[[Grouped, 
     return groups
 
 
-def by_test(evaluations: Sequence[Grouped]) -> list[list[Grouped]]:
+def group_by_section(evaluations: Sequence[Grouped]) -> list[list[Grouped]]:
     """Group the evaluations that belong in one figure, and in one section of the page."""
-    return grouped(evaluations, lambda a, b: a.stands_with(b))
+    return grouped(evaluations, lambda a, b: a.shares_section_with(b))
 
 
 def scored(evaluations: Sequence[Evaluation]) -> list[Evaluation]:

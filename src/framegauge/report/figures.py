@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.redaction import without_folders
-from framegauge.report.contents import Contents, by_test, scored
+from framegauge.report.contents import Contents, group_by_section, scored
 from framegauge.report.standings import Standing, standings, warnings_of
 from framegauge.results.evaluation import AXES, Band, Evaluation
 from framegauge.results.table import ARROWS, best_of
@@ -48,7 +48,7 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
 
     if out.is_file():
         raise FramegaugeError(f"{out} is a file. Name a folder for the figures.")
-    if not (groups := by_test(scored(contents.evaluations))):
+    if not (groups := group_by_section(scored(contents.evaluations))):
         raise FramegaugeError(f"{contents.folder} has no scores to draw. Run `framegauge grounding score` first.")
     stems, comparisons = [group[0].kind.figure for group in groups], {}
     for index, (stem, group) in enumerate(zip(stems, groups, strict=True)):

@@ -8,10 +8,10 @@ import numpy as np
 
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
-from framegauge.results.differences import barred_scores, differences, share_ids
+from framegauge.results.differences import differences, incomparable_scores, share_ids
 from framegauge.results.evaluation import Evaluation, MeanRows, SummedRows
 from framegauge.results.table import Better
-from framegauge.results.verdicts import Verdict, judge
+from framegauge.results.verdicts import Verdict, verdicts_of
 from framegauge.uncertainty import Floats, Paired, Statistic
 
 _UNITS_SHOWN = 3
@@ -65,7 +65,7 @@ class Comparison:
     def verdicts(self) -> dict[str, Verdict]:
         """The verdict on B against A in each score, corrected for the number of scores that were tested."""
         tested = {name: test for name, test in self.differences.items() if name not in self.not_comparable}
-        verdicts = judge(tested, self.better, self.unit)
+        verdicts = verdicts_of(tested, self.better, self.unit)
         return {name: verdicts.get(name, Verdict("not comparable")) for name in self.differences}
 
 
@@ -88,7 +88,7 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
             tests[name] = Paired(value_a, value_b, value_b - value_a, None, None)
     if untested:
         result.pairing_notes.append(
-            f"Single videos have no value of {listed(untested, 3)}, so there is no paired test."
+            f"There are no per-video values of {listed(untested, 3)}, so there is no paired test."
         )
     result.differences = {name: tests[name] for name in names if name in tests}
     result.better = {name: a.aggregates[name].better for name in result.differences}
@@ -103,7 +103,7 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
         if not each.items
     }
     result.obstacles = [difference.obstacle for difference in all_differences if difference.bars_comparison]
-    result.not_comparable = barred_scores(a, all_differences) & tests.keys()
+    result.not_comparable = incomparable_scores(a, all_differences) & tests.keys()
     if untested and not len(pairs.groups) == len(a.units) == len(b.units):
         result.obstacles.append("they are scored on different videos")
         result.not_comparable |= tests.keys() & untested

@@ -41,9 +41,9 @@ def share_ids(a: Evaluation, b: Evaluation) -> bool:
     return all(ids[unit.key].intersection(unit.ids) for unit in b.units if unit.key in ids)
 
 
-def barred_scores(evaluation: Evaluation, found_differences: Iterable[Difference]) -> set[str]:
+def incomparable_scores(evaluation: Evaluation, its_differences: Iterable[Difference]) -> set[str]:
     """Return the evaluation's scores that cannot be compared, given how it differs from another."""
-    barred = {difference.score for difference in found_differences if difference.bars_comparison}
+    barred = {difference.score for difference in its_differences if difference.bars_comparison}
     if None in barred:
         return set(evaluation.aggregates)
     for name, aggregate in evaluation.aggregates.items():  # A score's parts come before it.

@@ -215,7 +215,7 @@ class Evaluation:
         """Named values for each unit, by which a comparison finds the units that differ most."""
         return {}
 
-    def stands_with(self, other: "Evaluation") -> bool:
+    def shares_section_with(self, other: "Evaluation") -> bool:
         """Return whether both belong in one figure, and in one section of the page."""
         return self.kind == other.kind
 

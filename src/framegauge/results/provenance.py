@@ -12,9 +12,9 @@ PROMPTS = "prompts"
 RUN_SETTINGS = ("protocol", "videos")
 """These settings are the same for all scores of one run."""
 
-Effect = Literal["barring", "stated", "incidental"]
-"""This says what a difference in a setting means. A "barring" one makes numbers incomparable, a "stated" one is named
-under every table, and an "incidental" one is listed only by a comparison."""
+Effect = Literal["incomparable", "stated", "incidental"]
+"""This says what a difference in a setting means. It can make two numbers "incomparable", it can be "stated" under
+every table, or it can be "incidental", and then only a comparison lists it."""
 
 # Release 0.1.0 did not record the server of a named judge.
 _NOT_ALWAYS_RECORDED = ("server",)
@@ -64,7 +64,7 @@ class Difference:
     items: tuple[str, ...] = ()
     is_known: bool = True
     score: str | None = None
-    effect: Effect = "barring"
+    effect: Effect = "incomparable"
 
     @property
     def title(self) -> str:
@@ -74,7 +74,7 @@ class Difference:
     @property
     def bars_comparison(self) -> bool:
         """Whether the two numbers are known to measure different things."""
-        return bool(self.items) or (self.is_known and self.effect == "barring")
+        return bool(self.items) or (self.is_known and self.effect == "incomparable")
 
     @property
     def obstacle(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from framegauge.results.differences import barred_scores, differences
+from framegauge.results.differences import differences, incomparable_scores
 from framegauge.results.evaluation import Evaluation
 from framegauge.results.table import Cohort
 
@@ -13,7 +13,7 @@ def cohorts(evaluations: Sequence[Evaluation]) -> list[dict[str, Cohort]]:
 
     @cache
     def barred(first: int, second: int) -> set[str]:
-        return barred_scores(evaluations[first], differences(evaluations[first], evaluations[second]))
+        return incomparable_scores(evaluations[first], differences(evaluations[first], evaluations[second]))
 
     def are_alike(first: int, second: int, score: str) -> bool:
         a, b = (evaluations[index].aggregates[score].population for index in (first, second))

@@ -7,7 +7,7 @@ from framegauge import uncertainty
 from framegauge.results.table import Better
 from framegauge.uncertainty import Paired
 
-LEVEL = 0.05
+SIGNIFICANCE_LEVEL = 0.05
 """This is the significance level, which a corrected p-value must be under."""
 BETTER, WORSE, NO_CLEAR_GAP = "better", "worse", "no clear gap"
 
@@ -27,10 +27,10 @@ class Verdict:
     @property
     def is_clear(self) -> bool:
         """Whether the gap is statistically significant."""
-        return self.corrected_p is not None and self.corrected_p < LEVEL
+        return self.corrected_p is not None and self.corrected_p < SIGNIFICANCE_LEVEL
 
 
-def judge(differences: Mapping[str, Paired], better: Mapping[str, Better], unit: str) -> dict[str, Verdict]:
+def verdicts_of(differences: Mapping[str, Paired], better: Mapping[str, Better], unit: str) -> dict[str, Verdict]:
     """Return a verdict for each score, after Holm's correction for the number of scores that were tested.
 
     Args:
@@ -44,9 +44,9 @@ def judge(differences: Mapping[str, Paired], better: Mapping[str, Better], unit:
     for name, test in differences.items():
         if not test.count:
             words = "not tested"
-        elif corrected.get(name, 1) < LEVEL:
+        elif corrected.get(name, 1) < SIGNIFICANCE_LEVEL:
             words = _describe_gap(test.difference, better.get(name))
-        elif test.smallest_p * max(len(p_values), 1) >= LEVEL:
+        elif test.smallest_p * max(len(p_values), 1) >= SIGNIFICANCE_LEVEL:
             words = f"cannot tell: too few {unit}s"
         else:
             words = NO_CLEAR_GAP

@@ -18,30 +18,30 @@ from framegauge.grounding.evaluation.matching import Matched
 THRESHOLDS = (0.1, 0.3, 0.5)
 
 
-def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     """Score the predicted actions of every annotated video.
 
     For EatBench's labels, `per_threshold` holds the reference implementation's figures, which leave out missing videos
     and unreadable segments. `missing_as_misses` always counts both.
     """
-    task, thresholds = answered.annotations.task, [float(level) for level in answered.thresholds or THRESHOLDS]
+    task, thresholds = inputs.annotations.task, [float(level) for level in inputs.thresholds or THRESHOLDS]
     levels = {f"tIoU@{threshold}": threshold for threshold in thresholds}
-    items = answered.all_items
+    items = inputs.all_items
     instants = {key for item in items for key, spans in item.truth.items() if any(s.is_instant for s in spans)}
     predicted = [
         {key: kept for key, spans in segments.items() if (kept := tidy(spans, key in instants))}
-        for segments in answered.all_predictions
+        for segments in inputs.all_predictions
     ]
     readable = [
         {key: [span for span in spans if span != UNREADABLE] for key, spans in video.items()} for video in predicted
     ]
-    matched = _match_all(items, predicted, levels, answered.tolerance)
+    matched = _match_all(items, predicted, levels, inputs.tolerance)
     tables, intervals = _tables(matched, task)
     data: dict[str, Any] = {
         "summary": {"num_videos": len(items), "thresholds": list(levels.values())},
         "per_threshold": tables,
         "intervals": intervals,
-        **_baseline(items, task, levels, answered.tolerance),
+        **_baseline(items, task, levels, inputs.tolerance),
         "missing_as_misses": {name: tables[name] | {"interval": intervals[name]} for name in levels},
         "breakdowns": {name: breakdowns(items, matched[name], task) for name in levels},
         "mAP": None,
@@ -49,15 +49,15 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
         "labels": {action.key: action.label for action in task.actions},
         "absent_labels_count": task.is_eatbench,
     }
-    if task.is_eatbench and (answered.missing or readable != predicted):
+    if task.is_eatbench and (inputs.missing or readable != predicted):
         # The reference implementation scores only the videos that are in the predictions file.
-        data["summary"]["num_videos"] = count = len(answered.items)
-        as_reference = _match_all(items[:count], readable[:count], levels, answered.tolerance)
+        data["summary"]["num_videos"] = count = len(inputs.items)
+        as_reference = _match_all(items[:count], readable[:count], levels, inputs.tolerance)
         data["per_threshold"], data["intervals"] = _tables(as_reference, task)
     has_score = [segment.score is not None for video in readable for spans in video.values() for segment in spans]
     problems = []
     if instants:
-        data["tolerance"] = answered.tolerance
+        data["tolerance"] = inputs.tolerance
     elif any(has_score) and not all(has_score):
         problems.append(f"There is no mAP, since {counted(has_score.count(False), 'segment')} came with no score.")
     elif any(has_score):
@@ -94,7 +94,7 @@ def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], to
     lengths = {name: baselines.fitted_length(items, task, threshold) for name, threshold in levels.items()}
     tables = {}
     for length in set(lengths.values()):
-        counts = [baselines.count(item.duration or 0, length) for item in items]
+        counts = [baselines.part_count(item.duration or 0, length) for item in items]
         parts = [
             {
                 key: baselines.parts_near(truths, item.duration or 0, count, tolerance)

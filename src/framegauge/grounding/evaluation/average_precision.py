@@ -26,7 +26,7 @@ def by_falling_score(segments: Iterable[Segment]) -> list[Segment]:
     return sorted(segments, key=lambda segment: -(segment.score or 0))
 
 
-def hits(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[list[bool]]:
+def true_positives(ranked: Sequence[Segment], true: Sequence[Segment], thresholds: Sequence[float]) -> list[list[bool]]:
     """Return, for each threshold, whether each of the ranked predictions is a true positive."""
     return [[rank in matches for rank in range(len(ranked))] for matches in assign(ranked, true, thresholds)]
 
@@ -85,7 +85,7 @@ def over_videos(
         ranked = by_falling_score(predicted)
         negated_scores += [-(segment.score or 0) for segment in ranked]
         true_count += len(true)
-        for row, video_row in zip(is_tp, hits(ranked, true, thresholds), strict=True):
+        for row, video_row in zip(is_tp, true_positives(ranked, true, thresholds), strict=True):
             row += video_row
     if not true_count:
         return None

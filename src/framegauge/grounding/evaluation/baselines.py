@@ -14,7 +14,7 @@ THREE_PARTS = "The blind baseline cuts each video into three equal parts, and gi
 _LENGTHS_TRIED = 96
 
 
-def count(duration: float, length: float | None, among: int = 1) -> int:
+def part_count(duration: float, length: float | None, among: int = 1) -> int:
     """Return the number of equal parts that a video is cut into.
 
     Args:

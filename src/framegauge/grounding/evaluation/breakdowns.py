@@ -31,7 +31,7 @@ def breakdowns(clips: Sequence[Item], videos: Sequence[Matched], task: Task) -> 
         errors.update(matched.errors)
         if clip.category:
             categories[clip.category].append(matched)
-        for truth, is_found in zip(clip.true_segments, matched.found, strict=True):
+        for truth, is_found in zip(clip.true_segments, matched.is_recalled, strict=True):
             lengths[bisect.bisect(_LENGTH_BOUNDS, round(truth.end - truth.start, 6))].append(is_found)
     return {
         "by_category": {

@@ -17,19 +17,19 @@ _ACTIVITYNET_THRESHOLDS, _THUMOS_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist(
 _MAX_SHOWN = 20
 
 
-def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     """Return each label's AP and the mAP at each threshold, with two blind baselines.
 
     The default thresholds are THUMOS14's if the name of the annotations' subset starts with "test", and otherwise
     ActivityNet's.
     """
-    annotations = answered.annotations
+    annotations = inputs.annotations
     default_thresholds = _THUMOS_THRESHOLDS if str(annotations.subset).startswith("test") else _ACTIVITYNET_THRESHOLDS
-    thresholds = [float(threshold) for threshold in answered.thresholds or default_thresholds]
-    items = answered.all_items
-    videos = [(segments, item.truth) for item, segments in zip(items, answered.all_predictions, strict=True)]
+    thresholds = [float(threshold) for threshold in inputs.thresholds or default_thresholds]
+    items = inputs.all_items
+    videos = [(segments, item.truth) for item, segments in zip(items, inputs.all_predictions, strict=True)]
     aps = average_precision.by_key(
-        [*videos, *((unannotated, {}) for unannotated in answered.not_annotated.values())], thresholds
+        [*videos, *((unannotated, {}) for unannotated in inputs.not_annotated.values())], thresholds
     )
     if not aps:
         raise FramegaugeError("The annotations have no actions to find.")
@@ -45,7 +45,7 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     if _has_ties(predicted for predicted, _ in videos):
         result.notes.append(
             "Some predictions of one label have equal scores, or none. The official scorer leaves their order to "
-            "chance; here misses come first."
+            "chance; here false positives come first."
         )
     best = max((baseline["average_mAP"] for baseline in data["baseline"].values()), default=-1)
     if data["detection"]["average_mAP"] <= best:
@@ -71,7 +71,7 @@ def _baselines(items: Sequence[Item], thresholds: Sequence[float]) -> dict[str, 
     for name, part_length in {"whole video": np.inf, "equal parts": max(length, 0.1)}.items():
         videos = []
         for item in items:
-            count = blind.count(item.duration or 0, part_length)
+            count = blind.part_count(item.duration or 0, part_length)
             parts = blind.parts(item.duration or 0, count, range(count))
             predicted = {key: [Segment(start, end, random.rand()) for start, end, _ in parts] for key in item.truth}
             videos.append((predicted, item.truth))

@@ -17,10 +17,10 @@ _MAX_SPANS = 10
 _BUCKETS = {"full": (-np.inf, np.inf), "long": (30, 150), "middle": (10, 30), "short": (0, 10)}
 
 
-def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     """Return the retrieval scores, together with QVHighlights' mAP and its R1 and mAP by the true window's length."""
-    result, items = retrieval.evaluate(answered), answered.all_items
-    predicted = answered.all_predictions
+    result, items = retrieval.evaluate(inputs), inputs.all_items
+    predicted = inputs.all_predictions
     buckets = {name: _bucket_scores(items, predicted, *bounds) for name, bounds in _BUCKETS.items()}
     full = buckets["full"]
     assert full
@@ -51,7 +51,7 @@ def _average_precisions(segments: Segments, truths: Sequence[Segment]) -> list[f
     ranked = average_precision.by_falling_score(segments.get(MOMENT, [])[:_MAX_SPANS])
     return [
         average_precision.average_precision(is_tp, len(truths))
-        for is_tp in average_precision.hits(ranked, truths, _THRESHOLDS)
+        for is_tp in average_precision.true_positives(ranked, truths, _THRESHOLDS)
     ]
 
 

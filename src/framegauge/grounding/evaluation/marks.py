@@ -42,7 +42,8 @@ def _with_f1(recalled: list[bool], kinds: list[str]) -> Marks:
 
 def _actions(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float) -> list[Marks]:
     return [
-        _with_f1(matched.found, matched.kinds) for matched in matching.match(predicted, truth, thresholds, tolerance)
+        _with_f1(matched.is_recalled, matched.kinds)
+        for matched in matching.match(predicted, truth, thresholds, tolerance)
     ]
 
 

@@ -54,19 +54,19 @@ class Matched:
     Args:
         counts: The (tp, fp, fn) of each action that is annotated or predicted in the video, by the action's key.
         ious: The tIoUs of each action's true positives.
-        found: Whether each true segment was matched. The segments are listed one action after another.
+        is_recalled: Whether each true segment was matched. The segments are listed one action after another.
         kinds: `FOUND` or the kind of error, for each prediction. The actions are in the same order.
     """
 
     counts: dict[str, tuple[int, int, int]]
     ious: dict[str, list[float]]
-    found: list[bool]
+    is_recalled: list[bool]
     kinds: list[str]
 
     @property
     def errors(self) -> Counter[str]:
         """The number of errors of each kind, including the true segments that were missed."""
-        return Counter([kind for kind in self.kinds if kind != FOUND] + ["missed"] * self.found.count(False))
+        return Counter([kind for kind in self.kinds if kind != FOUND] + ["missed"] * self.is_recalled.count(False))
 
 
 def match(predicted: Segments, truth: Segments, thresholds: Sequence[float], tolerance: float = 0) -> list[Matched]:
@@ -141,7 +141,9 @@ def macro_f1(sums: Floats, counts_absent_labels: bool = True) -> Floats:
     return np.round(means, 4)
 
 
-def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> Interval | None:
+def interval(
+    videos: Sequence[Matched], task: Task, predictions_per_action: Sequence[int] | None = None
+) -> Interval | None:
     """Return the 95% interval of Macro-F1, from resampling the videos. The arguments are those of `table`.
 
     With many actions, the matrix of counts is sparse, so that the actions that a video lacks cost nothing.
@@ -152,10 +154,10 @@ def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | 
         (row, 3 * task.positions[key] + part, count)
         for row, video in enumerate(videos)
         for key, (tp, fp, fn) in video.counts.items()
-        for part, count in enumerate((tp, fp if everywhere is None else -tp, fn))
+        for part, count in enumerate((tp, fp if predictions_per_action is None else -tp, fn))
     ]
     width = 3 * len(task.keys)
-    cells += [(row, width, count) for row, count in enumerate(everywhere or ())]
+    cells += [(row, width, count) for row, count in enumerate(predictions_per_action or ())]
     rows, columns, counts = np.array(cells, int).reshape(-1, 3).T
 
     def statistic(sums: Floats) -> Floats:
@@ -166,14 +168,14 @@ def interval(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | 
     return uncertainty.interval(matrix.toarray() if len(task.keys) <= FEW_ACTIONS else matrix, statistic)
 
 
-def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | None = None) -> dict[str, Any]:
+def table(videos: Sequence[Matched], task: Task, predictions_per_action: Sequence[int] | None = None) -> dict[str, Any]:
     """Return one threshold's per-class scores and Macro-F1, laid out and rounded as EatBench's reference does.
 
     Args:
         videos: The result of matching each video at that threshold.
         task: The task that lists the actions.
-        everywhere: For the blind baseline, the number of predictions that each video has of every action. Only those
-            that might be true positives need to have been matched, since the others count as false positives.
+        predictions_per_action: For the blind baseline, the number of predictions that each video has of every action.
+            Only those that might be true positives need to have been matched, since the others are false positives.
     """
     totals = {key: [0, 0, 0] for key in task.keys}
     ious: dict[str, list[float]] = {key: [] for key in task.keys}
@@ -181,10 +183,10 @@ def table(videos: Sequence[Matched], task: Task, everywhere: Sequence[int] | Non
         for key, counts in video.counts.items():
             totals[key] = [total + count for total, count in zip(totals[key], counts, strict=True)]
             ious[key] += video.ious[key]
-    per_class, predicted = {}, sum(everywhere or ())
+    per_class, predicted = {}, sum(predictions_per_action or ())
     for action in task.actions:
         tp, fp, fn = totals[action.key]
-        fp = fp if everywhere is None else predicted - tp
+        fp = fp if predictions_per_action is None else predicted - tp
         precision, recall = tp / (tp + fp or 1), tp / (tp + fn or 1)
         per_class[action.label] = {
             "Precision": round(precision, 4),

@@ -40,12 +40,12 @@ class ParsedReplies:
             for id_, segments in self.by_parser[parser].items()
         )
 
-    def compared(self, answered: EvaluatorInput, thresholds: list[float]) -> dict[str, Any]:
+    def compared(self, inputs: EvaluatorInput, thresholds: list[float]) -> dict[str, Any]:
         """Return the retrieval scores by each parser, and how many replies it reads differently from ours."""
         compared = {}
         for parser, segments in self.by_parser.items():
-            predicted = [segments.get(item.id, answered.predicted[item.id]) for item in answered.items]
-            ious = retrieval.first_ious(answered.items, predicted) + [0.0] * len(answered.missing)
+            predicted = [segments.get(item.id, inputs.predicted[item.id]) for item in inputs.items]
+            ious = retrieval.first_ious(inputs.items, predicted) + [0.0] * len(inputs.missing)
             scores = retrieval.scores(ious, thresholds)
             compared[parser] = scores | {"read_differently": self.differing(parser)}
         return compared

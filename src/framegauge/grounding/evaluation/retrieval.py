@@ -18,13 +18,13 @@ THRESHOLDS = (0.3, 0.5, 0.7)
 _FITTED_AT, _STEPS = 0.5, 100
 
 
-def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
+def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     """Return R1 at each threshold and mIoU, with two blind baselines if the videos' lengths are known."""
-    predicted = answered.all_predictions
-    items, thresholds = answered.all_items, [float(threshold) for threshold in answered.thresholds or THRESHOLDS]
+    predicted = inputs.all_predictions
+    items, thresholds = inputs.all_items, [float(threshold) for threshold in inputs.thresholds or THRESHOLDS]
     if withheld := [item.id for item in items if not item.true_segments]:
         raise FramegaugeError(
-            f"{counted(len(withheld), 'sentence')} cannot be scored, having no span: {listed(withheld, 2)}."
+            f"{counted(len(withheld), 'sentence')} cannot be scored without a true span: {listed(withheld, 2)}."
         )
     ious = first_ious(items, predicted)
     data: dict[str, Any] = {
@@ -68,9 +68,9 @@ def evaluate(answered: EvaluatorInput) -> EvaluatorOutput:
     return result
 
 
-def first_iou(said: Segments, truths: Sequence[Segment]) -> float:
+def first_iou(predicted: Segments, truths: Sequence[Segment]) -> float:
     """Return the best IoU of the first predicted span with any true span, or 0 if no span is predicted."""
-    spans = said.get(MOMENT)
+    spans = predicted.get(MOMENT)
     return max(overlap(spans[0], truth, by_hull=True) for truth in truths) if spans else 0.0
 
 

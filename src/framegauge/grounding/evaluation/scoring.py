@@ -87,7 +87,7 @@ def score(
     prediction_file = _with_annotated_ids(read_predictions(path), truth, path)
     if read_failed_run(path):
         raise FramegaugeError(
-            f"Every video failed in the latest run, and {path} holds an earlier one's. Predict again; or to "
+            f"Every video failed in the latest run, and {path} holds an earlier run's. Predict again; or to "
             "score the earlier run, delete the .failed.json beside it."
         )
     scores = evaluate(truth, prediction_file, prediction_log, settings, Path(annotations), path)
@@ -99,7 +99,7 @@ def score(
 def evaluate(
     truth: Annotations,
     file: PredictionFile,
-    details: PredictionLog,
+    run_log: PredictionLog,
     settings: ScoringSettings,
     annotations: Path,
     predictions: Path,
@@ -109,23 +109,23 @@ def evaluate(
     Args:
         truth: The annotations.
         file: The predictions, under the ids of their annotated items.
-        details: The `PredictionLog` that was recorded with the predictions. It is empty if there is none.
+        run_log: The `PredictionLog` that was recorded with the predictions. It is empty if there is none.
         settings: How to score them.
         annotations: The path of the annotation file, which only appears in messages.
         predictions: The path of the predictions file, which only appears in messages.
     """
-    units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in details.videos.items()})
+    units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in run_log.videos.items()})
     time_unit, tolerance = settings.time_unit, settings.tolerance
     parsed = raw_replies.read_replies(file, truth, settings.parser)
     problems = [*truth.warnings, *file.warnings, *file.unreadable]
-    paired = _pair_with_items(truth, file, details, predictions, problems)
+    paired = _pair_with_items(truth, file, run_log, predictions, problems)
     if not paired.items:
         raise FramegaugeError(
             f"No {'video' if truth.task.actions else 'query'} is in both files: {annotations} has "
             f"{listed(truth.items, 2)}, and {predictions} has {listed(file.segments, 2) or 'none'}."
         )
     if time_unit:
-        paired = _in_seconds(paired, time_unit, details, settings.video_fps)
+        paired = _in_seconds(paired, time_unit, run_log, settings.video_fps)
     else:
         units.require_predictions_inside(paired.items, paired.predicted)
     output = EVALUATORS[truth.protocol](replace(paired, thresholds=settings.thresholds, tolerance=tolerance))
@@ -142,8 +142,8 @@ def evaluate(
         },
         "problems": list(map(without_folders, problems)),
         "unreadable_segments": len(file.unreadable),
-        "remarks": details.remarks | parsed.remarks,
-        "settings": details.settings
+        "remarks": run_log.remarks | parsed.remarks,
+        "settings": run_log.settings
         | parsed.settings
         | ({"time_unit": time_unit} if time_unit else {})
         | ({"tolerance": tolerance} if "tolerance" in output.data else {}),
@@ -152,7 +152,7 @@ def evaluate(
     }
     if parsed.by_parser and time_unit in (None, "seconds"):
         data["parsers"] = parsed.compared(paired, output.data["summary"]["thresholds"])
-    data["notes"] = [*_notes(data, truth, details), *parsed.notes, *output.notes]
+    data["notes"] = [*_notes(data, truth, run_log), *parsed.notes, *output.notes]
     return Scores(data, output.by_item)
 
 
@@ -178,7 +178,7 @@ def _in_seconds(
     paired: EvaluatorInput, unit: str, prediction_log: PredictionLog, video_fps: float | None
 ) -> EvaluatorInput:
     if unit != "seconds" and _has_windows(prediction_log):
-        raise FramegaugeError("These predictions were joined from windows, which takes them for seconds.")
+        raise FramegaugeError("These predictions were joined from windows as seconds, so they have no other unit.")
     predicted = {}
     for item in paired.items:
         fps = video_fps or (prediction_log.videos[item.video].fps if item.video in prediction_log.videos else None)
@@ -210,7 +210,7 @@ def _pair_with_items(
         keys = listed(truth.task.keys or [MOMENT])
         problems.append(f"{path}: the key {label!r} is not one of {keys}, and is left out in {listed(names, 3)}.")
     if not_annotated:
-        treatment = "count as false" if truth.protocol == "detection" else "left out"
+        treatment = "count as false positives" if truth.protocol == "detection" else "left out"
         noun = "video" if truth.task.actions else "sentence"
         problems.append(
             f"{path}: {counted(len(not_annotated), noun)} without annotations {treatment}: {listed(not_annotated, 3)}."

@@ -32,7 +32,7 @@ def _read_annotations(document: Document) -> Annotations:
                 id=text_of(fields.get("qid"), "qid", place),
             )
         )
-    return queries(document, sentences, measure="highlights")
+    return queries(document, sentences, protocol="highlights")
 
 
 def _read_predictions(document: Document) -> PredictionFile:

@@ -32,17 +32,17 @@ class Sentence:
     id: str | None = None
 
 
-def queries(document: Document, sentences: Iterable[Sentence], measure: str = "retrieval") -> Annotations:
+def queries(document: Document, sentences: Iterable[Sentence], protocol: str = "retrieval") -> Annotations:
     """Return annotations with an item for each sentence. Faulty spans get a warning, but are not changed.
 
     Args:
         document: The file that the sentences were read from.
         sentences: The sentences. One that is repeated counts once.
-        measure: The name of the evaluation protocol that scores them.
+        protocol: The name of the evaluation protocol that scores them.
     """
     if document.task and document.task.actions:
         raise FramegaugeError(f"{document.path} has sentences, so a task's prompt needs {{query}}, and no actions.")
-    annotations = Annotations(measure, document.task or QUERIES)
+    annotations = Annotations(protocol, document.task or QUERIES)
     places_by_defect: dict[str, list[str]] = {}
     sentences = list(sentences)
     videos = names.unify((sentence.video for sentence in sentences), document.path)

@@ -42,19 +42,19 @@ def cut(video: VideoInfo, seconds: float | None) -> list[range]:
     return [range(start, start + length) for start in starts]
 
 
-def join(found: Sequence[tuple[float, Segments]]) -> Segments:
+def join(window_predictions: Sequence[tuple[float, Segments]]) -> Segments:
     """Join the predictions for a video's windows into segments in the time of the whole video.
 
     Args:
-        found: For each window, its start in seconds and its segments, whose times count from that start.
+        window_predictions: For each window, its start in seconds and its segments, whose times count from that start.
     """
-    if len(found) == 1:
-        return found[0][1]
+    if len(window_predictions) == 1:
+        return window_predictions[0][1]
     joined = {}
-    for key in found[0][1]:
+    for key in window_predictions[0][1]:
         shifted = [
             (Segment(round(start + min(local[:2]), 3), round(start + max(local[:2]), 3), local.score), window)
-            for window, (start, segments) in enumerate(found)
+            for window, (start, segments) in enumerate(window_predictions)
             for local in segments[key]
         ]
         joined[key] = _merge_overlapping(shifted)

@@ -150,17 +150,17 @@ class PredictionStage:
         selection = Selection.of(self.manifest)
         if self.part and not selection.indices:
             return selection, Predictions(self._output_path, {}, {}, selection.failed)
-        return selection, self.run(is_shared_out=True)
+        return selection, self.run(is_manifest_sharded=True)
 
     @property
     def _output_path(self) -> Path:
         return self.part.folder / self.out.name if self.part else self.out
 
-    def run(self, is_shared_out: bool = False) -> Predictions:
+    def run(self, is_manifest_sharded: bool = False) -> Predictions:
         """Run the back end, and write the predictions file and its log.
 
         Args:
-            is_shared_out: Whether the manifest already holds only this shard's videos.
+            is_manifest_sharded: Whether the manifest already holds only this shard's videos.
         """
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
@@ -169,7 +169,7 @@ class PredictionStage:
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
-        predictor_input = self._work(self.manifest, is_shared_out)
+        predictor_input = self._work(self.manifest, is_manifest_sharded)
         self.has_truth = bool(predictor_input.task.actions) or any(item.true_segments for item in predictor_input.items)
         if not predictor_input.items:
             return Predictions(self._output_path, {}, {}, {})
@@ -181,7 +181,7 @@ class PredictionStage:
                 output.settings["published_wording"] = self.inputs.is_published_wording
             return self._write(predictor_input, output)
 
-    def _work(self, manifest: Manifest | None, is_shared_out: bool) -> PredictorInput:
+    def _work(self, manifest: Manifest | None, is_manifest_sharded: bool) -> PredictorInput:
         """Return the predictor's input. In a sharded run, it has only this shard's items."""
         entries, selection = (manifest.entries, manifest.selection) if manifest else ({}, SelectionFile())
         annotations, task = self.inputs.annotations, self.inputs.task
@@ -194,7 +194,7 @@ class PredictionStage:
         else:
             raise FramegaugeError(NO_VIDEOS)
         if self.part:
-            shard_videos = set(manifest_videos if is_shared_out else self.part.share(by_video(items)))
+            shard_videos = set(manifest_videos if is_manifest_sharded else self.part.share(by_video(items)))
             items = [item for item in items if item.video in shard_videos]
         return PredictorInput(
             items=items,

@@ -75,7 +75,7 @@ class RunEvaluation(Evaluation):
     def unit_scores(self) -> dict[str, Floats]:
         return self._rows_and_scores[1]
 
-    def stands_with(self, other: Evaluation) -> bool:
+    def shares_section_with(self, other: Evaluation) -> bool:
         """Return whether the two runs belong in one table.
 
         They do if they are of the same kind, and either share an item or one of them lists no items, as the reference's

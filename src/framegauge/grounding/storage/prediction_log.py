@@ -110,9 +110,9 @@ def _failed_path(predictions: Path) -> Path:
     return predictions.with_name(f"{predictions.stem}.failed.json")
 
 
-def write_log(predictions: Path, details: PredictionLog) -> None:
+def write_log(predictions: Path, run_log: PredictionLog) -> None:
     """Write the log beside a predictions file, and delete any record of a run in which every video failed."""
-    _write(log_path(predictions), details)
+    _write(log_path(predictions), run_log)
     with files.saving(predictions):
         _failed_path(predictions).unlink(missing_ok=True)
 

@@ -237,6 +237,7 @@ def require_metrics(path: Path, data: dict[str, Any]) -> None:
         metrics = files.validate(path, data, _ActionMetrics)
         for part in (metrics.baseline, metrics.missing_as_misses, metrics.breakdowns, metrics.mAP or thresholds):
             _require_all(path, part, thresholds)
+        _require_all(path, thresholds, metrics.missing_as_misses)
         first = next(iter(metrics.breakdowns.values()), None)
         for breakdown in metrics.breakdowns.values():
             for rows in vars(breakdown):

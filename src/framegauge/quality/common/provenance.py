@@ -16,7 +16,7 @@ _METRIC_SETTINGS = ("metric", "revision", "weights", "kind of weights", "source"
 
 def effect_of(setting: str) -> Effect:
     """Return the effect of a difference in this setting. Any setting not listed here makes models incomparable."""
-    return "incidental" if setting in _VIDEO_SETTINGS else "stated" if setting in _MINOR_SETTINGS else "barring"
+    return "incidental" if setting in _VIDEO_SETTINGS else "stated" if setting in _MINOR_SETTINGS else "incomparable"
 
 
 def conflicts(a: Provenance, b: Provenance) -> list[Difference]:

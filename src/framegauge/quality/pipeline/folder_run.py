@@ -101,10 +101,10 @@ class FolderRun:
             _announce_findings(run.inputs, model)
         return models, stored
 
-    def run_shard(self, which: str) -> dict[str, str]:
+    def run_shard(self, shard_name: str) -> dict[str, str]:
         """Measure the shard "I/N" into a separate store, and return the cause of each failure, by MODEL/VIDEO."""
         self.metric_set.skip_unavailable()
-        shard, runs = self._shard_runs(which)
+        shard, runs = self._shard_runs(shard_name)
         self._groups(runs)
         failed: dict[str, str] = {}
         with lock_shard(shard), open_store(self.out, shard) as store:
@@ -135,7 +135,7 @@ class FolderRun:
         )
         if without_weights:
             names = listed(requested.score.name for requested in without_weights)
-            log.warning("The weights of %s are not here, so all of their work counts as still to do.", names)
+            log.warning("The weights of %s are not downloaded, so all of their work counts as still to do.", names)
         runs = [replace(run, scores=[score for score in run.scores if score not in without_weights]) for run in runs]
         estimates: dict[str, WorkEstimate] = {}
         with open_read_only(self.out) as store:

@@ -65,18 +65,18 @@ class MetricSet:
 
     Args:
         suite: The suite that is being run.
-        asked: The requested metrics, as `Scorer` takes them. If this is empty, the whole suite is measured.
+        specs: The requested metrics, as `Scorer` takes them. If this is empty, the whole suite is measured.
         setup: The settings that each metric gets.
         where: The locations of weights that the user gave.
     """
 
-    def __init__(self, suite: Suite, asked: Sequence[MetricSpec], setup: Setup, where: checkpoints.Checkpoints) -> None:
+    def __init__(self, suite: Suite, specs: Sequence[MetricSpec], setup: Setup, where: checkpoints.Checkpoints) -> None:
         self.suite, self.setup, self._checkpoints = suite, setup, where
         self._built: dict[tuple[type[QualityMetric], str], QualityMetric] = {}
         self.left_out: dict[str, str] = {}
         """For each score that cannot be measured here, this gives the reason."""
         self.scores = [
-            requested for requested in _requested_scores(suite, asked or [suite.name]) if self._can_run(requested)
+            requested for requested in _requested_scores(suite, specs or [suite.name]) if self._can_run(requested)
         ]
         # Metrics that need no download are built at once, so that invalid settings raise an error early.
         self.metrics(
@@ -122,7 +122,7 @@ class MetricSet:
                 self.scores = [request for request in self.scores if request not in affected]
 
     def possible(
-        self, prompts: Collection[Prompt | None], shares: Collection[str] = ()
+        self, prompts: Collection[Prompt | None], subsets: Collection[str] = ()
     ) -> tuple[list[RequestedScore], dict[str, str]]:
         """Return the scores that can be measured on at least one video with these prompts.
 
@@ -130,7 +130,7 @@ class MetricSet:
 
         Args:
             prompts: The prompts of the videos. None stands for a video without one.
-            shares: The names of the scores for which the suite has selected a subset of the videos.
+            subsets: The names of the scores for which the suite has selected a subset of the videos.
 
         Returns:
             Those scores, and the reason why each other score is left out, by name.
@@ -138,7 +138,7 @@ class MetricSet:
         possible, left_out = [], {}
         for requested in self.scores:
             name = requested.score.name
-            if name in self.suite.needs_subset and name not in shares:
+            if name in self.suite.needs_subset and name not in subsets:
                 if requested.is_explicit:
                     raise FramegaugeError(f"{name} {self.suite.needs_subset[name]}.")
                 left_out[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
@@ -164,25 +164,25 @@ class MetricSet:
             video, sample, tuple(dict.fromkeys([*names, *(item.name for item in extras)])), self.suite.max_frames
         )
 
-    def has_local_weights(self, chosen: RequestedScore, options: object) -> bool:
+    def has_local_weights(self, requested: RequestedScore, options: object) -> bool:
         """Return whether the score's weights need no download. `options` is as in `metrics`."""
         setup = replace(self.setup, options=options or self.setup.options)
-        has_files = all(checkpoints.find(self._checkpoints, file) for file in chosen.metric.files_for(setup))
-        return has_files and all(map(is_cached, chosen.metric.hub_models(setup)))
+        has_files = all(checkpoints.find(self._checkpoints, file) for file in requested.metric.files_for(setup))
+        return has_files and all(map(is_cached, requested.metric.hub_models(setup)))
 
     def metrics(
-        self, chosen: Sequence[RequestedScore], options: object = None, runtime: Runtime | None = None
+        self, requested: Sequence[RequestedScore], options: object = None, runtime: Runtime | None = None
     ) -> dict[RequestedScore, QualityMetric]:
         """Return the metric behind each score, with its weights found but not loaded.
 
         Args:
-            chosen: The scores whose metrics are needed.
+            requested: The scores whose metrics are needed.
             options: The suite's options to use instead of the setup's, if they depend on the videos.
             runtime: The runtime to use instead of the setup's, if it could be decided only once the videos were known.
         """
         setup = replace(self.setup, options=options or self.setup.options, runtime=runtime or self.setup.runtime)
         variant = repr([setup.runtime, setup.options])
-        classes = dict.fromkeys(request.metric for request in chosen)
+        classes = dict.fromkeys(request.metric for request in requested)
         unbuilt = [metric for metric in classes if (metric, variant) not in self._built]
         needed_files = list(dict.fromkeys(file for metric in unbuilt for file in metric.files_for(setup)))
         found_weights = checkpoints.resolve(self._checkpoints, needed_files, self.suite.weights_advice)
@@ -192,7 +192,7 @@ class MetricSet:
             log.info("For non-commercial use only: %s.", listed(restricted))
         for metric in unbuilt:
             self._built[metric, variant] = _build(metric, replace(setup, found_weights=found_weights))
-        return {requested: self._built[requested.metric, variant] for requested in chosen}
+        return {request: self._built[request.metric, variant] for request in requested}
 
 
 @contextmanager
@@ -210,7 +210,7 @@ def _build(metric: type[QualityMetric], setup: Setup) -> QualityMetric:
         built = metric(setup)
         files.encoded_json([built.signature, built.facts])
         if taken := built.settings.keys() & {"protocol", "videos", "prompts", "metric", "revision", "weights"}:
-            raise ValueError(f"{listed(taken)} is the name of a setting of framegauge's own")
+            raise ValueError(f"{listed(taken)} is the name of a setting that framegauge reserves")
     return built
 
 

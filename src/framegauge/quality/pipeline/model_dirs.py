@@ -95,7 +95,7 @@ def _names_and_paths(given: Folders) -> list[tuple[str | None, Path]]:
         if name and rest and not path.exists() and Path(name).name == name:
             pairs.append((name, Path(rest).expanduser()))
         elif len(items) > 1 and path.is_file() and not is_video_file(path):  # A glob like `videos/*` gives these.
-            log.warning("%s is not a folder of videos, and is passed over.", path)
+            log.warning("%s is not a folder of videos, and is skipped.", path)
         else:
             pairs.append((None, path))
     return pairs
@@ -133,7 +133,7 @@ def _require_usable_name(name: str, path: Path, out: Path) -> None:
     if name in ("", "..") or Path(name).name != name or "\0" in name or len(os.fsencode(name)) > _LONGEST_NAME:
         problem = "it cannot be a folder's name"
     elif name.casefold() in _FILES_BESIDE_MODELS or (out / name).is_file():
-        problem = f"{out / name} is a file's place"
+        problem = f"{out / name} is the name of a file"
     else:
         return
     raise FramegaugeError(f"A model cannot be called {name!r}: {problem}. Give it another name, as in my-model={path}.")

@@ -106,6 +106,4 @@ def model_folders(folder: Path) -> list[Path]:
 def warn_of_deeper_models(folder: Path, folders_in_table: Collection[Path]) -> None:
     """Warn of any model whose results are nested too deeply in the folder to be part of its table."""
     if deeper := sorted({path.parent for path in folder.glob(f"*/*/{MERGED_FILE}")} - set(folders_in_table)):
-        log.warning(
-            "These lie deeper in %s than its models do, and are not in its table: %s.", folder, listed(deeper, 3)
-        )
+        log.warning("These results are nested too deeply in %s to appear in its table: %s.", folder, listed(deeper, 3))

@@ -73,22 +73,22 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
 
 
 def with_imported(
-    folder: Path, own: Sequence[MetricResult], listed: VideoList
+    folder: Path, existing_scores: Sequence[MetricResult], listed: VideoList
 ) -> tuple[list[MetricResult], VideoList, list[Note]]:
     """Return a model's scores and videos with those from the reference implementations' files added.
 
     Args:
         folder: The model's results folder.
-        own: The scores that the model already has.
+        existing_scores: The scores that the model already has.
         listed: The videos that it is already known to have.
 
     Returns:
         All the scores, all the videos, and the notes on the imported files.
     """
-    metrics, videos, notes = {metric.name: metric for metric in own}, list(listed.videos), list[Note]()
+    metrics, videos, notes = {metric.name: metric for metric in existing_scores}, list(listed.videos), list[Note]()
     for suite in suites.SUITES.values():
         imported = suite.read_reference(
-            folder, [score for score in own if score.provenance.suite == suite.name], videos
+            folder, [score for score in existing_scores if score.provenance.suite == suite.name], videos
         )
         for metric in imported.metrics:
             name = suites.stored_name(suite.name, metric.name)

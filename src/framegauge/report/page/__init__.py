@@ -32,7 +32,7 @@ def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[s
         warnings=[for_the_page(message, contents.folder) for message in contents.unreadable],
         quality=model_section.build(contents, out, previews),
         grounding=run_section.build(contents, out),
-        said=[for_the_page(message, contents.folder) for message in run_warnings],
+        run_warnings=[for_the_page(message, contents.folder) for message in run_warnings],
     )
     web = resources.files("framegauge.report") / "web"
     script = "\n".join(['"use strict";', *((web / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)])

@@ -78,7 +78,7 @@ class Versus:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ScoreSummary:
     """The top of a section, which has a card for each score and the comparisons between models or runs."""
 
     names: list[str]
@@ -183,10 +183,10 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Quality:
+class ModelSection:
     """The page's section for generated videos."""
 
-    answer: Answer
+    answer: ScoreSummary
     tables: list[Grid]
     curves: dict[str, dict[int, dict[str, Band]]]
     """These are the mean curves, by title, then by the model's index, and then by axis."""
@@ -256,7 +256,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Test:
+class RunSection:
     """The page's section for grounding runs on the same items.
 
     Args:
@@ -277,7 +277,7 @@ class Test:
     title: str
     noun: str
     score_name: str
-    answer: Answer
+    answer: ScoreSummary
     runs: list[Run]
     thresholds: list[float]
     first_threshold: int
@@ -293,7 +293,7 @@ class Page:
     """All the data of one report."""
 
     warnings: list[str]
-    quality: Quality | None
-    grounding: list[Test]
-    said: list[str]
+    quality: ModelSection | None
+    grounding: list[RunSection]
+    run_warnings: list[str]
     """These are the warnings of the command that wrote the page."""

@@ -14,7 +14,7 @@ from framegauge.grounding.parsing import UNPARSED
 from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.report.page.data import Attempt, Item, Lane
-from framegauge.report.page.sent_frames import Sent
+from framegauge.report.page.sent_frames import SentFrames
 
 _LETTERS = {
     FOUND: "f",
@@ -31,7 +31,7 @@ _CUT_OFF = "The reply was cut off at its limit of tokens."
 
 
 def items_of(
-    runs: Mapping[str, StoredRun], thresholds: list[float], sent: Sent
+    runs: Mapping[str, StoredRun], thresholds: list[float], sent: SentFrames
 ) -> tuple[dict[str, Item], list[ManifestEntry]]:
     """Return the items of some runs, each with every run's attempt at it.
 

@@ -44,13 +44,13 @@ class ModelPart:
     unreadable: list[str]
 
 
-def model_part(evaluation: ModelEvaluation, videos_on_page: int, keep: bool) -> ModelPart:
+def model_part(evaluation: ModelEvaluation, videos_on_page: int, write_cache: bool) -> ModelPart:
     """Return a model's part of the page, from its cache if that is up to date.
 
     Args:
         evaluation: The model's results.
         videos_on_page: The number of videos of all the page's models.
-        keep: Whether to cache a newly built part in the model's folder.
+        write_cache: Whether to cache a newly built part in the model's folder.
     """
     page_size = next((size for size in _PAGE_SIZES if videos_on_page <= size), videos_on_page)
     folder = evaluation.model.folder
@@ -64,7 +64,7 @@ def model_part(evaluation: ModelEvaluation, videos_on_page: int, keep: bool) -> 
         ).key == key:
             return cached
     part = _build_part(evaluation, page_size, key)
-    if keep and part.bands and not part.unreadable:
+    if write_cache and part.bands and not part.unreadable:
         with suppress(FramegaugeError):
             files.write_text(folder / _CACHE_FILE, json.dumps(part, default=vars))
     return part

@@ -15,9 +15,9 @@ from framegauge.quality.storage.reading import read_source
 from framegauge.report.contents import Contents
 from framegauge.report.leaderboard import overview, stacked
 from framegauge.report.page import playback
-from framegauge.report.page.data import Entry, Prompt, Quality
+from framegauge.report.page.data import Entry, ModelSection, Prompt
 from framegauge.report.page.model_part import ModelPart, model_part
-from framegauge.report.page.summary import answer, grid
+from framegauge.report.page.summary import grid, score_summary
 from framegauge.results.evaluation import Band
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,16 @@ _FAILURE_PENALTY, _FLAG_PENALTY = 1000.0, 0.01
 """A failure and a flag add these to a video's badness, which is otherwise in standard deviations."""
 
 
-def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
+def build(contents: Contents, out: Path, previews: bool) -> ModelSection | None:
     """Return the section for the page at `out`, or None if the folder has no generator's results."""
     if not (evaluations := [each for each in contents.evaluations if isinstance(each, ModelEvaluation)]):
         return None
     models = [evaluation.model for evaluation in evaluations]
     video_count = sum(len(model.by_video) for model in models)
     # A report that is written elsewhere must leave the results folder unchanged, so it caches nothing.
-    parts = [model_part(evaluation, video_count, keep=out.parent == contents.folder) for evaluation in evaluations]
+    parts = [
+        model_part(evaluation, video_count, write_cache=out.parent == contents.folder) for evaluation in evaluations
+    ]
     curves: dict[str, dict[int, dict[str, Band]]] = defaultdict(dict)
     for model_index, part in enumerate(parts):
         for title, bands in part.bands.items():
@@ -49,8 +51,8 @@ def build(contents: Contents, out: Path, previews: bool) -> Quality | None:
         )
     signatures = {metric.signature for model in models for metric in model.metrics.values() if metric.signature}
     tables = [*reversed(overview(evaluations)), *stacked(evaluations, (each.paper_tables() for each in evaluations))]
-    return Quality(
-        answer=answer(evaluations, [sentence for part in parts for sentence in part.unreadable]),
+    return ModelSection(
+        answer=score_summary(evaluations, [sentence for part in parts for sentence in part.unreadable]),
         tables=list(map(grid, tables)),
         curves=curves,
         details=list(map(grid, stacked(evaluations, (part.tables for part in parts)))),

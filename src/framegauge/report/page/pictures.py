@@ -10,14 +10,14 @@ from PIL import Image
 
 from framegauge.report.page.data import Sheet
 
-PIXELS_FOR_ALL = 60_000_000
+PIXELS_PER_PAGE = 60_000_000
 """All of a page's frames share these pixels. Real footage takes about 0.2 bytes a pixel, and a third more in base64."""
 _JPEG_QUALITY = 65
 _MOST_COLUMNS = 32
 _READ_ERRORS = (OSError, Image.DecompressionBombError)
 
 
-def of_strip(path: Path, frames: int, pixels_a_frame: float) -> Sheet | None:
+def sheet_from_filmstrip(path: Path, frames: int, pixels_a_frame: float) -> Sheet | None:
     """Return a sheet made from one image that has frames side by side, or None if the image cannot be read.
 
     Args:
@@ -33,7 +33,7 @@ def of_strip(path: Path, frames: int, pixels_a_frame: float) -> Sheet | None:
         return None
 
 
-def of_frames(paths: Sequence[Path], pixels_a_frame: float) -> Sheet | None:
+def sheet_from_frames(paths: Sequence[Path], pixels_a_frame: float) -> Sheet | None:
     """Return a sheet made from one image for each frame, or None if any of them cannot be read.
 
     Args:

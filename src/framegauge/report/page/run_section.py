@@ -7,16 +7,16 @@ from pathlib import Path
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.matching import ERROR_KINDS
 from framegauge.grounding.reporting.evaluation import RunEvaluation
-from framegauge.report.contents import Contents, by_test
-from framegauge.report.page.data import Run, Test
+from framegauge.report.contents import Contents, group_by_section
+from framegauge.report.page.data import Run, RunSection
 from framegauge.report.page.items import KINDS, items_of
-from framegauge.report.page.sent_frames import LEFT_OUT, Sent
-from framegauge.report.page.summary import answer, grid
+from framegauge.report.page.sent_frames import LEFT_OUT, SentFrames
+from framegauge.report.page.summary import grid, score_summary
 
 _TITLES = {"actions": "Grounding", "retrieval": "Moment retrieval", "detection": "Detection", None: "Predictions"}
 _NOTES = {
     "retrieval": "R1 and mIoU judge only the first span. Up to nine later guesses are shown.",
-    "detection": "Only a video's 20 surest predictions are shown and marked, or as many as it has truths.",
+    "detection": "Only a video's 20 most confident predictions are shown, or more if it has more true segments.",
 }
 _SHOWN_SETTINGS = (
     "backend",
@@ -32,14 +32,14 @@ _SHOWN_SETTINGS = (
 _STANDARD_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def build(contents: Contents, out: Path) -> list[Test]:
+def build(contents: Contents, out: Path) -> list[RunSection]:
     """Return a section for each group of runs, for the page at `out`."""
     evaluations = [each for each in contents.evaluations if isinstance(each, RunEvaluation)]
-    sent = Sent({evaluation.name: evaluation.run for evaluation in evaluations})
-    return [_section(group, sent, out) for group in by_test(evaluations)]
+    sent = SentFrames({evaluation.name: evaluation.run for evaluation in evaluations})
+    return [_section(group, sent, out) for group in group_by_section(evaluations)]
 
 
-def _section(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Test:
+def _section(evaluations: Sequence[RunEvaluation], sent: SentFrames, out: Path) -> RunSection:
     runs = {evaluation.name: evaluation.run for evaluation in evaluations}
     scores = {name: run.scores for name, run in runs.items() if run.scores}
     kind = next((run_scores.kind for run_scores in scores.values()), None)
@@ -56,11 +56,11 @@ def _section(evaluations: Sequence[RunEvaluation], sent: Sent, out: Path) -> Tes
     notes = [_NOTES[kind]] if kind in _NOTES else []
     if not all(strip.sheet for strip in strips):
         notes.append(LEFT_OUT)
-    return Test(
+    return RunSection(
         title=_TITLES[kind],
         noun="sentence" if kind == "retrieval" or any(">>>" in name for name in items) else "video",
         score_name="IoU" if kind == "retrieval" else "F1",
-        answer=answer(evaluations),
+        answer=score_summary(evaluations),
         runs=list(map(_run, evaluations)),
         thresholds=thresholds,
         first_threshold=default_index,

@@ -16,7 +16,7 @@ _POINTS_PER_PAGE = 400_000
 LEFT_OUT = "To stay small, the page holds only the worst items' frames. It loads the others from the run's folder."
 
 
-class Sent:
+class SentFrames:
     """The frames that were sent to the model in all the runs on a page, with their similarity curves.
 
     Items that were shown the same frames share one strip.
@@ -31,7 +31,7 @@ class Sent:
             tuple(entry.frame_paths) for entries, _ in self._by_run.values() for entry in entries.values()
         }
         self._frames = sum(map(len, distinct_strips)) or 1
-        self._pixels_per_frame = min(max(pictures.PIXELS_FOR_ALL / self._frames, _MIN_FRAME_PIXELS), _MAX_FRAME_PIXELS)
+        self._pixels_per_frame = min(max(pictures.PIXELS_PER_PAGE / self._frames, _MIN_FRAME_PIXELS), _MAX_FRAME_PIXELS)
         curves = sum(len(curves) for _, curves in self._by_run.values())
         self._points_per_curve = max(_POINTS_PER_PAGE // (curves or 1), 16)
 
@@ -58,7 +58,7 @@ class Sent:
             page: Where the page will be written.
         """
         share = sum(len(entry.frame_paths) for entry in entries) / self._frames
-        frames_left, embedded = round(share * pictures.PIXELS_FOR_ALL / self._pixels_per_frame), set()
+        frames_left, embedded = round(share * pictures.PIXELS_PER_PAGE / self._pixels_per_frame), set()
         for index in sorted(range(len(entries)), key=scores.__getitem__):
             if len(entries[index].frame_paths) <= frames_left:
                 embedded.add(index)
@@ -70,7 +70,7 @@ class Sent:
 
         def strip(index: int) -> Strip:
             paths, seconds = entries[index].frame_paths, entries[index].seconds
-            sheet = pictures.of_frames(paths, self._pixels_per_frame) if index in embedded else None
+            sheet = pictures.sheet_from_frames(paths, self._pixels_per_frame) if index in embedded else None
             url = urls[paths[0].parent.parent]
             if url is None or len({path.parent for path in paths}) > 1:
                 return Strip(seconds, sheet)

@@ -11,20 +11,21 @@ from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
 from framegauge.redaction import without_folders
 from framegauge.report.contents import scored
-from framegauge.report.page.data import Answer, Card, Cell, Gap, Grid, Versus
+from framegauge.report.page.data import Card, Cell, Gap, Grid, ScoreSummary, Versus
 from framegauge.report.standings import Standing, warnings_of
 from framegauge.report.standings import standings as standings_of
 from framegauge.results.compare import Comparison, compare_evaluations
 from framegauge.results.evaluation import Evaluation
 from framegauge.results.table import Number, Table, best_of
-from framegauge.results.verdicts import BETTER, LEVEL, NO_CLEAR_GAP, WORSE, Verdict
+from framegauge.results.verdicts import BETTER, NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, WORSE, Verdict
 
 # This limits the evaluations that the reader can choose to compare the others with. Each pair is tested in advance,
 # and testing all pairs of a long training run's checkpoints would take minutes.
 _MAX_CHOICES = 12
 _METHOD_NOTE = (
     "A number's [low, high] is its 95% interval. Intervals that overlap can hide a real gap, so go by the verdict: "
-    f"a paired test on the shared {{}}s, with p under {LEVEL} after Holm's correction for the number of scores"
+    f"a paired test on the shared {{}}s, with p under {SIGNIFICANCE_LEVEL} after Holm's correction for the "
+    "number of scores"
 )
 
 
@@ -60,7 +61,7 @@ def _cell(cell: str | Number, is_best: bool = False, rating: Number | None = Non
     return Cell(cell.text, cell.value, list(filter(None, small_print)), is_best)
 
 
-def answer(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> Answer:
+def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> ScoreSummary:
     """Return the top of a section, which has a card for each score and the gaps between the evaluations.
 
     Args:
@@ -91,7 +92,7 @@ def answer(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ())
         notes.append(_METHOD_NOTE.format(unit) + (", and then for the number of rivals." if len(names) > 2 else "."))
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
-    return Answer(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)
+    return ScoreSummary(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)
 
 
 def _card(standing: Standing) -> Card:
@@ -125,7 +126,7 @@ def _versus_rivals(rivals: Mapping[int, Comparison | str], standings: Sequence[S
         if test.p_value is not None and name not in comparison.not_comparable
     }
     corrected = zip(p_values, uncertainty.holm(list(p_values.values())), strict=True)
-    significant = {key for key, p_value in corrected if p_value < LEVEL}
+    significant = {key for key, p_value in corrected if p_value < SIGNIFICANCE_LEVEL}
     versus = {}
     for rival, comparison in rivals.items():
         if isinstance(comparison, str):

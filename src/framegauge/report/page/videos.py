@@ -18,7 +18,11 @@ _FRAMES_PER_VIDEO = 7
 
 
 def describe(
-    model: ModelResult, video: VideoResult, curves: Mapping[str, Curve], onsets: Mapping[str, float], among: int
+    model: ModelResult,
+    video: VideoResult,
+    curves: Mapping[str, Curve],
+    onsets: Mapping[str, float],
+    videos_on_page: int,
 ) -> Video:
     """Return what the page shows of one generated video.
 
@@ -27,7 +31,7 @@ def describe(
         video: The video's own results.
         curves: Its curves, by title.
         onsets: For each curve that declines, by title, the time in seconds at which the decline starts.
-        among: The number of videos that share the page's size. The more there are, the less detail each gets.
+        videos_on_page: The number of videos that share the page's size. The more there are, the less detail each gets.
     """
     errors = model.failures_of(video.name)
     too_short = [name for name, metric in model.metrics.items() if video.name in metric.not_applicable]
@@ -42,7 +46,7 @@ def describe(
         if video.name in metric.per_video
     }
     scores |= {name: video.diagnostics[name] for name in HEADLINE if name in video.diagnostics}
-    points = min(max(_POINTS_PER_PAGE // among // max(len(curves), 1), 16), 200)
+    points = min(max(_POINTS_PER_PAGE // videos_on_page // max(len(curves), 1), 16), 200)
     seconds = _frame_times(video, curves)
     return Video(
         name=video.name,
@@ -55,7 +59,7 @@ def describe(
         scores={name: round(value, 4) for name, value in scores.items()},
         curves={title: _line(curve.binned(points), onsets.get(title)) for title, curve in curves.items()},
         spans=[(flag.start, flag.end) for flag in video.flags],
-        strips=[] if seconds is None else _strips(model, video, seconds, onsets, among),
+        strips=[] if seconds is None else _strips(model, video, seconds, onsets, videos_on_page),
     )
 
 
@@ -80,13 +84,13 @@ def _strips(
 ) -> list[Strip]:
     if not video.sha256:
         return []
-    pixels, indices = pictures.PIXELS_FOR_ALL / videos_on_page / _FRAMES_PER_VIDEO, strip_indices(len(seconds))
-    sheet = pictures.of_strip(model.folder / layout.filmstrip_file(video.sha256), len(indices), pixels)
+    pixels, indices = pictures.PIXELS_PER_PAGE / videos_on_page / _FRAMES_PER_VIDEO, strip_indices(len(seconds))
+    sheet = pictures.sheet_from_filmstrip(model.folder / layout.filmstrip_file(video.sha256), len(indices), pixels)
     strips = [Strip(np.round(seconds[indices], 3).tolist(), sheet)] if sheet else []
     events = [(flag.start, flag.kind.replace("_", " ")) for flag in video.flags]
     events += [(time, "decline") for time in set(onsets.values())]
     for time in model.marked_seconds(video.name):
-        if sheet := pictures.of_strip(model.folder / layout.frame_file(video.sha256, time), 1, pixels):
+        if sheet := pictures.sheet_from_filmstrip(model.folder / layout.frame_file(video.sha256, time), 1, pixels):
             exact_times, labels = zip(*(event for event in events if round(event[0], 3) == time), strict=True)
             strips.append(Strip([time], sheet, caption=f"{exact_times[0]:.1f} s: {', '.join(labels)}"))
     return strips

@@ -2,7 +2,7 @@ const page = JSON.parse(document.getElementById("data").textContent);
 const sections = [
   ...(page.quality ? qualitySections(page.quality) : []),
   ...page.grounding.map(groundingSection),
-  page.said.length > 0 && ["The last command's warnings", warnings(page.said)],
+  page.run_warnings.length > 0 && ["The last command's warnings", warnings(page.run_warnings)],
 ].filter(Boolean);
 
 fill(document.querySelector("nav"), sections.map(([title], number) => el("a", { href: `#part${number}` }, title)));

@@ -19,25 +19,25 @@ from framegauge.video.sources import content_hash
 log = logging.getLogger(__name__)
 
 
-def predict(work: PredictorInput) -> PredictorOutput:
+def predict(inputs: PredictorInput) -> PredictorOutput:
     """Ask the chat model about each item that has frames in the manifest, and parse its replies into segments."""
-    assert work.chat
-    items = [item for item in work.items if work.windows_of(item)]
-    if not items and not work.shard:
+    assert inputs.chat
+    items = [item for item in inputs.items if inputs.windows_of(item)]
+    if not items and not inputs.shard:
         raise FramegaugeError("No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`.")
-    model_settings = {"model": redaction.model_name(work.model.name), "timestamps": backends.timestamps(work.model)}
+    model_settings = {"model": redaction.model_name(inputs.model.name), "timestamps": backends.timestamps(inputs.model)}
     output = PredictorOutput(
-        settings=work.selection.settings | work.chat.signature | model_settings, warnings=work.selection.warnings
+        settings=inputs.selection.settings | inputs.chat.signature | model_settings, warnings=inputs.selection.warnings
     )
-    for name in _changed(work):
-        output.fail(work.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
+    for name in _changed(inputs):
+        output.fail(inputs.by_video[name], Failure("it has changed since its frames were chosen; choose them again"))
     items = [item for item in items if item.id not in output.failed]
 
-    questions = {_name(item, entry): (entry, item.task) for item in items for entry in work.windows_of(item)}
-    with open_store(work.out, work.shard) as store:
-        answers = backends.ask(work.chat, work.model, questions, store, work.ray, work.progress)
+    questions = {_name(item, entry): (entry, item.task) for item in items for entry in inputs.windows_of(item)}
+    with open_store(inputs.out, inputs.shard) as store:
+        answers = backends.ask(inputs.chat, inputs.model, questions, store, inputs.ray, inputs.progress)
     for item in items:
-        entries = work.windows_of(item)
+        entries = inputs.windows_of(item)
         item_answers = [answers[_name(item, entry)] for entry in entries]
         replies = [answer for answer in item_answers if isinstance(answer, Reply)]
         if failures := [answer for answer in item_answers if isinstance(answer, Failure)]:
@@ -45,7 +45,7 @@ def predict(work: PredictorInput) -> PredictorOutput:
             output.failed[item.id] = failures[0]
         else:
             _read(item, entries, replies, output)
-    _warn_of_unparsed(output, "video" if work.task.actions else "sentence")
+    _warn_of_unparsed(output, "video" if inputs.task.actions else "sentence")
     return output
 
 

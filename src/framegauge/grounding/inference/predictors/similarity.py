@@ -26,29 +26,29 @@ _SHORTEST_SECONDS = 0.2
 _MAX_SPANS = 10
 
 
-def predict(work: PredictorInput) -> PredictorOutput:
+def predict(inputs: PredictorInput) -> PredictorOutput:
     """Compute the similarity curves that the store lacks, and turn each item's curves into segments."""
-    videos, failures = open_videos(work.paths(work.by_video), work.video_fps, needs_one=work.shard is None)
-    check_fit(work.by_video, {name: video.info.duration for name, video in videos.items()})
-    name = work.encoder.name or _encoder_of_frames(work)
+    videos, failures = open_videos(inputs.paths(inputs.by_video), inputs.video_fps, needs_one=inputs.shard is None)
+    check_fit(inputs.by_video, {name: video.info.duration for name, video in videos.items()})
+    name = inputs.encoder.name or _encoder_of_frames(inputs)
     # The sampling decides the rate of the candidate frames, and so which stored curves can be reused.
-    recorded = {setting.name: work.selection.settings.get(setting.name) for setting in fields(Sampling)}
+    recorded = {setting.name: inputs.selection.settings.get(setting.name) for setting in fields(Sampling)}
     sampling = Sampling(**{key: value for key, value in recorded.items() if value is not None})
-    similarity = Similarity(replace(work.encoder, name=name), work.task, sampling)
+    similarity = Similarity(replace(inputs.encoder, name=name), inputs.task, sampling)
     output = PredictorOutput(warnings=warnings_of(videos))
     # The frame selection has usually stored these same curves already, one folder above its manifest.
-    selection_store = work.manifest.absolute().parent.parent if work.manifest else None
-    with open_store(work.out, work.shard, also=selection_store) as store:
-        failures |= similarity.measure_missing(videos, work.by_video, store, work.ray, work.progress)
-        output.settings = work.selection.settings | similarity.facts
+    selection_store = inputs.manifest.absolute().parent.parent if inputs.manifest else None
+    with open_store(inputs.out, inputs.shard, also=selection_store) as store:
+        failures |= similarity.measure_missing(videos, inputs.by_video, store, inputs.ray, inputs.progress)
+        output.settings = inputs.selection.settings | similarity.facts
         for name, video in videos.items():
             if name not in failures:
-                curves = similarity.curves(video, work.by_video[name], store)
-                output.segments |= {item.id: from_curves(curves, item.task) for item in work.by_video[name]}
+                curves = similarity.curves(video, inputs.by_video[name], store)
+                output.segments |= {item.id: from_curves(curves, item.task) for item in inputs.by_video[name]}
                 output.hashes[name] = video.sha256
                 output.videos[name] = VideoFacts(curves.info.duration, curves.info.fps)
     for name, failure in failures.items():
-        output.fail(work.by_video[name], failure)
+        output.fail(inputs.by_video[name], failure)
     return output
 
 

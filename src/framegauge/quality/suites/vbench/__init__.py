@@ -38,8 +38,10 @@ class _VBench(Suite):
         paths = {*results, *info_files, *folder.glob(f"{writing.SUITE}/*.json")}
         return sorted(path for path in paths - {folder / name for name in self.exported_files} if path.is_file())
 
-    def read_reference(self, folder: Path, own: Sequence[MetricResult], videos: Sequence[VideoResult]) -> Imported:
-        return reading.read(folder, self.scores, own, videos)
+    def read_reference(
+        self, folder: Path, existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
+    ) -> Imported:
+        return reading.read(folder, self.scores, existing_scores, videos)
 
 
 VBENCH = _VBench(

@@ -48,20 +48,20 @@ def _is_our_score(path: Path) -> bool:
 
 
 def read(
-    folder: Path, scores: Mapping[str, Score], own: Sequence[MetricResult], videos: Sequence[VideoResult]
+    folder: Path, scores: Mapping[str, Score], existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
 ) -> Imported:
     """Read the dimensions that the reference's files add to a model's results.
 
     Args:
         folder: The model's results folder.
         scores: The suite's scores, by name.
-        own: The VBench scores that framegauge measured. A file that contradicts one of them raises an error.
+        existing_scores: The VBench scores that framegauge measured. A file that contradicts one raises an error.
         videos: The videos that the model is already known to have.
     """
     # In a folder that we scored, our export is only a copy, which a run may be about to replace.
     paths = [path for path in result_files(folder) if not videos or path != folder / RESULTS_FILE]
     results = _read_by_dimension(paths)
-    for metric in own:
+    for metric in existing_scores:
         if metric.raw is None:
             continue
         if (imported := results.pop(metric.score.name, None)) and abs(
@@ -103,7 +103,7 @@ def _read_file(path: Path) -> dict[str, _DimensionResult]:
             if (name := key.replace(" ", "_")) not in PROMPTS:
                 raise ValueError(f"{key!r} is not one of VBench's dimensions")
             if isinstance(score, str) or not -1 <= score <= 1.5:
-                raise ValueError(f"its {name} is {score}, where a share is expected")
+                raise ValueError(f"its {name} is {score}, where a fraction is expected")
             entries = details[0] if details and isinstance(details[0], list) else []
             are_entries_valid = all(_is_an_entry(entry) for entry in entries)
             results[name] = _DimensionResult(path, float(score), entries if are_entries_valid else [])
@@ -124,8 +124,8 @@ class _VideoIndex:
     A path is matched to one of the model's videos where possible. Otherwise a new video is made, and listed in `added`.
     """
 
-    def __init__(self, own: Sequence[VideoResult], paths: Sequence[str]) -> None:
-        by_name = {names.normalize_text(video.name): video for video in own}
+    def __init__(self, existing_scores: Sequence[VideoResult], paths: Sequence[str]) -> None:
+        by_name = {names.normalize_text(video.name): video for video in existing_scores}
         uses = Counter(suffix for path in set(paths) for suffix in self._suffixes(path))
         self.added: list[VideoResult] = []
         self.by_path: dict[str, VideoResult] = {}
