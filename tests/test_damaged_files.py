@@ -13,10 +13,11 @@ from contextlib import closing
 import pytest
 
 from framegauge import FramegaugeError, grounding, locks, quality
+from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.storage.merged import merged_file
 from framegauge.report import write_report
 from framegauge.report.contents import read_contents
-from framegauge.report.page import quality as quality_page
+from framegauge.report.page import model_section
 from framegauge.report.writing import write_contents
 
 from support.commands import SMALL, cli, load, save, start, wait_until
@@ -83,8 +84,9 @@ def assert_read_or_named(path, folder):
             assert str(folder) in str(error)
         else:
             write_contents(contents, folder.parent / "page.html")
-            for model in contents.models:
-                merged_file(model)
+            for evaluation in contents.evaluations:
+                if isinstance(evaluation, ModelEvaluation):
+                    merged_file(evaluation.model)
     save(path, original)
 
 
@@ -113,7 +115,7 @@ def test_a_missing_key_or_a_null_is_named_with_its_file(tmp_path, change):
 
 
 def test_a_bug_in_the_report_code_is_not_blamed_on_the_results_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(quality_page, "build", lambda *_: {}["ours"])
+    monkeypatch.setattr(model_section, "build", lambda *_: {}["ours"])
     with pytest.raises(KeyError):
         write_report(reference_folder(tmp_path))
 

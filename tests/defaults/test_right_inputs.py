@@ -51,7 +51,7 @@ class TestPrompts:
     @pytest.mark.parametrize("form", ["42_{}", "42-{}", "0_{}_final"])
     def test_names_that_may_put_the_seed_first_are_refused(self, tmp_path, form):
         folder = folder_of(tmp_path / "m", map(form.format, range(50)))
-        with pytest.raises(FramegaugeError, match="second number could be the prompt's"):
+        with pytest.raises(FramegaugeError, match="PROMPT_SEED or SEED_PROMPT"):
             prompts_of(folder, lines(tmp_path / "p.txt", 50))
 
     def test_names_with_many_seeds_of_every_prompt_are_accepted(self, tmp_path):
@@ -117,7 +117,7 @@ class TestPixels:
 
     def test_values_measured_on_uncorrected_pixels_are_not_reused(self, tmp_path):
         video = VideoFile.open(write(tmp_path / "a.mp4", tags={"sample_aspect_ratio": Fraction(4, 3)}))
-        assert video.info.reading != VideoFile.open(write(tmp_path / "b.mp4")).info.reading
+        assert video.info.decoding_key != VideoFile.open(write(tmp_path / "b.mp4")).info.decoding_key
 
     @pytest.mark.parametrize("suffix", [".ts", ".m2ts"])
     def test_a_transport_stream_that_is_cut_inside_a_packet_fails(self, tmp_path, suffix):

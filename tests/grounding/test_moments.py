@@ -80,7 +80,7 @@ def test_sentences_without_ground_truth_are_asked_with_a_custom_prompt(model, se
     assert server.requests[0]["messages"][0]["content"][-1]["text"] == "Find 'A cat {sits}.' in 1.2 s."
     assert list(run.predictions.segments.values()) == [{"timestamps": [[0.1, 0.5, 0.7]]}] and run.scores is None
     command = "grounding", "predict", "--manifest", run.selection.manifest, "--url", server.url, "--out", out / "p.json"
-    assert "--annotations. Give those" in cli(*command, code=2).stderr
+    assert "--annotations. Give the same file" in cli(*command, code=2).stderr
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_a_vocabulary_of_another_size_is_refused(folder):
     import gzip
 
     (folder / VOCABULARY.relative_path).write_bytes(gzip.compress(b"#version\nt e\n"))
-    with pytest.raises(FramegaugeError, match="515 tokens, and the network has 516"):
+    with pytest.raises(FramegaugeError, match="515 tokens, and the network expects 516"):
         quality.Scorer(metrics=["semantic"], checkpoints=folder).score(moving(), "A texture.")
 
 

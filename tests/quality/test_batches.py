@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from framegauge import FramegaugeError, quality
-from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
 
 from support.commands import SMALL, cli
 from support.videos import moving
@@ -93,7 +93,7 @@ def test_per_video_rows_hold_json_values_and_the_command_writes_them_as_csv(mode
     assert json.loads(json.dumps(rows)) == rows and list(first) == list(second)
     value = result.metrics["motion_amplitude"].per_video["1_240_ori12.mp4"]
     expected = {"model": "model", "video": "1_240_ori12.mp4", "id": 1, "prompt": "=1+1", "motion_amplitude": value}
-    expected |= {name: result.by_video["1_240_ori12.mp4"].diagnostics[name] for name in HEADLINE}
+    expected |= {name: result.by_video["1_240_ori12.mp4"].diagnostics[name] for name in DISPLAYED_DIAGNOSTICS}
     assert first == expected | {"error": None} and (second["motion_amplitude"], second["error"]) == (
         None,
         "the file is empty",

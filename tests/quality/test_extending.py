@@ -14,7 +14,7 @@ import pytest
 import framegauge
 from framegauge import FramegaugeError, quality
 from framegauge.quality import suites
-from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
 from framegauge.quality.selection import VideoSelection
 from framegauge.quality.suite import Suite
 from framegauge.report import compare
@@ -59,7 +59,10 @@ def test_a_minimal_custom_metric_gets_a_score_a_drift_a_comparison_and_a_report(
     run(CONTRAST, folder=model_folder(tmp_path / "other", seed=5))
     (tmp_path / "my metrics/mine.py").unlink()
     comparison = compare(out / "model", out / "other")
-    assert (list(comparison.differences), comparison.obstacles) == (["contrast", "drifting_contrast", *HEADLINE], [])
+    assert (list(comparison.differences), comparison.obstacles) == (
+        ["contrast", "drifting_contrast", *DISPLAYED_DIAGNOSTICS],
+        [],
+    )
     assert "drifting_contrast" in cli("quality", "rate", out, "--format", "csv").stdout
     cli("report", out)
     assert "contrast" in page_data(out / "report.html")["quality"]["curves"]

@@ -145,7 +145,7 @@ def test_a_server_that_is_down_is_given_up_on(judge, tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         errors = judge("--judge-url", f"http://127.0.0.1:{unused.getsockname()[1]}/v1", "--retries", 0, code=1).stderr
-    assert "cannot reach the server; asking stopped" in errors
+    assert "cannot reach the server; no more requests were sent" in errors
 
 
 def test_requests_run_concurrently_up_to_the_limit(judge, server, tmp_path):
@@ -183,5 +183,5 @@ def test_metrics_pickled_for_a_worker_do_not_contain_the_api_key(checkpoints):
     scorer = quality.Scorer(
         checkpoints=checkpoints, judge=quality.Judge(f"http://user:{KEY}@localhost/v1", api_key=KEY)
     )
-    metrics = scorer._choice.metrics(scorer._choice.chosen)
+    metrics = scorer._metric_set.metrics(scorer._metric_set.scores)
     assert len(metrics) == 5 and KEY.encode() not in pickle.dumps(list(metrics.values()))

@@ -239,10 +239,10 @@ def test_with_several_prompts_each_part_of_a_video_is_compared_with_its_own(tmp_
     assert scorer.score_folders(tmp_path / "m", out, path)[0].metrics["prompt_match"].raw == pytest.approx(together)
     command = "quality", "score", tmp_path / "m", "--prompts", path, "--out", out, "--checkpoints", checkpoints, *SMALL
     assert "semantic takes one prompt" in cli(*command, "--metrics", "semantic", code=2).stderr
-    assert "several in turn, so it is left out" in cli(*command).stderr
+    assert "a sequence of prompts, so it is left out" in cli(*command).stderr
     write(tmp_path / "m/8.mp4", moving(3))
     path.write_text(path.read_text() + "8,0,Alone.\n")
-    assert "7.mov: it has several prompts in turn" in cli(*command, code=1).stderr
+    assert "7.mov: it has a sequence of prompts" in cli(*command, code=1).stderr
     assert load(out / "m/semantic_results.json")["num_videos"] == 1
 
 

@@ -11,7 +11,7 @@ from framegauge import FramegaugeError, quality
 from framegauge.models.networks import checkpoint
 from framegauge.models.published import ALL, AMT, CLIP, HEAD
 from framegauge.models.weights import PublishedFile
-from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
 
 from support import networks
 from support.commands import SMALL, cli, json_files, load
@@ -143,7 +143,7 @@ def test_the_short_protocol_scores_the_first_81_frames(scorer, server, tmp_path,
     assert len(server.requests) == 1 and result.total is not None
     expected = scorer(judge=judge).score(write(tmp_path / "first.mp4", frames[:81], **lossless), "Texture number 1.")
     assert {name: m.raw for name, m in result.metrics.items()} == pytest.approx(
-        {n: v for n, v in expected.items() if "drift" not in n and n not in HEADLINE}, abs=1e-12
+        {n: v for n, v in expected.items() if "drift" not in n and n not in DISPLAYED_DIAGNOSTICS}, abs=1e-12
     )
     assert quality.rate(out)[0].short
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from framegauge import quality, uncertainty
-from framegauge.quality import results
+from framegauge.quality import means
 from framegauge.report import compare
 
 from support.commands import cli, load
@@ -59,7 +59,7 @@ def test_copies_of_a_video_do_not_narrow_an_interval_and_models_are_paired_by_pr
 
 
 def test_the_mean_weights_every_video_equally():
-    mean = results.mean_by_prompt(uncertainty.with_counts(np.array([[0.0], [0], [0], [1]])), list("aaab"))
+    mean = means.mean_by_prompt(uncertainty.with_counts(np.array([[0.0], [0], [0], [1]])), list("aaab"))
     assert (mean.value, mean.count, mean.prompts) == (0.25, 4, 2)
 
 
@@ -69,7 +69,7 @@ def test_with_correlated_seeds_intervals_by_prompt_cover_the_truth_and_those_by_
     for _ in range(400):
         keys = np.repeat(np.arange(prompts), random.randint(3, 6, prompts))
         rows = uncertainty.with_counts((random.randn(prompts)[keys] + 0.5 * random.randn(len(keys)))[:, None])
-        low, high = results.mean_by_prompt(rows, list(keys)).interval
+        low, high = means.mean_by_prompt(rows, list(keys)).interval
         by_prompt.append(low <= 0 <= high)
         low, high = uncertainty.mean_interval(rows)
         by_video.append(low <= 0 <= high)

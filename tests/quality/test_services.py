@@ -113,7 +113,7 @@ def test_a_lasting_rate_limit_stops_the_requests(judge, server, monkeypatch):
     monkeypatch.setattr(chat_pool, "_FIRST_PAUSE", 0.05)
     monkeypatch.setattr(chat_pool, "_MOST_PAUSED_SECONDS", 0.1)
     server.script((429, {"message": "Rate limit reached"}))
-    assert "still so after" in judge(code=1).stderr and len(server.requests) == 3
+    assert "the rate limit still applied" in judge(code=1).stderr and len(server.requests) == 3
 
 
 def test_keep_alive_whitespace_does_not_extend_the_timeout(judge, server):

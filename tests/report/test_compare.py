@@ -72,7 +72,7 @@ def test_different_prompts_are_an_obstacle_and_quality_cannot_be_compared_with_g
     assert compare(a, b).obstacles == ["their prompts differ for id 4"]
     annotations, predictions = save(tmp_path / "a.json", [clip("x")]), save(tmp_path / "p.json", {"x": {}})
     grounding.score(annotations, predictions, tmp_path / "m.json")
-    assert "cannot be compared" in cli("compare", a, tmp_path / "m.json", code=2).stderr
+    assert "one scores quality" in cli("compare", a, tmp_path / "m.json", code=2).stderr
     assert quality.rate(a)[0].total == compare(a, a).differences["total_weighted_rating"].a
 
 

@@ -77,7 +77,7 @@ def test_folders_of_images_need_a_frame_rate_and_are_measured_again_at_another(t
     images(tmp_path / "m/seed_0/7")
     (tmp_path / "m/seed_0/back").symlink_to(tmp_path / "m")
     command = "quality", "score", tmp_path / "m", "--out", out, *AMPLITUDE
-    assert "Give their rate with --fps." in cli(*command, code=2).stderr
+    assert "Give their rate with --video-fps." in cli(*command, code=2).stderr
     for fps in (10, 10, 20):
         cli(*command, "--fps", fps)
         [video] = load(out / "m/videos.json")["videos"]

@@ -42,7 +42,9 @@ Smooth = Annotated[int, option("The width of SAFR's moving average, in frames.",
 Window = Annotated[
     float | None,
     option(
-        "Ask in overlapping windows of this length. Long videos of actions get them by default.", _FRAMES, "SECONDS"
+        "Split each video into overlapping windows of this length. By default, only long videos of actions are.",
+        _FRAMES,
+        "SECONDS",
     ),
 ]
 CandidateFps = Annotated[
@@ -67,9 +69,7 @@ ModelName = Annotated[
 ]
 Timestamps = Annotated[
     str,
-    option(
-        "Whether the model gets the frames' true times, or the reference's.", _MODEL, choices(["true", "reference"])
-    ),
+    option("The frames' real times, or those that EatBench's script sends.", _MODEL, choices(["true", "reference"])),
 ]
 MaxTokens = Annotated[int, option("The most tokens in a reply.", _MODEL, "N")]
 TensorParallel = Annotated[int, option("The number of GPUs for one vLLM model.", _MODEL, "N")]
@@ -92,9 +92,10 @@ Retries = Annotated[int, option(options.RETRIES_HELP, SERVER, "N")]
 Thresholds = Annotated[
     list[str] | None, option("The tIoU thresholds. By default, they are the protocol's own.", _SCORING, "T...")
 ]
-Tolerance = Annotated[float, option("How near a prediction must come to an instant.", _SCORING, "SECONDS")]
+Tolerance = Annotated[float, option("How close a prediction must be to an action of zero length.", _SCORING, "SECONDS")]
 TimeUnit = Annotated[
-    str | None, option("The unit of the predictions' times. percent is of the video.", _SCORING, choices(TIME_UNITS))
+    str | None,
+    option("The unit of the predicted times. A percent is of the video's length.", _SCORING, choices(TIME_UNITS)),
 ]
 Parser = Annotated[str, option("The parser of raw replies.", _SCORING, choices([OURS, *PUBLISHED_PARSERS]))]
 
@@ -232,7 +233,7 @@ def score(
     """Score predictions, beside a baseline that never sees the video."""
     console.require_format(format_name)
     if annotations is None and not includes_ground_truth(predictions):
-        raise FramegaugeError("Give the truth with --annotations.")
+        raise FramegaugeError("The predictions hold no ground truth. Give it with --annotations.")
     scores = grounding.score(
         annotations or predictions,
         predictions,

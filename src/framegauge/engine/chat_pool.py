@@ -24,7 +24,7 @@ Answer = Reply | Failure
 _MAX_PENDING_BYTES = 64 * 2**20
 _ATTEMPTS = 3
 _MAX_FAILURES_IN_A_ROW = 16
-# Rate limits are counted per minute, so one that allows no reply for two minutes is not going to pass.
+# Rate limits are counted per minute, so one that is still in force after two minutes is given up on.
 _FIRST_PAUSE, _LONGEST_PAUSE, _MOST_PAUSED_SECONDS = 2.0, 20.0, 120.0
 
 
@@ -52,7 +52,7 @@ class ChatPool:
         self._concurrency, self._max_requests = concurrency, max_requests
         self._queue: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
         self._futures: dict[str, Future[Answer]] = {}
-        self._changed = threading.Condition()
+        self._condition = threading.Condition()
         self._pending_bytes = self._failures_in_a_row = self._sent = 0
         self._usage: Counter[str] = Counter()
         self._paused_until = self._paused_for = 0.0
@@ -86,8 +86,8 @@ class ChatPool:
         """
         key = request.key(self._model.signature)
         if key not in self._futures:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending_bytes < _MAX_PENDING_BYTES)
+            with self._condition:
+                self._condition.wait_for(lambda: self._pending_bytes < _MAX_PENDING_BYTES)
                 self._pending_bytes += request.nbytes
             self._futures[key] = Future()
             self._queue.put((key, request))
@@ -102,9 +102,9 @@ class ChatPool:
                 self._futures[key].set_exception(error)
             except Exception as error:
                 self._futures[key].set_result(Failure.of(error))
-            with self._changed:
+            with self._condition:
                 self._pending_bytes -= request.nbytes
-                self._changed.notify_all()
+                self._condition.notify_all()
 
     def _answer(self, key: str, request: Request) -> Reply:
         """Return a usable reply, from the store or the server. After a cut-off reply, retry with more tokens."""
@@ -129,7 +129,7 @@ class ChatPool:
 
     def _ask(self, key: str, request: Request, limit: int | None) -> Reply:
         """Send the request and store its reply. Stop the pool if the server refuses, or fails too often in a row."""
-        with self._changed:
+        with self._condition:
             if not self._stop_reason and self._sent == self._max_requests:
                 raise FramegaugeError(f"not asked, since `max_requests=` is {self._sent:,}")
             self._sent += 1
@@ -150,7 +150,7 @@ class ChatPool:
                     )
             raise
         self._store.add_reply(key, reply)
-        with self._changed:
+        with self._condition:
             self._failures_in_a_row, self._paused_for = 0, 0.0
             tokens = {name: count for name, count in (reply.usage or {}).items() if isinstance(count, int)}
             self._usage.update(tokens | {"replies": 1, "with usage": int(bool(tokens))})
@@ -172,7 +172,7 @@ class ChatPool:
 
     def _pause(self, error: RateLimitedError) -> None:
         """Pause all threads after a rate limit, for longer each time, or give up if it has lasted too long."""
-        with self._changed:
+        with self._condition:
             if time.monotonic() < self._paused_until:
                 # Another thread has already paused for the same limit.
                 return

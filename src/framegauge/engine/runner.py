@@ -88,9 +88,9 @@ def run(
             for job, outcomes in stack.enter_context(closing(results)):
                 for name, outcome in outcomes.items():
                     writer.take(job.key(needed[name]), needed[name], outcome)
-                writer.settle(wait=False)
+                writer.store_answered(wait=False)
         with progress("Waiting for replies", len(writer.asked), "videos", show_progress) as advance:
-            writer.settle(wait=True, advance=advance)
+            writer.store_answered(wait=True, advance=advance)
     return Measurements(store, writer.failures, writer.stored)
 
 
@@ -130,7 +130,7 @@ class _Writer:
         else:
             self._put(key, metric, outcome)
 
-    def settle(self, wait: bool, advance: Callable[[int], None] = lambda videos: None) -> None:
+    def store_answered(self, wait: bool, advance: Callable[[int], None] = lambda videos: None) -> None:
         """Store the record of each video whose replies have all arrived. With `wait`, wait for every video's."""
         for key, (metric, record, futures) in list(self.asked.items()):
             if not wait and not all(future.done() for future in futures):

@@ -57,7 +57,7 @@ def run(
         video_dir: The folder of videos.
         out: The run's folder. Results that this run would replace move to a subfolder.
         annotations: A file of labels or sentences. Without it, every video is asked about and nothing is scored.
-        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        task: A task file that defines the actions and the prompt, or "builtin" for our wording of EatBench's.
         sampling: How many frames are chosen, and by which method.
         encoder: The model that compares frames with the texts.
         model: The model that is asked, and how it is reached.
@@ -89,7 +89,7 @@ def run(
         ray=ray,
         progress=progress,
     )
-    with lock_shard(stage.part) if stage.part else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
+    with lock_shard(stage.parsed_shard) if stage.parsed_shard else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
         selection = scores = None
         if model.backend == "prior":
             predictions = stage.run()

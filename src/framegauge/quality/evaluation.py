@@ -14,7 +14,7 @@ from framegauge.errors import by_cause, counted, listed
 from framegauge.quality import means, suites, tables
 from framegauge.quality.bands import mean_bands
 from framegauge.quality.common.provenance import effect_of
-from framegauge.quality.diagnostics.findings import CURVES, HEADLINE
+from framegauge.quality.diagnostics.findings import CURVES, DISPLAYED_DIAGNOSTICS
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.quality.storage.reading import read_curves
 from framegauge.quality.tables import as_number
@@ -67,7 +67,7 @@ class ModelEvaluation(Evaluation):
             attempted = {model.prompt_of.get(video) for video in metric.attempted}
             expected = [metric.subset_size is None or unit.key in attempted for unit in self.units]
             rows[name] = MeanRows(by_prompt(means.score_rows([metric], videos)), expected)
-        for name in HEADLINE.keys() & model.diagnostics.keys():
+        for name in DISPLAYED_DIAGNOSTICS.keys() & model.diagnostics.keys():
             values = np.array([model.diagnostics[name].get(video, np.nan) for video in videos])
             rows[name] = MeanRows(by_prompt(uncertainty.with_counts(values[:, None])))
         return rows
@@ -157,7 +157,7 @@ def _speeds(model: ModelResult) -> dict[str, Aggregate]:
 def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
     has_failures = any(video.error for video in model.by_video.values())
     aggregates = {}
-    for position, (name, score) in enumerate(HEADLINE.items()):
+    for position, (name, score) in enumerate(DISPLAYED_DIAGNOSTICS.items()):
         if by_video := model.diagnostics.get(name):
             is_drift = name.endswith("_drift")
             number = as_number(means.mean_of_values(model, by_video), model.coverage[1])

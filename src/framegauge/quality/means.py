@@ -25,16 +25,16 @@ def score_rows(metrics: Sequence[MetricResult], videos: Sequence[str]) -> Floats
 def mean_of_score(model: ModelResult, metric: MetricResult, videos: Iterable[str]) -> Mean:
     """Return the mean of a score over the given videos, ignoring any that lack the score."""
     scored = [video for video in videos if video in metric.video_scores]
-    return _mean(score_rows([metric], scored), [model.prompt_of[video] for video in scored])
+    return mean_by_prompt(score_rows([metric], scored), [model.prompt_of[video] for video in scored])
 
 
 def mean_of_values(model: ModelResult, by_video: Mapping[str, float]) -> Mean:
     """Return the unweighted mean of some values, which are given by video name."""
     rows = uncertainty.with_counts(np.array(list(by_video.values()))[:, None])
-    return _mean(rows, [model.prompt_of[video] for video in by_video])
+    return mean_by_prompt(rows, [model.prompt_of[video] for video in by_video])
 
 
-def _mean(rows: Floats, prompts: Sequence[str]) -> Mean:
+def mean_by_prompt(rows: Floats, prompts: Sequence[str]) -> Mean:
     """Return the mean over videos and its interval. A prompt's seeds are correlated, so are resampled together."""
     if not prompts:
         return Mean(None, None, 0, 0)

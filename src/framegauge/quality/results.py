@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge.errors import listed
-from framegauge.quality.diagnostics.findings import HEADLINE, Flag
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS, Flag
 from framegauge.quality.metric import Score
 from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
@@ -341,7 +341,7 @@ class ModelResult:
         return [
             {"model": self.name, "video": video.name, "id": video.id, "prompt": video.prompt}
             | {name: metric.per_video.get(video.name) for name, metric in self.metrics.items()}
-            | {name: video.diagnostics.get(name) for name in HEADLINE if has_diagnostics}
+            | {name: video.diagnostics.get(name) for name in DISPLAYED_DIAGNOSTICS if has_diagnostics}
             | {"error": failed.get(video.name)}
             for video in self.by_video.values()
         ]

@@ -325,7 +325,7 @@ class Scorer:
         labels = [str(video) if _is_path(video) else label for video, label in zip(videos, labels, strict=True)]
         sources = [_open(video, label, fps, value_range) for video, label in zip(videos, labels, strict=True)]
         self._metric_set.skip_unavailable()
-        requested, left_out = self._metric_set.possible(prompts)
+        requested, left_out = self._metric_set.measurable_scores(prompts)
         for reason in left_out.values() if any(prompts) else ():
             log.warning("%s", reason)
         if not self._has_announced:
@@ -349,7 +349,9 @@ class Scorer:
                 if isinstance(record := measurements.outcome(job, diagnostics), Record):
                     diagnostic_values = findings.diagnostics(diagnostics.summarise(record))
                     rows[-1] |= {
-                        name: diagnostic_values[name] for name in findings.HEADLINE if name in diagnostic_values
+                        name: diagnostic_values[name]
+                        for name in findings.DISPLAYED_DIAGNOSTICS
+                        if name in diagnostic_values
                     }
                     # A flag's message gives times in seconds, which mean nothing without a frame rate.
                     flags = [

@@ -42,7 +42,7 @@ class VideoSelection:
         """Return whether the score is to be measured on the video."""
         return score not in self.subsets or video in self.subsets[score].videos
 
-    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
+    def videos_to_average(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
         """Return the videos that enter the score's mean, given their summaries. None stands for all videos."""
         return self.subsets.get(score)
 

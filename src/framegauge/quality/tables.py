@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from framegauge.quality import means, suites
-from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
 from framegauge.quality.results import Mean, ModelResult
 from framegauge.quality.suite import PaperResults, Suite
 from framegauge.results.table import Cell, Number, Table
@@ -16,7 +16,7 @@ def as_number(mean: Mean, out_of: int) -> Number:
 
 def companions(model: ModelResult) -> list[Table]:
     """Return the table of the scores' companion values, if there are any."""
-    by_name = {name: mean for name, mean in means.companions(model).items() if name not in HEADLINE}
+    by_name = {name: mean for name, mean in means.companions(model).items() if name not in DISPLAYED_DIAGNOSTICS}
     row: list[Cell] = [model.name, *(as_number(mean, model.expected_videos) for mean in by_name.values())]
     note = "Flow is in pixels a frame, and brightness and saturation run from 0 to 1."
     return [Table("Beside the scores", ["model", *by_name], [row], [note], unit="prompts")] if by_name else []

@@ -53,7 +53,9 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
     measured = [(name, each) for name, each in aggregates if each.role == "score" and each.raw.value is not None]
     only_raw = dict.fromkeys(name for name, aggregate in measured if not aggregate.forms)
     if only_raw and score_type != "raw":
-        table.notes.append(f"These are {SCORE_TYPES[score_type].lower()}, but for the raw {listed(only_raw, 20)}.")
+        table.notes.append(
+            f"These are {SCORE_TYPES[score_type].lower()}. Raw scores are shown for {listed(only_raw, 20)}."
+        )
     table.notes += dict.fromkeys(aggregate.hint for aggregate in scores.values() if aggregate.hint)
     if any(number.digits and number.interval for number in shown):
         table.notes.append(INTERVAL_NOTE.format(table.unit))

@@ -92,7 +92,7 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
         )
     result.differences = {name: tests[name] for name in names if name in tests}
     result.better = {name: a.aggregates[name].better for name in result.differences}
-    result.largest = {name: pairs.largest(name) for name in a.unit_scores if name in b.unit_scores}
+    result.largest = {name: pairs.most_different_units(name) for name in a.unit_scores if name in b.unit_scores}
     result.notes = [f"{side}: {'; '.join(run.caveats)}." for side, run in (("A", a), ("B", b)) if run.caveats]
     result.notes += result.pairing_notes
 
@@ -137,7 +137,7 @@ class _Pairs:
         values[:, np.isnan(values).any(0)] = np.nan
         return values
 
-    def largest(self, name: str) -> list[tuple[str, float, float]]:
+    def most_different_units(self, name: str) -> list[tuple[str, float, float]]:
         """Return the units that differ most in a score, each as its label and its values in A and in B."""
         a, b = self.side_by_side(self.a.unit_scores[name], self.b.unit_scores[name])
         rows = np.argsort(-np.abs(b - a), kind="stable")[:_UNITS_SHOWN]  # NaN sorts last.

@@ -49,7 +49,7 @@ class Population:
     Args:
         size: The number of items.
         identities: Several ways to identify the items, such as by their words and by their ids. One match is enough.
-        summary: What must be equal instead if either side has no identities.
+        summary: A value that is compared instead if either population has no identities.
     """
 
     size: int = 0
@@ -81,8 +81,8 @@ class Aggregate:
         population: The items that it was averaged over.
         provenance: The settings that it was measured with, if it has any of its own.
         parts: The scores that it is computed from. If one of those is not comparable, neither is this.
-        combine: For a total, the function from its parts' values along the last axis to its own.
-        facet: For a score that is given at several thresholds, the score's name and this threshold's.
+        combine: For a total, the function that computes it from an array with its parts on the last axis.
+        facet: For a score that is given at several thresholds, the pair of its name and this threshold.
         hint: A sentence for a table's reader, which says how to read the score.
     """
 
@@ -126,7 +126,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class MeanRows:
-    """The value at each unit of a score that is a mean. NaN marks a unit that lacks one.
+    """The per-unit values that a score averages. NaN marks a unit that lacks one.
 
     Args:
         values: The values, in the order of the evaluation's units.
@@ -139,7 +139,7 @@ class MeanRows:
 
 @dataclass(frozen=True)
 class SummedRows:
-    """The counts at each unit of a score that is a function of their sums, as F1 is of TP, FP and FN.
+    """The per-unit counts that are summed to compute a score, such as TP, FP and FN for F1.
 
     Args:
         values: A row for each unit.

@@ -77,7 +77,7 @@ def select_frames(
         video_dir: The folder of videos.
         out: The output folder. Similarity curves are stored there, so that another budget needs no model.
         annotations: A file of labels or sentences. Without it, every video in the folder is taken.
-        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        task: A task file that defines the actions and the prompt, or "builtin" for our wording of EatBench's.
         sampling: How many frames are chosen, and by which method.
         encoder: The model that compares frames with the texts.
         video_fps: The rate of videos that are folders of numbered images.

@@ -72,7 +72,7 @@ def predict(
         manifest: The manifest from `select_frames`. Without it, evenly spaced frames are chosen from `video_dir`.
         video_dir: The folder of videos.
         annotations: A file of labels or sentences. Without it, every video of the manifest or the folder is taken.
-        task: A file of other actions or wording, or "builtin" for our wording of EatBench's.
+        task: A task file that defines the actions and the prompt, or "builtin" for our wording of EatBench's.
         model: The model, and how it is reached.
         encoder: The encoder of the similarity back end.
         video_fps: The rate of videos that are folders of numbered images.
@@ -97,7 +97,7 @@ def predict(
         progress=progress,
         manifest=None if manifest is None else Manifest.read(Path(manifest)),
     )
-    with lock_shard(stage.part):
+    with lock_shard(stage.parsed_shard):
         if manifest is None and stage.chat is not None and video_dir is not None:
             log.info("No manifest was given, so frames are chosen uniformly.")
             return stage.choose_and_run(Sampling("uniform"), ray=None)[1]
@@ -125,9 +125,11 @@ class PredictionStage:
 
     def __post_init__(self) -> None:
         job = [self.out.name, self.model.backend, self.model.name]
-        self.part = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
+        self.parsed_shard = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
         if self.manifest and not self.annotations and self.manifest.selection.needs_annotations:
-            raise FramegaugeError("These frames were chosen for the labels or sentences of `annotations=`. Give those.")
+            raise FramegaugeError(
+                "These frames were chosen for the labels or sentences of `annotations=`. Give the same file."
+            )
         self.inputs = read_inputs(self.annotations, self.task, self.video_fps, self.model.backend != "prior")
         self.chat = backends.open_chat(self.model)
         self.has_truth = True
@@ -142,19 +144,19 @@ class PredictionStage:
             sampling=sampling,
             encoder=self.encoder,
             video_fps=self.video_fps,
-            shard=self.part,
+            shard=self.parsed_shard,
             ray=ray,
             progress=self.progress,
             is_for_a_chat_model=self.chat is not None,
         )
         selection = Selection.of(self.manifest)
-        if self.part and not selection.indices:
+        if self.parsed_shard and not selection.indices:
             return selection, Predictions(self._output_path, {}, {}, selection.failed)
         return selection, self.run(is_manifest_sharded=True)
 
     @property
     def _output_path(self) -> Path:
-        return self.part.folder / self.out.name if self.part else self.out
+        return self.parsed_shard.folder / self.out.name if self.parsed_shard else self.out
 
     def run(self, is_manifest_sharded: bool = False) -> Predictions:
         """Run the back end, and write the predictions file and its log.
@@ -169,7 +171,7 @@ class PredictionStage:
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
-        predictor_input = self._work(self.manifest, is_manifest_sharded)
+        predictor_input = self._predictor_input(self.manifest, is_manifest_sharded)
         self.has_truth = bool(predictor_input.task.actions) or any(item.true_segments for item in predictor_input.items)
         if not predictor_input.items:
             return Predictions(self._output_path, {}, {}, {})
@@ -181,7 +183,7 @@ class PredictionStage:
                 output.settings["published_wording"] = self.inputs.is_published_wording
             return self._write(predictor_input, output)
 
-    def _work(self, manifest: Manifest | None, is_manifest_sharded: bool) -> PredictorInput:
+    def _predictor_input(self, manifest: Manifest | None, is_manifest_sharded: bool) -> PredictorInput:
         """Return the predictor's input. In a sharded run, it has only this shard's items."""
         entries, selection = (manifest.entries, manifest.selection) if manifest else ({}, SelectionFile())
         annotations, task = self.inputs.annotations, self.inputs.task
@@ -193,8 +195,8 @@ class PredictionStage:
             items = [Item(name, name, task) for name in names]
         else:
             raise FramegaugeError(NO_VIDEOS)
-        if self.part:
-            shard_videos = set(manifest_videos if is_manifest_sharded else self.part.share(by_video(items)))
+        if self.parsed_shard:
+            shard_videos = set(manifest_videos if is_manifest_sharded else self.parsed_shard.share(by_video(items)))
             items = [item for item in items if item.video in shard_videos]
         return PredictorInput(
             items=items,
@@ -209,7 +211,7 @@ class PredictionStage:
             chat=self.chat,
             encoder=self.encoder,
             out=self.out.parent,
-            shard=self.part,
+            shard=self.parsed_shard,
             ray=self.ray,
             progress=self.progress,
         )
@@ -242,7 +244,7 @@ class PredictionStage:
             | output.videos,
             warnings=output.warnings,
         )
-        if not self.part:
+        if not self.parsed_shard:
             archive.archive_predictions(out, segments, output.settings)
         prediction_log.write_log(out, run_log)
         files.write_json(out, segments)

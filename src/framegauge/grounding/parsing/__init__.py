@@ -79,7 +79,7 @@ def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:
         return None
     predicted = _read_block(block, values, task, remarks)
     kept = {segment[:2] for segments in (predicted or {}).values() for segment in segments}
-    surrounding_text = f"{blocks.without(values, block.text) if values else ''}\n{block.after}"
+    surrounding_text = f"{blocks.text_without_values(values, block.text) if values else ''}\n{block.after}"
     if any(span[:2] not in kept and span[1::-1] not in kept for span in prose.spans_in(surrounding_text, set())):
         remarks.add("unreadable_part")
     return predicted

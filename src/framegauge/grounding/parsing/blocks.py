@@ -81,7 +81,7 @@ class Value:
     source: str
 
 
-def without(values: list[Value], text: str) -> str:
+def text_without_values(values: list[Value], text: str) -> str:
     """Return the text with these values cut out, which leaves the words around them."""
     parts, position = [], 0
     for value in values:

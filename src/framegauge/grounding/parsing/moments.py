@@ -7,7 +7,7 @@ from typing import Any
 from framegauge.grounding.data.names import plain_query
 from framegauge.grounding.data.segments import MAX_PROBABILITY, Segment, read_segments, span_in
 from framegauge.grounding.parsing import prose
-from framegauge.grounding.parsing.blocks import Value, without
+from framegauge.grounding.parsing.blocks import Value, text_without_values
 
 _ABSENT = re.compile(r"\b(?:not|never|no|none|cannot|absent)\b|n't\b", re.IGNORECASE)
 _REFUSED = re.compile(
@@ -38,7 +38,7 @@ def read(text: str, values: Sequence[Value], query: str, remarks: set[str]) -> l
         # An object that holds no span may hold other numbers, such as frame numbers, so only its strings are read.
         objects = [value for value in values if isinstance(value.data, dict)]
         sentences = [field for value in objects for field in value.data.values() if isinstance(field, str)]
-        text = "\n".join([without(objects, text), *sentences])
+        text = "\n".join([text_without_values(objects, text), *sentences])
         if re.search("[0-9]", query):  # A model may repeat the query, whose numbers are not times.
             text = re.sub(re.escape(plain_query(query)), " ", text, flags=re.IGNORECASE)
         spans = prose.spans_in(text, remarks)

@@ -15,7 +15,7 @@ from framegauge.video.views import Mapped, Pixels, Thumbnail
 
 COLOURS = ("brightness", "saturation")
 CURVES = (*COLOURS, "colour_shift")
-HEADLINE = {
+DISPLAYED_DIAGNOSTICS = {
     score.name: score
     for score in (
         Score(
@@ -28,7 +28,7 @@ HEADLINE = {
     )
 }
 """These diagnostics are shown beside the scores of every suite."""
-DIAGNOSTICS = (*COLOURS, *HEADLINE)
+DIAGNOSTICS = (*COLOURS, *DISPLAYED_DIAGNOSTICS)
 _THUMBNAIL_SIZE = (24, 24)
 
 

@@ -188,7 +188,7 @@ class Matcher:
         for key in [exact for exact, _ in keys] + [loose for _, loose in keys]:
             if key in self._by_start:
                 advice = f"Name the videos by number, or {_USE_JSON}"
-                return self._require_unique(name, self._by_start[key], "start as it does", advice)
+                return self._require_unique(name, self._by_start[key], "start with the text in its name", advice)
         return None
 
     @cached_property
@@ -251,7 +251,7 @@ class Matcher:
         first_numbers, second_numbers = ({pair[position] for pair in pairs.values()} for position in (0, 1))
         if len(second_numbers & self.prompts.by_id.keys()) > len(first_numbers):
             raise FramegaugeError(
-                f"{next(iter(pairs))} is ambiguous: its second number could be the prompt's, and its first the seed. "
+                f"{next(iter(pairs))} is ambiguous: it could be named PROMPT_SEED or SEED_PROMPT. "
                 f"Name the videos as in 3_seed42.mp4, where 3 is the prompt's, or {_USE_JSON}."
             )
 
@@ -311,7 +311,7 @@ class Matcher:
         is_confirmed = any(self._is_confirmed_by_words(name, matches[name]) for name in numbered)
         if self.prompts.is_numbered and numbers & ids and not is_start_known and not is_confirmed:
             raise FramegaugeError(
-                f"{prefix} have no ids. No video is number 0, so the first prompt's could be 0 or 1. Say which with "
+                f"{prefix} have no ids. No video is number 0, so the numbering could start at 0 or 1. Say which with "
                 "`numbered_from=0` or `numbered_from=1`."
             )
 

@@ -23,7 +23,7 @@ from framegauge.quality.metric import QualityMetric
 from framegauge.quality.pipeline import cache, model_dirs, reaggregate
 from framegauge.quality.pipeline.metric_set import MetricSet, RequestedScore
 from framegauge.quality.pipeline.model_dirs import NamedFolder
-from framegauge.quality.pipeline.update import ModelRun, Update
+from framegauge.quality.pipeline.update import ModelRun, ModelUpdate
 from framegauge.quality.results import ModelResult
 from framegauge.quality.selection import VideoSelection
 from framegauge.quality.storage import layout
@@ -93,7 +93,7 @@ class FolderRun:
                 measurements = self._measure(group, store)
                 for run in group.runs:
                     metrics = {score: group.metrics[score] for score in run.scores}
-                    by_name[run.folder.name] = Update(run, metrics, measurements, self.short).apply()
+                    by_name[run.folder.name] = ModelUpdate(run, metrics, measurements, self.short).apply()
             models = [by_name[run.folder.name] for run in runs]
             is_one_models_folder = runs[0].folder.results == self.out
             stored = StoredModels(models, []) if is_one_models_folder else reaggregate.refresh_table(self.out, models)
@@ -171,7 +171,7 @@ class FolderRun:
             selection = metric_set.suite.select(folder.videos, listing, source, metric_set.setup)
             matches = selection.matches.by_video.values()
             prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
-            scores, left_out = metric_set.possible(prompts, selection.subsets)
+            scores, left_out = metric_set.measurable_scores(prompts, selection.subsets)
             warnings += left_out.values()
             models.append(_ListedModel(folder, listing, selection, scores, metric_set.left_out | left_out))
         for warning in (*dict.fromkeys(warnings), *self.prompts.warnings):

@@ -121,7 +121,7 @@ class MetricSet:
                     self.left_out[name] = f"{name} was not measured, since its model could not be downloaded."
                 self.scores = [request for request in self.scores if request not in affected]
 
-    def possible(
+    def measurable_scores(
         self, prompts: Collection[Prompt | None], subsets: Collection[str] = ()
     ) -> tuple[list[RequestedScore], dict[str, str]]:
         """Return the scores that can be measured on at least one video with these prompts.
@@ -145,13 +145,13 @@ class MetricSet:
             elif not all(requested.score.skip_reason(prompt) for prompt in prompts):
                 possible.append(requested)
             elif any(prompts):
-                problem = f"{name} takes one prompt, and cannot score a video that has several in turn"
+                problem = f"{name} takes one prompt, and cannot score a video that has a sequence of prompts"
                 if requested.is_explicit:
                     raise FramegaugeError(f"{problem}.")
                 left_out[name] = f"{problem}, so it is left out."
             elif requested.is_explicit:
                 raise FramegaugeError(
-                    f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' for the videos' own."
+                    f"{name} needs prompts. Give them with `prompts=`: a file, or 'names' to use the videos' names."
                 )
             else:
                 left_out[name] = f"Without `prompts=`, {name} is left out."

@@ -59,7 +59,7 @@ class ModelRun:
 
 
 @dataclass(frozen=True)
-class Update:
+class ModelUpdate:
     """Builds a model's result from its measurements, aggregates it, and then writes it.
 
     Args:
@@ -125,7 +125,7 @@ class Update:
         metrics, all_videos, notes = [*new, *(score.metric for score in kept)], videos, list[Note]()
         if not earlier.has_replaced_videos:
             metrics, all_videos, notes = reading.with_imported(folder, metrics, videos)
-        all_videos = reading.with_videos_of(kept, all_videos)
+        all_videos = reading.add_videos_from_scores(kept, all_videos)
         model = aggregate(folder, metrics, all_videos, self._throughput(change), self.short, notes)
 
         # In `model`, an imported result may have replaced a new score that has no value. It must not be written.
@@ -185,7 +185,7 @@ class Update:
         requested = [request for request, other_metric in self.metrics.items() if other_metric is metric]
         selection, results = self.run.selection, []
         for request, summaries in zip(requested, self._summaries(metric, requested), strict=True):
-            subset = selection.counted(request.score.name, summaries)
+            subset = selection.videos_to_average(request.score.name, summaries)
             counted = summaries.keys() if subset is None else set(subset.videos)
             pairs = [(video, summaries[video.name]) for video in videos.videos if video.name in counted]
             curves = {

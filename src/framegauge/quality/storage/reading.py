@@ -66,7 +66,7 @@ def read_model(folder: Path, short: bool | None = None) -> ModelResult:
     }
     if len(runs) > 1:
         raise FramegaugeError(f"The files in {folder} come from different videos or protocols. Score the model again.")
-    videos, speed = with_videos_of(scores, videos), read_throughput(folder)
+    videos, speed = add_videos_from_scores(scores, videos), read_throughput(folder)
     if short is None:
         short = runs.pop()[0] == "short" if runs else _was_rated_short(folder, metrics, videos)
     return aggregate(folder, metrics, videos, speed, short, notes)
@@ -98,7 +98,7 @@ def with_imported(
     return list(metrics.values()), replace(listed, videos=videos), notes
 
 
-def with_videos_of(scores: Iterable[StoredScore], listed: VideoList) -> VideoList:
+def add_videos_from_scores(scores: Iterable[StoredScore], listed: VideoList) -> VideoList:
     """Add the videos and prompts that only the scores' files name. HeliosBench's scripts write no list of videos."""
     videos = {video.name: video for video in listed.videos}
     for video in (video for score in scores for video in score.videos):

@@ -26,7 +26,7 @@ _LETTERS = {
     LATER_GUESS: "l",
     OTHER_WINDOW: "o",
 }
-KINDS = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
+MARK_NAMES = {letter: name.replace("_", " ") for name, letter in _LETTERS.items()}
 _CUT_OFF = "The reply was cut off at its limit of tokens."
 
 

@@ -9,7 +9,7 @@ from framegauge.grounding.evaluation.matching import ERROR_KINDS
 from framegauge.grounding.reporting.evaluation import RunEvaluation
 from framegauge.report.contents import Contents, group_by_section
 from framegauge.report.page.data import Run, RunSection
-from framegauge.report.page.items import KINDS, items_of
+from framegauge.report.page.items import MARK_NAMES, items_of
 from framegauge.report.page.sent_frames import LEFT_OUT, SentFrames
 from framegauge.report.page.summary import grid, score_summary
 
@@ -64,7 +64,7 @@ def _section(evaluations: Sequence[RunEvaluation], sent: SentFrames, out: Path) 
         runs=list(map(_run, evaluations)),
         thresholds=thresholds,
         first_threshold=default_index,
-        kinds=KINDS,
+        kinds=MARK_NAMES,
         errors=[name.replace("_", " ") for name in ERROR_KINDS] if scores else [],
         items=list(items.values()),
         strips=strips,

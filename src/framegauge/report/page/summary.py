@@ -89,7 +89,9 @@ def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str
 
     notes = []
     if choices:
-        notes.append(_METHOD_NOTE.format(unit) + (", and then for the number of rivals." if len(names) > 2 else "."))
+        notes.append(
+            _METHOD_NOTE.format(unit) + (", and then for the number of comparisons." if len(names) > 2 else ".")
+        )
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
     return ScoreSummary(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)

@@ -7,7 +7,7 @@ import numpy as np
 from framegauge.errors import counted, listed
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.diagnostics.filmstrip import strip_indices
-from framegauge.quality.diagnostics.findings import HEADLINE
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
 from framegauge.quality.results import ModelResult, VideoResult
 from framegauge.quality.storage import layout
 from framegauge.report.page import pictures
@@ -45,7 +45,7 @@ def describe(
         for name, metric in model.metrics.items()
         if video.name in metric.per_video
     }
-    scores |= {name: video.diagnostics[name] for name in HEADLINE if name in video.diagnostics}
+    scores |= {name: video.diagnostics[name] for name in DISPLAYED_DIAGNOSTICS if name in video.diagnostics}
     points = min(max(_POINTS_PER_PAGE // videos_on_page // max(len(curves), 1), 16), 200)
     seconds = _frame_times(video, curves)
     return Video(

@@ -41,7 +41,7 @@ class _Selection(VideoSelection):
     entries: Sequence[SuiteEntry] | None = None
     is_filtered: bool = False
 
-    def counted(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
+    def videos_to_average(self, score: str, summaries: Mapping[str, Summary | Failure]) -> Subset | None:
         subset = self.subsets.get(score)
         if score != FLICKERING or not self.is_filtered:
             return subset
