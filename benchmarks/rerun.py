@@ -21,6 +21,7 @@ from framegauge import quality
 
 class Rows(quality.QualityMetric):
     name = "rows"
+    version = 1
     scores = [quality.Score(f"row_{number}") for number in range(5)]
 
     def measure(self, batch):

@@ -125,6 +125,7 @@ class TestOnTwoNodes:
         assert (with_ray.selection.indices, with_ray.predictions.failed) == (without_ray.selection.indices, {})
         assert load(tmp_path / "spread/predictions.details.json") == load(tmp_path / "alone/predictions.details.json")
 
+    @pytest.mark.slow
     def test_a_node_killed_mid_run_changes_nothing(self, nodes, tmp_path, checkpoints, server, caplog):
         model = videos.model_folder(tmp_path / "model", count=12, frames=24)
         prompts = videos.prompts_file(tmp_path / "prompts.csv", 12)

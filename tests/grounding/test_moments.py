@@ -47,7 +47,7 @@ def test_each_sentence_is_one_request_and_each_video_is_embedded_once(
     assert page.count("data:image/jpeg") == 6 and "<b>dog" not in page
 
     for flags in (("--mode", "aks"), ("--mode", "bolt", "--max-frames", 1), ("--mode", "uniform")):
-        assert "The run before this differs in" in cli(*command, "--out", out, *flags).stderr
+        assert "The previous run differs in" in cli(*command, "--out", out, *flags).stderr
     assert len(measured) == 3 and len(list(out.glob("earlier-*/metrics.json"))) == 3
     [first_run] = out.glob("earlier-safr-*")
     comparison = compare(first_run, out)

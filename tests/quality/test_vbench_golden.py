@@ -90,6 +90,7 @@ def test_scores_with_seeded_weights_match_the_reference(
         assert metrics[name].raw == pytest.approx(value, abs=1e-4), name
 
 
+@pytest.mark.slow
 def test_imaging_quality_matches_the_reference_in_the_other_preprocessing_modes(shared, golden, cache):
     for mode, value in load(golden / "seeded-tiny.json")["videos"]["2_240_ori6.mp4"]["imaging_quality_by_mode"].items():
         scorer = quality.Scorer("vbench", metrics="imaging_quality", checkpoints=cache(), imaging_mode=mode)

@@ -52,7 +52,7 @@ def archive_predictions(path: Path, segments: Mapping[str, Any], settings: Mappi
 
 def archive_metrics(path: Path, scores: Scores) -> None:
     """Archive the metrics at `path`, unless the new `scores` are the same or only add items that were missing."""
-    if not path.is_file():
+    if not path.is_file() or path.read_bytes() == files.encoded_json(scores.data):
         return
     old, predictions = None, None
     with suppress(FramegaugeError, KeyError, TypeError, AttributeError):

@@ -33,10 +33,10 @@ class StoredModels:
 
 @dataclass(frozen=True)
 class StoredScore:
-    """A score as its file holds it, with the videos that the file names."""
+    """A score as its file holds it, with the file's entry for each video."""
 
     metric: MetricResult
-    videos: list[VideoResult]
+    entries: list[schema.ScoreEntry]
 
 
 def read_models(folder: Path, known: Iterable[ModelResult] = ()) -> StoredModels:
@@ -101,9 +101,11 @@ def with_imported(
 def add_videos_from_scores(scores: Iterable[StoredScore], listed: VideoList) -> VideoList:
     """Add the videos and prompts that only the scores' files name. HeliosBench's scripts write no list of videos."""
     videos = {video.name: video for video in listed.videos}
-    for video in (video for score in scores for video in score.videos):
-        if not videos.setdefault(video.name, video).prompt and video.prompt:
-            videos[video.name] = replace(videos[video.name], prompt=video.prompt)
+    for entry in (entry for score in scores for entry in score.entries):
+        if entry.video_name not in videos:
+            videos[entry.video_name] = _video_of_entry(entry)
+        elif entry.prompt and not videos[entry.video_name].prompt:
+            videos[entry.video_name] = replace(videos[entry.video_name], prompt=entry.prompt)
     return replace(listed, videos=list(videos.values()))
 
 
@@ -154,7 +156,7 @@ def _parse_score(path: Path, name: str, data: Json, suite: str | None, score: Sc
         facts={key: data[key] for key in schema.JUDGE_FACTS if key in data},
         subset_size=None if file.sees_every_video else file.num_expected,
     )
-    return StoredScore(metric, list(map(_video_of_entry, file.per_video_results)))
+    return StoredScore(metric, file.per_video_results)
 
 
 def _finite_or_none(value: Any) -> float | None:

@@ -10,7 +10,7 @@ To add a selector:
    curve, in ascending order. The curve is never empty, but it may be flat or shorter than the budget. `bolt.py` is a
    short example.
 2. Import the module here, and add a `Selector` to `SELECTORS`. Its key is the name that users give as the mode.
-3. Add that name to the docstring of `Sampling.mode` and to the help of the command's `--mode`.
+3. Add that name to the docstring of `Sampling.mode`. The command's help lists it by itself.
 """
 
 from collections.abc import Callable
