@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, counted
 
 _DELIMITERS = ",\t;|"
 _MOST_TITLE_ROWS = 50
@@ -65,6 +65,6 @@ def rows(path: Path, text: str, header: Header) -> Iterator[tuple[int, list[str]
 def wrong_width(path: Path, line: int, cells: list[str], header: Header) -> FramegaugeError:
     """Return the error for a row that has too many cells or too few."""
     return FramegaugeError(
-        f"{path}, line {line}: it has {len(cells)} cells, and the header {len(header.names)}. "
+        f"{path}, line {line}: it has {counted(len(cells), 'cell')}, and the header {len(header.names)}. "
         f"Put quotes around a cell that holds {header.delimiter!r}."
     )
