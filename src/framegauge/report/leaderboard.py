@@ -142,7 +142,7 @@ def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]
             if table.columns[0] == evaluation.kind.subject or len(evaluations) == 1:
                 by_title.setdefault(table.title, []).append((evaluation, table))
     if len(evaluations) == 1:
-        return [table for [(_, table)] in by_title.values()]
+        return [table for parts in by_title.values() for _, table in parts]
     cohorts_by_name = dict(zip((evaluation.name for evaluation in evaluations), cohorts(evaluations), strict=True))
     return [_joined(parts, cohorts_by_name) for parts in by_title.values()]
 
