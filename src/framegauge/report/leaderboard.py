@@ -136,13 +136,13 @@ def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]
         evaluations: Evaluations of one kind.
         tables: The tables of each evaluation, in the same order.
     """
+    if len(evaluations) == 1:
+        return [table for evaluation_tables in tables for table in evaluation_tables]
     by_title: dict[str, list[tuple[Evaluation, Table]]] = {}
     for evaluation, evaluation_tables in zip(evaluations, tables, strict=True):
         for table in evaluation_tables:
-            if table.columns[0] == evaluation.kind.subject or len(evaluations) == 1:
+            if table.columns[0] == evaluation.kind.subject:
                 by_title.setdefault(table.title, []).append((evaluation, table))
-    if len(evaluations) == 1:
-        return [table for parts in by_title.values() for _, table in parts]
     cohorts_by_name = dict(zip((evaluation.name for evaluation in evaluations), cohorts(evaluations), strict=True))
     return [_joined(parts, cohorts_by_name) for parts in by_title.values()]
 
@@ -176,7 +176,8 @@ def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -
     qualified = {}
     for name, aggregate in all_scores(evaluations).items():
         if suite := aggregate.provenance and aggregate.provenance.suite:
-            qualified[f"{suite}_{name.removeprefix(f'{suite}_')}"] = name, name.removeprefix(f"{suite}_")
+            short_name = name.removeprefix(f"{suite}_")
+            qualified[f"{suite}_{short_name}"] = name, short_name
     for column in columns:
         if len(meanings := [name for name, (_, short_name) in qualified.items() if short_name == column]) > 1:
             raise FramegaugeError(f"Several suites here have a score called {column}. Name {' or '.join(meanings)}.")
