@@ -1,6 +1,7 @@
 """Functions that read checkpoints without running any code from them, and load them strictly into networks."""
 
 import pickle
+import re
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -32,9 +34,11 @@ def loading(path: Path) -> Iterator[None]:
         with cpu_as_default_device():
             yield
     except pickle.UnpicklingError as error:
-        raise FramegaugeError(
-            f"Cannot load {path}: it is damaged, or holds more than weights. Code in a checkpoint is never run."
-        ) from error
+        refused = re.search(r"GLOBAL ([\w.]+)|([\w.]+) is not allowed", str(error))
+        problem = "is damaged, or holds more than weights"
+        if refused:
+            problem = f"holds more than weights, since it refers to {refused[1] or refused[2]}"
+        raise FramegaugeError(f"Cannot load {path}: it {problem}. Code in a checkpoint is never run.") from error
     except KeyError as error:
         raise FramegaugeError(f"Cannot load {path}: {error} is missing.") from error
     except Exception as error:
@@ -45,12 +49,15 @@ def read(path: Path, prefix: str = "", mapped: bool = False) -> Any:
     """Return the contents of a checkpoint, with its tensors on the CPU.
 
     Args:
-        path: A file that `torch.save` wrote, or a TorchScript archive, whose state dict is returned.
+        path: A file that `torch.save` wrote, a .safetensors file, or a TorchScript archive, whose state dict is
+            returned.
         prefix: From a TorchScript archive, only the tensors whose names start with this are read. Other files are read
             whole.
         mapped: Whether to memory-map the tensors, so that they take memory only once they are used. This applies only
             to `torch.save`'s zip format.
     """
+    if path.suffix == ".safetensors":
+        return safetensors.torch.load_file(path)
     if is_zip := zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
@@ -63,6 +70,17 @@ def read(path: Path, prefix: str = "", mapped: bool = False) -> Any:
 def pop_prefix(prefix: str, tensors: Tensors) -> Tensors:
     """Remove the tensors whose names start with a prefix from a state dict, and return them without the prefix."""
     return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
+
+
+def without(pattern: str, tensors: Tensors) -> Tensors:
+    """Return a state dict without the tensors whose names contain a regular expression."""
+    return {name: tensor for name, tensor in tensors.items() if not re.search(pattern, name)}
+
+
+def count_layers(prefix: str, tensors: Tensors) -> int:
+    """Return the number of layers in a state dict whose names are a prefix followed by the layer's index."""
+    indices = {name.removeprefix(prefix).partition(".")[0] for name in tensors if name.startswith(prefix)}
+    return 1 + max(map(int, indices), default=0)
 
 
 def build(make: Callable[[], Network], tensors: Tensors) -> Network:

@@ -41,8 +41,13 @@ def preprocess(rgb: Tensor, device: Device, rounded: bool) -> Tensor:
     crop = resized[..., top : top + SIDE, left : left + SIDE]
     if rounded:
         crop = crop.clamp(0, 255).round()
+    return normalize(crop, device)
+
+
+def normalize(rgb: Tensor, device: Device) -> Tensor:
+    """Normalise RGB images in 0..255, channels first, with CLIP's mean and standard deviation."""
     mean, std = device.constant([_MEAN, _STD])[..., None, None]
-    return (crop / 255 - mean) / std
+    return (rgb / 255 - mean) / std
 
 
 class VisionTower(nn.Module):

@@ -20,29 +20,37 @@ _BYTES_PER_PIXEL, _BYTES_PER_FEATURE = 32, 96
 
 
 class DinoVit(nn.Module):
-    """DINO's vision transformer, whose output is the class token after the final layer norm."""
+    """DINO's vision transformer, whose output is the class token after the final layer norm.
 
-    def __init__(self, width: int, hidden: int, depth: int) -> None:
+    `patch` is the side of a patch in pixels, and `grid` is the side of the grid that the positions were learned for.
+    """
+
+    def __init__(self, width: int, hidden: int, depth: int, patch: int = _PATCH, grid: int = _GRID) -> None:
         super().__init__()
-        self.cls_token, self.pos_embed = parameter(1, 1, width), parameter(1, 1 + _GRID**2, width)
-        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, width, _PATCH, _PATCH)})
+        self._patch, self._grid = patch, grid
+        self.cls_token, self.pos_embed = parameter(1, 1, width), parameter(1, 1 + grid**2, width)
+        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, width, patch, patch)})
         self.blocks = vit.Blocks(width, hidden, depth)
         self.norm = nn.LayerNorm(width, vit.EPSILON)
 
     def positions(self, height: int, width: int) -> Tensor:
         """Return the positional embeddings, interpolated to fit an image of this height and width in pixels."""
-        if height == width == _GRID * _PATCH:
+        if height == width == self._grid * self._patch:
             return self.pos_embed
-        grid = self.pos_embed[:, 1:].unflatten(1, (_GRID, _GRID)).permute(0, 3, 1, 2)
+        grid = self.pos_embed[:, 1:].unflatten(1, (self._grid, self._grid)).permute(0, 3, 1, 2)
         # The grid is resized by scale factors, as DINO does it. Passing a target size instead would sample other
         # points, and change the embedding by 5%.
-        factors = [(side // _PATCH + 0.1) / _GRID for side in (height, width)]
+        factors = [(side // self._patch + 0.1) / self._grid for side in (height, width)]
         resized = functional.interpolate(grid, scale_factor=factors, mode="bicubic", align_corners=False)
         return torch.cat([self.pos_embed[:, :1], resized.flatten(2).transpose(1, 2)], 1)
 
-    def forward(self, images: Tensor, device: Device) -> Tensor:
+    def tokens(self, images: Tensor) -> Tensor:
+        """Return the input of the first block: the class token and the patches, with their positions added."""
         patches = self.patch_embed["proj"](images).flatten(2).transpose(1, 2)
-        x = torch.cat([self.cls_token.expand(len(images), 1, -1), patches], 1) + self.positions(*images.shape[-2:])
+        return torch.cat([self.cls_token.expand(len(images), 1, -1), patches], 1) + self.positions(*images.shape[-2:])
+
+    def forward(self, images: Tensor, device: Device) -> Tensor:
+        x = self.tokens(images)
         with device.reduced():
             x = self.blocks(x)
         return self.norm.forward(x)

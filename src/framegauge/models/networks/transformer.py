@@ -10,7 +10,7 @@ from framegauge.models.networks.checkpoint import Tensors
 from framegauge.models.ops import linear
 
 _HEAD_WIDTH = 64
-_GELU_GAIN = 1.702
+GELU_GAIN = 1.702
 
 
 def attend(stacked: Tensor, causal: bool = False, first_only: bool = False) -> Tensor:
@@ -41,7 +41,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, causal: bool, first_only: bool) -> Tensor:
         attended = attend(self.attn["in_proj"](self.ln_1(x)), causal, first_only)
         x = (x[:, :1] if first_only else x) + self.attn["out_proj"](attended)
-        return x.add_(self.mlp["c_proj"](linear.with_silu(self.mlp["c_fc"], self.ln_2(x))), alpha=1 / _GELU_GAIN)
+        return x.add_(self.mlp["c_proj"](linear.with_silu(self.mlp["c_fc"], self.ln_2(x))), alpha=1 / GELU_GAIN)
 
 
 class Transformer(nn.Module):
@@ -76,7 +76,7 @@ def convert_state_dict(tensors: Tensors) -> Tensors:
     for name in list(tensors):
         tensor = tensors.pop(name)
         if name.endswith(("ln_2.weight", "ln_2.bias", "c_fc.bias", "c_proj.bias")):
-            tensor = tensor.float() * _GELU_GAIN
+            tensor = tensor.float() * GELU_GAIN
         converted[name.replace("in_proj_", "in_proj.")] = tensor
     return converted
 
