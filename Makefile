@@ -22,6 +22,7 @@ lint: .venv/.installed-dev
 # make bench VIDEOS=folder ARGS="--prompts prompts.csv --checkpoints folder"
 bench: .venv/.installed
 	$(BIN)/python benchmarks/stages.py $(VIDEOS) $(ARGS)
+	$(BIN)/python benchmarks/feed.py $(VIDEOS)
 
 # make validity VIDEOS=folder
 validity: .venv/.installed

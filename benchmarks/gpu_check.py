@@ -30,6 +30,16 @@ def prepare(shared, folder, is_small):
     python(shared / "tools/make_workload.py", folder / "videos", *size)
     files = CLIP, HEAD, AMT, VICLIP, VOCABULARY
     seeded.write_checkpoints(folder / "checkpoints", files, seeded.SMALL if is_small else seeded.FULL)
+    python(
+        shared / "tools/make_workload.py",
+        folder / "short-videos",
+        "--videos",
+        1 if is_small else 4,
+        "--frames",
+        3 if is_small else 81,
+    )
+    for tool in ("seeded_vbench_long.py", "seeded_vbench_semantic.py"):
+        python(shared / "tools" / tool, folder / "vbench", "--size", "tiny" if is_small else "full")
 
 
 def main():
@@ -52,12 +62,24 @@ def main():
         folder = Path(scratch)
         prepared = background.submit(prepare, shared, folder, rehearse)
         step("Self-test", "-m", "framegauge", "selftest", *device, "--precision", "reference")
-        goldens = "tests/quality/test_golden.py", "tests/quality/test_vbench_golden.py"
+        goldens = sorted((ROOT / "tests/quality").glob("test_*golden.py"))
         step("Goldens", "-m", "pytest", "-q", *goldens, "-k", "cuda")
         prepared.result()
         inputs = folder / "videos", "--checkpoints", folder / "checkpoints", *device
         prompts = "--prompts", shared / "data/helios_t2v_prompts.csv"
         step("Benchmark", "benchmarks/stages.py", *inputs, *prompts, "--stages", "together", "command")
+        for suite in ("vbench", "vbench-long"):
+            options = "--checkpoints", folder / "vbench", *device, "--suite", suite, "--stages", "together"
+            step(f"Benchmark of {suite}", "benchmarks/stages.py", folder / "short-videos", *options)
+        step(
+            "The host's limit",
+            "benchmarks/feed.py",
+            folder / "short-videos",
+            "--suites",
+            "helios",
+            "vbench",
+            "vbench-long",
+        )
 
     print()
     for title, code, seconds in results:

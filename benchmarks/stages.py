@@ -11,13 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
-from framegauge.engine.metric import Sample
 from framegauge.errors import Failure
 from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
@@ -25,8 +24,10 @@ from framegauge.quality import Checkpoints, suites
 from framegauge.quality.diagnostics.findings import Diagnostics
 from framegauge.quality.metric import Setup
 from framegauge.quality.pipeline.metric_set import MetricSet
+from framegauge.video.arrays import FrameArrays
 from framegauge.video.listing import find_videos
 from framegauge.video.sources import VideoFile
+from framegauge.video.views import SourceRgb
 
 WARM_UP_FRAMES = 9
 
@@ -69,13 +70,13 @@ def measure_stage(args):
         metrics += dict.fromkeys(metric_set.metrics(metric_set.scores).values())
     measurer = Measurer({metric.name: metric for metric in metrics})
     measurer.load()
-    jobs = [
-        Job(video, Sample(prompt="A video of something that moves."), tuple(metric.name for metric in metrics))
-        for video in videos
-    ]
+    sample = suites.named(args.suite).probe_sample
+    jobs = [Job(video, sample, tuple(metric.name for metric in metrics)) for video in videos]
     on_gpu = bool(names) and setup.runtime.device.target.type == "cuda"
     # A GPU needs full batches to warm up; a CPU would only spend minutes on them.
-    list(measurer.measure([jobs[0] if on_gpu else replace(jobs[0], max_frames=WARM_UP_FRAMES)]))
+    first_frames = [frame.view(SourceRgb()) for frame in islice(videos[0].frames(), WARM_UP_FRAMES)]
+    warm_up = jobs[0] if on_gpu else Job(FrameArrays(first_frames, videos[0].info.fps), sample, jobs[0].metrics)
+    list(measurer.measure([warm_up]))
 
     started = time.perf_counter()
     for _, outcomes in measurer.measure(jobs):

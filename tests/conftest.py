@@ -12,9 +12,10 @@ from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from framegauge.errors import FramegaugeError
-from framegauge.models.networks.seeded import write_dinov2
+from framegauge.models.networks.seeded import write_checkpoints, write_dinov2
 from framegauge.models.texts import PublishedScript
 from framegauge.models.weights import hub_model
+from framegauge.quality import suites
 from framegauge.quality.suites.lite.identity import Identity
 
 from support import networks, published, videos
@@ -35,7 +36,7 @@ def pytest_runtest_makereport(item):
 
 def pytest_collection_modifyitems(items):
     """Start the slowest tests first (golden values and killed processes), so that the others run beside them."""
-    items.sort(key=lambda item: item.path.name not in ("test_golden.py", "test_vbench_golden.py", "test_faults.py"))
+    items.sort(key=lambda item: not item.path.name.endswith(("golden.py", "test_faults.py")))
 
 
 @pytest.fixture(autouse=True)
@@ -123,6 +124,12 @@ def seeded(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def checkpoints(tmp_path_factory):
     return networks.write_checkpoints(tmp_path_factory.mktemp("checkpoints"))
+
+
+@pytest.fixture(scope="session")
+def vbench_checkpoints(tmp_path_factory):
+    """Return a folder of small random weights for VBench and VBench-Long."""
+    return write_checkpoints(tmp_path_factory.mktemp("vbench"), suites.named("vbench-long").weight_files)
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,7 @@ DOCUMENTED_NAMES = """
     report.Comparison.verdicts quality.Scorer.score quality.Scorer.score_batch quality.Scorer.score_folders
     quality.Scorer.score_shard quality.Scorer.dry_run quality.FrameMetric quality.QualityMetric quality.Score
     quality.Summary quality.Sample quality.Judge quality.Checkpoints quality.rate quality.throughput quality.Throughput
+    quality.expected_videos
     quality.fetch_weights quality.list_scores quality.ModelResult.total quality.ModelResult.total_interval
     quality.ModelResult.failed quality.ModelResult.rows quality.MetricResult.per_video grounding.run grounding.Run
     grounding.select_frames grounding.Selection grounding.predict grounding.Predictions grounding.score

@@ -13,7 +13,6 @@ import pytest
 
 from framegauge import grounding, quality
 from framegauge.engine.store import Store
-from framegauge.models.networks import seeded
 from framegauge.quality import suites
 
 from support import networks
@@ -24,6 +23,15 @@ from support.videos import moving, write
 # The harmless arguments only choose what runs, or where and how fast. The tests below must vary every other argument.
 SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
 VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "bfloat16"}
+LONG_CHANGES = {
+    "clip_encoding": "crf23",
+    "slow_fast": False,
+    "subject_network": "dino",
+    "background_network": "clip",
+    "clip_lengths": "clip_length_1.0.yaml",
+}
+# This decides only which videos are scored.
+LONG_HARMLESS = {"videos_per_prompt"}
 JUDGE_HARMLESS = {"api_key", "concurrency", "timeout", "retries", "max_requests", "same_model_as"}
 
 
@@ -84,7 +92,7 @@ def test_quality_settings_that_change_values_change_their_keys(
         shutil.copy(path, mixed / path.relative_to(other_checkpoints))
         changes["helios"].append(("checkpoints", mixed))
     varied = {name for pairs in changes.values() for name, _ in pairs}
-    assert varied | VBENCH_CHANGES.keys() | SCORER_HARMLESS == scorer_arguments()
+    assert varied | VBENCH_CHANGES.keys() | LONG_CHANGES.keys() | LONG_HARMLESS | SCORER_HARMLESS == scorer_arguments()
     assert judge_changes.keys() | JUDGE_HARMLESS == {field.name for field in fields(quality.Judge)}
 
     def run(out, prompt="A texture.", **changed):
@@ -99,17 +107,32 @@ def test_quality_settings_that_change_values_change_their_keys(
     assert_keys_follow_values(before, run(tmp_path / "prompt", "Another."), "the prompt")
 
 
-def test_vbench_settings_that_change_values_change_their_keys(tmp_path):
+def test_vbench_settings_that_change_values_change_their_keys(tmp_path, vbench_checkpoints):
     write(tmp_path / "m/a texture-1.mp4", moving(2, 528, 128))
-    cache = seeded.write_checkpoints(tmp_path / "cache", suites.named("vbench").weight_files)
     metrics = ["imaging_quality", "temporal_flickering", "subject_consistency"]
 
     def run(out, **changed):
-        quality.Scorer("vbench", metrics=metrics, checkpoints=cache, **changed).score_folders(tmp_path / "m", out)
+        scorer = quality.Scorer("vbench", metrics=metrics, checkpoints=vbench_checkpoints, **changed)
+        scorer.score_folders(tmp_path / "m", out)
         return stored(out)
 
     before = run(tmp_path / "base")
     for name, value in VBENCH_CHANGES.items():
+        assert_keys_follow_values(before, run(tmp_path / name, **{name: value}), name)
+
+
+def test_vbench_long_settings_that_change_values_change_their_keys(tmp_path, vbench_checkpoints):
+    write(tmp_path / "m/a wall-0.mp4", moving(8, 64, 64), fps=2)
+    metrics = ["subject_consistency", "background_consistency"]
+    suite = save(tmp_path / "suite.json", [{"prompt_en": "a wall", "dimension": metrics}])
+
+    def run(out, **changed):
+        scorer = quality.Scorer("vbench-long", metrics=metrics, checkpoints=vbench_checkpoints, **changed)
+        scorer.score_folders(tmp_path / "m", out, suite)
+        return stored(out)
+
+    before = run(tmp_path / "base")
+    for name, value in LONG_CHANGES.items():
         assert_keys_follow_values(before, run(tmp_path / name, **{name: value}), name)
 
 

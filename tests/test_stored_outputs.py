@@ -8,9 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from framegauge.models.networks import seeded
-from framegauge.quality.suites.vbench import VBENCH
-
 from support import study
 from support.commands import load
 
@@ -35,9 +32,10 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_each_quality_suite_writes_its_recorded_outputs(tmp_path, checkpoints, tiny_clip, server, fixed_hashes):
+def test_each_quality_suite_writes_its_recorded_outputs(
+    checkpoints, vbench_checkpoints, tiny_clip, server, fixed_hashes
+):
     server.script("4")
-    vbench_checkpoints = seeded.write_checkpoints(tmp_path / "vbench-weights", VBENCH.weight_files)
     study.score_quality(DATA, vbench_checkpoints, checkpoints, tiny_clip, server)
     for name in ("helios", "lite", "vbench"):
         assert_as_recorded(name)

@@ -8,13 +8,13 @@ from framegauge.engine import runner
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Sample
 from framegauge.engine.store import Store
-from framegauge.errors import Failure, FramegaugeError, counted, listed
+from framegauge.errors import Failure, FramegaugeError, listed
 from framegauge.files import StrPath, folder_name
 from framegauge.grounding.data.items import mismatches
 from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.videos import locate
 from framegauge.grounding.formats import read_annotations
-from framegauge.models.weights import cached_model
+from framegauge.models.weights import cached_model, describe_size
 from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints, find
 from framegauge.quality.common.judge import Judge, missing_judge
@@ -98,7 +98,7 @@ def check(
 
     Args:
         paths: A video file or a folder of videos, or several of either.
-        prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for VBench's prompts.
+        prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for the suite's own.
         annotations: A file of grounding annotations to check the videos against.
         task: The grounding task that the annotations belong to. By default, one is made from their labels.
         suite: The name of the quality suite to check for.
@@ -215,10 +215,11 @@ def _setup_warnings(suite: Suite, checkpoints: StrPath | None, judge_url: str | 
     warnings = [
         f"{name} is not here yet, and will be downloaded." for name in suite.hub_models(setup) if not cached_model(name)
     ]
-    if missing := [file.relative_path for file in suite.weight_files if not find(Checkpoints(checkpoints), file)]:
+    if missing := [file for file in suite.weight_files if not find(Checkpoints(checkpoints), file)]:
         where = f"missing from {checkpoints}" if checkpoints else "not downloaded yet"
         warnings.append(
-            f"{counted(len(missing), 'weights file')} of the {suite.name} suite {where}: {listed(missing)}. "
+            f"{describe_size(missing)} of the {suite.name} suite's weights {where}: "
+            f"{listed(file.relative_path for file in missing)}. "
             f"See `framegauge weights`. {suite.weights_advice}"
         )
     warnings += [

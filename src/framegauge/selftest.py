@@ -36,7 +36,6 @@ _FRAMES, _FRAMES_TO_TIME_A_GPU = 3, 129
 _SIZE_TO_TIME_A_GPU = (832, 480)
 # VBench's dynamic degree looks at eight frames a second.
 _FPS = 8
-_PROMPT = "A wall of soft colours slides past."
 
 
 @dataclass(frozen=True)
@@ -89,13 +88,13 @@ def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTe
     """
     runtime = Runtime(device, precision)
     result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
-    suite_by_metric = {metric: suite for suite in suites.SUITES.values() for metric in suite.metrics}
+    suite_by_metric = {
+        metric: suite for suite in suites.SUITES.values() for metric in suite.probed_metrics or suite.metrics
+    }
     with tempfile.TemporaryDirectory() as scratch:
         for metric in (metric for metric in suite_by_metric if not issubclass(metric, ChatMetric)):
             setup, weights = _setup(metric, suite_by_metric[metric], Checkpoints(checkpoints), Path(scratch))
-            result.rows.extend(
-                _compare(metric, replace(setup, runtime=runtime), weights, suite_by_metric[metric].probe_size)
-            )
+            result.rows.extend(_compare(metric, replace(setup, runtime=runtime), weights, suite_by_metric[metric]))
     return result
 
 
@@ -112,7 +111,7 @@ def _setup(metric: type[QualityMetric], suite: Suite, checkpoints: Checkpoints, 
     are_local = all(find(checkpoints, file) for file in metric.weight_files)
     location = checkpoints if are_local else Checkpoints(seeded.write_checkpoints(scratch, metric.weight_files))
     resolved = resolve(location, metric.weight_files, "")
-    kind = "official" if all(weights.official for weights in resolved.values()) else "unofficial"
+    kind = "unofficial" if any(weights.official is False for weights in resolved.values()) else "official"
     return replace(setup, found_weights=resolved), kind if are_local else "seeded"
 
 
@@ -120,14 +119,12 @@ def _shapes(landscape: tuple[int, int]) -> dict[str, tuple[int, int]]:
     return {"landscape": landscape, "portrait": landscape[::-1]}
 
 
-def _compare(
-    metric: type[QualityMetric], setup: Setup, weights: str, landscape: tuple[int, int]
-) -> Iterator[SelfTestRow]:
+def _compare(metric: type[QualityMetric], setup: Setup, weights: str, suite: Suite) -> Iterator[SelfTestRow]:
     """Yield a row for each shape of video, comparing the metric's scores with those from float32 on the CPU."""
-    shapes = _shapes(landscape)
+    shapes, sample = _shapes(suite.probe_size), suite.probe_sample
     # The baseline uses batches of one, so that a test of float32 on the CPU does not compare two identical runs.
     baseline = metric(replace(setup, runtime=Runtime("cpu", "float32", batch_size=1)))
-    expected = {shape: _scores(baseline, size, _FRAMES)[0] for shape, size in shapes.items()}
+    expected = {shape: _scores(baseline, sample, size, _FRAMES)[0] for shape, size in shapes.items()}
     del baseline
     gc.collect()
 
@@ -137,9 +134,9 @@ def _compare(
         try:
             _ = tested.network
             hardware.reset_peak_memory(target)
-            actual, rate = _scores(tested, size, _FRAMES)
+            actual, rate = _scores(tested, sample, size, _FRAMES)
             if target != "cpu":
-                _, rate = _scores(tested, _shapes(_SIZE_TO_TIME_A_GPU)[shape], _FRAMES_TO_TIME_A_GPU)
+                _, rate = _scores(tested, sample, _shapes(_SIZE_TO_TIME_A_GPU)[shape], _FRAMES_TO_TIME_A_GPU)
         except Exception as error:
             yield replace(row, failure=describe(error))
         else:
@@ -147,9 +144,9 @@ def _compare(
             yield replace(row, error=max_error, frames_a_second=rate, peak_bytes=hardware.peak_memory(target))
 
 
-def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[list[float], float]:
+def _scores(metric: QualityMetric, sample: Sample, size: tuple[int, int], count: int) -> tuple[list[float], float]:
     """Return the metric's scores for a synthetic video of `count` frames, and its speed in frames per second."""
-    job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), Sample(prompt=_PROMPT), (metric.name,))
+    job = Job(FrameArrays(probe.frames(count, *size, seed=1), _FPS), sample, (metric.name,))
     started = time.perf_counter()
     with Store(None) as store:
         outcome = runner.run([job], [metric], store).outcome(job, metric)
@@ -160,9 +157,10 @@ def _scores(metric: QualityMetric, size: tuple[int, int], count: int) -> tuple[l
     for name, summary in summarise(metric, outcome, list(scores)).items():
         if isinstance(summary, Failure):
             raise FramegaugeError(f"{metric.name}: {summary.cause}")
-        assert summary.value is not None
-        values.append(summary.value * scores[name].scale)
-    # Such a metric's score is a verdict, which would hide an error in the values behind it. Compare those as well.
+        values.append((summary.value or 0) * scores[name].scale)
+    # A score that is made of verdicts would hide an error in the values behind them, so those are compared as well.
     if metric.may_stop_early and isinstance(outcome, Record):
         values += [float(np.log1p(column[0])) for column in outcome.columns.values()]
+    if isinstance(outcome, Record) and "activation" in outcome.columns:
+        values += outcome.columns["activation"].tolist()
     return values, rate

@@ -163,11 +163,13 @@ def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest)
         "motion_smoothness": "seeded",
         "motion_amplitude": "none",
     }
-    assert {weights[name] for name in ("subject_consistency", "imaging_quality", "dynamic_degree")} == {"seeded"}
+    vbench_metrics = "subject_consistency", "dynamic_degree", "color", "scene", "human_action", "dreamsim_consistency"
+    assert {weights[name] for name in vbench_metrics} == {"seeded"}
     assert all(row["error"] <= probe.EXACT and row["frames_a_second"] > 0 for row in report["rows"])
 
 
 def test_the_selftest_exits_1_if_a_network_gives_wrong_values(small_selftest, skewed, monkeypatch):
     monkeypatch.delitem(suites.SUITES, "vbench")
+    monkeypatch.delitem(suites.SUITES, "vbench-long")
     result = cli("selftest", "--device", "cpu", "--precision", "bfloat16", code=1)
     assert result.stdout.count("OFF") == 1 and "--precision float32" in result.stderr

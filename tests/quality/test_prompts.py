@@ -49,7 +49,7 @@ def test_a_csv_file_is_read_however_a_spreadsheet_saved_it(tmp_path, text):
         ("id,prompt\n1,A cat, asleep\n", "line 2: it has 3 cells"),
         ("id,prompt,duration\n1,A cat, asleep\n", "line 2: duration 'asleep'"),
         ('id,prompt\n1,"A cat\n2,A dog\n', "line 2: not valid CSV"),
-        ("id,text\n1,A cat\n", "no header row"),
+        ("id,sentence\n1,A cat\n", "no header row"),
         ("id,prompt,prompt\n1,a,b\n", "two columns named prompt"),
         ("id,prompt\n", "no prompts"),
         ("", "no header row"),

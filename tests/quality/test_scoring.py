@@ -278,7 +278,7 @@ def test_the_error_for_missing_weights_names_the_file_its_url_and_the_lite_suite
 def test_weights_are_downloaded_file_by_file(checkpoints, tmp_path, monkeypatch, model, out):
     sources = {(file.repository, file.name_in_repository): checkpoints / file.relative_path for file in ALL}
     monkeypatch.setattr(PublishedFile, "cached", lambda _: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: str(sources[name]))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name, **_: str(sources[name]))
     listing = cli("weights", "--checkpoints", tmp_path / "filled").stdout
     assert "unofficial" in listing and "non-commercial" in listing
     assert all(

@@ -12,8 +12,8 @@ import pytest
 
 from framegauge import quality
 from framegauge.errors import FramegaugeError
-from framegauge.models.networks import clip_b32, seeded
-from framegauge.quality.suites.vbench import VBENCH, modes, weights
+from framegauge.models.networks import clip_b32
+from framegauge.quality.suites.vbench import modes, weights
 from framegauge.report import compare
 
 from support.commands import cli, json_files, load, save
@@ -30,9 +30,9 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return seeded.write_checkpoints(tmp_path_factory.mktemp("vbench"), VBENCH.weight_files)
+@pytest.fixture
+def cache(vbench_checkpoints):
+    return vbench_checkpoints
 
 
 @pytest.fixture
@@ -71,9 +71,8 @@ def test_custom_videos_get_nine_dimensions_and_those_that_fail_are_named(score, 
     clip(own / "too small-0.mp4", side=32)
     clip(own / "two frames-0.mp4", count=2, fps=0.25)
     command_result = score(own, code=1)
-    assert (
-        "videos of your own" in command_result.stderr and "appearance_style needs the styles" in command_result.stderr
-    )
+    assert "videos of your own" in command_result.stderr
+    assert "standard suite, the run leaves out appearance_style, object_class," in command_result.stderr
     assert (
         "too small-0.mp4: 32x32 is too small for AMT" in command_result.stderr
         and "Failed: own/cut off-0.mp4" in command_result.stderr
@@ -85,8 +84,8 @@ def test_custom_videos_get_nine_dimensions_and_those_that_fail_are_named(score, 
     too_short = {name for name, metric in metrics.items() if "one frame-0.mp4" in metric.not_applicable}
     assert len(too_short) == 5 and "aesthetic_quality" not in too_short
     assert metrics["overall_consistency"].per_video == metrics["temporal_style"].per_video
-    assert result.totals["quality_score"].value is not None
-    assert result.total is None
+    assert list(result.totals) == ["own_videos_quality"]
+    assert result.totals["own_videos_quality"].value is not None
     for words in ("own videos", "static filter not used", "1 video dynamic only because", "1 video of 5 s or more"):
         assert words in "; ".join(result.notes)
     assert "subject consistency" in (out / "report.html").read_text()
@@ -183,8 +182,9 @@ def test_the_references_flags_work_or_are_refused_with_a_reason(cache, own, tmp_
     cli(*command, "--videos_path", own, "--dimension", "temporal_style", "--prompt_file", prompts, "--output_path", "o")
     assert {row["prompt"] for row in quality.rate("o")[0].rows()} == {"A cat."}
     for flags, words in {
-        ("--dimension", "color"): "does not compute color",
-        ("--dimension", "appearance_style"): "needs the styles",
+        ("--dimension", "color"): "color needs the prompts of VBench's standard suite",
+        ("--use_semantic_splitting",): "nothing is compared across a cut",
+        ("--dev_flag",): "whose mode is long_custom_input",
         ("--imaging_quality_preprocessing_mode", "wide"): "Unknown imaging mode",
         ("--ngpus", "2"): "--ray",
         ("--category", "animal"): "not offered",

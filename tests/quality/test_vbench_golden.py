@@ -20,9 +20,9 @@ from framegauge.video.sources import VideoFile
 from framegauge.video.views import SourceRgb
 
 from support.commands import cli, load, save
+from support.golden import SIZES, assert_close
 from support.videos import moving, write
 
-SIZES = ["tiny", pytest.param("full", marks=pytest.mark.slow)]
 PAIRS_THAT_SETTLE = {"239_120_ori10.mp4": 1, "239_120_ori17.mp4": 2, "2_240_ori11.mp4": 3, "2_240_ori6.mp4": 0}
 TEN = list(prompt_suite.PROMPTS)[:10]
 
@@ -39,10 +39,6 @@ def cache(seeded):
 
 def tolerance(dimension):
     return 1e-2 if dimension == "imaging_quality" else 1e-4
-
-
-def assert_close(found, expected):
-    assert np.abs(np.asarray(found) - expected).max() <= 1e-3 * np.abs(expected).max()
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ from framegauge.report.leaderboard import leaderboard, overview, resolve_columns
 from framegauge.report.writing import write_contents
 from framegauge.results.table import Number, Table
 
-app = group("Score generated videos with HeliosBench, VBench or the lite suite.")
+app = group("Score generated videos with HeliosBench, VBench, VBench-Long or the lite suite.")
 
 _SAMPLING = "What the metrics see"
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, require_choice
 
 _PROMPTS = {"--input_csv": "--prompts", "--base_url": "--judge-url", "--fps": "--video-fps"}
 _GROUNDING = {"--video_dir": "--video-dir", "--annotation_json": "--annotations"}
@@ -24,6 +24,12 @@ ALIASES = {
         "--num_workers": "--concurrency",
         "--prompt_file": "--prompts",
         "--imaging_quality_preprocessing_mode": "--imaging-mode",
+        "--static_filter_flag": "--static-filter",
+        "--dev_flag": "--slow-fast",
+        "--num_of_samples_per_prompt": "--videos-per-prompt",
+        "--clip_length_config": "--clip-lengths",
+        "--sb_clip2clip_feat_extractor": "--subject-network",
+        "--bg_clip2clip_feat_extractor": "--background-network",
     },
     "quality rate": {"--output_path": "--out", "--score_type": "--score-type"},
     "quality throughput": {"--fps": "--generator-fps"},
@@ -52,7 +58,20 @@ _VBENCH_FLAGS = ("--videos_path", "--dimension", "--mode", "--full_json_dir", "-
 _NOT_OFFERED = {
     "--category": "--category is not offered. Put that category's videos in a folder, and score it.",
     "--ngpus": "In place of --ngpus give --ray, which uses every GPU that CUDA_VISIBLE_DEVICES shows.",
+    "--use_semantic_splitting": "--use_semantic_splitting is not offered. It makes each scene a video of its own, so "
+    "nothing is compared across a cut, and the standard suite drops that video. The leaderboard does not use it.",
+    **{
+        flag: f"{flag} is not offered. VBench-Long always runs with the published weights and tables."
+        for flag in (
+            "--slow_fast_eval_config",
+            "--subject_mapping_file_path",
+            "--background_mapping_file_path",
+            "--w_inclip",
+            "--w_clip2clip",
+        )
+    },
 }
+_MODES = ("vbench_standard", "custom_input", "long_vbench_standard", "long_custom_input")
 
 
 def with_our_flags(command: str, args: list[str]) -> list[str]:
@@ -74,17 +93,20 @@ def _from_vbench(args: list[str]) -> list[str]:
     if vbench_flags.get("--read_frame", ["false"])[0].lower() not in ("false", "0", ""):
         raise FramegaugeError("Use --video-fps in place of --read_frame. A folder of images is then a video.")
     mode = vbench_flags.get("--mode", [None])[0]
-    if mode not in (None, "vbench_standard", "custom_input"):
-        raise FramegaugeError(f"--mode is vbench_standard or custom_input, not {mode!r}.")
+    if mode is not None:
+        require_choice("--mode", mode, _MODES)
+    is_long = mode is not None and mode.startswith("long_")
+    if mode and not is_long and has("--slow-fast"):
+        raise FramegaugeError(f"--dev_flag belongs to VBench-Long, whose mode is long_{mode}.")
     if not has("--prompts", "--prompt"):
-        if mode == "custom_input":
+        if mode in ("custom_input", "long_custom_input"):
             our_args += ["--prompts", "names"]
         elif mode or "--full_json_dir" in vbench_flags:
             our_args += ["--prompts", vbench_flags.get("--full_json_dir", ["standard"])[0]]
     if "--dimension" in vbench_flags:
         our_args += ["--metrics", ",".join(vbench_flags["--dimension"])]
     if not has("--suite"):
-        our_args += ["--suite", "vbench"]
+        our_args += ["--suite", "vbench-long" if is_long or has("--slow-fast") else "vbench"]
     if not has("--out"):
         our_args += ["--out", "evaluation_results"]
     return [*vbench_flags.get("--videos_path", ()), *our_args]

@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import cv2
@@ -11,6 +13,7 @@ import numpy as np
 from framegauge.engine.batching import Batcher
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric, Outcomes, Record
+from framegauge.engine.parts import PartwiseJob, PartwiseMetric
 from framegauge.engine.prefetch import FramePrefetcher
 from framegauge.errors import METRIC_ERRORS, Failure, FramegaugeError
 from framegauge.models.hardware import cores, return_freed_memory
@@ -20,6 +23,55 @@ _MAX_CORES = 16
 # Small views and values end up between freed frames on the heap, so the allocator takes new memory for each frame
 # unless the heap is trimmed.
 _FRAMES_BETWEEN_TRIMS = 64
+
+
+class _JobInProgress:
+    """A job's passes over frames: one over the whole video, and then one over each part that a metric cuts from it."""
+
+    def __init__(self, job: Job, metrics: Mapping[str, Metric], advance: Callable[[int], None]) -> None:
+        self.job, self._metrics, self._advance = job, metrics, advance
+        self._partwise = {name: metric for name in job.metrics if isinstance(metric := metrics[name], PartwiseMetric)}
+        self._parts = PartwiseJob(job, self._partwise)
+        self._unreported_frames = job.frames
+        self._whole_outcomes: Outcomes = {}
+        self._seconds: list[float] = []
+
+    def passes(self) -> Iterator[FramePrefetcher]:
+        """Start decoding for each pass in turn."""
+        names = tuple(name for name in self.job.metrics if name not in self._partwise)
+        yield _start_prefetcher(replace(self.job, metrics=names), self._metrics, self.job.frames)
+        for part_job, metrics in self._parts.part_jobs():
+            yield _start_prefetcher(part_job, metrics, part_job.frames)
+
+    def report(self, prefetcher: FramePrefetcher, frames: int) -> None:
+        """Report that a pass has done some frames. If the video has parts, only they count, as they take longest."""
+        if not self._partwise or prefetcher.job.video is not self.job.video:
+            frames = min(frames, self._unreported_frames)
+            self._unreported_frames -= frames
+            self._advance(frames)
+
+    def add(self, prefetcher: FramePrefetcher, outcomes: Outcomes) -> None:
+        """Take the outcomes of a finished pass."""
+        if prefetcher.job.video is self.job.video:
+            self._whole_outcomes, self._seconds = outcomes, prefetcher.seconds
+        else:
+            self._parts.add(prefetcher.job, prefetcher.plans, outcomes)
+            return_freed_memory()
+
+    def finish(self) -> Outcomes:
+        """Return the outcomes of all the job's metrics."""
+        self._advance(self._unreported_frames)
+        self.close()
+        return self._whole_outcomes | self._parts.outcomes(self._seconds)
+
+    def close(self) -> None:
+        """Release the video's parts."""
+        self._parts.close()
+
+
+def _start_prefetcher(job: Job, metrics: Mapping[str, Metric], frames: int) -> FramePrefetcher:
+    usable_cores = min(cores(), _MAX_CORES)
+    return FramePrefetcher(job, metrics, frames, _BUFFER_BYTES_PER_CORE * usable_cores, max(1, usable_cores // 3))
 
 
 class Measurer:
@@ -52,25 +104,27 @@ class Measurer:
             jobs: The videos, each with the names of the metrics to measure on it.
             advance: Called with the number of frames that were just done, to report progress.
         """
-        upcoming = (self._start_prefetcher(job, job.frames) for job in jobs)
-        videos_ahead = max(1, min(cores(), _MAX_CORES) // 4)
-        prefetchers: deque[FramePrefetcher] = deque()
+        started_jobs = (_JobInProgress(job, self._metrics, advance) for job in jobs)
+        upcoming = ((started, prefetcher) for started in started_jobs for prefetcher in started.passes())
+        passes_ahead = max(1, min(cores(), _MAX_CORES) // 4)
+        passes: deque[tuple[_JobInProgress, FramePrefetcher]] = deque()
         with _single_threaded_opencv():
             try:
-                prefetchers.extend(islice(upcoming, 1 + videos_ahead))
-                while prefetchers:
-                    yield prefetchers[0].job, self._consume(prefetchers[0], prefetchers[0].job.frames, advance)
-                    prefetchers.popleft().close()
-                    prefetchers.extend(islice(upcoming, 1))
-            finally:
-                for prefetcher in prefetchers:
+                passes.extend(islice(upcoming, 1 + passes_ahead))
+                while passes:
+                    current, prefetcher = passes[0]
+                    outcomes = self._consume(prefetcher, prefetcher.job.frames, partial(current.report, prefetcher))
+                    current.add(prefetcher, outcomes)
                     prefetcher.close()
-
-    def _start_prefetcher(self, job: Job, frames: int) -> FramePrefetcher:
-        usable_cores = min(cores(), _MAX_CORES)
-        return FramePrefetcher(
-            job, self._metrics, frames, _BUFFER_BYTES_PER_CORE * usable_cores, max(1, usable_cores // 3)
-        )
+                    passes.popleft()
+                    passes.extend(islice(upcoming, 1))
+                    if not passes or passes[0][0] is not current:
+                        yield current.job, current.finish()
+            finally:
+                for _, prefetcher in passes:
+                    prefetcher.close()
+                for unfinished, _ in passes:
+                    unfinished.close()
 
     def _consume(
         self, prefetcher: FramePrefetcher, planned: int, advance: Callable[[int], None], last_try: bool = False
@@ -85,7 +139,9 @@ class Measurer:
             name: self._load_failures[name] for name in job.metrics if name in self._load_failures
         }
         batchers = {
-            name: Batcher(self._metrics[name], plan) for name, plan in prefetcher.plans.items() if name not in failures
+            name: Batcher(prefetcher.metrics[name], plan)
+            for name, plan in prefetcher.plans.items()
+            if name not in failures
         }
         decoded = 0
         try:
@@ -99,15 +155,13 @@ class Measurer:
                     return_freed_memory()
         except Exception as error:
             return dict.fromkeys(job.metrics, Failure.of(error))
-        finally:
-            advance(planned - decoded)
 
         if decoded != planned:
             if last_try or not decoded:
                 return dict.fromkeys(
                     job.metrics, Failure(f"{decoded} frames could be decoded, where {planned} were expected")
                 )
-            with closing(self._start_prefetcher(job, decoded)) as second_prefetcher:
+            with closing(_start_prefetcher(job, prefetcher.metrics, decoded)) as second_prefetcher:
                 return self._consume(second_prefetcher, decoded, lambda frames: None, last_try=True)
 
         warnings = []

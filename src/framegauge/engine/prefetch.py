@@ -35,7 +35,7 @@ class FramePrefetcher:
             builders: The number of extra threads that build views, which costs more than decoding.
         """
         self._builders = builders
-        self.job = job
+        self.job, self.metrics = job, metrics
         self.plans: dict[str, Plan] = {}
         self.failures: dict[str, Failure] = {}
         """These are the failures of the metrics that have no input, plan or view for this video."""

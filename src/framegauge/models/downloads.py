@@ -3,6 +3,8 @@
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from http.client import HTTPException
 from os import environ
 from pathlib import Path
@@ -25,6 +27,26 @@ def download(address: str, member: str, sha256: str, target: Path) -> Path:
         sha256: The hash that the file must have.
         target: The path to save the file at.
     """
+    with _downloaded(address, target) as path:
+        if member:
+            path = _extract(path, member)
+        if files.sha256(path) != sha256:
+            raise FramegaugeError("the downloaded file does not have the published hash")
+        return path.replace(target)
+
+
+def download_members(address: str, targets: Mapping[str, Path]) -> None:
+    """Download a zip archive whose makers publish no hash, and save each of the named members at its target."""
+    with _downloaded(address, next(iter(targets.values()))) as archive:
+        extracted = {target: _extract(archive, member) for member, target in targets.items()}
+        for target, path in extracted.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+
+
+@contextmanager
+def _downloaded(address: str, target: Path) -> Iterator[Path]:
+    """Download into a temporary folder beside the target. Any error, also in the block, then names the target."""
     if environ.get("HF_HUB_OFFLINE", "").lower() in _TRUE_VALUES:
         raise FramegaugeError(f"Cannot download {target.name} (HF_HUB_OFFLINE is set).")
     try:
@@ -33,11 +55,11 @@ def download(address: str, member: str, sha256: str, target: Path) -> Path:
             path = Path(scratch, "download")
             with urlopen(address, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            if member:
-                with zipfile.ZipFile(path) as archive:
-                    path = Path(archive.extract(member, scratch))
-            if files.sha256(path) != sha256:
-                raise FramegaugeError("the downloaded file does not have the published hash")
-            return path.replace(target)
+            yield path
     except (FramegaugeError, OSError, HTTPException, zipfile.BadZipFile, KeyError) as error:
         raise FramegaugeError(f"Cannot download {target.name} ({describe(error)}).") from error
+
+
+def _extract(archive: Path, member: str) -> Path:
+    with zipfile.ZipFile(archive) as opened:
+        return Path(opened.extract(member, archive.parent))

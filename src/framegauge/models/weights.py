@@ -3,13 +3,14 @@
 import errno
 import os
 import re
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from framegauge import files
-from framegauge.errors import FramegaugeError, describe, proxy_problem
+from framegauge.errors import FramegaugeError, counted, describe, proxy_problem
 from framegauge.models import downloads
 
 _CONFIG_PATTERNS = ["*.json", "*.txt", "*.model", "*.jinja", "*.py"]
@@ -43,6 +44,7 @@ class PublishedFile:
     relative_path: str
     """This is the file's path inside a checkpoints folder."""
     sha256: str
+    """This is empty if nobody has published the file's hash."""
     megabytes: int
     licence: str
     repository: str = ""
@@ -55,17 +57,27 @@ class PublishedFile:
     member: str = ""
     """This is the file's name inside the zip archive, if `address` points to one."""
 
+    repository_type: str = "model"
+    """This is "space" if the repository on Hugging Face is an application."""
+
+    def in_folder(self, folder: Path) -> Path:
+        """Return where the file belongs in a checkpoints folder, whether or not it is there."""
+        return folder / self.relative_path
+
     def cached(self) -> Path | None:
         """Return the path of a copy in framegauge's or Hugging Face's cache, or None if there is none."""
         from huggingface_hub import try_to_load_from_cache
 
-        if self.address and self._cache_path.is_file() and self.identify(self._cache_path).official:
-            return self._cache_path
-        cached = try_to_load_from_cache(self.repository, self.name_in_repository) if self.repository else None
+        if self.address and self.cache_path.is_file() and self.identify(self.cache_path).official is not False:
+            return self.cache_path
+        if not self.repository:
+            return None
+        cached = try_to_load_from_cache(self.repository, self.name_in_repository, repo_type=self.repository_type)
         return Path(cached) if isinstance(cached, str) else None
 
     @property
-    def _cache_path(self) -> Path:
+    def cache_path(self) -> Path:
+        """Where the file is kept once it has been downloaded from its `address`."""
         return files.cache_folder() / self.relative_path
 
     def download(self) -> Path:
@@ -73,9 +85,9 @@ class PublishedFile:
         from huggingface_hub import hf_hub_download
 
         if self.address:
-            return downloads.download(self.address, self.member, self.sha256, self._cache_path)
+            return downloads.download(self.address, self.member, self.sha256, self.cache_path)
         try:
-            return Path(hf_hub_download(self.repository, self.name_in_repository))
+            return Path(hf_hub_download(self.repository, self.name_in_repository, repo_type=self.repository_type))
         except Exception as error:
             cause = _local_cause(error) or type(error).__name__
             raise FramegaugeError(f"Cannot download {self.name_in_repository} ({cause}).") from error
@@ -85,12 +97,20 @@ class PublishedFile:
         """Where a user can download the file by hand. For a file in a zip archive, it reads "NAME from URL"."""
         if self.address:
             return f"{self.member} from {self.address}" if self.member else self.address
-        return f"https://huggingface.co/{self.repository}/resolve/main/{self.name_in_repository}"
+        prefix = "spaces/" if self.repository_type == "space" else ""
+        return f"https://huggingface.co/{prefix}{self.repository}/resolve/main/{self.name_in_repository}"
 
     def identify(self, path: Path) -> Weights:
         """Hash a local copy of the file, and return it as `Weights` that say whether it is the official one."""
         sha256 = _content_hash(path)
-        return Weights(self.relative_path, path.absolute(), sha256, sha256 == self.sha256)
+        return Weights(self.relative_path, path.absolute(), sha256, sha256 == self.sha256 if self.sha256 else None)
+
+
+def describe_size(wanted: Collection[PublishedFile]) -> str:
+    """Return the number and total size of some files, as in "3 files (1.2 GB)"."""
+    megabytes = sum(file.megabytes for file in wanted)
+    size = f"{megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"{megabytes} MB"
+    return f"{counted(len(wanted), 'file')} ({size})"
 
 
 def hub_model(name: str) -> Weights:

@@ -1,7 +1,7 @@
 """Measure the quality of generated videos, and its drift from start to end, with a suite or with custom metrics."""
 
 from framegauge.engine.metric import Sample
-from framegauge.quality.catalogue import list_scores
+from framegauge.quality.catalogue import expected_videos, list_scores
 from framegauge.quality.common.checkpoints import Checkpoints
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.metric import FrameMetric, QualityMetric, Score, Summary
@@ -23,6 +23,7 @@ __all__ = [
     "Scorer",
     "Summary",
     "Throughput",
+    "expected_videos",
     "fetch_weights",
     "list_scores",
     "rate",

@@ -54,7 +54,9 @@ def aggregate(
         for name, metric in model.metrics.items()
     }
     model = replace(model, metrics=rated)
-    totals = {total.name: _total(model, suite, total) for suite in model_suites.values() for total in suite.totals}
+    totals = {
+        total.name: _total(model, suite, total) for suite in model_suites.values() for total in suite.totals_for(model)
+    }
     for suite in model_suites.values():
         if suite.throughput and speed:
             totals[WITH_THROUGHPUT] = _with_throughput(totals[suite.totals[0].name], suite.throughput, speed)
@@ -63,6 +65,7 @@ def aggregate(
 
 
 def _with_interval_and_rating(model: ModelResult, metric: MetricResult, suite: Suite | None) -> MetricResult:
+    metric = replace(metric, exclusion=suite.exclusion(metric)) if suite else metric
     if (raw := metric.raw) is None:
         return metric
     mean = means.mean_of_score(model, metric, metric.video_scores)

@@ -1,12 +1,16 @@
-"""The list of all suites' scores, which `framegauge list` prints."""
+"""What the suites offer: their scores for `framegauge list`, and their prompts for `framegauge prompts`."""
 
 from dataclasses import dataclass
 
 from framegauge.engine.chat_metric import ChatMetric
+from framegauge.errors import require_choice
 from framegauge.quality.metric import QualityMetric, Score, Setup
-from framegauge.quality.suite import Suite
+from framegauge.quality.suite import ExpectedVideo, StandardPrompts, Suite
 from framegauge.quality.suites import SUITES
 from framegauge.results.table import Better
+
+STANDARD_PROMPTS: dict[str, StandardPrompts] = {name: suite.prompts for name, suite in SUITES.items() if suite.prompts}
+"""These are the prompts of the suites that have their own, by the suites' names."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,6 @@ def list_scores() -> list[ListedScore]:
         scores = [
             (score, _needs(suite, metric, score)) for metric in suite.metrics for score in metric.described_scores()
         ]
-        scores += [(score, ("a results file of the reference",)) for score in suite.imported_scores]
         listed += [
             ListedScore(suite.name, score.name, score.meaning, score.better, suite.drift and score.has_drift, needs)
             for score, needs in scores
@@ -57,3 +60,17 @@ def _needs(suite: Suite, metric: type[QualityMetric], score: Score) -> tuple[str
     for file in metric.files_for(Setup()):
         needs.append(file.relative_path.rpartition("/")[2] + ("" if file.commercial_use else " (non-commercial)"))
     return (*needs, *metric.hub_models(Setup()))
+
+
+def expected_videos(suite: str) -> list[ExpectedVideo]:
+    """Return the videos that a benchmark asks a generator for. Its prompts are downloaded the first time.
+
+    Args:
+        suite: The benchmark's name: "helios", "vbench" or "vbench-long".
+
+    Returns:
+        For each video, its prompt, its length in frames if the benchmark fixes one, its seed's index and its file name.
+    """
+    require_choice("benchmark", suite, STANDARD_PROMPTS)
+    prompts = STANDARD_PROMPTS[suite]
+    return prompts.expected_videos(prompts.path())

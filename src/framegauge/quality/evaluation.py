@@ -15,7 +15,7 @@ from framegauge.quality import means, suites, tables
 from framegauge.quality.bands import mean_bands
 from framegauge.quality.common.provenance import effect_of
 from framegauge.quality.diagnostics.findings import CURVES, DISPLAYED_DIAGNOSTICS
-from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
+from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, MetricResult, ModelResult
 from framegauge.quality.storage.reading import read_curves
 from framegauge.quality.tables import as_number
 from framegauge.results.evaluation import Aggregate, Band, Evaluation, Kind, MeanRows, Population, Unit
@@ -77,7 +77,7 @@ class ModelEvaluation(Evaluation):
         return {name: self.rows[name].values for name in self.model.metrics}
 
     def summary_tables(self) -> list[Table]:
-        return tables.drift_at_stated_times(self.model)
+        return [*tables.side_figures(self.model), *tables.drift_at_stated_times(self.model)]
 
     def detail_tables(self) -> list[Table]:
         by_length = [
@@ -114,7 +114,7 @@ def _scores(model: ModelResult) -> dict[str, Aggregate]:
             raw=raw,
             order=(_SCORES, *order(name)),
             forms=forms,
-            population=_population(model, metric.video_scores, metric.num_videos),
+            population=_population(model, _videos_behind(model, metric), metric.num_videos),
             provenance=metric.provenance,
             parts=(score_of_drift[name],) if name in score_of_drift else (),
         )
@@ -173,6 +173,16 @@ def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
     return aggregates
 
 
+def _videos_behind(model: ModelResult, metric: MetricResult) -> Collection[str]:
+    """Return the videos that stand for a score's items, when it is decided which models it may rank.
+
+    If the protocol itself picks a prompt's videos, models differ in those by design, and only their prompts must agree.
+    """
+    if not metric.exclusion:
+        return metric.video_scores
+    return {model.prompt_of[video]: video for video in (*metric.video_scores, *metric.not_applicable)}.values()
+
+
 def _population(model: ModelResult, videos: Collection[str], count: int) -> Population:
     """Describe the videos behind a mean by the weight of each prompt, keyed once by its text and once by its id."""
     if not videos:  # Only the mean was stored, so nothing but its count can be compared.
@@ -201,7 +211,8 @@ def _provenance(model: ModelResult) -> Provenance:
 def _notes(model: ModelResult) -> Iterator[Note]:
     yield from model.notes
     yield from (Note(warning, level="warning") for warning in model.warnings)
-    yield from (Note(reason, [score], "warning") for score, reason in model.left_out.items())
+    for reason in dict.fromkeys(model.left_out.values()):
+        yield Note(reason, [score for score in model.left_out if model.left_out[score] == reason], "warning")
     for name in (*model.totals, *model.metrics):
         if problems := list(_problems_with(model, name)):
             yield Note("; ".join(problems), [name], "detail")
@@ -224,4 +235,4 @@ def _problems_with(model: ModelResult, name: str) -> Iterator[str]:
         if metric.failed:
             yield f"{counted(len(metric.failed), 'video')} failed: {listed(dict.fromkeys(metric.failed.values()), 2)}"
         if metric.not_applicable:
-            yield f"{counted(len(metric.not_applicable), 'video')} too short"
+            yield f"{counted(len(metric.not_applicable), 'video')} {metric.exclusion or 'too short'}"

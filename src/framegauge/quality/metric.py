@@ -195,7 +195,7 @@ class QualityMetric(Metric):
     weight_files: ClassVar[Sequence[PublishedFile]] = ()
     """These are the published checkpoints that the metric needs. They appear in `weights` in the same order."""
     is_optional: ClassVar[bool] = False
-    """Set this if the suite should go on without the metric when its Hugging Face models cannot be downloaded."""
+    """Set this if the suite should go on without the metric when its models are not available."""
     version: ClassVar[int | str | None] = None
     """Set this in a custom metric to let later runs reuse its values, and change it whenever they would change."""
     _source_sha256: ClassVar[str | None] = None

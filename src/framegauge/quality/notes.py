@@ -33,7 +33,8 @@ def _coverage_notes(model: ModelResult) -> Iterator[Note]:
         scores = [name for name, metric in model.metrics.items() if metric.failed]
         where = f" in {listed(scores, 3)}" if len(scores) < len(model.metrics) else ""
         yield Note(f"partial: {len(failed)} of {counted(count, 'video')} failed{where}")
-    if too_short := {video for metric in model.metrics.values() for video in metric.not_applicable}:
+    without_exclusions = (metric for metric in model.metrics.values() if not metric.exclusion)
+    if too_short := {video for metric in without_exclusions for video in metric.not_applicable}:
         yield Note(f"{counted(len(too_short), 'video')} too short for some metrics")
     # The reference implementation omits failed videos without recording them.
     incomplete = [

@@ -107,7 +107,8 @@ class MetricResult:
         failed: The cause of each failure, by video name.
         score: What the score means, and which direction is better.
         video_scores: The result for each video that was scored, by name.
-        not_applicable: The videos that are too short for the score.
+        not_applicable: The videos that are too short for the score, or that its protocol leaves out.
+        exclusion: Why the protocol leaves some videos out, if it leaves out more than those that are too short.
         num_prompts: The number of prompts that the scored videos were made from.
         normalized: The mean as its suite normalises it.
         provenance: The settings and prompts that it was measured with.
@@ -128,6 +129,7 @@ class MetricResult:
     score: Score = field(repr=False)
     video_scores: Mapping[str, VideoScore] = field(default_factory=dict, repr=False)
     not_applicable: tuple[str, ...] = field(default=(), repr=False)
+    exclusion: str | None = field(default=None, repr=False)
     num_prompts: int = field(default=0, repr=False)
     normalized: Mean | None = field(default=None, repr=False)
     provenance: Provenance = field(default=Provenance(), repr=False)

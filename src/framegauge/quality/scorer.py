@@ -13,6 +13,7 @@ from framegauge.engine.cluster import Cluster
 from framegauge.engine.estimate import WorkEstimate
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric, Prompt, Record, Sample
+from framegauge.engine.parts import PartwiseMetric
 from framegauge.engine.runner import Measurements
 from framegauge.engine.store import Store
 from framegauge.errors import (
@@ -56,7 +57,7 @@ class Scorer:
     Networks are loaded on first use, and stay loaded for as long as the scorer exists.
 
     Args:
-        suite: The suite's name: "helios", "vbench" or "lite". The lite suite needs two small models and no API key.
+        suite: The suite's name: "helios", "vbench", "vbench-long" or "lite", which needs two small models and no key.
         metrics: The metrics to measure. The default is the whole suite. Give a built-in metric by its name, all of them
             by the suite's name, and a custom metric as a class or as "file.py:Class". A score's drift is included with
             it.
@@ -75,7 +76,8 @@ class Scorer:
         trust_remote_code: Whether the encoder may run Python code from its repository.
         **options: The options that are specific to the suite. The lite suite has `encoder`, which is the name or folder
             of a CLIP- or SigLIP-like model. VBench has `static_filter`, which says whether flickering counts only still
-            videos, and `imaging_mode`, which is "longer", "shorter", "shorter_centercrop" or "None".
+            videos, and `imaging_mode`, which is "longer", "shorter", "shorter_centercrop" or "None". VBench-Long also
+            has `clip_encoding`, which is "published", "crf23" or "none".
     """
 
     def __init__(
@@ -230,7 +232,7 @@ class Scorer:
             folders: One folder of videos for each model. A model is named after its folder, unless you give "NAME=DIR"
                 or a dict from names to folders.
             out: The results folder.
-            prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for VBench's suite.
+            prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for the suite's own.
             prompt: A single prompt to use for all videos, instead of `prompts`.
             numbered_from: The number of the first prompt's video, if the file of prompts has no ids.
             subfolders: Whether to include the videos in subfolders when the folder itself also contains videos.
@@ -392,7 +394,7 @@ def _require_fps_independent(job: Job, metrics: Iterable[QualityMetric]) -> None
             slow_plan, fast_plan = (metric.plan(replace(job.video.info, fps=fps)) for fps in (4, 240))
         except METRIC_ERRORS:
             continue  # A plan that fails is reported when the video is measured.
-        if slow_plan != fast_plan:
+        if slow_plan != fast_plan or isinstance(metric, PartwiseMetric):  # Parts are cut by time.
             raise FramegaugeError(f"{metric.name} depends on the frame rate. Give the rate of these frames as `fps=`.")
 
 

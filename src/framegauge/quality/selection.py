@@ -12,10 +12,17 @@ from framegauge.quality.results import ModelResult
 
 @dataclass(frozen=True)
 class Subset:
-    """The videos that one score applies to, and the number of videos that its protocol expects."""
+    """The videos that one score applies to.
+
+    Args:
+        videos: Their names.
+        expected: The number of videos that the score's protocol expects.
+        summaries: Replacements for the summaries of those videos whose part in the mean depends on other videos.
+    """
 
     videos: Collection[str]
     expected: int | None = None
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

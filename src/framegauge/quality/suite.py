@@ -1,11 +1,14 @@
 """`Suite`, which is a set of metrics with its options and totals. docs/extending.md shows how to add one."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from framegauge import files
+from framegauge.engine.metric import Sample
+from framegauge.errors import FramegaugeError
 from framegauge.models.texts import PublishedScript
 from framegauge.models.weights import PublishedFile
 from framegauge.quality.inputs.scan import PromptSource
@@ -15,6 +18,9 @@ from framegauge.quality.selection import VideoSelection
 from framegauge.results.notes import Note
 from framegauge.uncertainty import Statistic
 from framegauge.video.listing import VideoListing
+
+STANDARD = "standard"
+"""Users give this word in place of a file of prompts to get the benchmark's own."""
 
 
 def option(default: Any, help_text: str | None = None) -> Any:
@@ -108,6 +114,47 @@ class Imported:
     notes: Sequence[Note] = ()
 
 
+@dataclass(frozen=True)
+class ExpectedVideo:
+    """One video that a benchmark asks a generator for.
+
+    Args:
+        id: The id of its prompt.
+        prompt: The prompt.
+        duration: The number of frames to generate, or None if the benchmark does not fix it.
+        seed: Its index among the videos of that prompt, which should each have another random seed.
+        file_name: The name to save it under.
+    """
+
+    id: int
+    prompt: str
+    duration: int | None
+    seed: int
+    file_name: str
+
+
+@dataclass(frozen=True)
+class StandardPrompts:
+    """A benchmark's own prompts.
+
+    Args:
+        file: The published file that holds them.
+        expected_videos: The function from a copy of that file to the videos that the benchmark asks for.
+        advice: What else a generator's user needs to know, such as the videos' length and size.
+    """
+
+    file: PublishedFile
+    expected_videos: Callable[[Path], list[ExpectedVideo]]
+    advice: str
+
+    def path(self) -> Path:
+        """Return a copy of the published file, which is downloaded the first time."""
+        try:
+            return self.file.cached() or self.file.download()
+        except FramegaugeError as error:
+            raise FramegaugeError(f"{error} Save {self.file.url} and give it as `prompts=`.") from error
+
+
 @dataclass(frozen=True, eq=False)
 class Suite:
     """A benchmark, which needs only a name and metrics.
@@ -132,8 +179,12 @@ class Suite:
         weights_advice: A sentence for a user who cannot get its weights.
         auto_precision: What the precision "auto" stands for in this suite.
         probe_size: The width and height of the self-test's video. A CPU must be able to score it in seconds.
-        imported_scores: The scores that only its reference implementation computes.
-        needs_subset: The scores that can be measured only on a subset that the suite selects, each with the reason.
+        probe_sample: The prompt and metadata of that video.
+        probed_metrics: The metrics that the self-test runs, if not all.
+        prompts: Its own prompts.
+        needs_subset: The scores that can be measured only on a subset that the suite selects, with what they need.
+        prefers_subset: The same for scores that other videos can have too, if the user asks for them by name.
+        side_figures: The meaning of each of its scores' companions that papers report, which get a table of their own.
         exported_files: The files that its selections export. They are archived when any of its scores is.
     """
 
@@ -154,15 +205,19 @@ class Suite:
     weights_advice: str = ""
     auto_precision: str = "auto"
     probe_size: tuple[int, int] = (832, 480)
-    imported_scores: Sequence[Score] = ()
+    probe_sample: Sample = field(default_factory=lambda: Sample(prompt="A wall of soft colours slides past."))
+    probed_metrics: Sequence[type[QualityMetric]] | None = None
+    prompts: StandardPrompts | None = None
     needs_subset: Mapping[str, str] = field(default_factory=dict)
+    prefers_subset: Mapping[str, str] = field(default_factory=dict)
+    side_figures: Mapping[str, str] = field(default_factory=dict)
     exported_files: Sequence[str] = ()
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        """Its scores by name: those of its metrics, then their drifts, then the imported ones."""
+        """Its scores by name: those of its metrics, and then their drifts."""
         base_scores = [score for metric in self.metrics for score in metric.described_scores()]
-        scores = [*base_scores, *(score.drift for score in base_scores if score.has_drift), *self.imported_scores]
+        scores = [*base_scores, *(score.drift for score in base_scores if score.has_drift)]
         if len(by_name := {score.name: score for score in scores}) < len(scores):
             raise ValueError(f"The {self.name} suite has two scores of one name.")
         return by_name
@@ -185,6 +240,14 @@ class Suite:
         """Return the caveats for a model's scores from this suite. A `Note` can say which scores it concerns."""
         return []
 
+    def totals_for(self, model: ModelResult) -> Sequence[Total]:
+        """Return the totals that apply to a model's videos."""
+        return self.totals
+
+    def exclusion(self, metric: MetricResult) -> str | None:
+        """Return why the protocol leaves some videos out of a score, or None if it leaves out only too short ones."""
+        return None
+
     def recorded_settings(self, facts: Mapping[str, Any], extras: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Return the settings that are recorded outside a score's signature.
 
@@ -196,6 +259,10 @@ class Suite:
 
     def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
         """Give each video of a folder its prompt, and decide which scores apply to it."""
+        if files.is_keyword(prompts.given, STANDARD):
+            if self.prompts is None:
+                raise FramegaugeError(f"The {self.name} suite has no prompts of its own. Give a file as `prompts=`.")
+            prompts = replace(prompts, given=self.prompts.path())
         return VideoSelection(prompts.match(folder, listing.videos))
 
     def reference_files(self, folder: Path) -> list[Path]:

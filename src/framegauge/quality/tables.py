@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from framegauge.quality import means, suites
 from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
-from framegauge.quality.results import Mean, ModelResult
+from framegauge.quality.results import UNOFFICIAL, Mean, ModelResult
 from framegauge.quality.suite import PaperResults, Suite
 from framegauge.results.table import Cell, Number, Table
 
@@ -16,10 +16,26 @@ def as_number(mean: Mean, out_of: int) -> Number:
 
 def companions(model: ModelResult) -> list[Table]:
     """Return the table of the scores' companion values, if there are any."""
-    by_name = {name: mean for name, mean in means.companions(model).items() if name not in DISPLAYED_DIAGNOSTICS}
+    shown_elsewhere = {*DISPLAYED_DIAGNOSTICS, *_side_figure_meanings(model)}
+    by_name = {name: mean for name, mean in means.companions(model).items() if name not in shown_elsewhere}
     row: list[Cell] = [model.name, *(as_number(mean, model.expected_videos) for mean in by_name.values())]
     note = "Flow is in pixels a frame, and brightness and saturation run from 0 to 1."
     return [Table("Beside the scores", ["model", *by_name], [row], [note], unit="prompts")] if by_name else []
+
+
+def side_figures(model: ModelResult) -> list[Table]:
+    """Return the table of the figures that belong beside a suite's scores, such as the drifts that papers define."""
+    meanings = _side_figure_meanings(model)
+    by_name = {name: mean for name, mean in means.companions(model).items() if name in meanings} if meanings else {}
+    table = Table("Figures beside the benchmark's scores", ["model", *by_name], unit="prompts")
+    table.rows = [[model.name, *(as_number(mean, mean.count) for mean in by_name.values())]]
+    table.notes = list(dict.fromkeys(meanings[name] for name in by_name))
+    table.row_notes = {model.name: [UNOFFICIAL] if model.official_weights is False else []}
+    return [table] if by_name else []
+
+
+def _side_figure_meanings(model: ModelResult) -> dict[str, str]:
+    return {name: meaning for suite in suites.of_model(model) for name, meaning in suite.side_figures.items()}
 
 
 def by_target_length(model: ModelResult) -> list[Table]:

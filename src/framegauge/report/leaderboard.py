@@ -157,6 +157,7 @@ def _joined(parts: Sequence[tuple[Evaluation, Table]], cohorts_by_name: dict[str
     joined.warnings = list(difference_notes([evaluation for evaluation, _ in parts]))
     for evaluation, table in parts:
         joined.row_notes |= table.row_notes
+        joined.notes = list(dict.fromkeys([*joined.notes, *table.notes]))
         joined.better = {**joined.better, **table.better}
         cohort_by_column = cohorts_by_name[evaluation.name] if table.ranks_by_cohort else {}
         for row in table.rows:
@@ -176,8 +177,8 @@ def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -
     qualified = {}
     for name, aggregate in all_scores(evaluations).items():
         if suite := aggregate.provenance and aggregate.provenance.suite:
-            short_name = name.removeprefix(f"{suite}_")
-            qualified[f"{suite}_{short_name}"] = name, short_name
+            prefix = f"{suite}_".replace("-", "_")
+            qualified[prefix + name.removeprefix(prefix)] = name, name.removeprefix(prefix)
     for column in columns:
         if len(meanings := [name for name, (_, short_name) in qualified.items() if short_name == column]) > 1:
             raise FramegaugeError(f"Several suites here have a score called {column}. Name {' or '.join(meanings)}.")

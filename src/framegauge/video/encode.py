@@ -1,13 +1,14 @@
-"""Writing frames as an H.264 file."""
+"""Encoding frames as H.264, into a file or in memory."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Mapping
 from fractions import Fraction
 from pathlib import Path
 
 import av
 
 from framegauge import files
+from framegauge.video.frame import Converter, Frame
 from framegauge.video.views import Pixels
 
 
@@ -24,15 +25,24 @@ def encode(frames: Iterable[Pixels], fps: Fraction, crf: int) -> bytes:
         fps: The frame rate.
         crf: x264's constant rate factor. A lower value gives higher quality.
     """
+    # Results are stored under a video's hash, so the same frames must give the same bytes. That takes a single thread
+    # and no macroblock tree.
+    return _encode(frames, fps, {"crf": str(crf), "preset": "veryfast", "threads": "1", "x264-params": "mbtree=0"})
+
+
+def reencoded(frames: Iterable[Pixels], fps: int, options: Mapping[str, str]) -> Generator[Frame, None, None]:
+    """Encode RGB frames in memory with these options of FFmpeg's libx264, and yield the frames that decode."""
+    with av.open(io.BytesIO(_encode(frames, Fraction(fps), options)), "r") as container:
+        stream, converter = container.streams.video[0], Converter()
+        stream.codec_context.thread_count = 1
+        for index, picture in enumerate(container.decode(stream)):
+            yield Frame(picture, index / fps, converter)
+
+
+def _encode(frames: Iterable[Pixels], fps: Fraction, options: Mapping[str, str]) -> bytes:
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
-        # Results are stored under a video's hash, so the same frames must give the same bytes. That takes a single
-        # thread and no macroblock tree.
-        stream = container.add_stream(
-            "libx264",
-            rate=fps,
-            options={"crf": str(crf), "preset": "veryfast", "threads": "1", "x264-params": "mbtree=0"},
-        )
+        stream = container.add_stream("libx264", rate=fps, options=dict(options))
         stream.pix_fmt = "yuv420p"
         for index, pixels in enumerate(frames):
             if index == 0:

@@ -77,7 +77,8 @@ class Dinov2Base:
         probe.move_checked("DINOv2", device, lambda: linear.prepare(self.network, device), self._probe)
 
     def _probe(self, device: Device) -> Tensor:
-        return functional.cosine_similarity(*self._embed(probe.unlike_frames(), device), dim=0)
+        first, second = self._embed(probe.unlike_frames(), device)
+        return functional.cosine_similarity(first, second, dim=0)
 
     def max_batch_size(self, frame: Pixels) -> int:
         """Return how many frames like this one fit in a batch on the device."""

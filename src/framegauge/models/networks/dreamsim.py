@@ -85,7 +85,13 @@ class DreamSim:
     """DreamSim loaded on a device, together with its preprocessing."""
 
     def __init__(
-        self, dino: Path, openai_clip: Path, open_clip: Path, adapter_config: Path, adapter_weights: Path, device: Device
+        self,
+        dino: Path,
+        openai_clip: Path,
+        open_clip: Path,
+        adapter_config: Path,
+        adapter_weights: Path,
+        device: Device,
     ) -> None:
         self._device, self.towers = device, nn.ModuleList()
         adapter = _Adapter(adapter_config, adapter_weights)
@@ -100,7 +106,8 @@ class DreamSim:
         probe.move_checked("DreamSim", device, lambda: linear.prepare(self.towers, device), self._probe)
 
     def _probe(self, device: Device) -> Tensor:
-        return functional.cosine_similarity(*self._embed(probe.unlike_frames(), device), dim=0)
+        first, second = self._embed(probe.unlike_frames(), device)
+        return first @ second
 
     def max_batch_size(self, frame: Pixels) -> int:
         """Return how many frames like this one fit in a batch on the device."""

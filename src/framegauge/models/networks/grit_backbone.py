@@ -57,7 +57,7 @@ class _Attention(nn.Module):
         heads = []
         for head in range(query.shape[1]):
             bias = (vertical[:, head, None, :, :, None] + horizontal[:, head, None, :, None, :]).flatten(3)
-            inputs = (part[:, head, None] for part in (query, key, value))
+            inputs = query[:, head, None], key[:, head, None], value[:, head, None]
             heads.append(functional.scaled_dot_product_attention(*inputs, attn_mask=bias)[:, 0])
         return torch.cat(heads, -1)
 

@@ -10,16 +10,19 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor, nn
 from torchvision.models.optical_flow import raft_large
 
 from framegauge.models.device import cpu_as_default_device
-from framegauge.models.networks import clip_b32
+from framegauge.models.networks import clip_b32, dinov2_base, tag2text, umt, wordpiece
 from framegauge.models.networks.amt import AmtS
 from framegauge.models.networks.clip import VisionTower
 from framegauge.models.networks.dino import DinoVit
+from framegauge.models.networks.dreamsim import ClipTower
+from framegauge.models.networks.grit import GritNetwork
 from framegauge.models.networks.musiq import MusiqNetwork
 from framegauge.models.networks.viclip import FRAMES, TextTower
 from framegauge.models.weights import PublishedFile
@@ -29,6 +32,10 @@ SMALL, FULL = (128, 2, 128, 2, 768), (1024, 24, 768, 12, 768)
 _MERGES = b"#version\nt e\nte x\n"
 # The vocabulary has each byte with and without the end-of-word suffix, two merges, and the start and end tokens.
 _VOCABULARY_SIZE = 2 * 256 + 2 + 2
+ACTION = "riding a bike"
+"""This is the first label in the stand-in for Kinetics' list of actions. The real list has it too."""
+_ADAPTER_RANK = 4
+_GRIT_DECODER = "roi_heads.text_decoder.textual"
 
 
 def write_checkpoints(
@@ -38,7 +45,7 @@ def write_checkpoints(
 
     Args:
         folder: The checkpoints folder, in which each file is written at its usual relative path.
-        wanted: The files to write. A vocabulary file gets a tiny fixed vocabulary.
+        wanted: The files to write. A vocabulary or a list of labels gets made-up words.
         size: The dimensions of the transformers, such as `SMALL` or `FULL`.
         seed: The seed of the random weights.
     """
@@ -47,9 +54,22 @@ def write_checkpoints(
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".gz":
             path.write_bytes(gzip.compress(_MERGES, mtime=0))
+        elif path.suffix in (".txt", ".json"):
+            path.write_text("".join(f"{line}\n" for line in _stand_in_lines(file.network)))
         else:
-            torch.save(_random_checkpoint(file.network, size, torch.Generator().manual_seed(seed)), path)
+            save = safetensors.torch.save_file if path.suffix == ".safetensors" else torch.save
+            save(_random_checkpoint(file.network, size, torch.Generator().manual_seed(seed)), path)
     return folder
+
+
+def _stand_in_lines(kind: str) -> list[str]:
+    """Return the lines of a stand-in for a published text file."""
+    return {
+        "wordpiece": [wordpiece.SPECIAL_TOKENS.get(token, f"w{token}") for token in range(wordpiece.SIZE)],
+        "tags": [f"w{1000 + number}" for number in range(tag2text.TAGS)],
+        "actions": [f"{f'action {number}' if number else ACTION}\t{number}" for number in range(umt.ACTIONS)],
+        "dreamsim_adapter": [json.dumps({"r": _ADAPTER_RANK, "lora_alpha": 1})],
+    }[kind]
 
 
 def _random_checkpoint(network: str, size: tuple[int, ...], generator: torch.Generator) -> dict[str, Any]:
@@ -70,6 +90,17 @@ def _random_checkpoint(network: str, size: tuple[int, ...], generator: torch.Gen
         "dino": lambda: {"": DinoVit(width, 4 * width, depth)},
         "musiq": lambda: {"": MusiqNetwork(width, 3 * width, depth)},
         "raft": lambda: {"": raft_large()},
+        "umt": lambda: {"": umt.UmtNetwork(width, 4 * width, depth)},
+        "tag2text": lambda: {"": tag2text.Tag2TextNetwork(32, (2, 2, depth, 2), text_width, text_depth)},
+        "grit": lambda: {"": GritNetwork(width, max(3, depth), 64, width, text_width, text_depth)},
+        "dinov2": lambda: {"": DinoVit(width, 4 * width, depth, dinov2_base.PATCH, dinov2_base.GRID)},
+        "dreamsim_tower": lambda: {"": ClipTower(width, 4 * width, depth)},
+        "dreamsim_adapter": lambda: {
+            f"extractor_list.{tower}.model.blocks.{block}.attn.qkv.lora_{part}.": nn.Linear(*sides, bias=False)
+            for tower in range(3)
+            for block in range(depth)
+            for part, sides in (("A", (width, _ADAPTER_RANK)), ("B", (_ADAPTER_RANK, 3 * width)))
+        },
     }
     with torch.device("meta"):
         modules = builders[network]()
@@ -82,14 +113,29 @@ def _random_checkpoint(network: str, size: tuple[int, ...], generator: torch.Gen
         return {"weight": tensors["weight"] * embedding**0.5, "bias": tensors["bias"] + 5}
     if network == "clip_b32":
         tensors["logit_scale"] = torch.tensor(100.0, device="cpu").log()
-    return {"amt": {"state_dict": tensors}, "viclip": {"model": tensors}}.get(network, tensors)
+    if network == "dinov2":
+        scales = (f"blocks.{block}.ls{number}.gamma" for block in range(depth) for number in (1, 2))
+        tensors |= {name: torch.ones(width, device="cpu") for name in scales}
+    if network == "tag2text":  # Captions end at once, which keeps the test short.
+        tensors["text_decoder.cls.predictions.bias"][wordpiece.END] = 10
+    if network == "grit":  # A frame has few detections, and their texts end at once.
+        tensors["proposal_generator.centernet_head.agn_hm.bias"] -= 2.2
+        tensors[f"{_GRIT_DECODER}.output.bias"][wordpiece.END] = 10
+    container = {
+        "amt": "state_dict",
+        "dreamsim_tower": "state_dict",
+        "viclip": "model",
+        "tag2text": "model",
+        "grit": "model",
+    }
+    return {container[network]: tensors} if network in container else tensors
 
 
 def _noise(name: str, shape: torch.Size, generator: torch.Generator) -> Tensor:
     """Return random values for a tensor, scaled so that every layer affects the output and none saturates."""
     noise = torch.randn(shape, generator=generator, device="cpu")
     if len(shape) < 2:
-        is_gain = re.search(r"(ln_|norm|gn|downsample).*weight|running_var", name)
+        is_gain = re.search(r"(ln_|[Nn]orm|gn|downsample|pos_drop|bbox_tower).*weight|running_var|scales", name)
         return noise * 0.05 + bool(is_gain)
     return noise * 0.5 * shape[1:].numel() ** -0.5
 

@@ -60,7 +60,9 @@ class _Predictions(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.transform = nn.ModuleDict({"dense": nn.Linear(width, width), "LayerNorm": nn.LayerNorm(width, bert.EPSILON)})
+        self.transform = nn.ModuleDict(
+            {"dense": nn.Linear(width, width), "LayerNorm": nn.LayerNorm(width, bert.EPSILON)}
+        )
         self.bias = parameter(_VOCABULARY_SIZE)
 
     def forward(self, x: Tensor, words: Tensor) -> Tensor:

@@ -40,7 +40,9 @@ class Block(nn.Module):
 class Blocks(nn.ModuleList):
     """A stack of transformer blocks whose output is the class token."""
 
-    def __init__(self, width: int, hidden: int, depth: int, epsilon: float = EPSILON, has_quick_gelu: bool = False) -> None:
+    def __init__(
+        self, width: int, hidden: int, depth: int, epsilon: float = EPSILON, has_quick_gelu: bool = False
+    ) -> None:
         super().__init__(Block(width, hidden, epsilon, has_quick_gelu) for _ in range(depth))
 
     def forward(self, x: Tensor) -> Tensor:

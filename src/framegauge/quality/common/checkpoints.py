@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from framegauge.errors import FramegaugeError
+from framegauge.errors import FramegaugeError, listed
 from framegauge.files import StrPath
-from framegauge.models.weights import PublishedFile, Weights
+from framegauge.models.weights import PublishedFile, Weights, describe_size
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +38,18 @@ def _given_path(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
     """Return where the user says that a file is, whether or not it exists there."""
     if given := getattr(checkpoints, file.network, None):
         return Path(given, Path(file.relative_path).name) if file.network == "viclip" else Path(given)
-    return Path(checkpoints.folder, file.relative_path) if checkpoints.folder else None
+    return file.in_folder(Path(checkpoints.folder)) if checkpoints.folder else None
 
 
 def find(checkpoints: Checkpoints, file: PublishedFile) -> Path | None:
     """Return the path of a weight file if it is on disk. The cache is searched only if the user gave no path for it."""
     path = _given_path(checkpoints, file) or file.cached()
     return path if path and path.is_file() else None
+
+
+def to_download(checkpoints: Checkpoints, wanted: Sequence[PublishedFile]) -> list[PublishedFile]:
+    """Return the files that `resolve` would download."""
+    return [file for file in wanted if not _given_path(checkpoints, file) and not file.cached()]
 
 
 def resolve(checkpoints: Checkpoints, wanted: Sequence[PublishedFile], advice: str) -> dict[PublishedFile, Weights]:
@@ -55,6 +60,9 @@ def resolve(checkpoints: Checkpoints, wanted: Sequence[PublishedFile], advice: s
         wanted: The files that are needed.
         advice: The last sentence of the error that is raised if any file is unavailable.
     """
+    if downloads := to_download(checkpoints, wanted):
+        names = listed((Path(file.relative_path).name for file in downloads), len(downloads))
+        log.info("This run will first download %s: %s.", describe_size(downloads), names)
     paths, missing = [], []
     for file in wanted:
         if path := find(checkpoints, file):

@@ -12,12 +12,12 @@ def triples(window: range) -> list[Indices]:
     return [(index, index + 1, index + 2) for index in window[:-2:2]]
 
 
-def clip_frames(frames: int) -> Indices:
-    """Return the frames that ViCLIP sees, which are the middles of eight equal parts of the video.
+def clip_frames(frames: int, wanted: int = CLIP_FRAMES) -> Indices:
+    """Return the middle frames of `wanted` equal parts of a video. By default, they are the eight that ViCLIP sees.
 
-    A video of fewer than eight frames is padded with its last frame.
+    A video with too few frames is padded with its last one.
     """
-    count = min(CLIP_FRAMES, frames)
+    count = min(wanted, frames)
     bounds = np.linspace(0, frames, count + 1).astype(int).tolist()
     middles = [(bounds[j] + bounds[j + 1] - 1) // 2 for j in range(count)]
-    return (*middles, *middles[-1:] * (CLIP_FRAMES - count))
+    return (*middles, *middles[-1:] * (wanted - count))

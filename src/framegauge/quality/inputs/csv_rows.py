@@ -1,6 +1,7 @@
 """Parsing the header and the durations of a prompts CSV, in the forms that people and spreadsheets write."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from framegauge import tabular
@@ -15,11 +16,20 @@ WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0{1,2})?")
 def find_header(path: Path, text: str) -> Header | None:
     """Return the header of a prompts CSV, or None if no row names the column `prompt` and either `id` or `video`."""
     header = tabular.find_header(
-        text, lambda cell: cell.strip().lower(), lambda names: "prompt" in names and ("id" in names or "video" in names)
+        text, _as_heading, lambda names: "prompt" in names and ("id" in names or "video" in names)
     )
     if header and (repeated := [name for name in _COLUMNS if header.names.count(name) > 1]):
         raise FramegaugeError(f"{path}, line {header.lines_before + 1}: there are two columns named {repeated[0]}.")
     return header
+
+
+def find_header_with(text: str, headings: Collection[str]) -> Header | None:
+    """Return the first row that has one of these headings."""
+    return tabular.find_header(text, _as_heading, lambda names: any(name in headings for name in names))
+
+
+def _as_heading(cell: str) -> str:
+    return cell.strip().lower()
 
 
 def parse_duration(text: str | None, place: str) -> int | None:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from framegauge.errors import FramegaugeError, counted, listed
 from framegauge.quality.inputs import names
-from framegauge.quality.inputs.names import SEEDED_CUT, WAN_CUT, Id, Seeded, VideoName
+from framegauge.quality.inputs.names import SEEDED_CUT, Id, Seeded, VideoName
+from framegauge.quality.inputs.prompt_starts import PromptStarts
 from framegauge.quality.inputs.prompts import PromptEntry, PromptFile
 
 _BY_FILE = "the file names that the prompts list"
@@ -21,7 +22,11 @@ _USE_JSON = "give the prompts as a JSON object from file names to prompts"
 _COUNT_FROM_ZERO = (
     "Give the prompts as a text file with one on each line, which counts from 0, or lower the ids by one."
 )
-_MIN_MATCHING_LETTERS, _LONGEST_NAME = 8, 255
+_MIN_MATCHING_LETTERS = 8
+
+
+class AmbiguousName(FramegaugeError):
+    """The error for a video whose name fits several prompts."""
 
 
 @dataclass(frozen=True)
@@ -126,17 +131,19 @@ class Matcher:
                 )
             is_other_video = "/" in name and not names.is_in_a_seeds_folder(name)
             return Match(name) if is_other_video else Match(prompt.id, prompt, _BY_FILE)
-        if "/" in name and (prompt := self._by_text(names.parent(name))):
-            return Match(prompt.id, prompt, _BY_TEXT)
+        for parent in reversed(name.split("/")[:-1]):
+            if prompt := self._by_text(names.normalize_text(parent), name):
+                return Match(prompt.id, prompt, _BY_TEXT)
         numbering = _BY_POSITION if self.prompts.is_numbered else _BY_ID
         for id_ in (names.as_id(stem), names.id_before_lengths(stem)):
             if id_ in by_id:
                 return Match(id_, by_id[id_], numbering)
-        if prompt := self._by_text(name):
-            return Match(prompt.id, prompt, _BY_TEXT)
         # A leading number is weak evidence, so it does not match a row that names a different file.
         id_ = _id_in(name)
-        if id_ in by_id and (self.prompts.is_numbered or by_id[id_] not in self._folders):
+        has_number = id_ in by_id and (self.prompts.is_numbered or by_id[id_] not in self._folders)
+        if (not has_number or self._starts_with_prompt(stem)) and (prompt := self._by_text(stem, name)):
+            return Match(prompt.id, prompt, _BY_TEXT)
+        if has_number:
             self._check_words(name, by_id[id_])
             return Match(id_, by_id[id_], numbering)
         return Match(id_ if isinstance(id_, int) else VideoName.parse(name).id)
@@ -165,31 +172,20 @@ class Matcher:
         return None
 
     @cached_property
-    def _by_start(self) -> dict[str, list[PromptEntry]]:
-        """The prompts, indexed by each form that they can take in a file name, with and without punctuation."""
-        index: dict[str, list[PromptEntry]] = {}
-        for prompt in self.prompts.by_id.values():
-            text = prompt.parts[0][:_LONGEST_NAME]
-            # If a prompt's line starts with a space, the name keeps one character fewer.
-            starts = {"seeded": {text, text[:SEEDED_CUT], text[: SEEDED_CUT - 1]}}
-            starts["wan"] = {re.sub(r"[ /]", "_", text)[:WAN_CUT]}
-            for key in {key for form, texts in starts.items() for start in texts for key in _lookup_keys(form, start)}:
-                index.setdefault(key, []).append(prompt)
-        return index
+    def _starts(self) -> PromptStarts:
+        return PromptStarts(self.prompts.by_id.values())
 
-    def _by_text(self, name: str) -> PromptEntry | None:
-        """Return the prompt whose start a name contains, preferring an exact match to one that ignores punctuation."""
-        starts = [("wan", start) for start in names.wan_prompts(name)] + [("seeded", names.stem(name))]
-        if seeded := Seeded.parse(name):
-            if seeded.key.isdecimal():
-                return None
-            starts.append(("seeded", seeded.key))
-        keys = [_lookup_keys(form, start) for form, start in starts if not start.isdecimal()]
-        for key in [exact for exact, _ in keys] + [loose for _, loose in keys]:
-            if key in self._by_start:
-                advice = f"Name the videos by number, or {_USE_JSON}"
-                return self._require_unique(name, self._by_start[key], "start with the text in its name", advice)
-        return None
+    def _by_text(self, text: str, video: str) -> PromptEntry | None:
+        """Return the prompt whose start is held by `text`, which is a video's stem or the name of a folder above it."""
+        if not (candidates := self._starts.find(text)):
+            return None
+        advice = f"Name the videos by number, or {_USE_JSON}"
+        return self._require_unique(video, candidates, "start with the text in its name", advice)
+
+    def _starts_with_prompt(self, stem: str) -> bool:
+        """Return whether the number that a name starts with belongs to its prompt, as in 3_red_foxes.mp4."""
+        start = _normalized_start(stem)[:_MIN_MATCHING_LETTERS]
+        return any(_normalized_start(prompt.parts[0]).startswith(start) for prompt in self._starts.find(stem))
 
     @cached_property
     def _alphabetical(self) -> list[tuple[str, PromptEntry]]:
@@ -219,7 +215,7 @@ class Matcher:
         """Return the first candidate, or raise an error if another candidate has a different text."""
         first = candidates[0]
         if other := next((prompt for prompt in candidates if prompt.parts != first.parts), None):
-            raise FramegaugeError(
+            raise AmbiguousName(
                 f"{name} is ambiguous: in {self.prompts.path}, both {first.where} ({first.text[:160]!r}) and "
                 f"{other.where} ({other.text[:160]!r}) {reason}. {advice}."
             )
@@ -329,15 +325,6 @@ def _two_numbers(name: str) -> tuple[int, int] | None:
     if not numbers or VideoName.parse(name).target_frames or (seeded and seeded.counts_lines):
         return None
     return int(numbers[1]), int(numbers[2])
-
-
-def _lookup_keys(form: str, start: str) -> tuple[str, str]:
-    """Return an exact key and a loose key for the start of a prompt.
-
-    The loose key has only letters and digits, because systems differ in the characters that a file name may have.
-    """
-    start = names.normalize_text(start)
-    return f"{form}={start}", f"{form}~{_letters(start) or start}"
 
 
 def _letters(text: str) -> str:

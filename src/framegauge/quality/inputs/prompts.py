@@ -107,9 +107,11 @@ def read_prompts(path: Path, numbered_from: int | None = None) -> PromptFile:
         rows = _from_json(prompts, files.read_json(path))
     elif header := csv_rows.find_header(path, text):
         rows = _from_csv(prompts, text, header)
+    elif suffix in (".csv", ".tsv") and (header := csv_rows.find_header_with(text, _PROMPT_KEYS)):
+        rows = _from_csv_of_other_tools(prompts, text, header)
     elif suffix in (".csv", ".tsv"):
         raise FramegaugeError(
-            f"{path}: found no header row with the columns id and prompt (or video and prompt). "
+            f"{path}: found no header row with a column called prompt, text or caption. "
             "A file with just a prompt on each line must end in .txt."
         )
     else:
@@ -135,6 +137,15 @@ def _from_csv(prompts: PromptFile, text: str, header: tabular.Header) -> Iterato
             target_frames=csv_rows.parse_duration(cells.get("duration"), place) if cells.get("prompt") else None,
             metadata=cells,
         )
+
+
+def _from_csv_of_other_tools(prompts: PromptFile, text: str, header: tabular.Header) -> Iterator[_Row]:
+    """Read a CSV without the columns id and prompt as a list of objects, whose ids default to their positions."""
+    rows = [
+        (f"line {line}", dict(zip(header.names, row, strict=False)))
+        for line, row in tabular.rows(prompts.path, text, header)
+    ]
+    return _from_items(prompts, [(position, *row) for position, row in enumerate(rows)])
 
 
 def _from_lines(prompts: PromptFile, text: str) -> Iterator[_Row]:
@@ -185,11 +196,21 @@ def _from_json(prompts: PromptFile, data: Any) -> Iterator[_Row]:
 
 
 def _from_items(prompts: PromptFile, items: list[tuple[int, str, Any]]) -> Iterator[_Row]:
-    rows = [_row(prompts, where, item) for _, where, item in items]
-    prompts.is_numbered = all(row.id is None for row in rows)
-    for (number, _, _), row in zip(items, rows, strict=True):
+    rows = [(position, row) for position, where, item in items for row in _rows_of_item(prompts, where, item)]
+    prompts.is_numbered = all(row.id is None for _, row in rows)
+    for position, row in rows:
         # A training set's rows name its own clips, but videos generated from it are still numbered by position.
-        yield replace(row, id=(prompts.numbered_from or 0) + number) if prompts.is_numbered else row
+        yield replace(row, id=(prompts.numbered_from or 0) + position) if prompts.is_numbered else row
+
+
+def _rows_of_item(prompts: PromptFile, where: str, item: Any) -> list[_Row]:
+    """Return an item's row, or a row for each prompt if it lists several that follow one another in its video."""
+    if not (isinstance(item, dict) and isinstance(item.get("prompts"), list) and item["prompts"]):
+        return [_row(prompts, where, item)]
+    return [
+        _row(prompts, where, item | {"prompt": text, "prompt_index": index})
+        for index, text in enumerate(item["prompts"])
+    ]
 
 
 def _row(prompts: PromptFile, where: str, item: Any) -> _Row:

@@ -16,6 +16,7 @@ from framegauge.engine.shards import Shard, lock_shard, open_read_only, open_sto
 from framegauge.engine.store import Store
 from framegauge.errors import by_cause, counted, listed
 from framegauge.models.runtime import Runtime
+from framegauge.models.weights import describe_size
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.findings import Diagnostics
 from framegauge.quality.inputs.scan import InputVideo, ModelInputs, PromptSource, scan_inputs
@@ -136,6 +137,9 @@ class FolderRun:
         if without_weights:
             names = listed(requested.score.name for requested in without_weights)
             log.warning("The weights of %s are not downloaded, so all of their work counts as still to do.", names)
+        wanted = (file for run in runs for file in self.metric_set.downloads(run.scores, run.selection.options))
+        if downloads := set(wanted):
+            log.warning("The run will first download %s.", describe_size(downloads))
         runs = [replace(run, scores=[score for score in run.scores if score not in without_weights]) for run in runs]
         estimates: dict[str, WorkEstimate] = {}
         with open_read_only(self.out) as store:
@@ -171,7 +175,7 @@ class FolderRun:
             selection = metric_set.suite.select(folder.videos, listing, source, metric_set.setup)
             matches = selection.matches.by_video.values()
             prompts = {match.prompt.for_metrics if match.prompt else None for match in matches}
-            scores, left_out = metric_set.measurable_scores(prompts, selection.subsets)
+            scores, left_out = metric_set.measurable_scores(prompts, selection)
             warnings += left_out.values()
             models.append(_ListedModel(folder, listing, selection, scores, metric_set.left_out | left_out))
         for warning in (*dict.fromkeys(warnings), *self.prompts.warnings):

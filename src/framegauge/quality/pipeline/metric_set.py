@@ -12,13 +12,14 @@ from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric, Prompt, Sample
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
 from framegauge.models.runtime import Runtime
-from framegauge.models.weights import hub_model, is_cached
+from framegauge.models.weights import PublishedFile, hub_model, is_cached
 from framegauge.quality import suites
 from framegauge.quality.common import checkpoints
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.findings import DIAGNOSTICS, Diagnostics
 from framegauge.quality.metric import QualityMetric, Score, Setup
 from framegauge.quality.plugins import loading
+from framegauge.quality.selection import VideoSelection
 from framegauge.quality.suite import Suite
 from framegauge.video.sources import Source
 
@@ -122,7 +123,7 @@ class MetricSet:
                 self.scores = [request for request in self.scores if request not in affected]
 
     def measurable_scores(
-        self, prompts: Collection[Prompt | None], subsets: Collection[str] = ()
+        self, prompts: Collection[Prompt | None], selection: VideoSelection | None = None
     ) -> tuple[list[RequestedScore], dict[str, str]]:
         """Return the scores that can be measured on at least one video with these prompts.
 
@@ -130,18 +131,19 @@ class MetricSet:
 
         Args:
             prompts: The prompts of the videos. None stands for a video without one.
-            subsets: The names of the scores for which the suite has selected a subset of the videos.
+            selection: How the suite uses the videos, if they are a folder.
 
         Returns:
             Those scores, and the reason why each other score is left out, by name.
         """
         possible, left_out = [], {}
+        scores_by_lack: dict[str, list[str]] = {}
         for requested in self.scores:
             name = requested.score.name
-            if name in self.suite.needs_subset and name not in subsets:
+            if lack := self._lack(requested, selection):
                 if requested.is_explicit:
-                    raise FramegaugeError(f"{name} {self.suite.needs_subset[name]}.")
-                left_out[name] = f"{name} {self.suite.needs_subset[name]}, so it is left out."
+                    raise FramegaugeError(f"{name} needs {lack}.")
+                scores_by_lack.setdefault(lack, []).append(name)
             elif not all(requested.score.skip_reason(prompt) for prompt in prompts):
                 possible.append(requested)
             elif any(prompts):
@@ -155,7 +157,25 @@ class MetricSet:
                 )
             else:
                 left_out[name] = f"Without `prompts=`, {name} is left out."
+        for lack, names in scores_by_lack.items():
+            left_out |= dict.fromkeys(names, f"Without {lack}, the run leaves out {listed(names, len(names))}.")
         return possible, left_out
+
+    def _lack(self, requested: RequestedScore, selection: VideoSelection | None) -> str | None:
+        """Return what a score needs and does not have, besides prompts, or None if it can be measured."""
+        name, subsets = requested.score.name, selection.subsets if selection else {}
+        if name not in subsets and name in self.suite.needs_subset:
+            return self.suite.needs_subset[name]
+        if requested.is_explicit:
+            return None
+        if name not in subsets:
+            return self.suite.prefers_subset.get(name)
+        if not self.has_local_weights(requested, selection and selection.options):
+            if not subsets[name].videos:  # Gigabytes are not downloaded for no video.
+                return "videos of their prompts"
+            if requested.metric.is_optional and self._checkpoints.folder:
+                return f"the weights that `framegauge weights --suite {self.suite.name}` adds to the checkpoints folder"
+        return None
 
     def job(self, video: Source, sample: Sample, scores: Sequence[RequestedScore], extras: Sequence[Metric]) -> Job:
         """Return the job that measures the extra metrics, and those of these scores that the sample can have."""
@@ -169,6 +189,12 @@ class MetricSet:
         setup = replace(self.setup, options=options or self.setup.options)
         has_files = all(checkpoints.find(self._checkpoints, file) for file in requested.metric.files_for(setup))
         return has_files and all(map(is_cached, requested.metric.hub_models(setup)))
+
+    def downloads(self, requested: Sequence[RequestedScore], options: object) -> list[PublishedFile]:
+        """Return the weight files that measuring these scores would download. `options` is as in `metrics`."""
+        setup = replace(self.setup, options=options or self.setup.options)
+        wanted = {file for request in requested for file in request.metric.files_for(setup)}
+        return checkpoints.to_download(self._checkpoints, list(wanted))
 
     def metrics(
         self, requested: Sequence[RequestedScore], options: object = None, runtime: Runtime | None = None
@@ -186,7 +212,7 @@ class MetricSet:
         unbuilt = [metric for metric in classes if (metric, variant) not in self._built]
         needed_files = list(dict.fromkeys(file for metric in unbuilt for file in metric.files_for(setup)))
         found_weights = checkpoints.resolve(self._checkpoints, needed_files, self.suite.weights_advice)
-        if unofficial := [weights.name for weights in found_weights.values() if not weights.official]:
+        if unofficial := [weights.name for weights in found_weights.values() if weights.official is False]:
             log.warning("Unofficial weights, so these scores are not the benchmark's: %s.", listed(unofficial))
         if restricted := [file.relative_path for file in needed_files if not file.commercial_use]:
             log.info("For non-commercial use only: %s.", listed(restricted))
@@ -246,11 +272,6 @@ def _base_score_name(suite: Suite, name: str) -> str:
         raise FramegaugeError(
             f"Unknown metric {name!r}. Choose from: {', '.join(suite.scores)}; {suite.name} for all of those; "
             "or file.py:Class for one of your own."
-        )
-    if suite.scores[name] in suite.imported_scores:
-        raise FramegaugeError(
-            f"framegauge does not compute {name}. Run the reference for it, and copy its results file into "
-            f"RESULTS/MODEL/{suite.name}."
         )
     drift_of = suite.scores[name].drift_of
     if drift_of and not suite.drift:

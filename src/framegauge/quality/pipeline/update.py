@@ -187,6 +187,7 @@ class ModelUpdate:
         for request, summaries in zip(requested, self._summaries(metric, requested), strict=True):
             subset = selection.videos_to_average(request.score.name, summaries)
             counted = summaries.keys() if subset is None else set(subset.videos)
+            summaries.update(subset.summaries if subset else {})
             pairs = [(video, summaries[video.name]) for video in videos.videos if video.name in counted]
             curves = {
                 video.name: summary.curve for video, summary in pairs if isinstance(summary, Summary) and summary.curve

@@ -1,6 +1,7 @@
 """Fetching a suite's weights and published texts ahead of time."""
 
 import logging
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +11,14 @@ from framegauge import files
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
 from framegauge.models.texts import PublishedScript
-from framegauge.models.weights import cached_model, hub_model
+from framegauge.models.weights import cached_model, describe_size, hub_model
 from framegauge.quality import suites
 from framegauge.quality.common import checkpoints as weight_files
 from framegauge.quality.metric import Setup
 
 log = logging.getLogger(__name__)
+
+_STATUSES = {True: "official", False: "unofficial", None: "none published"}
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,13 @@ def fetch_weights(
         path = _fetch(partial(_download_hub_model, name), name, None) if download else cached_model(name)
         licence, url = benchmark.licences.get(name, "see its model card"), f"https://huggingface.co/{name}"
         statuses.append(WeightStatus(name, "cached" if path else "missing", licence, path, url, is_hub_model=True))
-    for file in benchmark.weight_files:
-        path = weight_files.find(weight_files.Checkpoints(checkpoints), file)
+    paths = {file: weight_files.find(weight_files.Checkpoints(checkpoints), file) for file in benchmark.weight_files}
+    if download and (downloads := [file for file, path in paths.items() if not path and not file.cached()]):
+        log.info("This will download %s.", describe_size(downloads))
+    for file, path in paths.items():
         if path is None and download:
             path = _fetch(partial(weight_files.download, file), file.relative_path, checkpoints)
-        status = "missing" if path is None else "official" if file.identify(path).official else "unofficial"
+        status = _STATUSES[file.identify(path).official] if path else "missing"
         statuses.append(WeightStatus(file.relative_path, status, file.licence, path, file.url))
     return statuses + [fetch_script(script, checkpoints, download) for script in benchmark.scripts]
 
@@ -79,8 +84,11 @@ def _fetch(download: Callable[[], Path], relative_path: str, folder: StrPath | N
         return None
     if not folder or path == Path(folder, relative_path):
         return path
-    files.write_bytes(Path(folder, relative_path), path.read_bytes())
-    return Path(folder, relative_path)
+    target, partial_copy = Path(folder, relative_path), Path(folder, f"{relative_path}.partial")
+    with files.saving(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, partial_copy)
+        return partial_copy.replace(target)
 
 
 def _download_hub_model(name: str) -> Path:

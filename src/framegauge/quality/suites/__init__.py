@@ -1,6 +1,7 @@
 """The registry of suites.
 
 To add a suite, make a package here that defines it under the package's name in capitals, and add the name to `_NAMES`.
+A variant such as "vbench-long" is defined in the package `vbench`, as `VBENCH_LONG`.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -14,8 +15,11 @@ from framegauge.quality.results import ModelResult, VideoScore
 from framegauge.quality.suite import Suite, ThroughputRule
 
 # A new suite goes last, since `stored_name` depends on the order.
-_NAMES = ("helios", "lite", "vbench")
-SUITES: dict[str, Suite] = {name: getattr(import_module(f"{__name__}.{name}"), name.upper()) for name in _NAMES}
+_NAMES = ("helios", "lite", "vbench", "vbench-long")
+SUITES: dict[str, Suite] = {
+    name: getattr(import_module(f"{__name__}.{name.partition('-')[0]}"), name.upper().replace("-", "_"))
+    for name in _NAMES
+}
 DEFAULT = SUITES["helios"]
 
 
@@ -49,7 +53,7 @@ def stored_name(suite: str | None, score: str) -> str:
         score: The name that the suite or metric gives the score.
     """
     first = next((other.name for other in SUITES.values() if score in other.scores), None)
-    return score if suite is None or first in (None, suite) else f"{suite}_{score}"
+    return score if suite is None or first in (None, suite) else f"{suite.replace('-', '_')}_{score}"
 
 
 def known_scores() -> dict[str, tuple[str, Score]]:

@@ -10,6 +10,7 @@ from framegauge.quality.suites.helios import paper, ratings
 from framegauge.quality.suites.helios.aesthetic import Aesthetic
 from framegauge.quality.suites.helios.amplitude import MotionAmplitude
 from framegauge.quality.suites.helios.naturalness import RUBRIC_SCRIPT, Naturalness
+from framegauge.quality.suites.helios.prompts import PROMPTS
 from framegauge.quality.suites.helios.semantic import Semantic
 from framegauge.quality.suites.helios.smoothness import MotionSmoothness
 from framegauge.results.notes import Note
@@ -47,6 +48,7 @@ def _protocol(short: bool) -> Suite:
         description="HeliosBench (arXiv 2603.04379), for long videos and their drift",
         shared_options=("judge", "width", "height"),
         scripts=(RUBRIC_SCRIPT,),
+        prompts=PROMPTS,
         drift=not short,
         max_frames=_SHORT_FRAMES if short else None,
         short=None if short else _protocol(short=True),

@@ -1,6 +1,7 @@
 """The lite suite's prompt match, image quality and consistency, from one dual-encoder pass over sampled frames."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,11 @@ _QUALITY_PROMPT_PAIRS = (
 )
 # This is about the logit scale that CLIP and SigLIP learn.
 _LOGIT_SCALE = 100
+# LongLive reports the prompt match of each 10 s of a minute that has several prompts.
+_STRETCH_SECONDS = 10
+STRETCHES = {
+    f"longlive_match_{start}_to_{start + _STRETCH_SECONDS}s": start for start in range(0, 60, _STRETCH_SECONDS)
+}
 
 
 class Appearance(EmbeddingMetric, QualityMetric):
@@ -37,6 +43,7 @@ class Appearance(EmbeddingMetric, QualityMetric):
             needs_prompt=True,
             takes_several_prompts=True,
             smallest_decline=0.04,
+            companions=tuple(STRETCHES),
         ),
         Score("image_quality", "How sharp, clean and natural the frames look, from 0 to 1", smallest_decline=0.2),
         Score("consistency", "The cosine between each frame and the opening ones", smallest_decline=0.15),
@@ -100,4 +107,8 @@ def _summarise_prompt_sequence(record: Record, cosines: Floats) -> Summary | Fai
     prompt_indices = [index * count // record.frames for (index,) in record.plan]
     if len(set(prompt_indices)) < count:
         return Failure(f"its {len(prompt_indices)} sampled frames miss some of its {count} prompts; raise `samples=`")
-    return Summary.over_time(record, cosines[np.arange(len(prompt_indices)), prompt_indices])
+    summary = Summary.over_time(record, cosines[np.arange(len(prompt_indices)), prompt_indices])
+    assert summary.curve
+    starts = summary.curve.seconds // _STRETCH_SECONDS * _STRETCH_SECONDS
+    by_stretch = {name: summary.curve.values[starts == start] for name, start in STRETCHES.items()}
+    return replace(summary, extra={name: float(values.mean()) for name, values in by_stretch.items() if len(values)})

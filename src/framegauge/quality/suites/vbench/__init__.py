@@ -1,50 +1,22 @@
-"""VBench (Huang et al., CVPR 2024), as its reference implementation computes it on one device.
+"""VBench (Huang et al., CVPR 2024) and VBench-Long, as their reference implementation computes them on one device."""
 
-Ten dimensions are computed here. The other six are imported from the reference's result files.
-"""
-
-from collections.abc import Sequence
-from pathlib import Path
-
-from framegauge.quality.inputs.scan import PromptSource
-from framegauge.quality.metric import Setup
-from framegauge.quality.results import MetricResult, ModelResult, VideoResult
-from framegauge.quality.selection import VideoSelection
-from framegauge.quality.suite import Imported, Suite
-from framegauge.quality.suites.vbench import modes, notes, reading, totals, writing
+from framegauge.quality.suite import StandardPrompts
+from framegauge.quality.suites.vbench import prompt_suite, side_figures, totals, writing
+from framegauge.quality.suites.vbench.action import HumanAction
 from framegauge.quality.suites.vbench.consistency import BackgroundConsistency, SubjectConsistency
+from framegauge.quality.suites.vbench.long.suite import VBENCH_LONG
 from framegauge.quality.suites.vbench.motion import DynamicDegree, MotionSmoothness, TemporalFlickering
+from framegauge.quality.suites.vbench.objects import Color, MultipleObjects, ObjectClass, SpatialRelationship
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.pictures import AestheticQuality, ImagingQuality
+from framegauge.quality.suites.vbench.protocol import VBenchSuite
+from framegauge.quality.suites.vbench.scene import Scene
 from framegauge.quality.suites.vbench.texts import AppearanceStyle, PromptMatch
-from framegauge.video.listing import VideoListing
+from framegauge.quality.suites.vbench.weights import PROMPT_SUITE
 
+__all__ = ["VBENCH", "VBENCH_LONG"]
 
-class _VBench(Suite):
-    """The VBench suite, which selects the videos of each dimension and reads the reference's result files."""
-
-    def notes(self, model: ModelResult) -> list[str]:
-        return notes.notes(model)
-
-    def select(self, folder: Path, listing: VideoListing, prompts: PromptSource, setup: Setup) -> VideoSelection:
-        return modes.select(folder, listing, prompts, setup.options_of(VBenchOptions))
-
-    def reference_files(self, folder: Path) -> list[Path]:
-        return reading.result_files(folder)
-
-    def imported_files(self, folder: Path) -> list[Path]:
-        results = reading.result_files(folder)
-        info_files = [path.with_name(path.name.replace("eval_results", "full_info")) for path in results]
-        paths = {*results, *info_files, *folder.glob(f"{writing.SUITE}/*.json")}
-        return sorted(path for path in paths - {folder / name for name in self.exported_files} if path.is_file())
-
-    def read_reference(
-        self, folder: Path, existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
-    ) -> Imported:
-        return reading.read(folder, self.scores, existing_scores, videos)
-
-
-VBENCH = _VBench(
+VBENCH = VBenchSuite(
     name=writing.SUITE,
     metrics=(
         SubjectConsistency,
@@ -56,14 +28,22 @@ VBENCH = _VBench(
         ImagingQuality,
         PromptMatch,
         AppearanceStyle,
+        ObjectClass,
+        MultipleObjects,
+        HumanAction,
+        Color,
+        SpatialRelationship,
+        Scene,
     ),
-    description="VBench (arXiv 2311.17982)",
+    description="VBench (arXiv 2311.17982), for videos under 5 s",
     options=VBenchOptions,
-    imported_scores=totals.IMPORTED,
-    totals=totals.TOTALS,
-    needs_subset={"appearance_style": "needs the styles of VBench's standard suite"},
-    exported_files=(writing.RESULTS_FILE, writing.INFO_FILE, writing.FILTER_FILE),
-    # The reference's float16 on a GPU would let the hardware change a score.
-    auto_precision="float32",
-    probe_size=(256, 144),
+    totals=(*totals.suite_totals(), totals.custom_total()),
+    side_figures=side_figures.described(),
+    prompts=StandardPrompts(
+        PROMPT_SUITE,
+        prompt_suite.expected_videos,
+        advice="VBench fixes no length or size, but for 5 s or more its leaderboard uses the suite vbench-long. "
+        "Make 5 videos of each prompt, and 25 of the first 75, among which the static filter looks for still ones.",
+    ),
+    exported_files=(writing.results_file(writing.SUITE), writing.info_file(writing.SUITE), writing.FILTER_FILE),
 )

@@ -16,10 +16,8 @@ if TYPE_CHECKING:
     from framegauge.models.networks.dino import Dino
 
 
-class _Consistency(Dimension):
-    """The base class of the two consistency dimensions, which differ only in the network that embeds the frames."""
-
-    network: "Dino | ClipImages"
+class Consistency(Dimension):
+    """The base class of the consistency metrics, which differ only in the network that embeds the frames."""
 
     def plan(self, video: VideoInfo) -> Plan:
         return super().plan(video) if video.frames > 1 else []
@@ -37,7 +35,7 @@ class _Consistency(Dimension):
         return {self.name: summarise_frames(record, record.columns["likeness"], weight=record.frames - 1)}
 
 
-class SubjectConsistency(_Consistency):
+class SubjectConsistency(Consistency):
     """The dimension that compares frames by their DINO embeddings."""
 
     name = "subject_consistency"
@@ -50,7 +48,7 @@ class SubjectConsistency(_Consistency):
         return self.shared(Dino)
 
 
-class BackgroundConsistency(_Consistency):
+class BackgroundConsistency(Consistency):
     """The dimension that compares frames by their CLIP ViT-B/32 embeddings."""
 
     name = "background_consistency"

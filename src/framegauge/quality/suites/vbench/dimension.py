@@ -8,9 +8,10 @@ from weakref import WeakValueDictionary
 from numpy.typing import NDArray
 
 from framegauge import limits
-from framegauge.engine.metric import Plan, Record
-from framegauge.errors import VideoError
+from framegauge.engine.metric import Plan, Record, Sample
+from framegauge.errors import FramegaugeError, VideoError
 from framegauge.quality.common.curves import Curve
+from framegauge.quality.common.sampling import clip_frames
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.video.scan import VideoInfo
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 Network = TypeVar("Network")
 
+SAMPLED_FRAMES = 16
 # The aspect ratio is limited because the transformers' work grows with its square.
 _MAX_ASPECT_RATIO = 10
 _loaded_networks: WeakValueDictionary[object, Any] = WeakValueDictionary()
@@ -60,20 +62,42 @@ class Dimension(QualityMetric):
         count: int = self.network.max_batch_size(views[0])
         return count
 
-    def shared(self, make: Callable[..., Network]) -> Network:
-        """Return the network of the metric's first weight file, loading it only once for all metrics that use it.
+    def shared(self, make: Callable[..., Network], count: int = 1) -> Network:
+        """Return the network of the metric's weight files, loading it only once for all metrics that use it.
 
         Args:
-            make: A function that builds the network from the file's path and the device.
+            make: A function that builds the network from the files' paths and the device.
+            count: The number of weight files, from the first, that belong to the network.
         """
-        key = make, self.weights[0].sha256, self.device
-        network: Network = _loaded_networks.get(key) or make(self.weights[0].path, self.device)
+        weights = self.weights[:count]
+        key = make, tuple(file.sha256 for file in weights), self.device
+        network: Network = _loaded_networks.get(key) or make(*(file.path for file in weights), self.device)
         _loaded_networks[key] = network
         return network
 
     def plan(self, video: VideoInfo) -> Plan:
         require_aspect_ratio(video)
         return super().plan(video)
+
+
+class RecognisingDimension(Dimension):
+    """The base class of the six dimensions that recognise what the prompt asks for in 16 frames.
+
+    Their verdicts can flip at a lower precision, so they always run in float32. Each stores a column `activation`,
+    which lets the self-test see an error that is too small to flip one.
+    """
+
+    supports_half_precision = False
+    is_optional = True
+
+    def plan(self, video: VideoInfo) -> Plan:
+        require_aspect_ratio(video)
+        return [(index,) for index in clip_frames(video.frames, SAMPLED_FRAMES)]
+
+    def input_for(self, sample: Sample) -> Any:
+        if (target := sample.metadata.get(self.name)) is None:
+            raise FramegaugeError(f"its prompt has no auxiliary_info for {self.name}")
+        return target
 
 
 def require_aspect_ratio(video: VideoInfo) -> None:

@@ -4,45 +4,58 @@ from collections.abc import Iterator, Mapping
 
 from framegauge.errors import counted, listed
 from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.quality.suites.vbench.modes import CUSTOM, FLICKERING, MODE, STANDARD
+from framegauge.quality.suite import STANDARD
+from framegauge.quality.suites.vbench.modes import CUSTOM, MODE
 from framegauge.quality.suites.vbench.options import VBenchOptions
-from framegauge.quality.suites.vbench.prompt_suite import SEEDS
-from framegauge.quality.suites.vbench.writing import SUITE
+from framegauge.quality.suites.vbench.prompt_suite import FLICKERING, SEEDS
+from framegauge.quality.suites.vbench.writing import listed_videos
 from framegauge.results.notes import Note
 
 _LONG_SECONDS = 5
 
 
-def notes(model: ModelResult) -> list[str]:
-    """Return the notes on a model's videos, on the static filter, and on departures from the leaderboard's rules."""
-    metrics = model.of_suite(SUITE)
+def shared_notes(metrics: Mapping[str, MetricResult], unit: str) -> list[str]:
+    """Return the notes that VBench and VBench-Long share. `unit` is what they score, which is "video" or "clip"."""
     return [
-        *_videos(metrics),
-        *(Note(text, [FLICKERING]) for text in _static_filter_notes(metrics)),
-        *_departure_notes(model, metrics),
+        *_videos(metrics, unit),
+        *(Note(text, [FLICKERING]) for text in _static_filter_notes(metrics, unit)),
+        *_dimension_notes(metrics),
     ]
 
 
-def _videos(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def has_custom_videos(metrics: Mapping[str, MetricResult]) -> bool:
+    """Return whether the dimensions were measured on other videos than those of a prompt suite.
+
+    The reference's files do not say so. But in the suite, the two consistencies have no video in common.
+    """
+    if modes := {metric.provenance.settings.get(MODE) for metric in metrics.values()} - {None}:
+        return CUSTOM in modes
+    subject, background = metrics.get("subject_consistency"), metrics.get("background_consistency")
+    return bool(subject and background and subject.attempted & background.attempted)
+
+
+def _videos(metrics: Mapping[str, MetricResult], unit: str) -> Iterator[str]:
     """Yield the notes on how the model's videos differ from the complete standard suite."""
     modes = {name: metric.provenance.settings.get(MODE) for name, metric in metrics.items()}
-    if CUSTOM in modes.values():
+    if has_custom_videos(metrics):
         yield "own videos, not VBench's standard suite"
     if set(modes.values()) - {CUSTOM, STANDARD, None}:
         yield "a changed file of prompts, not VBench's standard suite"
     counts = {}
     for name, metric in metrics.items():
-        attempted, is_imported = len(metric.attempted), modes[name] is None
+        attempted, is_imported = len(listed_videos(metric)), modes[name] is None
         # An imported file may list no videos, and the reference's color score omits the videos that lack the object.
         if is_imported and (not attempted or name == "color"):
             continue
+        if unit == "clip" and name == FLICKERING and (metric.exclusion or is_imported):
+            continue  # One still video can fill a prompt's quota of clips, so no number of videos is expected.
         if modes[name] != CUSTOM and attempted != metric.subset_size:
             counts[name] = f"{name} {attempted} of {metric.subset_size}"
     if counts:
         yield Note(f"partial suite: {listed(counts.values(), 16)}", counts)
 
 
-def _static_filter_notes(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def _static_filter_notes(metrics: Mapping[str, MetricResult], unit: str) -> Iterator[str]:
     if not (metric := metrics.get(FLICKERING)):
         return
     is_filtered = metric.provenance.settings.get("static filter")
@@ -53,10 +66,17 @@ def _static_filter_notes(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
     elif metric.provenance.settings[MODE] == CUSTOM:
         yield f"static filter used: {metric.num_videos} of {counted(metric.subset_size or 0, 'video')} passed"
     else:
-        yield f"static filter used: {counted(metric.num_videos, 'video')} passed, of up to {SEEDS} a prompt"
+        passed = sum(len(result.extra.get("clips", [result])) for result in metric.video_scores.values())
+        yield (
+            f"static filter used: {counted(passed, unit)} passed, of up to {SEEDS} a prompt, from {metric.num_prompts} "
+            f"of {counted((metric.subset_size or 0) // SEEDS, 'prompt')}"
+        )
 
 
-def _departure_notes(model: ModelResult, metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+def _dimension_notes(metrics: Mapping[str, MetricResult]) -> Iterator[str]:
+    if (color := metrics.get("color")) and color.not_applicable:
+        counts = f"{color.num_videos} of {counted(len(color.attempted), 'video')}"
+        yield Note(f"color counts {counts}, since VBench leaves out those that never show the object", ["color"])
     if imaging := metrics.get("imaging_quality"):
         mode = imaging.provenance.settings.get("imaging mode", VBenchOptions.imaging_mode)
         if mode != VBenchOptions.imaging_mode:
@@ -64,6 +84,10 @@ def _departure_notes(model: ModelResult, metrics: Mapping[str, MetricResult]) ->
     dynamic = metrics.get("dynamic_degree")
     if dynamic and (count := sum(result.extra.get("pairs") == 1 for result in dynamic.video_scores.values())):
         yield f"{counted(count, 'video')} dynamic only because VBench calls any video of two sampled frames so"
+
+
+def length_notes(model: ModelResult) -> Iterator[str]:
+    """Yield a note if plain VBench scored videos that the leaderboard would cut into clips."""
     videos = [model.by_video[name] for name in model.attempted]
     if count := sum(video.frames / video.fps >= _LONG_SECONDS for video in videos if video.frames and video.fps):
         yield (

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
+from framegauge.quality.common.curves import Curve
 from framegauge.quality.metric import Summary
+from framegauge.quality.suites.vbench import side_figures
+from framegauge.quality.suites.vbench.cutting import clip_means
 from framegauge.quality.suites.vbench.dimension import Dimension, dimension, summarise_frames
 from framegauge.quality.suites.vbench.options import VBenchOptions
 from framegauge.quality.suites.vbench.weights import CLIP_L14, HEAD, MUSIQ
@@ -39,7 +42,12 @@ class ImagingQuality(Dimension):
 
     name = "imaging_quality"
     scores = (
-        dimension(name, "Freedom from blur and noise, by MUSIQ: 0 to 100 for a video, 0 to 1 for a model", scale=0.01),
+        dimension(
+            name,
+            "Freedom from blur and noise, by MUSIQ: 0 to 100 for a video, 0 to 1 for a model",
+            scale=0.01,
+            companions=side_figures.DRIFTS,
+        ),
     )
     weight_files = (MUSIQ,)
     supports_half_precision = False
@@ -57,4 +65,7 @@ class ImagingQuality(Dimension):
         return {"rating": self.network([frame for (frame,) in batch])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: summarise_frames(record, record.columns["rating"])}
+        ratings = record.columns["rating"]
+        clip_scores = clip_means(record.seconds, ratings, side_figures.DRIFT_CLIP_SECONDS)
+        drifts = side_figures.paper_drifts(Curve(record.seconds, ratings), clip_scores)
+        return {self.name: summarise_frames(record, ratings, extra=drifts)}

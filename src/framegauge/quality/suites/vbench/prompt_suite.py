@@ -1,16 +1,22 @@
-"""Reading VBench's standard prompt suite, and finding the videos of each dimension."""
+"""Reading VBench's standard prompt suite, and what each of its prompts asks for."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from framegauge import files
-from framegauge.errors import FramegaugeError, listed
+from framegauge.errors import FramegaugeError
 from framegauge.quality.inputs import names
+from framegauge.quality.suite import ExpectedVideo
+from framegauge.quality.suites.vbench import object_rules
 
 SEEDS = 5
+FLICKERING = "temporal_flickering"
+# The static filter needs this many videos of a prompt to find five that are still.
+_FLICKERING_SEEDS = 25
+NEED_TARGETS = ("appearance_style", "object_class", "multiple_objects", "color", "spatial_relationship", "scene")
+"""These dimensions look for something that only the suite's `auxiliary_info` names."""
 PROMPTS = {
     "subject_consistency": 72,
     "background_consistency": 86,
@@ -30,8 +36,11 @@ PROMPTS = {
     "scene": 86,
 }
 """This is the number of prompts that each dimension has in the standard suite."""
-# This is the `digest` of the published file's prompts, dimensions and styles. It does not depend on the formatting.
-_PUBLISHED_DIGEST = "883fc420fa4ce8184a46c59aa322dcdab80d7ab9435a81d0b0db120dff5e6906"
+# These are the hashes of the published file's prompts and of their targets. They do not depend on its formatting.
+_PUBLISHED_DIGESTS = (
+    "883fc420fa4ce8184a46c59aa322dcdab80d7ab9435a81d0b0db120dff5e6906",
+    "c12ad7bec11ac22ac1c67f88189b1e7eb718603cadf88bac2c2a56460aae892c",
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,20 @@ class SuiteEntry:
         style = style_info.get("appearance_style") if isinstance(style_info, dict) else None
         return style if isinstance(style, str) else None
 
+    @property
+    def targets(self) -> dict[str, Any]:
+        """What each of the entry's dimensions looks for, if its `auxiliary_info` says."""
+        targets: dict[str, Any] = {}
+        for name in self.dimension:
+            if name in NEED_TARGETS and (info := self.auxiliary_info.get(name)):
+                if name == "appearance_style":
+                    targets[name] = self.style
+                elif name == "scene":
+                    targets[name] = info["scene"]["scene"].strip()
+                else:
+                    targets[name] = object_rules.read_target(name, self.prompt_en, info)
+        return targets
+
 
 def read_entries(path: Path) -> list[SuiteEntry] | None:
     """Read and validate a prompts file in VBench's format, or return None if the file has another format."""
@@ -78,7 +101,21 @@ def read_entries(path: Path) -> list[SuiteEntry] | None:
             )
         if "appearance_style" in entry.dimension and not entry.style:
             raise FramegaugeError(f"{path}: {entry.prompt!r} is for appearance_style, and names no style.")
+        try:
+            _ = entry.targets
+        except (FramegaugeError, KeyError, TypeError, AttributeError) as error:
+            problem = error if isinstance(error, FramegaugeError) else "It is not laid out as in VBench's own file."
+            raise FramegaugeError(f"{path}: cannot use the auxiliary_info of {entry.prompt!r}. {problem}") from error
     return entries
+
+
+def expected_videos(path: Path) -> list[ExpectedVideo]:
+    """Return the videos that a file in VBench's format asks for. A prompt's id is its position in the file."""
+    return [
+        ExpectedVideo(position, entry.prompt_en, None, seed, f"{entry.prompt_en}-{seed}.mp4")
+        for position, entry in enumerate(read_entries(path) or ())
+        for seed in range(_FLICKERING_SEEDS if FLICKERING in entry.dimension else SEEDS)
+    ]
 
 
 def digest(entries: Sequence[SuiteEntry]) -> str:
@@ -88,45 +125,5 @@ def digest(entries: Sequence[SuiteEntry]) -> str:
 
 def is_published(entries: Sequence[SuiteEntry]) -> bool:
     """Return whether the entries are exactly those of the published standard suite."""
-    return digest(entries) == _PUBLISHED_DIGEST
-
-
-def prompt_and_seed(video: str) -> tuple[str, int] | None:
-    """Split a name of the form `{prompt}-{seed}`, or return None if it has another form."""
-    match = re.fullmatch(r"(.+)-(0|[1-9][0-9]{0,8})", names.stem(video), re.DOTALL)
-    return (match[1], int(match[2])) if match else None
-
-
-def by_prompt(videos: Collection[str]) -> dict[str, dict[int, list[str]]]:
-    """Group videos by the prompt and then the seed in their names. Several subfolders may hold the same name."""
-    groups: dict[str, dict[int, list[str]]] = {}
-    for video in videos:
-        if parsed := prompt_and_seed(video):
-            groups.setdefault(parsed[0], {}).setdefault(parsed[1], []).append(video)
-    return groups
-
-
-def videos_of(entry: SuiteEntry, dimension: str, seeds: Mapping[int, list[str]], any_seed: bool) -> list[str]:
-    """Return the videos of one prompt that a dimension scores, sorted by their file names as text.
-
-    Args:
-        entry: The prompt's entry in the suite.
-        dimension: The dimension's name. If several files have the same name, the one in this dimension's folder is
-            used, or else the one in the folder of another of the entry's dimensions.
-        seeds: The prompt's videos by seed, as `by_prompt` groups them.
-        any_seed: Whether to include seeds beyond the standard five.
-    """
-    videos = []
-    for seed, copies in seeds.items():
-        if seed < SEEDS or any_seed:
-            in_folders = (
-                [name for name in copies if names.parent(name) == folder] for folder in (dimension, *entry.dimension)
-            )
-            chosen = next(filter(None, in_folders), copies)
-            if len(chosen) > 1:
-                raise FramegaugeError(
-                    f"{listed(chosen, 3)} are all seed {seed} of one prompt. Keep one, or put the one for {dimension} "
-                    "in a folder of that name."
-                )
-            videos += chosen
-    return sorted(videos, key=lambda name: name.rpartition("/")[2])
+    targets = files.digest(sorted(files.digest([entry.prompt, entry.targets]) for entry in entries))
+    return (digest(entries), targets) == _PUBLISHED_DIGESTS

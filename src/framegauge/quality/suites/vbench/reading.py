@@ -1,66 +1,47 @@
-"""Reading the result files of VBench's reference implementation, alone or together with framegauge's scores."""
+"""Adding the dimensions in the reference implementation's files to a model's results."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from framegauge import files
 from framegauge.errors import FramegaugeError, listed
 from framegauge.quality.inputs import names
 from framegauge.quality.metric import Score
 from framegauge.quality.results import MetricResult, VideoResult, VideoScore
-from framegauge.quality.suite import Imported
-from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS, prompt_and_seed
-from framegauge.quality.suites.vbench.writing import RESULTS_FILE, SUITE
+from framegauge.quality.suite import Imported, Suite
+from framegauge.quality.suites.vbench import result_files, writing
+from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SEEDS
+from framegauge.quality.suites.vbench.result_files import LONG_SUITE, ROUNDING_TOLERANCE, DimensionResult, ResultFile
+from framegauge.quality.suites.vbench.suite_videos import prompt_and_seed
 from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
 
 # If our score and the reference's differ by no more than this, they count as the same result.
 _AGREEMENT_TOLERANCE = 1e-4
-_ROUNDING_TOLERANCE = 1e-6
 
 
-@dataclass(frozen=True)
-class _DimensionResult:
-    """One dimension's score in a file of the reference, with its entry for each video."""
-
-    path: Path
-    score: float
-    entries: list[dict[str, Any]]
-
-
-def result_files(folder: Path) -> list[Path]:
-    """Return the reference's result files in a folder, its `vbench` subfolder, and those named after dimensions."""
-    if not folder.is_dir():
-        return []
-    folders = [folder, *(subfolder for subfolder in sorted(folder.glob("*/")) if subfolder.name in (SUITE, *PROMPTS))]
-    paths = [path for parent in folders for path in sorted(parent.glob("*eval_results*.json"))]
-    return [path for path in paths if path.is_file() and not path.name.startswith(".") and not _is_our_score(path)]
-
-
-def _is_our_score(path: Path) -> bool:
-    """Return whether a file belongs to a custom metric with a name like clip_eval, judging by its curves file."""
-    name = path.name.removesuffix("_results.json").removeprefix("drifting_")
-    return (path.parent / "curves" / f"{name}.json").exists()
+def foreign_files(folder: Path) -> list[Path]:
+    """Return the result files in a model's folder that framegauge did not write."""
+    ours = [folder / writing.results_file(suite) for suite in (writing.SUITE, LONG_SUITE)]
+    return [path for path in result_files.find(folder) if path not in ours]
 
 
 def read(
-    folder: Path, scores: Mapping[str, Score], existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
+    folder: Path, suite: Suite, existing_scores: Sequence[MetricResult], videos: Sequence[VideoResult]
 ) -> Imported:
-    """Read the dimensions that the reference's files add to a model's results.
+    """Read the dimensions of one protocol that the reference's files add to a model's results.
 
     Args:
         folder: The model's results folder.
-        scores: The suite's scores, by name.
-        existing_scores: The VBench scores that framegauge measured. A file that contradicts one raises an error.
+        suite: VBench or VBench-Long. The files of the other are ignored.
+        existing_scores: The scores of that suite that framegauge measured. A file that contradicts one raises an error.
         videos: The videos that the model is already known to have.
     """
     # In a folder that we scored, our export is only a copy, which a run may be about to replace.
-    paths = [path for path in result_files(folder) if not videos or path != folder / RESULTS_FILE]
-    results = _read_by_dimension(paths)
+    paths = foreign_files(folder) if any(video.sha256 or video.error for video in videos) else result_files.find(folder)
+    parsed = [file for file in map(result_files.parse, paths) if file.suite == suite.name]
+    results = _by_dimension(parsed)
     for metric in existing_scores:
         if metric.raw is None:
             continue
@@ -73,49 +54,30 @@ def read(
     lengths = _frame_counts(results, video_index)
     metrics, notes = [], []
     for name, result in results.items():
-        metrics.append(metric := _metric(scores[name], result, video_index, lengths))
-        if metric.raw is not None and abs(metric.raw - result.score) > _ROUNDING_TOLERANCE:
+        metrics.append(metric := _metric(suite.name, suite.scores[name], result, video_index, lengths))
+        notes += [Note(remark, [name]) for remark in result.remarks]
+        if metric.raw is not None and abs(metric.raw - result.score) > ROUNDING_TOLERANCE:
             text = f"{name} is recomputed by the rule for one device; its file says {result.score:.4f}"
             notes.append(Note(text, [name]))
-    if videos and (elsewhere := [name for name, result in results.items() if result.path.parent.name != SUITE]):
-        notes.append(Note(f"a zip of the {SUITE} folder would lack {listed(elsewhere, 3)}", elsewhere))
+    if videos and (elsewhere := [name for name, result in results.items() if result.path.parent.name != suite.name]):
+        notes.append(Note(f"a zip of the {suite.name} folder would lack {listed(elsewhere, 3)}", elsewhere))
+    if unknown := [name for file in parsed for name in file.unknown]:
+        notes.append(Note(f"left out, as none of VBench's sixteen dimensions: {listed(dict.fromkeys(unknown))}"))
     return Imported(metrics, video_index.added, notes)
 
 
-def _read_by_dimension(paths: Sequence[Path]) -> dict[str, _DimensionResult]:
-    results: dict[str, _DimensionResult] = {}
-    for path in paths:
-        for name, result in _read_file(path).items():
+def _by_dimension(parsed: Sequence[ResultFile]) -> dict[str, DimensionResult]:
+    results: dict[str, DimensionResult] = {}
+    for file in parsed:
+        for name, result in file.dimensions.items():
             first = results.setdefault(name, result)
-            if abs(first.score - result.score) > _ROUNDING_TOLERANCE:
+            if abs(first.score - result.score) > ROUNDING_TOLERANCE:
                 raise _conflict(name, f"{first.path} ({first.score:.4f})", result, "Keep one")
     return results
 
 
-def _conflict(dimension: str, first: str, second: _DimensionResult, advice: str) -> FramegaugeError:
+def _conflict(dimension: str, first: str, second: DimensionResult, advice: str) -> FramegaugeError:
     return FramegaugeError(f"Two results for {dimension}: {first} and {second.path} ({second.score:.4f}). {advice}.")
-
-
-def _read_file(path: Path) -> dict[str, _DimensionResult]:
-    results = {}
-    with files.parsing_as(path, "VBench results file"):
-        for key, (score, *details) in files.read_result(path).items():
-            if (name := key.replace(" ", "_")) not in PROMPTS:
-                raise ValueError(f"{key!r} is not one of VBench's dimensions")
-            if isinstance(score, str) or not -1 <= score <= 1.5:
-                raise ValueError(f"its {name} is {score}, where a fraction is expected")
-            entries = details[0] if details and isinstance(details[0], list) else []
-            are_entries_valid = all(_is_an_entry(entry) for entry in entries)
-            results[name] = _DimensionResult(path, float(score), entries if are_entries_valid else [])
-    if not results:
-        raise FramegaugeError(f"{path} holds no scores.")
-    return results
-
-
-def _is_an_entry(entry: object) -> bool:
-    if not isinstance(entry, dict) or not isinstance(entry.get("video_path"), str):
-        return False
-    return isinstance(value := entry.get("video_results"), int | float) and math.isfinite(value)
 
 
 class _VideoIndex:
@@ -144,7 +106,7 @@ class _VideoIndex:
         return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _frame_counts(results: Mapping[str, _DimensionResult], video_index: _VideoIndex) -> dict[str, int]:
+def _frame_counts(results: Mapping[str, DimensionResult], video_index: _VideoIndex) -> dict[str, int]:
     """Return the number of frames of each video by its path, where the video or one of its entries reveals it."""
     lengths = {path: video.frames for path, video in video_index.by_path.items() if video.frames}
     for entry in (entry for result in results.values() for entry in result.entries):
@@ -156,17 +118,21 @@ def _frame_counts(results: Mapping[str, _DimensionResult], video_index: _VideoIn
 
 
 def _metric(
-    score: Score, result: _DimensionResult, video_index: _VideoIndex, lengths: Mapping[str, int]
+    suite: str, score: Score, result: DimensionResult, video_index: _VideoIndex, lengths: Mapping[str, int]
 ) -> MetricResult:
     values = {entry["video_path"]: float(entry["video_results"]) for entry in result.entries}
-    weights = dict.fromkeys(values, 1.0)
+    weights = {entry["video_path"]: float(entry["weight"]) if suite == LONG_SUITE else 1.0 for entry in result.entries}
     uncounted_frames = {"subject_consistency": 1, "background_consistency": 1, "appearance_style": 0}.get(score.name)
-    if uncounted_frames is not None and all(lengths.get(path, 0) > uncounted_frames for path in values):
+    if (
+        suite != LONG_SUITE
+        and uncounted_frames is not None
+        and all(lengths.get(path, 0) > uncounted_frames for path in values)
+    ):
         weights = {path: float(lengths[path] - uncounted_frames) for path in values}
     raw = result.score
-    if values and _is_from_several_gpus(score.name, result):
+    if values and suite != LONG_SUITE and _is_from_several_gpus(score.name, result):
         raw = math.fsum(values[path] * weights[path] for path in values) / math.fsum(weights.values())
-        raw = result.score if abs(raw - result.score) <= _ROUNDING_TOLERANCE else raw
+        raw = result.score if abs(raw - result.score) <= ROUNDING_TOLERANCE else raw
     name_of = {path: video_index.by_path[path].name for path in values}
     return MetricResult(
         name=score.name,
@@ -174,12 +140,12 @@ def _metric(
         num_videos=len(values),
         video_scores={name_of[path]: VideoScore(value, weights[path]) for path, value in values.items()},
         score=score,
-        provenance=Provenance(suite=SUITE),
+        provenance=Provenance(suite=suite),
         subset_size=SEEDS * PROMPTS[score.name],
     )
 
 
-def _is_from_several_gpus(dimension: str, result: _DimensionResult) -> bool:
+def _is_from_several_gpus(dimension: str, result: DimensionResult) -> bool:
     """Return whether a score looks as if the reference computed it on several GPUs.
 
     There it takes unweighted means: of the videos' subject consistency, and of their last frames' appearance style.
@@ -187,4 +153,4 @@ def _is_from_several_gpus(dimension: str, result: _DimensionResult) -> bool:
     key = {"subject_consistency": "video_results", "appearance_style": "cur_sim"}.get(dimension, "")
     values = [entry.get(key) for entry in result.entries]
     numbers = [value for value in values if isinstance(value, int | float)]
-    return len(numbers) == len(values) and abs(math.fsum(numbers) / len(numbers) - result.score) <= _ROUNDING_TOLERANCE
+    return len(numbers) == len(values) and abs(math.fsum(numbers) / len(numbers) - result.score) <= ROUNDING_TOLERANCE

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from framegauge.models.networks.clip_b32 import ClipImages, ClipTexts
     from framegauge.models.networks.viclip import ViClip
 
+SCORED_TEXT = "text for ViCLIP"
+"""A sample's metadata has this key if ViCLIP compares the video with another text than its prompt."""
 _SIDE = 224
 
 
@@ -52,6 +54,9 @@ class PromptMatch(Dimension):
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
         return {"embedding": self.network.embed_clips(batch)}
+
+    def input_for(self, sample: Sample) -> Any:
+        return sample.metadata.get(SCORED_TEXT) or super().input_for(sample)
 
     def finish(self, columns: Columns, prompt: str) -> Columns:
         return {"cosine": _cosines(columns["embedding"], self.network.embed_text(prompt))}
@@ -99,7 +104,7 @@ class AppearanceStyle(Dimension):
         return {"embedding": self.network.embed([frame for (frame,) in batch])}
 
     def input_for(self, sample: Sample) -> Any:
-        return sample.metadata.get("style", sample.prompt)
+        return sample.metadata.get(self.name, sample.prompt)
 
     def finish(self, columns: Columns, style: str) -> Columns:
         return {

@@ -1,22 +1,13 @@
-"""VBench's Quality, Semantic and Total scores, and the dimensions that only the reference implementation computes."""
+"""VBench's Quality, Semantic and Total scores, and the total that stands in for them on other videos."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import numpy as np
 
 from framegauge.quality.suite import Total
-from framegauge.quality.suites.vbench.dimension import dimension
+from framegauge.quality.suites.vbench.prompt_suite import PROMPTS
 from framegauge.uncertainty import Floats
-
-IMPORTED = (
-    dimension("object_class", "The share of frames that hold the object, by GRiT"),
-    dimension("multiple_objects", "The share of frames that hold both objects, by GRiT"),
-    dimension("human_action", "The share of videos in which UMT finds the action"),
-    dimension("color", "How often the object has its colour, by GRiT"),
-    dimension("spatial_relationship", "How well two objects are placed, by GRiT"),
-    dimension("scene", "The share of frames whose caption names the scene, by Tag2Text"),
-)
 
 _QUALITY_WEIGHTS = {
     "subject_consistency": 1.0,
@@ -27,9 +18,7 @@ _QUALITY_WEIGHTS = {
     "aesthetic_quality": 1.0,
     "imaging_quality": 1.0,
 }
-_SEMANTIC_WEIGHTS = dict.fromkeys(
-    ("overall_consistency", "temporal_style", "appearance_style", *(score.name for score in IMPORTED)), 1.0
-)
+_SEMANTIC_WEIGHTS = {name: 1.0 for name in PROMPTS if name not in _QUALITY_WEIGHTS}
 # These are the raw scores that are normalised to 0 and to 1. The other dimensions are used as they are.
 _RANGES = {
     "subject_consistency": (0.1462, 1),
@@ -59,12 +48,27 @@ def _rescaled(share: float, weights: Mapping[str, float]) -> dict[str, float]:
     return {name: share * weight / sum(weights.values()) for name, weight in weights.items()}
 
 
-TOTALS = (
-    _total(
-        "total_score",
-        "Four parts of the Quality score to one of the Semantic",
-        _rescaled(0.8, _QUALITY_WEIGHTS) | _rescaled(0.2, _SEMANTIC_WEIGHTS),
-    ),
-    _total("quality_score", "The weighted mean of the seven quality dimensions, normalised", _QUALITY_WEIGHTS),
-    _total("semantic_score", "The mean of the nine dimensions that follow the prompt, normalised", _SEMANTIC_WEIGHTS),
-)
+def suite_totals(prefix: str = "") -> tuple[Total, ...]:
+    """Return the Total, Quality and Semantic scores of the standard suite, with a prefix on their names."""
+    return (
+        _total(
+            f"{prefix}total_score",
+            "Four parts of the Quality score to one of the Semantic",
+            _rescaled(0.8, _QUALITY_WEIGHTS) | _rescaled(0.2, _SEMANTIC_WEIGHTS),
+        ),
+        _total(
+            f"{prefix}quality_score", "The weighted mean of the seven quality dimensions, normalised", _QUALITY_WEIGHTS
+        ),
+        _total(
+            f"{prefix}semantic_score",
+            "The mean of the nine dimensions that follow the prompt, normalised",
+            _SEMANTIC_WEIGHTS,
+        ),
+    )
+
+
+def custom_total(prefix: str = "", without: Collection[str] = ()) -> Total:
+    """Return the total for other videos than the suite's, which has Quality's weights but is no Quality score."""
+    weights = {name: weight for name, weight in _QUALITY_WEIGHTS.items() if name not in without}
+    meaning = f"The weighted mean of {len(weights)} quality dimensions on videos of your own, normalised"
+    return _total(f"{prefix}own_videos_quality", meaning, weights)

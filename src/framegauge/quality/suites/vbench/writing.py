@@ -3,18 +3,33 @@
 The leaderboard reads every JSON object in the folder of these files, so no other file may go there.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from framegauge import files
 from framegauge.quality.results import MetricResult, ModelResult
-from framegauge.quality.suites.vbench.prompt_suite import PROMPTS, SuiteEntry
+from framegauge.quality.suites.vbench.dimension import SAMPLED_FRAMES
+from framegauge.quality.suites.vbench.prompt_suite import FLICKERING, PROMPTS, SuiteEntry
 
 SUITE = "vbench"
-RESULTS_FILE = f"{SUITE}/framegauge_eval_results.json"
-INFO_FILE = f"{SUITE}/framegauge_full_info.json"
 FILTER_FILE = "filtered_static_video.json"
+
+
+def results_file(suite: str) -> str:
+    """Return the path of a suite's scores in the reference's format, inside a model's folder."""
+    return f"{suite}/framegauge_eval_results.json"
+
+
+def info_file(suite: str) -> str:
+    """Return the path of the reference's list of prompts and videos, inside a model's folder."""
+    return f"{suite}/framegauge_full_info.json"
+
+
+def measured_dimensions(model: ModelResult, suite: str) -> dict[str, MetricResult]:
+    """Return the dimensions of a suite that framegauge measured, in the reference's order."""
+    metrics = model.of_suite(suite)
+    return {name: metrics[name] for name in PROMPTS if name in metrics and metrics[name].provenance.is_complete}
 
 
 def export(model: ModelResult, entries: Sequence[SuiteEntry] | None) -> dict[str, bytes]:
@@ -24,70 +39,91 @@ def export(model: ModelResult, entries: Sequence[SuiteEntry] | None) -> dict[str
         model: The model's results.
         entries: The entries of the prompt suite, or None if the videos are custom ones.
     """
-    metrics = model.of_suite(SUITE)
-    measured = {name: metrics[name] for name in PROMPTS if name in metrics and metrics[name].provenance.is_complete}
-    if not measured:
+    if not (measured := measured_dimensions(model, SUITE)):
         return {}
     # These files get uploaded, so a video's path starts at the model's name.
-    path_of = {video.name: f"{model.name}/{video.name}" for video in model.by_video.values()}
+    path_of = {video: f"{model.name}/{video}" for video in model.by_video}
     results = {
-        name: [metric.raw, [{"video_path": path_of[video]} | entry for video, entry in _entries(metric).items()]]
+        name: [
+            metric.raw,
+            [
+                entry_for(name, path_of[video], result.value, result.weight, result.extra)
+                for video, result in metric.video_scores.items()
+            ],
+        ]
         for name, metric in measured.items()
         if metric.raw is not None
     }
-    info = _custom_info(model, measured, path_of) if entries is None else _suite_info(model, measured, path_of, entries)
-    exported: dict[str, Any] = {RESULTS_FILE: results, INFO_FILE: info}
-    if (flickering := measured.get("temporal_flickering")) and flickering.provenance.settings["static filter"]:
-        exported[FILTER_FILE] = _static_videos(model, flickering, path_of, entries or ())
+    info = full_info(model, measured, entries, lambda video: [path_of[video]])
+    exported: dict[str, Any] = {results_file(SUITE): results, info_file(SUITE): info}
+    if (flickering := measured.get(FLICKERING)) and flickering.exclusion:
+        static: dict[str, list[str]] = {entry.prompt: [] for entry in entries or () if FLICKERING in entry.dimension}
+        static |= _by_prompt(model, flickering.per_video)
+        exported[FILTER_FILE] = {
+            prompt: {"static_count": len(videos), "static_path": [path_of[video] for video in videos]}
+            for prompt, videos in static.items()
+        }
     return {name: files.encoded_json(data) for name, data in exported.items()}
 
 
-def _entries(metric: MetricResult) -> dict[str, dict[str, Any]]:
-    entries: dict[str, dict[str, Any]] = {video: {"video_results": value} for video, value in metric.per_video.items()}
-    for video, entry in entries.items():
-        value = metric.per_video[video]
-        if metric.score.name == "dynamic_degree":
+def entry_for(dimension: str, path: str, value: float, weight: float, extra: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the reference's entry for one video or clip, given its score, its weight and its other results."""
+    entry: dict[str, Any] = {"video_path": path, "video_results": value}
+    match dimension:
+        case "dynamic_degree":
             entry["video_results"] = bool(value)
-        elif metric.score.name == "background_consistency":
-            pairs = round(metric.video_scores[video].weight)
-            entry |= {"video_sim": value * pairs, "cnt_per_video": pairs}
-        elif metric.score.name == "appearance_style":
-            by_frame = metric.video_scores[video].extra["frame_results"]
-            entry |= {"frame_results": by_frame, "cur_sim": by_frame[-1]}
-    return entries
+        case "human_action":
+            entry |= {"video_results": bool(value), "cor_num_per_video": int(value)}
+        case "background_consistency":
+            entry |= {"video_sim": value * round(weight), "cnt_per_video": round(weight)}
+        case "appearance_style":
+            entry |= {"frame_results": extra["frame_results"], "cur_sim": extra["frame_results"][-1]}
+        case "object_class" | "multiple_objects" | "scene":
+            entry |= {"success_frame_count": round(value * SAMPLED_FRAMES), "frame_count": SAMPLED_FRAMES}
+        case "spatial_relationship":
+            entry["frame_results"] = extra["frame_results"]
+        case "color":
+            entry["cur_success_frame_rate"] = value
+    return entry
 
 
-def _custom_info(
-    model: ModelResult, measured: Mapping[str, MetricResult], path_of: Mapping[str, str]
+def full_info(
+    model: ModelResult,
+    measured: Mapping[str, MetricResult],
+    entries: Sequence[SuiteEntry] | None,
+    paths_of: Callable[[str], list[str]],
 ) -> list[dict[str, Any]]:
-    return [
-        {"prompt_en": model.by_video[video].prompt or "", "dimension": list(measured), "video_list": [path]}
-        for video, path in path_of.items()
-    ]
+    """Return the reference's list of the prompts, each with its dimensions and its files.
 
-
-def _suite_info(
-    model: ModelResult, measured: Mapping[str, MetricResult], path_of: Mapping[str, str], entries: Sequence[SuiteEntry]
-) -> list[dict[str, Any]]:
-    paths_by_dimension = {name: _by_prompt(model, metric.attempted, path_of) for name, metric in measured.items()}
+    Args:
+        model: The model's results.
+        measured: The dimensions to list.
+        entries: The entries of the prompt suite, or None if the videos are custom ones.
+        paths_of: The function from a video's name to the paths that stand for it.
+    """
+    if entries is None:
+        return [
+            {"prompt_en": video.prompt or "", "dimension": list(measured), "video_list": paths_of(video.name)}
+            for video in model.by_video.values()
+        ]
+    videos_by_dimension = {name: _by_prompt(model, listed_videos(metric)) for name, metric in measured.items()}
     info = []
     for entry in entries:
         if dimensions := [name for name in entry.dimension if name in measured]:
-            videos = {path for name in dimensions for path in paths_by_dimension[name].get(entry.prompt, ())}
-            info.append({key: value for key, value in asdict(entry).items() if value} | {"video_list": sorted(videos)})
+            videos = {video for name in dimensions for video in videos_by_dimension[name].get(entry.prompt, ())}
+            paths = [path for video in sorted(videos) for path in paths_of(video)]
+            info.append({key: value for key, value in asdict(entry).items() if value} | {"video_list": paths})
     return info
 
 
-def _static_videos(
-    model: ModelResult, flickering: MetricResult, path_of: Mapping[str, str], entries: Sequence[SuiteEntry]
-) -> dict[str, Any]:
-    static: dict[str, list[str]] = {entry.prompt: [] for entry in entries if flickering.score.name in entry.dimension}
-    static |= _by_prompt(model, set(flickering.per_video), path_of)
-    return {prompt: {"static_count": len(paths), "static_path": paths} for prompt, paths in static.items()}
+def listed_videos(metric: MetricResult) -> set[str]:
+    """Return the videos that the reference would give to a dimension, which are not those its static filter removes."""
+    is_filtered = metric.score.name == FLICKERING and metric.exclusion
+    return metric.attempted - set(metric.not_applicable if is_filtered else ())
 
 
-def _by_prompt(model: ModelResult, videos: set[str], path_of: Mapping[str, str]) -> dict[str, list[str]]:
-    paths: dict[str, list[str]] = {}
+def _by_prompt(model: ModelResult, videos: Collection[str]) -> dict[str, list[str]]:
+    by_prompt: dict[str, list[str]] = {}
     for video in sorted(videos):
-        paths.setdefault(model.by_video[video].prompt or video, []).append(path_of[video])
-    return paths
+        by_prompt.setdefault(model.by_video[video].prompt or video, []).append(video)
+    return by_prompt

@@ -1,0 +1,124 @@
+"""VBench-Long's dimensions other than the consistencies. Most are just their plain dimension on each clip."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from framegauge.engine.metric import Columns, Metric, Record, Sample
+from framegauge.engine.parts import MeasuredParts
+from framegauge.quality.common.curves import Curve
+from framegauge.quality.metric import Summary
+from framegauge.quality.suites.vbench import action, motion, objects, pictures, scene, side_figures, texts
+from framegauge.quality.suites.vbench.cutting import clip_means
+from framegauge.quality.suites.vbench.long.clips import Clip
+from framegauge.quality.suites.vbench.long.on_clips import CLIP_SECONDS, PREFIX, ClipResult, OnClips, mean_of_clips
+
+STILL_CLIPS = "still clips wanted"
+"""This key of a sample's metadata says how many of its clips can count for flickering, if there is a limit."""
+
+
+class LongTemporalFlickering(OnClips):
+    """Temporal flickering on each clip. With the static filter, only clips that are still get a score."""
+
+    plain = motion.TemporalFlickering
+
+    def input_for(self, sample: Sample) -> dict[str, Any]:
+        return super().input_for(sample) | {STILL_CLIPS: sample.metadata.get(STILL_CLIPS)}
+
+    def metric_for(self, part: Any, measured: MeasuredParts, sample_input: Mapping[str, Any]) -> Metric | None:
+        wanted = sample_input[STILL_CLIPS]
+        # The reference's filter never tries a video that is shorter than a clip.
+        if wanted and isinstance(part, Clip) and (part.label == "full" or len(self.clip_results(measured)) >= wanted):
+            return None
+        return super().metric_for(part, measured, sample_input)
+
+
+class LongImagingQuality(OnClips):
+    """Imaging quality on each clip. It keeps each frame's rating too, for the drifts that papers report."""
+
+    plain = pictures.ImagingQuality
+
+    def combine(self, measured: MeasuredParts, sample_input: Mapping[str, Any]) -> Columns:
+        ratings = np.empty(measured[-1][0].span.stop, np.float32)
+        for clip, record in measured:
+            ratings[clip.span.start : clip.span.stop] = record.columns["rating"]
+        return super().combine(measured, sample_input) | {
+            "rating": ratings,
+            "clip_seconds": np.array(sample_input[CLIP_SECONDS]),
+        }
+
+    def summarise_clips(self, clips: list[ClipResult], record: Record) -> Summary:
+        ratings = record.columns["rating"]
+        clip_scores = [clip["score"] for clip in clips]
+        if record.columns["clip_seconds"] != side_figures.DRIFT_CLIP_SECONDS:
+            clip_scores = clip_means(record.seconds, ratings, side_figures.DRIFT_CLIP_SECONDS)
+        drifts = side_figures.paper_drifts(Curve(record.seconds, ratings), clip_scores)
+        clips = [{key: value for key, value in clip.items() if key not in side_figures.DRIFTS} for clip in clips]
+        return mean_of_clips(clips, {PREFIX + name: drift for name, drift in drifts.items()})
+
+
+class LongMotionSmoothness(OnClips):
+    """Motion smoothness on each clip."""
+
+    plain = motion.MotionSmoothness
+
+
+class LongDynamicDegree(OnClips):
+    """Dynamic degree on each clip, so that a model's score is a share of clips."""
+
+    plain = motion.DynamicDegree
+
+
+class LongAestheticQuality(OnClips):
+    """Aesthetic quality on each clip."""
+
+    plain = pictures.AestheticQuality
+
+
+class LongPromptMatch(OnClips):
+    """Overall consistency and temporal style on each clip."""
+
+    plain = texts.PromptMatch
+
+
+class LongAppearanceStyle(OnClips):
+    """Appearance style on each clip."""
+
+    plain = texts.AppearanceStyle
+
+
+class LongObjectClass(OnClips):
+    """Object class on each clip."""
+
+    plain = objects.ObjectClass
+
+
+class LongMultipleObjects(OnClips):
+    """Multiple objects on each clip."""
+
+    plain = objects.MultipleObjects
+
+
+class LongHumanAction(OnClips):
+    """Human action on each clip."""
+
+    plain = action.HumanAction
+
+
+class LongColor(OnClips):
+    """Color on each clip that shows the object."""
+
+    plain = objects.Color
+
+
+class LongSpatialRelationship(OnClips):
+    """Spatial relationship on each clip."""
+
+    plain = objects.SpatialRelationship
+
+
+class LongScene(OnClips):
+    """Scene on each clip."""
+
+    plain = scene.Scene

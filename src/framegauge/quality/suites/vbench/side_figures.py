@@ -1,0 +1,52 @@
+"""The figures that are shown beside VBench's scores: stricter versions of three dimensions, and papers' drifts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from framegauge.quality.common.curves import Curve
+
+WHOLE_VIDEO, STATED_SIDE, OWN_BOX = "scene_whole_video", "spatial_stated_side", "color_own_box"
+DRIFTS = ABSOLUTE_DRIFT, SIGNED_DRIFT, DEVIATION = (
+    "rolling_forcing_drift_absolute",
+    "rolling_forcing_drift_signed",
+    "reward_forcing_drift",
+)
+MEANINGS = {
+    WHOLE_VIDEO: "uses all 16 frames and whole words. VBench's scene sees only the first six, and finds bar in barn.",
+    STATED_SIDE: "needs a box of each object, on the stated side. VBench's spatial_relationship cannot tell left from "
+    "right, and accepts two boxes of one object.",
+    OWN_BOX: "takes the colour from the object's own box. VBench's color takes it from any box, and finds red in "
+    "covered.",
+    ABSOLUTE_DRIFT: "is the mean of each video's absolute change in imaging quality (0 to 100) from its first 5 s to "
+    "its last 5 s.",
+    SIGNED_DRIFT: "is the mean of the first 5 s minus the mean of the last 5 s. Rolling Forcing does not say which of "
+    "the two it reports.",
+    DEVIATION: "is the standard deviation of imaging quality (0 to 100) over a video's clips of 2 s.",
+}
+"""Each of these sentences continues from its figure's name."""
+
+DRIFT_CLIP_SECONDS = 2
+_WINDOW_SECONDS = 5
+# Generators make 10 s as 157 or 159 frames at 16 frames a second, so the two windows may overlap a little.
+_MIN_SECONDS_FOR_WINDOWS = 9.5
+
+
+def described(prefix: str = "") -> dict[str, str]:
+    """Return the sentence that explains each figure, by its name with this prefix."""
+    return {prefix + name: f"{prefix}{name} {meaning}" for name, meaning in MEANINGS.items()}
+
+
+def paper_drifts(curve: Curve, clip_scores: Sequence[float]) -> dict[str, float]:
+    """Return the drifts of imaging quality that a video is long enough for, by name.
+
+    Args:
+        curve: The imaging quality of each frame.
+        clip_scores: The imaging quality of each clip of 2 s.
+    """
+    drifts = {DEVIATION: float(np.std(clip_scores))} if len(clip_scores) > 1 else {}
+    if curve.seconds[-1] >= _MIN_SECONDS_FOR_WINDOWS:
+        count = int((curve.seconds < _WINDOW_SECONDS - 1e-6).sum())
+        fall = float(curve.values[:count].mean(dtype=float) - curve.values[-count:].mean(dtype=float))
+        drifts |= {ABSOLUTE_DRIFT: abs(fall), SIGNED_DRIFT: fall}
+    return drifts
