@@ -9,8 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import replace
+import timeit
 from pathlib import Path
 from unittest import mock
 
@@ -28,9 +27,11 @@ from framegauge.quality.pipeline.metric_set import MetricSet
 from framegauge.video.listing import find_videos
 from framegauge.video.sources import VideoFile
 
+REPEATS = 3
+
 
 def frames_a_second(videos, suite):
-    """Prepare every frame for all of a suite's local metrics, and return the rate."""
+    """Prepare every frame for all of a suite's local metrics, and return the best rate of several runs."""
     names = [
         score.name
         for metric in suite.metrics
@@ -49,10 +50,8 @@ def frames_a_second(videos, suite):
         ]
         with mock.patch.object(Batcher, "offer", lambda *_: None), mock.patch.object(Batcher, "finish", lambda *_: {}):
             measurer = Measurer(metrics)
-            list(measurer.measure([replace(jobs[0], metrics=tuple(metrics)[:1], max_frames=2)]))
-            started = time.perf_counter()
-            list(measurer.measure(jobs))
-            return sum(job.frames for job in jobs) / (time.perf_counter() - started)
+            seconds = min(timeit.repeat(lambda: list(measurer.measure(jobs)), number=1, repeat=REPEATS))
+            return sum(job.frames for job in jobs) / seconds
 
 
 def main():

@@ -71,7 +71,7 @@ class _JobInProgress:
 
 def _start_prefetcher(job: Job, metrics: Mapping[str, Metric], frames: int) -> FramePrefetcher:
     usable_cores = min(cores(), _MAX_CORES)
-    return FramePrefetcher(job, metrics, frames, _BUFFER_BYTES_PER_CORE * usable_cores, max(1, usable_cores // 3))
+    return FramePrefetcher(job, metrics, frames, _BUFFER_BYTES_PER_CORE * usable_cores, builders=usable_cores)
 
 
 class Measurer:

@@ -15,6 +15,8 @@ from framegauge.video.frame import Frame, View
 from framegauge.video.sources import VideoFile
 
 _FRAME_OVERHEAD_BYTES = 1024
+# Each builder has a frame waiting, so that it does not stand idle while a slower frame holds up the queue.
+_FRAMES_PER_BUILDER = 2
 
 
 class FramePrefetcher:
@@ -105,7 +107,9 @@ class FramePrefetcher:
                     building.append(
                         pool.submit(self._build_views, frame, second_frames, metrics_by_frame.pop(index, []))
                     )
-                    if len(building) > self._builders and not self._put(building.popleft().result()):
+                    if len(building) > _FRAMES_PER_BUILDER * self._builders and not self._put(
+                        building.popleft().result()
+                    ):
                         return
                 for future in building:
                     self._put(future.result())
