@@ -47,7 +47,7 @@ Prompts = Annotated[
     Path | None,
     option(
         "The prompts, as text, CSV, JSON or JSON Lines. `names` takes the videos' names for them, and `standard` takes "
-        "VBench's.",
+        "the suite's own.",
         INPUTS,
         "FILE",
     ),
