@@ -24,9 +24,9 @@ bench: .venv/.installed
 	$(BIN)/python benchmarks/stages.py $(VIDEOS) $(ARGS)
 	$(BIN)/python benchmarks/feed.py $(VIDEOS)
 
-# make validity VIDEOS=folder
+# make validity VIDEOS=folder-of-clips [LIST=list.csv]
 validity: .venv/.installed
-	$(BIN)/python benchmarks/validity.py $(or $(VIDEOS),../shared/data/toy-video) $(ARGS)
+	$(BIN)/python benchmarks/validity.py $(or $(VIDEOS),$(error Give the folder of clips as VIDEOS=...)) $(if $(LIST),--list $(LIST)) $(ARGS)
 
 # It installs nothing, since a borrowed GPU may have no connection. To try it on a CPU: ARGS=--rehearse
 gpu-check:

@@ -1,4 +1,4 @@
-"""Edits that give a real clip the defects of generated videos, and harmless edits that must raise no flag."""
+"""Edits that give a real clip the defects of generated videos."""
 
 import cv2
 import numpy as np
@@ -100,27 +100,3 @@ DAMAGE = {
     "freeze": (freeze, 0.35, 0.6),
     "loop": (loop, 2, 4),
 }
-
-
-def pan(frames, _):
-    """Zoom in, and pan across the clip from left to right."""
-    height, width = frames[0].shape[:2]
-    lefts = np.linspace(0, 0.4 * width, len(frames))
-    moves = (np.array([[1.4, 0, -left], [0, 1.4, -0.2 * height]]) for left in lefts)
-    return [cv2.warpAffine(frame, move, (width, height)) for frame, move in zip(frames, moves, strict=True)]
-
-
-def fade(frames, _):
-    """Fade to black over the last third of the clip."""
-    return [frame * gain for frame, gain in zip(frames, np.clip(np.linspace(3, 0, len(frames)), 0, 1), strict=True)]
-
-
-def cuts(frames, other):
-    """Cut to another scene and back at a fixed period, ending on the other scene."""
-    size, period = frames[0].shape[1::-1], len(frames) // 4
-    if np.array_equal(other[0], frames[0]):  # This happens if there is only one video.
-        other = [frame[::-1] for frame in other]
-    return [cv2.resize(other[n], size) if n // period % 2 else frame for n, frame in enumerate(frames)]
-
-
-HARMLESS = {"pan": pan, "fade": fade, "cuts": cuts}

@@ -1,105 +1,71 @@
-"""Check that each score and flag detects the damage that it should, and nothing in clean clips.
+"""Count the hits and false alarms of the flags on real generators' clips.
 
-    python benchmarks/validity.py VIDEO_DIR [--tuning] [--keep DIR]
+    python benchmarks/validity.py CLIP_DIR [--list FILE.csv] [--split tuning|held-out]
 
-Real videos are cut into clips, damaged, encoded, and scored by the lite suite and VBench's flickering. In the order of
-their names, every second video is for setting thresholds (--tuning), and the others are for reporting.
+The list gives each clip's repository, commit and path, its SHA-256 and a verdict. Download the clips into one folder,
+under any names, since they are recognised by their hashes. Clips whose verdict is "unsure" are left out.
 """
 
 import argparse
-import logging
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import islice
+import csv
+import hashlib
+import sys
 from pathlib import Path
 
-import numpy as np
-from damage import DAMAGE, HARMLESS
+from framegauge import checks
 
-from framegauge import quality
-from framegauge.video.encode import write_video
-from framegauge.video.listing import find_videos
-from framegauge.video.sources import VideoFile
-from framegauge.video.views import Thumbnail
-
-FRAMES, FPS, LONG_SIDE, CLIPS_A_VIDEO, SAMPLES = 80, 24, 320, 3, 4
-STRENGTHS = ("mild", "plain")
-FLAGS = ("seams", "colour_shift", "frozen", "looping", "repeated")
-# For each score, this gives the sign of a change for the worse.
-SCORES = {
-    "seams": 1,
-    "colour_shift": 1,
-    "saturation_drift": 1,
-    "image_quality": -1,
-    "consistency": -1,
-    "identity": -1,
-    "flow_smoothness": -1,
-    "temporal_flickering": -1,
+FLAGS_OF_KIND = {
+    "colour": {"colour_shift"},
+    "exposure": {"exposure"},
+    "collapse": {"collapse"},
+    "freeze": {"frozen", "stalled"},
+    "seams": {"seams"},
+    "flash": {"flash"},
+    "loop": {"looping"},
 }
 
 
-def real_clips(folder, tuning):
-    """Cut the tuning or the reporting half of a folder's videos into clips, and return their frames by name."""
-    clips = {}
-    for number, path in list(enumerate(find_videos(folder).videos.values()))[tuning::2]:
-        decoded = islice(VideoFile.open(path).frames(), FRAMES * CLIPS_A_VIDEO)
-        frames = [frame.view(Thumbnail(LONG_SIDE)) for frame in decoded]
-        for part in range(len(frames) // FRAMES):
-            clips[f"video{number}_part{part}"] = frames[part * FRAMES : (part + 1) * FRAMES]
-    return clips
+def judged_clips(list_file, folder, split):
+    """Return the list's rows that have a verdict, by the path of their clip in the folder."""
+    paths = {hashlib.sha256(path.read_bytes()).hexdigest(): path for path in folder.rglob("*") if path.is_file()}
+    with list_file.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["verdict"] != "unsure" and split in (None, row.get("split"))]
+    if missing := [row["clip"] for row in rows if row["sha256"] not in paths]:
+        print(f"{len(missing)} of the {len(rows)} clips are not in {folder}, such as {missing[0]}.", file=sys.stderr)
+    return {str(paths[row["sha256"]]): row for row in rows if row["sha256"] in paths}
 
 
-def write_versions(clips, folder):
-    """Write the clean, harmlessly edited and damaged versions of every clip, and return each version's folder."""
-    others = [*clips.values()][CLIPS_A_VIDEO:] + [*clips.values()][:CLIPS_A_VIDEO]
-    with ProcessPoolExecutor() as pool:
-        titles, *_ = pool.map(partial(_write_versions, folder), clips, clips.values(), others)
-    return [folder / title for title in titles]
+def print_table(title, clips):
+    """Print the hits and false alarms of each kind, given each clip's row in the list and its kinds of flag."""
+    failing = [(row["kinds"].split(), flags) for row, flags in clips if row["verdict"] == "fail"]
+    clean = [flags for row, flags in clips if row["verdict"] == "clean"]
+    every_flag = set().union(*FLAGS_OF_KIND.values())
+    print(f"\n| {title} | Failing clips that are flagged | Clean clips that are flagged |\n|---|---:|---:|")
+    for kind, wanted in FLAGS_OF_KIND.items():
+        hits = [bool(flags & wanted) for kinds, flags in failing if kind in kinds]
+        print(f"| {kind} | {_share(hits)} | {_share([bool(flags & wanted) for flags in clean])} |")
+    hits = [any(flags & FLAGS_OF_KIND[kind] for kind in kinds) for kinds, flags in failing]
+    print(f"| A right kind; any of these | {_share(hits)} | {_share([bool(flags & every_flag) for flags in clean])} |")
+    with_any = [bool(flags & every_flag) for _, flags in failing]
+    print(f"| Any of these, whether or not the verdict names it | {_share(with_any)} | |")
+    print(f"| repeated, which the verdicts do not judge | | {_share(['repeated' in flags for flags in clean])} |")
 
 
-def _write_versions(folder, name, frames, other):
-    edits = {"clean": (lambda frames, _: frames, None)} | {title: (edit, other) for title, edit in HARMLESS.items()}
-    for kind, (damage, *strengths) in DAMAGE.items():
-        edits |= {f"{kind} {title}": (damage, strength) for title, strength in zip(STRENGTHS, strengths, strict=True)}
-    for title, (edit, argument) in edits.items():
-        pixels = (np.clip(frame, 0, 255).round().astype(np.uint8) for frame in edit(frames, argument))
-        write_video(folder / title / f"{name}.mp4", pixels, FPS)
-    return list(edits)
-
-
-def score(folders, out):
-    """Score each version's folder as a model, and return the results by name."""
-    damaged = [folder for folder in folders if folder.name not in HARMLESS]
-    quality.Scorer("lite", samples=SAMPLES, width=LONG_SIDE, height=192).score_folders(damaged, out, progress=True)
-    models = quality.Scorer("vbench", metrics="temporal_flickering").score_folders(folders, out)
-    return {model.name: model for model in models}
-
-
-def print_table(models):
-    """Print, for each version, how many clips score worse than when clean, and how many are flagged."""
-    clean = {row["video"]: row for row in models["clean"].rows()}
-    print(f"Of {len(clean)} clips, how many rank worse than when clean, and how many are flagged:\n")
-    columns = [*SCORES, *(f"{kind} flag" for kind in FLAGS)]
-    print(f"| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
-    for title, model in models.items():
-        worse = ["" if title == "clean" or title in HARMLESS else _count_worse(model, clean, name) for name in SCORES]
-        kinds = [{flag.kind for flag in video.flags} for video in model.by_video.values()]
-        flagged = [sum(kind in video_kinds for video_kinds in kinds) for kind in FLAGS]
-        print(f"| {title} | {' | '.join(map(str, worse + flagged))} |")
-
-
-def _count_worse(model, clean, name):
-    return sum(SCORES[name] * (row[name] - clean[row["video"]][name]) > 0 for row in model.rows())
+def _share(outcomes):
+    return f"{sum(outcomes)} of {len(outcomes)}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("videos", type=Path)
-    parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--keep", type=Path, help="a folder for the damaged clips and their results")
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("--list", type=Path, default=Path(__file__).with_name("real-failures.csv"))
+    parser.add_argument("--split", choices=("tuning", "held-out"))
     args = parser.parse_args()
-    logging.getLogger("framegauge").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch:
-        root = args.keep or Path(scratch)
-        print_table(score(write_versions(real_clips(args.videos, args.tuning), root / "clips"), root / "results"))
+    if not (rows := judged_clips(args.list, args.clips, args.split)):
+        sys.exit("There is no clip to check.")
+    by_split = {}
+    for video in checks.check(list(rows), suite="lite", progress=True).videos:
+        row = rows[video.path]
+        by_split.setdefault(row.get("split", "all"), []).append((row, {flag.kind for flag in video.flags}))
+    for split, clips in sorted(by_split.items()):
+        print_table(split, clips)

@@ -21,7 +21,7 @@ from support.server import serving
 from support.videos import moving, write
 
 # The harmless arguments only choose what runs, or where and how fast. The tests below must vary every other argument.
-SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code"}
+SCORER_HARMLESS = {"suite", "metrics", "device", "batch_size", "trust_remote_code", "chunk_frames"}
 VBENCH_CHANGES = {"static_filter": True, "imaging_mode": "None", "precision": "bfloat16"}
 LONG_CHANGES = {
     "clip_encoding": "crf23",

@@ -18,7 +18,8 @@ from framegauge.models.weights import cached_model, describe_size
 from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints, find
 from framegauge.quality.common.judge import Judge, missing_judge
-from framegauge.quality.diagnostics import findings
+from framegauge.quality.diagnostics.findings import Diagnostics
+from framegauge.quality.diagnostics.flags import Flag, examine, require_chunk_frames
 from framegauge.quality.inputs.scan import InputVideo, PromptSource, scan_inputs
 from framegauge.quality.metric import NO_PROMPT, Setup
 from framegauge.quality.suite import Suite
@@ -45,6 +46,8 @@ class VideoCheck:
         prompt: The prompt that it was paired with, if any.
         flags: What decoding found, such as freezes or seams, each with its start and end. Their messages are also in
             `warnings`. A quick check gives none.
+        detectors: Each detector's score, by the kind of its flag. A score of 1 or more raises the flag, so one that is
+            a little lower is a near miss. A quick check gives none.
     """
 
     name: str
@@ -58,7 +61,8 @@ class VideoCheck:
     error: str | None = None
     id: int | str | None = None
     prompt: str | None = None
-    flags: tuple[findings.Flag, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    detectors: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -88,12 +92,13 @@ def check(
     numbered_from: int | None = None,
     subfolders: bool | None = None,
     fps: float | None = None,
+    chunk_frames: int | None = None,
     quick: bool = False,
     progress: bool = False,
 ) -> Check:
     """Check videos before a quality run or, if `annotations` is given, before a grounding run.
 
-    By default every frame is decoded, which finds damage, seams, colour shifts, freezes, repeats and loops. For a
+    By default every frame is decoded, which finds damaged files and flags the ways in which generators fail. For a
     quality run, the suite's weights and judge are checked too. No model is loaded.
 
     Args:
@@ -108,6 +113,7 @@ def check(
         numbered_from: The number of the first prompt's video, for a file of prompts that has no ids.
         subfolders: Whether to include the videos in subfolders, if a folder also has videos of its own.
         fps: The frame rate of videos that are folders of numbered images, and of annotations that count frames.
+        chunk_frames: The number of frames that the generator makes at a time. With it, rarer seams are found.
         quick: Whether to read only each file's packets and first frame, as the start of every run does.
         progress: Whether to show progress while decoding.
 
@@ -118,6 +124,7 @@ def check(
     Raises:
         FramegaugeError: If a path does not exist, a folder has no videos, or the prompts or annotations are invalid.
     """
+    require_chunk_frames(chunk_frames)
     chosen_suite = suites.named(suite)
     prompt_source = PromptSource(prompts or None, numbered_from=numbered_from, needs_prompts=not annotations)
     input_paths = [
@@ -158,7 +165,7 @@ def check(
     if not annotated:
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
     return Check(
-        [_check_from_scan(*pair) for pair in scanned] if quick else _check_by_decoding(scanned, progress),
+        [_check_from_scan(*pair) for pair in scanned] if quick else _check_by_decoding(scanned, chunk_frames, progress),
         warnings,
         rules,
     )
@@ -181,9 +188,11 @@ def _check_from_scan(path: Path, video: InputVideo) -> VideoCheck:
     )
 
 
-def _check_by_decoding(scanned: list[tuple[Path, InputVideo]], progress: bool) -> list[VideoCheck]:
+def _check_by_decoding(
+    scanned: list[tuple[Path, InputVideo]], chunk_frames: int | None, progress: bool
+) -> list[VideoCheck]:
     """Decode every frame of each readable video, and add what that shows to the results of the scan."""
-    diagnostics = findings.Diagnostics()
+    diagnostics = Diagnostics()
     jobs = {
         index: Job(video.file, Sample(), (diagnostics.name,)) for index, (_, video) in enumerate(scanned) if video.file
     }
@@ -196,7 +205,8 @@ def _check_by_decoding(scanned: list[tuple[Path, InputVideo]], progress: bool) -
                 results[index] = replace(results[index], frames=None, error=record.cause)
                 continue
             info = job.video.info.as_decoded(record.seconds.tolist())
-            flags = tuple(findings.flags(record))
+            examination = examine(record, scanned[index][1].prompt_for_metrics, chunk_frames)
+            flags = examination.flags
             warnings = *results[index].warnings, *record.warnings, *(flag.message for flag in flags)
             results[index] = replace(
                 results[index],
@@ -205,6 +215,7 @@ def _check_by_decoding(scanned: list[tuple[Path, InputVideo]], progress: bool) -
                 duration=info.duration,
                 warnings=warnings,
                 flags=flags,
+                detectors=examination.detectors,
             )
     return results
 

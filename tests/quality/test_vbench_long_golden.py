@@ -210,7 +210,9 @@ def test_the_other_consistencies_match_the_reference(shared, golden, cache, tmp_
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_standard_suite_gets_the_references_scores_and_file(shared, golden, cache, tmp_path, out, device):
     expected = load(golden / "suite.json")
-    scorer = quality.Scorer("vbench-long", checkpoints=cache(), device=device, static_filter=False)
+    scorer = quality.Scorer(
+        "vbench-long", metrics=list(expected["dimensions"]), checkpoints=cache(), device=device, static_filter=False
+    )
     folder = link_videos(shared, expected["files"], tmp_path / "suite")
     [result] = scorer.score_folders(folder, out, shared / "data/VBench_full_info.json")
     assert_same_scores(result, expected["dimensions"])

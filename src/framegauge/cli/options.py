@@ -62,6 +62,10 @@ VideoFps = Annotated[
     float | None, option("The frame rate of videos that are folders of numbered images.", INPUTS, "RATE")
 ]
 
+ChunkFrames = Annotated[
+    int | None, option("The frames that the generator makes at a time. With it, rarer seams are flagged.", INPUTS, "N")
+]
+
 Suite = Annotated[str, option("The benchmark. `framegauge list` describes each.", metavar=choices(SUITES))]
 Checkpoints = Annotated[
     Path | None,

@@ -62,6 +62,7 @@ def score(
     numbered_from: options.NumberedFrom = None,
     subfolders: options.Subfolders = None,
     video_fps: options.VideoFps = None,
+    chunk_frames: options.ChunkFrames = None,
     short: Annotated[
         bool,
         option("Use the short protocol, which reads the first 81 frames and has no drift.", _SAMPLING, flag="--short"),
@@ -129,6 +130,7 @@ def score(
             batch_size=batch_size,
             width=width,
             height=height,
+            chunk_frames=chunk_frames,
             trust_remote_code=trust_remote_code,
             **suite_options,
         )

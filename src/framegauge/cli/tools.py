@@ -19,6 +19,7 @@ from framegauge.grounding.data import published_texts
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.quality import suites
+from framegauge.quality.diagnostics.flags import Examination, describe_worst
 from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.pipeline.weights import fetch_script
 from framegauge.report import comparison, writing
@@ -70,6 +71,7 @@ def check(
     numbered_from: options.NumberedFrom = None,
     subfolders: options.Subfolders = None,
     video_fps: options.VideoFps = None,
+    chunk_frames: options.ChunkFrames = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
     suite: options.Suite = suites.DEFAULT.name,
@@ -90,6 +92,7 @@ def check(
         numbered_from=numbered_from,
         subfolders=subfolders,
         fps=video_fps,
+        chunk_frames=chunk_frames,
         quick=quick,
         progress=True,
     )
@@ -97,6 +100,12 @@ def check(
         print(json.dumps([asdict(video) for video in result.videos], indent=2))
     else:
         console.show([_check_table(result.videos)])
+        if sum(bool(video.flags) for video in result.videos) > 1:
+            console.say("The videos with the strongest flags:")
+            for line in describe_worst(
+                {video.path: Examination(video.flags, video.detectors) for video in result.videos}
+            ):
+                console.say(f"  {line}")
     for rule in result.rules:
         console.warn(rule)
     for warning in result.warnings:

@@ -11,14 +11,16 @@ import numpy as np
 
 from framegauge import files, uncertainty
 from framegauge.errors import by_cause, counted, listed
-from framegauge.quality import means, suites, tables
+from framegauge.quality import lifetimes, means, suites, tables
 from framegauge.quality.bands import mean_bands
+from framegauge.quality.common.curves import STATED_SECONDS
 from framegauge.quality.common.provenance import effect_of
 from framegauge.quality.diagnostics.findings import CURVES, DISPLAYED_DIAGNOSTICS
+from framegauge.quality.lifetimes import Lifetimes
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, MetricResult, ModelResult
 from framegauge.quality.storage.reading import read_curves
 from framegauge.quality.tables import as_number
-from framegauge.results.evaluation import Aggregate, Band, Evaluation, Kind, MeanRows, Population, Unit
+from framegauge.results.evaluation import Aggregate, Band, Evaluation, Kind, MeanRows, Population, TimedRows, Unit
 from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
 from framegauge.results.table import Number, Table
@@ -30,6 +32,7 @@ QUALITY = Kind("quality", subject="model", unit="prompt", items="videos", figure
 _SCORES, _TOTALS, _SPEEDS, _DIAGNOSTICS = range(4)
 _DIAGNOSTICS_HINT = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
 _VIDEO_WARNINGS_SHOWN = 3
+_LONG_VIDEO_SECONDS = STATED_SECONDS[0] - 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +40,16 @@ class ModelEvaluation(Evaluation):
     """The evaluation of one generator. Its units are prompts, and a prompt's videos are averaged."""
 
     model: ModelResult
+    lifetimes: Lifetimes | None
 
     @classmethod
     def of(cls, model: ModelResult) -> Self:
         """Build the evaluation of a model's results."""
         aggregates = {**_scores(model), **_totals(model), **_speeds(model), **_diagnostics(model)}
+        if times := Lifetimes.of(model):
+            aggregates[lifetimes.SCORE] = _time_before_failure(times)
         coverage = "{} of {}".format(*model.coverage)
-        return cls(model.name, QUALITY, aggregates, coverage, _provenance(model), list(_notes(model)), model)
+        return cls(model.name, QUALITY, aggregates, coverage, _provenance(model), list(_notes(model)), model, times)
 
     @cached_property
     def units(self) -> list[Unit]:
@@ -56,8 +62,9 @@ class ModelEvaluation(Evaluation):
         ]
 
     @cached_property
-    def rows(self) -> dict[str, MeanRows]:
-        model, rows = self.model, {}
+    def rows(self) -> dict[str, MeanRows | TimedRows]:
+        model = self.model
+        rows: dict[str, MeanRows | TimedRows] = {lifetimes.SCORE: self.lifetimes.rows()} if self.lifetimes else {}
         videos, prompts = list(model.by_video), list(model.prompt_of.values())
 
         def by_prompt(video_rows: Floats) -> Floats:
@@ -74,10 +81,12 @@ class ModelEvaluation(Evaluation):
 
     @cached_property
     def unit_scores(self) -> dict[str, Floats]:
-        return {name: self.rows[name].values for name in self.model.metrics}
+        rows = {name: self.rows[name] for name in self.model.metrics}
+        return {name: row.values for name, row in rows.items() if isinstance(row, MeanRows)}
 
     def summary_tables(self) -> list[Table]:
-        return [*tables.side_figures(self.model), *tables.drift_at_stated_times(self.model)]
+        lasting = [self.lifetimes.table()] if self.lifetimes and self.lifetimes.horizon >= _LONG_VIDEO_SECONDS else []
+        return [*tables.side_figures(self.model), *tables.drift_at_stated_times(self.model), *lasting]
 
     def detail_tables(self) -> list[Table]:
         by_length = [
@@ -91,9 +100,12 @@ class ModelEvaluation(Evaluation):
     def curve_titles(self) -> dict[str, str]:
         scores = {name: metric.score for name, metric in self.model.metrics.items() if not metric.score.drift_of}
         titles = {name: score.curve_title or name.replace("_", " ") for name, score in scores.items()}
-        return titles | {name: name.replace("_", " ") for name in CURVES}
+        titles |= {name: name.replace("_", " ") for name in CURVES}
+        return {lifetimes.CURVE: lifetimes.CURVE_TITLE} | titles if self.lifetimes else titles
 
     def bands(self, curve: str) -> Mapping[str, Band]:
+        if curve == lifetimes.CURVE:
+            return {"seconds": self.lifetimes.band} if self.lifetimes else {}
         curves = read_curves(self.model.folder, curve)
         return mean_bands(self.model, curve, curves) if curves else {}
 
@@ -171,6 +183,21 @@ def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
                 hint=_DIAGNOSTICS_HINT,
             )
     return aggregates
+
+
+def _time_before_failure(times: Lifetimes) -> Aggregate:
+    model = times.model
+    population = _population(model, times.videos, len(times.videos))
+    # Longer videos can last longer, so models are ranked only if their longest videos are equally long.
+    identities = tuple((identity, round(times.horizon)) for identity in population.identities)
+    return Aggregate(
+        meaning=lifetimes.MEANING,
+        better="higher",
+        raw=replace(times.number(), has_failures=any(video.error for video in model.by_video.values())),
+        role="diagnostic",
+        order=(_DIAGNOSTICS, -1),
+        population=replace(population, identities=identities),
+    )
 
 
 def _videos_behind(model: ModelResult, metric: MetricResult) -> Collection[str]:

@@ -41,8 +41,8 @@ class Score:
         takes_several_prompts: Whether it can score a video whose prompts follow one another. The metric's `finish` then
             gets them as a tuple.
         has_drift: Whether it comes with a drift, which is its change from the start of a video to the end.
-        smallest_decline: The smallest fall in its curve that is reported as a lasting decline. None reports no
-            declines.
+        smallest_decline: The smallest change for the worse in its curve that is reported as a lasting decline. For a
+            custom metric, the default is a tenth of the curve's largest value.
         scale: A model's score is this factor times the mean over its videos, weighted by each summary's `weight`.
         companions: The keys of numbers in a summary's `extra` that are averaged and shown beside the scores.
         curve_title: The title of its curve, if the curve shows something other than the score.

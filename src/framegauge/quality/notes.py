@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from framegauge.errors import counted, listed
 from framegauge.quality import suites
 from framegauge.quality.common.provenance import conflicts_among
+from framegauge.quality.diagnostics.flags import KINDS
 from framegauge.quality.inputs.from_names import CUT_SHORT
 from framegauge.quality.inputs.scan import WRONG_LENGTH
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, ModelResult
 from framegauge.results.notes import Note
-
-_FLAG_PHRASES = {"seams": "seams", "colour_shift": "a colour shift"}
 
 
 def notes_on(model: ModelResult) -> Iterator[Note]:
@@ -73,6 +72,6 @@ def _total_notes(model: ModelResult) -> Iterator[Note]:
 def _finding_notes(model: ModelResult) -> Iterator[Note]:
     kinds = Counter(kind for video in model.by_video.values() for kind in {flag.kind for flag in video.flags})
     for kind, count in sorted(kinds.items()):
-        yield Note(f"{counted(count, 'video')} with {_FLAG_PHRASES.get(kind, f'{kind} frames')}")
+        yield Note(f"{counted(count, 'video')} with {KINDS.get(kind, kind)}")
     if declining := model.declines:
         yield Note(f"{counted(len(declining), 'video')} with a lasting decline")

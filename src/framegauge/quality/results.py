@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from framegauge.errors import listed
-from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS, Flag
+from framegauge.quality.diagnostics.findings import DISPLAYED_DIAGNOSTICS
+from framegauge.quality.diagnostics.flags import Flag
 from framegauge.quality.metric import Score
 from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
@@ -40,6 +41,8 @@ class VideoResult:
     """These are its seams and colour shift, and its brightness and saturation with their signed drifts."""
     file_bytes: int | None = None
     """This is None for a folder of images."""
+    detectors: dict[str, float] = field(default_factory=dict)
+    """These are the detectors' scores, by the kind of flag. They are absent from the results of version 0.1."""
 
 
 @dataclass(frozen=True)

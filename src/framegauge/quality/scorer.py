@@ -32,6 +32,7 @@ from framegauge.quality import suites
 from framegauge.quality.common.checkpoints import Checkpoints
 from framegauge.quality.common.judge import Judge
 from framegauge.quality.diagnostics import findings
+from framegauge.quality.diagnostics.flags import examine, require_chunk_frames
 from framegauge.quality.inputs.scan import PromptSource
 from framegauge.quality.metric import QualityMetric, Setup
 from framegauge.quality.pipeline.folder_run import FolderRun
@@ -73,6 +74,7 @@ class Scorer:
         batch_size: A batch size to use instead of each metric's default. It does not change the scores.
         width: The width that HeliosBench and the lite suite resize frames to. The default is 640.
         height: The height that they resize frames to. The default is 384.
+        chunk_frames: The number of frames that the generator makes at a time. With it, rarer seams are flagged.
         trust_remote_code: Whether the encoder may run Python code from its repository.
         **options: The options that are specific to the suite. The lite suite has `encoder`, which is the name or folder
             of a CLIP- or SigLIP-like model. VBench has `static_filter`, which says whether flickering counts only still
@@ -94,6 +96,7 @@ class Scorer:
         batch_size: int | None = None,
         width: int | None = None,
         height: int | None = None,
+        chunk_frames: int | None = None,
         trust_remote_code: bool = False,
         **options: Any,
     ) -> None:
@@ -102,7 +105,8 @@ class Scorer:
         require_type("metrics", metrics, Iterable | type | Metric | None, "a list of names or classes")
         if not isinstance(checkpoints, Checkpoints):
             checkpoints = Checkpoints(checkpoints)
-        self._suite, self._short = suites.named(suite, short), short
+        require_chunk_frames(chunk_frames)
+        self._suite, self._short, self._chunk_frames = suites.named(suite, short), short, chunk_frames
         option_names = {declared.name for declared in fields(self._suite.options)}
         suite_options = {name: value for name, value in options.items() if name in option_names and value is not None}
         size = WorkingSize(
@@ -305,6 +309,7 @@ class Scorer:
         return FolderRun(
             metric_set=self._metric_set,
             short=self._short,
+            chunk_frames=self._chunk_frames,
             folders=folders,
             out=as_path("out", out),
             cluster=Cluster(ray, self._setup.runtime.device_name) if ray else None,
@@ -357,7 +362,8 @@ class Scorer:
                     }
                     # A flag's message gives times in seconds, which mean nothing without a frame rate.
                     flags = [
-                        f"flagged {flag.kind}" if is_fps_unknown else flag.message for flag in findings.flags(record)
+                        f"flagged {flag.kind}" if is_fps_unknown else flag.message
+                        for flag in examine(record, job.sample.prompt, self._chunk_frames).flags
                     ]
                     for warning in (*job.video.info.warnings, *record.warnings, *flags):
                         log.warning("%s: %s.", label, warning)

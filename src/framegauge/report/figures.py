@@ -73,7 +73,7 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
 def _write_drift(evaluations: Sequence[Evaluation], out: Path, name: str, title: str) -> None:
     by_model = {evaluation.name: by_axis for evaluation in evaluations if (by_axis := evaluation.bands(name))}
     styles = {evaluation.name: index for index, evaluation in enumerate(evaluations)}
-    for axis in AXES if by_model else ():
+    for axis in (axis for axis in AXES if any(axis in by_axis for by_axis in by_model.values())):
         bands = {model: bands_by_axis[axis] for model, bands_by_axis in by_model.items()}
         stem = f"drift_{Path(name).name}_{axis}"
         _save(_drift_figure(bands, styles, title, axis), out / stem)

@@ -9,7 +9,7 @@ import numpy as np
 from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, listed
 from framegauge.results.differences import differences, incomparable_scores, share_ids
-from framegauge.results.evaluation import Evaluation, MeanRows, SummedRows
+from framegauge.results.evaluation import Evaluation, MeanRows, SummedRows, TimedRows
 from framegauge.results.table import Better
 from framegauge.results.verdicts import Verdict, verdicts_of
 from framegauge.uncertainty import Floats, Paired, Statistic
@@ -153,6 +153,11 @@ def _test_scores(pairs: _Pairs, names: Sequence[str], notes: list[str]) -> dict[
     tests, means = {}, {}
     for name in filter(pairs.have_rows, names):
         a, b = pairs.a.rows[name], pairs.b.rows[name]
+        if isinstance(a, TimedRows) and isinstance(b, TimedRows):
+            horizon = min(a.horizon, b.horizon)
+            if round(a.horizon) != round(b.horizon):
+                notes.append(f"{name} is compared over the first {horizon:.1f} s, which both reach.")
+            a, b = a.up_to(horizon), b.up_to(horizon)
         if isinstance(a, SummedRows) and isinstance(b, SummedRows):
             tests[name] = _test_sums(pairs, a, b)
         elif isinstance(a, MeanRows) and isinstance(b, MeanRows):

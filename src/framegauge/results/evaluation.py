@@ -155,6 +155,19 @@ class SummedRows:
 
 
 @dataclass(frozen=True)
+class TimedRows:
+    """The per-unit values of a score that is measured up to some time. A pair is compared up to the earlier one.
+
+    Args:
+        horizon: The latest time up to which the score can be measured, in seconds.
+        up_to: The function that gives the values for a horizon.
+    """
+
+    horizon: float
+    up_to: Callable[[float], MeanRows]
+
+
+@dataclass(frozen=True)
 class Band:
     """A mean curve, with its 95% interval and the number of videos at each point.
 
@@ -206,7 +219,7 @@ class Evaluation:
         return ()
 
     @cached_property
-    def rows(self) -> Mapping[str, MeanRows | SummedRows]:
+    def rows(self) -> Mapping[str, MeanRows | SummedRows | TimedRows]:
         """The rows behind each score that can be tested unit by unit."""
         return {}
 
@@ -244,5 +257,5 @@ class Evaluation:
         return {}
 
     def bands(self, curve: str) -> Mapping[str, Band]:
-        """Return the mean of a curve against each of `AXES`, or nothing if it lacks the curve."""
+        """Return the mean of a curve against those of `AXES` that suit it, or nothing if it lacks the curve."""
         return {}

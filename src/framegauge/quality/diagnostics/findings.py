@@ -1,17 +1,19 @@
-"""Detecting defects that the scores miss: seams, colour drift, and frozen, repeated or looping frames."""
+"""`Diagnostics`, the metric that measures what the detectors of failures need, and a few scores of its own."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
-from framegauge.engine.metric import Batch, Columns, Record
+from framegauge.engine.metric import Batch, Columns, Plan, Record
 from framegauge.quality.common.curves import Curve, start_and_end_windows
-from framegauge.quality.diagnostics import colour, repetition, seams
+from framegauge.quality.diagnostics import drift, flashes, repetition, seams, tracking
 from framegauge.quality.metric import QualityMetric, Score, Summary
-from framegauge.video.views import Mapped, Pixels, Thumbnail
+from framegauge.video.frame import Frame
+from framegauge.video.scan import VideoInfo
+from framegauge.video.views import Thumbnail
 
 COLOURS = ("brightness", "saturation")
 CURVES = (*COLOURS, "colour_shift")
@@ -30,34 +32,15 @@ DISPLAYED_DIAGNOSTICS = {
 """These diagnostics are shown beside the scores of every suite."""
 DIAGNOSTICS = (*COLOURS, *DISPLAYED_DIAGNOSTICS)
 _THUMBNAIL_SIZE = (24, 24)
-
-
-@dataclass(frozen=True)
-class Flag:
-    """A defect that was found in one video.
-
-    Args:
-        kind: One of "frozen", "repeated", "looping", "seams" and "colour_shift".
-        start: The time at which it starts, in seconds.
-        end: The time at which it ends, in seconds.
-        message: A description for the user.
-        share: For repeated frames, the fraction of the frames in that stretch that are repeats.
-        period: For a loop or seams, the period in frames.
-    """
-
-    kind: str
-    start: float
-    end: float
-    message: str
-    share: float | None = None
-    period: int | None = None
+# Content is tracked twice a second, or more often in a video that would otherwise have fewer samples than this.
+_TRACKING_SECONDS, _MIN_SAMPLES = 0.5, 8
 
 
 class Diagnostics(QualityMetric):
     """The metric that measures each frame's brightness and saturation, and looks for defects in the thumbnails."""
 
     name = "signs"  # The name is part of the key that its values are stored under.
-    revision = 2
+    revision = 3
     scores = tuple(Score(name, f"The mean {name}, from 0 to 1", better=None) for name in COLOURS)
 
     @property
@@ -65,27 +48,54 @@ class Diagnostics(QualityMetric):
         return {}
 
     @property
-    def view(self) -> Mapped:
-        return Mapped(Thumbnail(160), _read_frame)
+    def view(self) -> "_SmallFrame":
+        return _SmallFrame()
 
     @property
     def batch_size(self) -> int:
-        return 256
+        return 64
+
+    def plan(self, video: VideoInfo) -> Plan:
+        """Return every frame. Those at which content is tracked come with the previous such frame."""
+        step = max(1, min(round(_TRACKING_SECONDS * video.fps), video.frames // _MIN_SAMPLES))
+        plan: Plan = [(index,) for index in range(video.frames)]
+        sampled = sorted({*range(0, video.frames, step), video.frames - 1})
+        for earlier, later in zip([0, *sampled], sampled, strict=False):
+            plan[later] = (earlier, later)
+        return plan
 
     def measure(self, batch: Batch) -> Mapping[str, Any]:
-        return {name: np.array([frame[name] for (frame,) in batch]) for name in (*COLOURS, "miniature")}
+        changes = np.full((len(batch), 2, tracking.STATISTICS), np.nan, np.float32)
+        for row, frames in enumerate(batch):
+            if len(frames) == 2:
+                changes[row] = tracking.measure(frames[0]["picture"], frames[1]["picture"])
+        columns = {
+            name: np.array([frames[-1][name] for frames in batch]) for name in (*COLOURS, "thumbnail", "seconds")
+        }
+        return columns | {"changes": changes}
 
     def finish(self, columns: Columns, prompt: str | None) -> Columns:
-        thumbnails = columns.pop("miniature")
+        thumbnails, changes, seconds = (columns.pop(name) for name in ("thumbnail", "changes", "seconds"))
+        fps = (len(seconds) - 1) / ((seconds[-1] - seconds[0]) or 1)
         discontinuities, cuts = seams.steps(thumbnails)
-        colour_shifts, is_a_cast = colour.shift(thumbnails, cuts)
+        ratios = seams.ratios_to_usual(discontinuities, cuts).astype(np.float32)
+        sampled = np.flatnonzero(np.isfinite(changes[:, 0, 0]))
+        is_repeat, can_tell = repetition.repeats(thumbnails)
         return columns | {
-            "seams": np.array(astuple(seams.find(discontinuities, cuts))),
-            "colour": colour_shifts.astype(np.float32),
-            "cast": np.array(is_a_cast),
+            "seams": np.array([seams.strength(ratios.astype(float))]),
+            "ratio": ratios,
+            "cut": cuts,
+            "colour": drift.mean_colour_shifts(thumbnails, cuts).astype(np.float32),
+            "sampled": sampled,
+            "whole": changes[sampled, 0],
+            "tracked": changes[sampled, 1],
+            "flash": flashes.evidence(thumbnails, fps).astype(np.float32),
+            "motion": repetition.local_motion(thumbnails, fps).astype(np.uint8),
             "still": np.array(repetition.still(thumbnails), int),
             "loop": np.array(repetition.loop(thumbnails) or (), int),
-            "repeat": repetition.repeats(thumbnails),
+            "replay": np.array(repetition.replay(thumbnails)),
+            "repeat": is_repeat,
+            "can_tell": can_tell,
         }
 
     def summarise(self, record: Record) -> dict[str, Summary]:
@@ -108,49 +118,17 @@ def diagnostics(summaries: Mapping[str, Summary]) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _read_frame(rgb: Pixels) -> dict[str, Any]:
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    return {
-        "brightness": np.float32(cv2.mean(grey)[0] / 255),
-        "saturation": np.float32(cv2.mean(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))[1] / 255),
-        "miniature": cv2.resize(rgb, _THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).ravel(),
-    }
+@dataclass(frozen=True)
+class _SmallFrame:
+    """A view of a frame at two small sizes, with its time, brightness and saturation."""
 
-
-def flags(record: Record) -> list[Flag]:
-    """Return the defects of one video, from the record that `Diagnostics` stored for it."""
-
-    def span(first: int, last: int) -> tuple[float, float, str]:
-        start, end = float(record.seconds[first]), float(record.seconds[last])
-        return start, end, f"from {start:.1f} to {end:.1f} s"
-
-    defects = []
-    repeats = record.columns["repeat"].copy()
-    for first, last in record.columns["still"].tolist():
-        if repetition.is_frozen(record.seconds, first, last):
-            start, end, when = span(first, last)
-            defects.append(Flag("frozen", start, end, f"frozen {when}, which flatters smoothness and drift"))
-            repeats[first : last + 1] = False
-    if stretch := repetition.repeated_stretch(repeats):
-        first, last = stretch
-        start, end, when = span(first, last)
-        share = float(repeats[first : last + 1].mean())
-        message = f"{share:.0%} repeated frames {when}, which flatters smoothness"
-        defects.append(Flag("repeated", start, end, message, share=share))
-    if loop := record.columns["loop"].tolist():
-        first, last, period = loop
-        start, end, when = span(first, last)
-        message = f"looping with period {period} frames {when}, which flatters drift"
-        defects.append(Flag("looping", start, end, message, period=period))
-    strength, period, first, last = record.columns["seams"].tolist()
-    # A loop jumps back to its start, so seams at a multiple of its period are not reported.
-    if period and not (loop and period % loop[2] == 0):
-        start, end, when = span(int(first), int(last))
-        message = f"seams every {period:.0f} frames {when}, with {strength:.1f} times the usual discontinuity"
-        defects.append(Flag("seams", start, end, message, period=int(period)))
-    if record.columns["cast"]:
-        distances = np.hypot(*record.columns["colour"].T)
-        closing = distances[start_and_end_windows(len(distances))[1]].mean()
-        start, end, when = span(int(np.flatnonzero(distances <= closing / 4).max(initial=0)), record.frames - 1)
-        defects.append(Flag("colour_shift", start, end, f"colour shifts {when}, by {closing:.0f} in CIELAB"))
-    return defects
+    def render(self, frame: Frame) -> dict[str, Any]:
+        """Return those values by name."""
+        rgb = frame.view(Thumbnail(160))
+        return {
+            "picture": rgb,
+            "seconds": frame.seconds,
+            "brightness": np.float32(cv2.mean(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))[0] / 255),
+            "saturation": np.float32(cv2.mean(cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV))[1] / 255),
+            "thumbnail": cv2.resize(rgb, _THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).ravel(),
+        }

@@ -3,41 +3,29 @@
 Scene cuts are detected too, so that they are not counted as seams.
 """
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from framegauge.quality.diagnostics.detection import Detection
 from framegauge.quality.diagnostics.repetition import Thumbnails
 from framegauge.uncertainty import Floats
 
-THRESHOLD = 1.8
-_SHORTEST_PERIOD, _LONGEST_PERIOD, _MIN_SEAMS = 6, 400, 3
+_THRESHOLD, _THRESHOLD_OF_KNOWN_PERIOD = 1.8, 1.6
+# Longer periods are not searched, since H.264 encoders put a key frame every 250 frames.
+_SHORTEST_PERIOD, _LONGEST_PERIOD, _MIN_SEAMS = 6, 240, 3
+# This share of a period's boundaries must show a seam. It is lower if the user gave the period.
+_MIN_SHARE, _MIN_SHARE_OF_KNOWN_PERIOD = 0.6, 0.25
+_MAX_CHANCE, _SPILL_SHARE = 0.01, 0.7
 # This is about what H.264's key frames add to a still scene, in pixel levels out of 255.
 _NOISE = 0.3
 _CUT_CORRELATION, _CUT_STEP = 0.55, 12
 # A step's discontinuity spills into the two adjacent steps, so they are not among the neighbours it is compared with.
 _AROUND, _NEIGHBOURS = 5, [0, 1, 2, 3, 7, 8, 9, 10]
 _CHUNK = 256
-
-
-@dataclass(frozen=True)
-class Seams:
-    """The periodic discontinuities of one video.
-
-    Args:
-        strength: The size of the strongest periodic discontinuity, as a multiple of the usual one between frames. 1
-            means that there is none.
-        period: The number of frames from one seam to the next, or 0 if the strength is below the threshold.
-        first: The index of the frame just after the first seam.
-        last: The index of the frame just after the last seam.
-    """
-
-    strength: float = 1.0
-    period: int = 0
-    first: int = 0
-    last: int = 0
 
 
 def steps(thumbnails: Thumbnails) -> tuple[Floats, NDArray[np.bool_]]:
@@ -55,7 +43,7 @@ def steps(thumbnails: Thumbnails) -> tuple[Floats, NDArray[np.bool_]]:
         discontinuities.append(_rms(changes[1:-1] - (changes[:-2] + changes[2:]) / 2))
         is_cut = _rms(changes[1:-1]) > _CUT_STEP
         for index in np.flatnonzero(is_cut):
-            is_cut[index] = _correlation(frames[index + 1], frames[index + 2]) < _CUT_CORRELATION
+            is_cut[index] = correlation(frames[index + 1], frames[index + 2]) < _CUT_CORRELATION
         cuts.append(is_cut)
     return np.concatenate(discontinuities), np.concatenate(cuts)
 
@@ -64,47 +52,91 @@ def _rms(rows: NDArray[np.float32]) -> Floats:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])
 
 
-def _correlation(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
+def correlation(first: NDArray[np.generic], second: NDArray[np.generic]) -> float:
     """Return the correlation of two thumbnails' brightness, which stays high across a flash or a change of colour."""
     a, b = (grey - grey.mean() for grey in (thumbnail.reshape(-1, 3).mean(1) for thumbnail in (first, second)))
     norms = float(np.sqrt((a * a).sum() * (b * b).sum()))
     return float((a * b).sum()) / norms if norms else 1.0
 
 
-def find(discontinuities: Floats, cuts: NDArray[np.bool_]) -> Seams:
-    """Find the period at which a video's discontinuities are strongest.
-
-    Args:
-        discontinuities: The discontinuity of each step between frames, as `steps` returns it.
-        cuts: For each step, whether it is a cut. Cuts and the steps beside them are ignored.
-    """
+def ratios_to_usual(discontinuities: Floats, cuts: NDArray[np.bool_]) -> Floats:
+    """Return each step's discontinuity as a multiple of the usual one around it. It is 1 at a cut and beside one."""
     if len(discontinuities) <= _SHORTEST_PERIOD * (_MIN_SEAMS - 1):
-        return Seams()
+        return np.ones(len(discontinuities))
     neighbours = sliding_window_view(np.pad(discontinuities, _AROUND, "reflect"), 2 * _AROUND + 1)[:, _NEIGHBOURS]
     ratios = discontinuities / (np.sort(neighbours)[:, 5] + _NOISE)
-    near_a_cut = np.convolve(cuts, np.ones(3), "same") > 0
-    # The first and last steps are ignored too, since they have a neighbour on only one side.
-    ratios[near_a_cut | (np.arange(len(discontinuities)) % (len(discontinuities) - 1) == 0)] = 1
-    longest = min(_LONGEST_PERIOD, (len(ratios) - 1) // (_MIN_SEAMS - 1))
-    candidates = [_at_period(ratios, period) for period in range(_SHORTEST_PERIOD, longest + 1)]
-    strongest = max([Seams(), *candidates], key=lambda seams: seams.strength)
-    if strongest.strength < THRESHOLD:
-        return Seams(strongest.strength)
-    # Every multiple of the true period also stands out, and may by chance be a little stronger.
-    divisors = (seams for seams in candidates if strongest.period % seams.period == 0)
-    shortest = next(seams for seams in divisors if seams.strength >= max(THRESHOLD, strongest.strength / 3))
-    return replace(shortest, strength=strongest.strength)
+    ratios[np.convolve(cuts, np.ones(3), "same") > 0] = 1
+    ratios[[0, -1]] = 1  # These steps have a neighbour on only one side.
+    return ratios
 
 
-def _at_period(ratios: Floats, period: int) -> Seams:
-    """Return the seams at the strongest phase of one period.
+def strength(ratios: Floats) -> float:
+    """Return the size of the strongest periodic discontinuity, which is 1 if there is none.
 
-    The strength is the lower quartile of the ratios at that phase. A few seams may therefore be missing, and one or two
-    isolated discontinuities do not count as seams.
+    The size at one period and phase is the lower quartile of the ratios there. A period that is not flagged needs more
+    boundaries the longer it is, because it has more phases that could stand out by chance.
     """
-    rows = np.append(ratios, np.full(-len(ratios) % period, np.inf)).reshape(-1, period)
-    counts = np.isfinite(rows).sum(0)
-    lower_quartiles = np.sort(rows, axis=0)[(counts - 1) // 4, np.arange(period)] * (counts >= _MIN_SEAMS)
-    phase = int(lower_quartiles.argmax())
-    seam_frames = np.flatnonzero(ratios[phase::period] >= lower_quartiles[phase]) * period + phase + 1
-    return Seams(float(lower_quartiles[phase]), period, int(seam_frames[0]), int(seam_frames[-1]))
+    periods = [period for period in _periods(ratios) if len(ratios) // period >= _MIN_SEAMS + period // 25]
+    detection = seams(ratios)
+    periods += [detection.period] if detection.period and detection.score >= 1 else []
+    return max([1.0, *(float(_quantiles(ratios, period, 0.75).max()) for period in periods)])
+
+
+def seams(ratios: Floats, chunk_frames: int | None = None) -> Detection:
+    """Detect discontinuities that come at a fixed period more often than chance would put them there.
+
+    Args:
+        ratios: The discontinuity of each step, as `ratios_to_usual` gives it.
+        chunk_frames: The length of the generator's chunks, if it is known. Only that period is then tried.
+    """
+    periods = [chunk_frames] if chunk_frames else _periods(ratios)
+    padded = np.pad(ratios, 1)
+    is_spill = ratios < _SPILL_SHARE * np.maximum(padded[:-2], padded[2:])
+    ratios = np.where(is_spill, np.minimum(ratios, 1), ratios)
+    candidates = [_at_period(ratios, period, is_known=bool(chunk_frames)) for period in periods]
+    strongest = max((detection for _, detection in candidates), key=lambda each: each.score, default=Detection())
+    if strongest.score < 1 or not strongest.period:
+        return strongest
+    # Every multiple of the true period also stands out, but has fewer seams and so is likelier to be chance.
+    divisors = [pair for pair in candidates if pair[1].period and strongest.period % pair[1].period == 0]
+    return replace(min(divisors, key=lambda pair: pair[0])[1], score=strongest.score)
+
+
+def _periods(ratios: Floats) -> list[int]:
+    return list(range(_SHORTEST_PERIOD, min(_LONGEST_PERIOD, (len(ratios) - 1) // (_MIN_SEAMS - 1)) + 1))
+
+
+def _quantiles(ratios: Floats, period: int, share: float) -> Floats:
+    """Return, for each phase of a period, the ratio that this share of its steps reach, and at least three of them."""
+    rows = np.append(ratios, np.zeros(-len(ratios) % period)).reshape(-1, period)
+    if len(rows) < _MIN_SEAMS:
+        return np.zeros(period)
+    counts = (len(ratios) - np.arange(period) + period - 1) // period
+    needed = np.maximum(_MIN_SEAMS, np.ceil(share * counts).astype(int))
+    return np.sort(rows, axis=0)[len(rows) - needed, np.arange(period)]
+
+
+def _at_period(ratios: Floats, period: int, is_known: bool) -> tuple[float, Detection]:
+    """Return the seams at a period's strongest phase, after the logarithm of the chance of such a coincidence."""
+    threshold = _THRESHOLD_OF_KNOWN_PERIOD if is_known else _THRESHOLD
+    sizes = _quantiles(ratios, period, _MIN_SHARE_OF_KNOWN_PERIOD if is_known else _MIN_SHARE)
+    phase = int(sizes.argmax())
+    size, at_boundaries = float(sizes[phase]), ratios[phase::period]
+    if not size:
+        return 0.0, Detection()
+    level = min(size, threshold)
+    hits = np.flatnonzero(at_boundaries >= level)
+    # A flash of one frame makes two discontinuities in a row, which count as one.
+    all_hits = max(len(hits), int(np.count_nonzero(np.diff(ratios >= level, prepend=False, append=False))) // 2)
+    # This bounds the chance that so many of the video's discontinuities fall on one phase of a period up to this one.
+    log_chance = math.log(period if is_known else period**2 / 2) + _log_choose(len(at_boundaries), len(hits))
+    log_chance += _log_choose(all_hits, len(hits)) - _log_choose(len(ratios), len(hits))
+    score = max(0.0, min(size / threshold, log_chance / math.log(_MAX_CHANCE)))
+    frames = hits * period + phase + 1
+    typical = np.median(at_boundaries[hits])
+    description = f"seams every {period} frames, with {typical:.1f} times the usual discontinuity,"
+    return log_chance, Detection(score, int(frames[0]), int(frames[-1]), description, period=period)
+
+
+def _log_choose(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)

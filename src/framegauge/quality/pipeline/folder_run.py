@@ -19,6 +19,7 @@ from framegauge.models.runtime import Runtime
 from framegauge.models.weights import describe_size
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.findings import Diagnostics
+from framegauge.quality.diagnostics.flags import Examination, describe_worst
 from framegauge.quality.inputs.scan import InputVideo, ModelInputs, PromptSource, scan_inputs
 from framegauge.quality.metric import QualityMetric
 from framegauge.quality.pipeline import cache, model_dirs, reaggregate
@@ -74,6 +75,7 @@ class FolderRun:
 
     metric_set: MetricSet
     short: bool
+    chunk_frames: int | None
     folders: model_dirs.Folders
     out: Path
     prompts: PromptSource
@@ -94,7 +96,8 @@ class FolderRun:
                 measurements = self._measure(group, store)
                 for run in group.runs:
                     metrics = {score: group.metrics[score] for score in run.scores}
-                    by_name[run.folder.name] = ModelUpdate(run, metrics, measurements, self.short).apply()
+                    update = ModelUpdate(run, metrics, measurements, self.short, self.chunk_frames)
+                    by_name[run.folder.name] = update.apply()
             models = [by_name[run.folder.name] for run in runs]
             is_one_models_folder = runs[0].folder.results == self.out
             stored = StoredModels(models, []) if is_one_models_folder else reaggregate.refresh_table(self.out, models)
@@ -270,13 +273,17 @@ def _announce(inputs: ModelInputs, selection: VideoSelection) -> None:
 
 
 def _announce_findings(inputs: ModelInputs, model: ModelResult) -> None:
-    """Log the warnings and flags that could be found only by decoding the videos."""
+    """Log the warnings that could be found only by decoding the videos, and the videos with the worst flags."""
     findings = {}
     for scanned in inputs.videos:
-        video = model.by_video[scanned.name]
-        warnings = [warning for warning in video.warnings if warning not in scanned.warnings]
-        findings[f"{model.name}/{video.name}"] = [*warnings, *(flag.message for flag in video.flags)]
+        warnings = model.by_video[scanned.name].warnings
+        findings[f"{model.name}/{scanned.name}"] = [warning for warning in warnings if warning not in scanned.warnings]
     _warn(findings)
+    examined = {
+        f"{model.name}/{name}": Examination(each.flags, each.detectors) for name, each in model.by_video.items()
+    }
+    for line in describe_worst(examined):
+        log.warning("%s", line)
 
 
 def _warn(by_video: Mapping[str, Sequence[str]]) -> None:

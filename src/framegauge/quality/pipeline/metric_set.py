@@ -13,7 +13,7 @@ from framegauge.engine.metric import Metric, Prompt, Sample
 from framegauge.errors import METRIC_ERRORS, FramegaugeError, describe, listed
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import PublishedFile, hub_model, is_cached
-from framegauge.quality import suites
+from framegauge.quality import lifetimes, suites
 from framegauge.quality.common import checkpoints
 from framegauge.quality.diagnostics.filmstrip import Filmstrip
 from framegauge.quality.diagnostics.findings import DIAGNOSTICS, Diagnostics
@@ -280,7 +280,15 @@ def _base_score_name(suite: Suite, name: str) -> str:
 
 
 def _taken_names() -> set[str]:
-    taken = {*_RESERVED_NAMES, *DIAGNOSTICS, Diagnostics.name, Filmstrip.name, *suites.known_scores()}
+    taken = {
+        *_RESERVED_NAMES,
+        lifetimes.SCORE,
+        lifetimes.CURVE,
+        *DIAGNOSTICS,
+        Diagnostics.name,
+        Filmstrip.name,
+        *suites.known_scores(),
+    }
     for suite in suites.SUITES.values():
         taken |= {*(metric.name for metric in suite.metrics), *(total.name for total in suite.totals)}
     return taken

@@ -2,15 +2,21 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from framegauge.errors import Failure
 from framegauge.quality import suites
-from framegauge.quality.common.curves import changes_at_stated_times, decline_onset
+from framegauge.quality.common.curves import Curve, changes_at_stated_times, decline_onset
 from framegauge.quality.metric import QualityMetric, Score, Summary
 from framegauge.quality.results import MetricResult, VideoResult, VideoScore
 from framegauge.results.provenance import Provenance, brief
+
+# A custom score's scale is unknown, so its decline must be this share of its curve's largest value.
+_CUSTOM_DECLINE_SHARE = 0.1
 
 
 def score_result(
@@ -34,10 +40,11 @@ def score_result(
         subset_size: The number of videos that are expected, if the score applies to only some.
     """
     video_scores, failed, not_applicable = {}, {}, []
+    onset_finder = partial(_decline_onset, metric, score, is_custom=suite is None)
     for video, summary in summaries:
         if isinstance(summary, Failure):
             failed[video.name] = summary.cause
-        elif video_score := _video_score(score, summary):
+        elif video_score := _video_score(score, summary, onset_finder):
             video_scores[video.name] = video_score
         else:
             not_applicable.append(video.name)
@@ -72,7 +79,18 @@ def score_result(
     )
 
 
-def _video_score(score: Score, summary: Summary) -> VideoScore | None:
+def _decline_onset(metric: QualityMetric, drift: Score, curve: Curve, is_custom: bool) -> float | None:
+    """Return when a lasting decline of the score behind a drift begins. For a lower-is-better score, that is a rise."""
+    smallest = drift.smallest_decline
+    if smallest is None and is_custom:
+        smallest = _CUSTOM_DECLINE_SHARE * float(np.abs(curve.values).max())
+    if not smallest:
+        return None
+    is_lower_better = any(each.name == drift.drift_of and each.better == "lower" for each in metric.described_scores())
+    return decline_onset(Curve(curve.seconds, -curve.values) if is_lower_better else curve, smallest)
+
+
+def _video_score(score: Score, summary: Summary, onset_finder: Callable[[Curve], float | None]) -> VideoScore | None:
     """Return one video's score or drift from its summary, or None if the video is too short for it."""
     if not score.drift_of:
         changes = changes_at_stated_times(summary.curve) if summary.curve and not score.curve_title else {}
@@ -81,9 +99,7 @@ def _video_score(score: Score, summary: Summary) -> VideoScore | None:
         return VideoScore(summary.value, summary.weight, changes=changes, extra=summary.extra)
     if summary.start is None or summary.end is None:
         return None
-    onset = None
-    if summary.curve and score.smallest_decline is not None:
-        onset = decline_onset(summary.curve, score.smallest_decline)
+    onset = onset_finder(summary.curve) if summary.curve else None
     ends = summary.start, summary.end
     return VideoScore(abs(summary.end - summary.start), summary.weight, ends, onset, extra=summary.drift_extra)
 

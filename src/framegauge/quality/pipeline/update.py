@@ -16,6 +16,7 @@ from framegauge.quality.aggregate import aggregate
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.diagnostics import findings
 from framegauge.quality.diagnostics.filmstrip import Filmstrip, frames_at
+from framegauge.quality.diagnostics.flags import examine
 from framegauge.quality.inputs.scan import InputVideo, ModelInputs
 from framegauge.quality.metric import QualityMetric, Summary
 from framegauge.quality.pipeline import cache
@@ -67,12 +68,14 @@ class ModelUpdate:
         metrics: The metric behind each of its scores.
         measurements: The store, after everything has been measured.
         short: Whether the run follows the short protocol.
+        chunk_frames: The length of the generator's chunks, if the user gave it.
     """
 
     run: ModelRun
     metrics: Mapping[RequestedScore, QualityMetric]
     measurements: Measurements
     short: bool
+    chunk_frames: int | None
 
     def apply(self) -> ModelResult:
         """Write the model's files, unless they are already current, and return its result."""
@@ -101,7 +104,7 @@ class ModelUpdate:
             for metric in self._all_metrics
         ]
         run_inputs = [str(run.folder.source), self.short, inputs.unused_prompts, inputs.warnings, run.left_out]
-        return files.digest([run_inputs, repr(run.selection), videos, scores, records])
+        return files.digest([run_inputs, self.chunk_frames, repr(run.selection), videos, scores, records])
 
     @cached_property
     def _provenance(self) -> Provenance:
@@ -156,6 +159,7 @@ class ModelUpdate:
                 continue
             assert video.file
             summaries = diagnostics.summarise(record)
+            examination = examine(record, video.prompt_for_metrics, self.chunk_frames)
             for name, summary in summaries.items():
                 if summary.curve:
                     curves[name][video.name] = summary.curve
@@ -168,7 +172,8 @@ class ModelUpdate:
                     height=video.file.info.height,
                     fps=video.file.info.fps,
                     warnings=result.warnings + record.warnings,
-                    flags=tuple(findings.flags(record)),
+                    flags=examination.flags,
+                    detectors=examination.detectors,
                     diagnostics=findings.diagnostics(summaries),
                     file_bytes=video.file.path.stat().st_size if video.file.path.is_file() else None,
                 )

@@ -215,6 +215,7 @@ def read_videos(folder: Path) -> VideoList:
                 error=entry.error,
                 warnings=entry.warnings,
                 flags=tuple(flag.to_flag() for flag in entry.flags),
+                detectors=entry.detectors,
                 diagnostics=files.validate(path, diagnostics, dict[str, float]),
                 **{fact: getattr(entry, fact) for fact in schema.FILE_FACTS},
             )

@@ -6,7 +6,7 @@ Keys that are not named here are ignored when a file is read. The reference impl
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from framegauge.quality.diagnostics.findings import Flag
+from framegauge.quality.diagnostics.flags import Flag
 from framegauge.quality.metric import Score
 from framegauge.results.table import Better
 
@@ -147,6 +147,7 @@ class VideoEntry:
     error: str | None = None
     warnings: tuple[str, ...] = ()
     flags: tuple[FlagEntry, ...] = ()
+    detectors: dict[str, float] = field(default_factory=dict)
 
 
 FILE_FACTS = ("sha256", "frames", "width", "height", "fps", "file_bytes")

@@ -102,7 +102,7 @@ def _score_entry(score: Score, video: VideoResult, result: VideoScore) -> Json:
         start, end = result.ends
         entry |= {f"start_{score.drift_of}_score": start, f"end_{score.drift_of}_score": end}
         entry["signed_drift"] = end - start
-        if score.smallest_decline is not None:
+        if score.smallest_decline is not None or result.decline_onset is not None:
             entry["decline_onset_seconds"] = result.decline_onset
     return {**entry, **result.extra}
 
@@ -117,6 +117,7 @@ def _video_entry(video: VideoResult) -> Json:
     return (
         fields
         | {"flags": [{key: item for key, item in flag if item is not None} for flag in flags]}
+        | {"detectors": video.detectors}
         | video.diagnostics
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.quality import lifetimes
 from framegauge.quality.bands import mean_bands
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.evaluation import ModelEvaluation
@@ -75,6 +76,9 @@ def _build_part(evaluation: ModelEvaluation, page_size: int, key: str) -> ModelP
     bands, unreadable = {}, []
     curves_by_video: dict[str, dict[str, Curve]] = {name: {} for name in model.by_video}
     for name, title in titles.items():
+        if name == lifetimes.CURVE:  # This curve belongs to the model, and not to any one video.
+            bands[title] = dict(evaluation.bands(name))
+            continue
         try:
             curves = read_curves(model.folder, name)
         except FramegaugeError as error:

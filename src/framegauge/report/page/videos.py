@@ -34,8 +34,12 @@ def describe(
         videos_on_page: The number of videos that share the page's size. The more there are, the less detail each gets.
     """
     errors = model.failures_of(video.name)
-    too_short = [name for name, metric in model.metrics.items() if video.name in metric.not_applicable]
-    remarks = [f"too short for {listed(too_short, 3)}"] if too_short else []
+    scores_by_reason: dict[str, list[str]] = {}
+    for name, metric in model.metrics.items():
+        if video.name in metric.not_applicable:
+            reason = f"{metric.exclusion}, so without" if metric.exclusion else "too short for"
+            scores_by_reason.setdefault(reason, []).append(name)
+    remarks = [f"{reason} {listed(names, 3)}" for reason, names in scores_by_reason.items()]
     tags = ["failed"] if errors else []
     tags += [flag.kind.replace("_", " ") for flag in video.flags]
     tags += ["declines"] if onsets else []

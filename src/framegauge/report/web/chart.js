@@ -54,13 +54,14 @@ function meanCurves(curves, names) {
   const along = choice("Against", [["position", "position in the video"], ["seconds", "seconds"]], draw);
   function draw() {
     fill(holder, Object.entries(curves).map(([title, byModel]) => {
-      const lines = Object.entries(byModel).map(([model, bands]) => ({ model, ...bands[along.value] }));
+      const against = Object.values(byModel)[0][along.value] ? along.value : "seconds";
+      const lines = Object.entries(byModel).map(([model, bands]) => ({ model, ...bands[against] }));
       const end = largest(lines.map((line) => line.x.at(-1)));
       const range = lines.flatMap((line) => [...line.y, ...line.low, ...line.high]);
       const partial = lines.filter((line) => line.videos[0] < line.expected);
       const counts = partial.map((line) => `${names[line.model]}: ${line.videos[0]} of ${line.expected} videos`);
       const caption = counts.length ? `${title} (${counts.join("; ")})` : title;
-      return el("div.timed", {}, plot({ title: caption, lines, end, range, ticks: 4 }), axis(end, along.value === "seconds" ? "s" : "%"));
+      return el("div.timed", {}, plot({ title: caption, lines, end, range, ticks: 4 }), axis(end, against === "seconds" ? "s" : "%"));
     }));
   }
   draw();

@@ -1,0 +1,154 @@
+"""Detecting the ways in which a picture drifts: a shift of colour, a change of exposure, and a collapse of detail.
+
+A change counts only as far as it shows both in the whole picture and on tracked content. Changes at cuts, at changes of
+prompt, and in an opening or closing fade do not count.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from framegauge.quality.common.curves import start_and_end_windows
+from framegauge.quality.diagnostics.detection import Detection
+from framegauge.quality.diagnostics.repetition import Thumbnails
+from framegauge.quality.diagnostics.tracking import CHROMA, CLIPPED, CONTRAST, DETAIL, LIGHTNESS, A, B
+from framegauge.uncertainty import Floats
+
+# These are the changes at which a flag is raised. The first three are in CIELAB's units.
+_CAST, _CHROMA_GAIN, _LIGHTNESS_CHANGE = 8.0, 7.0, 14.0
+_LOG_CONTRAST_CHANGE, _CLIPPED_GAIN, _LOG_DETAIL_LOSS = 0.23, 0.4, np.log(1 / 0.4)
+# Real changes of light often make a picture greyer, whereas a generator's cast rarely does.
+_CHROMA_LOSS_DISCOUNT = 0.7
+# A loss of detail in a single sample must be this many times as large as one that lasts.
+_BRIEF_COLLAPSE = 1.5
+_OPENING_SHARE, _ONSET_SHARE = 0.1, 0.25
+_BLANK_LOG_CONTRAST, _BLANK_MARGIN, _LONGEST_FADE_SECONDS = np.log(1 + 4), 12, 3.0
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How a video's statistics have changed since its opening, at each of the frames that were sampled.
+
+    Args:
+        frames: The index of each sampled frame.
+        whole: A row of changes for each, in the whole picture.
+        tracked: The same on tracked content, summed over the steps between samples.
+    """
+
+    frames: NDArray[np.int_]
+    whole: Floats
+    tracked: Floats
+
+    @classmethod
+    def of(
+        cls, frames: NDArray[np.int_], seconds: Floats, whole: Floats, steps: Floats, is_intended: NDArray[np.bool_]
+    ) -> "Drift":
+        """Accumulate the changes between a video's sampled frames.
+
+        Args:
+            frames: The index of each sampled frame.
+            seconds: The time of each.
+            whole: The statistics of each.
+            steps: The change on tracked content from the previous sample to each.
+            is_intended: For each step between two frames of the video, whether a change there was meant.
+        """
+        first, last = _fade_length(seconds, whole), len(frames) - _fade_length(-seconds[::-1], whole[::-1])
+        kept = slice(first, last) if last - first > 1 else slice(0, 1)
+        frames = frames[kept]
+        counts = np.diff(np.concatenate([[0], np.cumsum(is_intended)])[frames]) == 0
+        totals = []
+        for changes in (np.diff(whole[kept], axis=0), steps[kept][1:]):
+            total = np.vstack([np.zeros(whole.shape[1]), np.cumsum(changes * counts[:, None], axis=0)])
+            totals.append(total - total[: max(1, int(_OPENING_SHARE * len(total)))].mean(0))
+        return cls(frames, *totals)
+
+    @property
+    def closing(self) -> range:
+        """The positions of the samples in the last 15% of the video."""
+        return start_and_end_windows(len(self.frames))[1]
+
+    def agreed(self, statistic: int) -> Floats:
+        """Return the smaller of a statistic's two changes at each sample, or 0 where they differ in direction."""
+        whole, tracked = self.whole[:, statistic], self.tracked[:, statistic]
+        return np.where(whole * tracked > 0, np.sign(whole) * np.minimum(np.abs(whole), np.abs(tracked)), 0)
+
+    def strongest(self, evidence: dict[str, Floats]) -> Detection:
+        """Return the lasting change for which the evidence is strongest at the end of the video.
+
+        Args:
+            evidence: For each description of a change, its size at each sample as a multiple of its threshold.
+        """
+        description, sizes = max(evidence.items(), key=lambda pair: pair[1][self.closing].mean())
+        score = max(0.0, float(sizes[self.closing].mean()))
+        onset = np.flatnonzero(sizes[: self.closing.start] <= _ONSET_SHARE * score).max(initial=0)
+        return Detection(score, int(self.frames[onset]), int(self.frames[-1]), description)
+
+
+def _fade_length(seconds: Floats, statistics: Floats) -> int:
+    """Return how many samples at the start belong to a fade from black or white."""
+    is_blank = (statistics[:, CONTRAST] < _BLANK_LOG_CONTRAST) & (
+        np.abs(statistics[:, LIGHTNESS] - 50) > 50 - _BLANK_MARGIN
+    )
+    if not is_blank[0] or is_blank.all():
+        return 0
+    first_visible = int(is_blank.argmin())
+    is_rising = np.append(np.diff(statistics[first_visible:, CONTRAST]) > 0.05, False)
+    end = first_visible + int(is_rising.argmin())
+    # A picture that takes longer than this to go blank has sunk or blown out.
+    return end if seconds[end] - seconds[0] <= max(_LONGEST_FADE_SECONDS, 0.1 * (seconds[-1] - seconds[0])) else 0
+
+
+def colour_shift(drift: Drift) -> Detection:
+    """Detect a colour cast, or colours that grow more saturated."""
+    whole, tracked = drift.whole[:, [A, B]], drift.tracked[:, [A, B]]
+    direction = whole[drift.closing].mean(0)
+    direction /= max(float(np.hypot(*direction)), 1e-9)
+    chroma_loss = np.maximum(0, -drift.whole[:, CHROMA])
+    cast = np.minimum(whole @ direction, tracked @ direction) - _CHROMA_LOSS_DISCOUNT * chroma_loss
+    return drift.strongest(
+        {
+            "the colours shift": cast / _CAST,
+            "the colours grow more saturated": drift.agreed(CHROMA) / _CHROMA_GAIN,
+            "the colours drain": -drift.agreed(CHROMA) / (2 * _CHROMA_GAIN),
+        }
+    )
+
+
+def exposure(drift: Drift) -> Detection:
+    """Detect brightness or contrast that blows out or sinks."""
+    lightness, contrast = drift.agreed(LIGHTNESS) / _LIGHTNESS_CHANGE, drift.agreed(CONTRAST) / _LOG_CONTRAST_CHANGE
+    return drift.strongest(
+        {
+            "the picture brightens": lightness,
+            "the picture darkens": -lightness,
+            "the contrast rises": contrast,
+            "the contrast sinks": -contrast,
+            "highlights or shadows clip": drift.whole[:, CLIPPED] / _CLIPPED_GAIN,
+        }
+    )
+
+
+def collapse(drift: Drift) -> Detection:
+    """Detect a picture that loses most of its detail, even if it later recovers."""
+    losses = -drift.whole[:, DETAIL] / _LOG_DETAIL_LOSS
+    if len(losses) < 2:
+        return Detection()
+    sustained = np.maximum(np.minimum(losses[:-1], losses[1:]), losses[1:] / _BRIEF_COLLAPSE)
+    score = max(0.0, float(sustained.max()))
+    collapsed = np.flatnonzero(sustained >= min(1, sustained.max()))
+    onset = np.flatnonzero(losses[: collapsed[0]] <= 0.5).max(initial=0)
+    description = f"the picture loses {1 - np.exp(-losses.max() * _LOG_DETAIL_LOSS):.0%} of its detail"
+    return Detection(score, int(drift.frames[onset]), int(drift.frames[collapsed[-1] + 1]), description)
+
+
+def mean_colour_shifts(thumbnails: Thumbnails, cuts: NDArray[np.bool_]) -> Floats:
+    """Return each frame's mean a* and b* minus those of the opening, without the changes at cuts."""
+    chunks = (thumbnails[start : start + _CHUNK] for start in range(0, len(thumbnails), _CHUNK))
+    shifts = np.concatenate(
+        [cv2.cvtColor(chunk.reshape(len(chunk), -1, 3), cv2.COLOR_RGB2Lab)[..., 1:].mean(1) for chunk in chunks]
+    )
+    shifts[1:] -= np.cumsum(np.diff(shifts, axis=0) * cuts[:, None], axis=0)
+    return shifts - shifts[start_and_end_windows(len(shifts))[0]].mean(0)
