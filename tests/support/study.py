@@ -103,6 +103,9 @@ def store_keys(folder):
 def outputs(folder):
     """Return what is recorded for one part of the study: the first model's files and the store's keys."""
     recorded = {"files": result_files(folder / "a")}
+    # The detectors' scores rest on optical flow, whose rounding differs between processors.
+    for video in recorded["files"].get("videos.json", {}).get("videos", ()):
+        video.pop("detectors")
     if (folder / "framegauge.sqlite").exists():
         # A judge's key holds its server's port, and the diagnostics have been revised since the record was made.
         keys = store_keys(folder).items()

@@ -4,7 +4,8 @@ A change counts only as far as it shows both in the whole picture and on tracked
 prompt, and in an opening or closing fade do not count.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,13 +18,16 @@ from framegauge.quality.diagnostics.tracking import CHROMA, CLIPPED, CONTRAST, D
 from framegauge.uncertainty import Floats
 
 # These are the changes at which a flag is raised. The first three are in CIELAB's units.
-_CAST, _CHROMA_GAIN, _LIGHTNESS_CHANGE = 8.0, 7.0, 14.0
-_LOG_CONTRAST_CHANGE, _CLIPPED_GAIN, _LOG_DETAIL_LOSS = 0.23, 0.4, np.log(1 / 0.4)
+_CAST, _CHROMA_GAIN, _LIGHTNESS_CHANGE = 9.0, 7.0, 14.0
+_LOG_CONTRAST_CHANGE, _CLIPPED_GAIN = 0.23, 0.4
+_LOG_DETAIL_LOSS, _LOG_DETAIL_GAIN = np.log(1 / 0.4), np.log(3.3)
+# Tracking misses a part of every change, so it confirms this many times what it sees.
+_TRACKING_GAIN = 1.5
 # Real changes of light often make a picture greyer, whereas a generator's cast rarely does.
 _CHROMA_LOSS_DISCOUNT = 0.7
 # A loss of detail in a single sample must be this many times as large as one that lasts.
 _BRIEF_COLLAPSE = 1.5
-_OPENING_SHARE, _ONSET_SHARE = 0.1, 0.25
+_OPENING_SHARE, _ONSET_SHARE = 0.1, 0.2
 _BLANK_LOG_CONTRAST, _BLANK_MARGIN, _LONGEST_FADE_SECONDS = np.log(1 + 4), 12, 3.0
 _CHUNK = 256
 
@@ -35,7 +39,7 @@ class Drift:
     Args:
         frames: The index of each sampled frame.
         whole: A row of changes for each, in the whole picture.
-        tracked: The same on tracked content, summed over the steps between samples.
+        tracked: The changes that tracking confirms, summed over the steps between samples.
     """
 
     frames: NDArray[np.int_]
@@ -60,7 +64,7 @@ class Drift:
         frames = frames[kept]
         counts = np.diff(np.concatenate([[0], np.cumsum(is_intended)])[frames]) == 0
         totals = []
-        for changes in (np.diff(whole[kept], axis=0), steps[kept][1:]):
+        for changes in (np.diff(whole[kept], axis=0), _TRACKING_GAIN * steps[kept][1:]):
             total = np.vstack([np.zeros(whole.shape[1]), np.cumsum(changes * counts[:, None], axis=0)])
             totals.append(total - total[: max(1, int(_OPENING_SHARE * len(total)))].mean(0))
         return cls(frames, *totals)
@@ -75,14 +79,17 @@ class Drift:
         whole, tracked = self.whole[:, statistic], self.tracked[:, statistic]
         return np.where(whole * tracked > 0, np.sign(whole) * np.minimum(np.abs(whole), np.abs(tracked)), 0)
 
-    def strongest(self, evidence: dict[str, Floats]) -> Detection:
-        """Return the lasting change for which the evidence is strongest at the end of the video.
+    def combined(self, evidence: dict[str, Floats]) -> Detection:
+        """Return the root of the summed squares of several changes at the end of the video, named after the largest.
 
         Args:
             evidence: For each description of a change, its size at each sample as a multiple of its threshold.
         """
-        description, sizes = max(evidence.items(), key=lambda pair: pair[1][self.closing].mean())
-        score = max(0.0, float(sizes[self.closing].mean()))
+        at_end = {name: max(0.0, float(values[self.closing].mean())) for name, values in evidence.items()}
+        description, score = max(at_end, key=at_end.__getitem__), math.hypot(*at_end.values())
+        sizes = np.linalg.norm(
+            [np.maximum(0, evidence[name]) for name in evidence if at_end[name] >= score / 3], axis=0
+        )
         onset = np.flatnonzero(sizes[: self.closing.start] <= _ONSET_SHARE * score).max(initial=0)
         return Detection(score, int(self.frames[onset]), int(self.frames[-1]), description)
 
@@ -101,14 +108,27 @@ def _fade_length(seconds: Floats, statistics: Floats) -> int:
     return end if seconds[end] - seconds[0] <= max(_LONGEST_FADE_SECONDS, 0.1 * (seconds[-1] - seconds[0])) else 0
 
 
-def colour_shift(drift: Drift) -> Detection:
+def colour_and_exposure(drift: Drift) -> tuple[Detection, Detection]:
+    """Detect a shift of colour and a change of exposure.
+
+    Generators usually drift in both at once, so the evidence for one adds to that for the other, up to its own size.
+    """
+    colour, exposure = _colour_shift(drift), _exposure(drift)
+    support = min(colour.score, exposure.score)
+    return (
+        replace(colour, score=math.hypot(colour.score, support)),
+        replace(exposure, score=math.hypot(exposure.score, support)),
+    )
+
+
+def _colour_shift(drift: Drift) -> Detection:
     """Detect a colour cast, or colours that grow more saturated."""
     whole, tracked = drift.whole[:, [A, B]], drift.tracked[:, [A, B]]
     direction = whole[drift.closing].mean(0)
     direction /= max(float(np.hypot(*direction)), 1e-9)
     chroma_loss = np.maximum(0, -drift.whole[:, CHROMA])
     cast = np.minimum(whole @ direction, tracked @ direction) - _CHROMA_LOSS_DISCOUNT * chroma_loss
-    return drift.strongest(
+    return drift.combined(
         {
             "the colours shift": cast / _CAST,
             "the colours grow more saturated": drift.agreed(CHROMA) / _CHROMA_GAIN,
@@ -117,27 +137,30 @@ def colour_shift(drift: Drift) -> Detection:
     )
 
 
-def exposure(drift: Drift) -> Detection:
+def _exposure(drift: Drift) -> Detection:
     """Detect brightness or contrast that blows out or sinks."""
     lightness, contrast = drift.agreed(LIGHTNESS) / _LIGHTNESS_CHANGE, drift.agreed(CONTRAST) / _LOG_CONTRAST_CHANGE
-    return drift.strongest(
+    return drift.combined(
         {
             "the picture brightens": lightness,
             "the picture darkens": -lightness,
             "the contrast rises": contrast,
             "the contrast sinks": -contrast,
-            "highlights or shadows clip": drift.whole[:, CLIPPED] / _CLIPPED_GAIN,
+            "highlights or shadows clip": drift.agreed(CLIPPED) / _CLIPPED_GAIN,
         }
     )
 
 
 def collapse(drift: Drift) -> Detection:
-    """Detect a picture that loses most of its detail, even if it later recovers."""
+    """Detect a picture that loses most of its detail, even if it later recovers, or that ends as noise."""
     losses = -drift.whole[:, DETAIL] / _LOG_DETAIL_LOSS
     if len(losses) < 2:
         return Detection()
     sustained = np.maximum(np.minimum(losses[:-1], losses[1:]), losses[1:] / _BRIEF_COLLAPSE)
     score = max(0.0, float(sustained.max()))
+    noise = drift.combined({"the picture breaks up into noise": drift.whole[:, DETAIL] / _LOG_DETAIL_GAIN})
+    if noise.score > score:
+        return noise
     collapsed = np.flatnonzero(sustained >= min(1, sustained.max()))
     onset = np.flatnonzero(losses[: collapsed[0]] <= 0.5).max(initial=0)
     description = f"the picture loses {1 - np.exp(-losses.max() * _LOG_DETAIL_LOSS):.0%} of its detail"

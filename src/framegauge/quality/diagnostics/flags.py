@@ -121,7 +121,9 @@ def _detections(
         is_frozen[freeze.first : freeze.last + 1] |= freeze.score >= 1
     detections = [("frozen", freeze) for freeze in freezes]
     stall = repetition.stalled(seconds, columns["motion"], is_intended)
-    if is_frozen[stall.first :].mean() < 0.5 and not len(columns["loop"]):
+    # A frame of a loop can equal the frame a second later, however much moves in between.
+    is_looping = any(abs(seconds[period] - seconds[0]) <= 1.05 for period in columns["loop"][2:])
+    if is_frozen[stall.first :].mean() < 0.5 and not is_looping:
         detections.append(("stalled", stall))
     detections.append(("repeated", repetition.repeated(columns["repeat"] & ~is_frozen, columns["can_tell"])))
 
@@ -149,9 +151,5 @@ def _detections(
 
     sampled = columns["sampled"]
     changes = drift.Drift.of(sampled, seconds[sampled], columns["whole"], columns["tracked"], is_intended)
-    return [
-        *detections,
-        ("colour_shift", drift.colour_shift(changes)),
-        ("exposure", drift.exposure(changes)),
-        ("collapse", drift.collapse(changes)),
-    ]
+    colour, exposure = drift.colour_and_exposure(changes)
+    return [*detections, ("colour_shift", colour), ("exposure", exposure), ("collapse", drift.collapse(changes))]
