@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import framegauge
-from framegauge import checks, grounding, quality, report
+from framegauge import checks, grounding, quality, report, study
 from framegauge.grounding.inference.backends import open_chat
 from framegauge.models.chat.messages import Request, Timing
 from framegauge.models.chat.server import OpenAiChat
@@ -35,7 +35,8 @@ DOCUMENTED_NAMES = """
     quality.ModelResult.failed quality.ModelResult.rows quality.MetricResult.per_video grounding.run grounding.Run
     grounding.select_frames grounding.Selection grounding.predict grounding.Predictions grounding.score
     grounding.Scores.kind grounding.Scores.macro_f1 grounding.Scores.baseline_macro_f1 grounding.Scores.notes
-    grounding.Sampling grounding.Encoder grounding.Model
+    grounding.Sampling grounding.Encoder grounding.Model study.create study.Created study.serve study.score
+    study.StudyResult
 """
 # These are the flags of the reference implementations, and aliases of flags that have a clearer name. The help shows
 # none of them.
@@ -66,7 +67,7 @@ def test_aliases_of_flags_are_accepted_and_hidden_from_the_help(command):
 
 
 def test_no_line_of_the_list_of_commands_is_cut_short():
-    for group in ((), ("quality",), ("grounding",)):
+    for group in ((), ("quality",), ("study",), ("grounding",)):
         assert "..." not in cli(*group, "--help").stdout.partition("Commands:")[2]
 
 
@@ -116,6 +117,6 @@ def test_signatures_and_store_keys_match_those_of_an_earlier_release(
 
 
 def test_every_public_class_and_function_has_a_docstring_of_its_own():
-    for module in (quality, grounding, report, checks):
+    for module in (quality, study, grounding, report, checks):
         for name in module.__all__:
             assert not (getattr(module, name).__doc__ or name + "(").startswith(name + "("), name

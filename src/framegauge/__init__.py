@@ -1,4 +1,4 @@
-"""Evaluate video models. The public API is `framegauge.quality`, `.grounding`, `.report` and `.checks`."""
+"""Evaluate video models. The public API is `framegauge.quality`, `.study`, `.grounding`, `.report` and `.checks`."""
 
 from framegauge.errors import FramegaugeError
 

@@ -8,11 +8,12 @@ from typing import Annotated
 import typer
 
 from framegauge import __version__
-from framegauge.cli import console, grounding, prompts, quality, tools
+from framegauge.cli import console, grounding, prompts, quality, study, tools
 from framegauge.cli.command import Command, group, stop_on_sigterm
 
-app = group("Evaluate video models: the quality of generated video, and finding actions in video.")
+app = group("Evaluate video models: the quality of generated video, people's votes on it, and finding actions in video.")
 app.add_typer(quality.app, name="quality")
+app.add_typer(study.app, name="study")
 app.add_typer(grounding.app, name="grounding")
 app.command("list", cls=Command)(tools.list_scores)
 for function in (tools.demo, prompts.prompts, tools.check, tools.compare, tools.report, tools.weights, tools.selftest):

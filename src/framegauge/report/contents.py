@@ -1,4 +1,4 @@
-"""Reading a folder's quality and grounding results as `Evaluation`s. A new kind of result joins the report here."""
+"""Reading the results of every job in a folder as `Evaluation`s. A new kind of result joins the report here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.storage.layout import model_folders
 from framegauge.quality.storage.reading import StoredModels, read_model, read_models
 from framegauge.results.evaluation import Evaluation
+from framegauge.study.evaluation import find_studies
 
 Grouped = TypeVar("Grouped", bound=Evaluation)
 
@@ -29,10 +30,11 @@ class Contents:
 def read_contents(folder: Path, models: StoredModels | None = None) -> Contents:
     """Read a results folder. A caller that has just scored its `models` can pass them, to save reading them again."""
     models, runs = models or read_models(folder), find_runs(folder, skip=model_folders(folder))
-    evaluations = [*map(ModelEvaluation.of, models.models), *evaluations_of_runs(runs.runs, folder)]
-    unreadable = models.unreadable + runs.unreadable
+    studies, unreadable_studies = find_studies(folder)
+    evaluations = [*map(ModelEvaluation.of, models.models), *studies, *evaluations_of_runs(runs.runs, folder)]
+    unreadable = models.unreadable + unreadable_studies + runs.unreadable
     if not evaluations:
-        raise FramegaugeError(" ".join(unreadable) or f"No quality or grounding results in {folder} or its subfolders.")
+        raise FramegaugeError(" ".join(unreadable) or f"No quality, study or grounding results in {folder} or its subfolders.")
     return Contents(folder, evaluations, unreadable)
 
 

@@ -4,16 +4,19 @@ import io
 import logging
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from framegauge import files
 from framegauge.errors import FramegaugeError, require_choice
 from framegauge.redaction import without_folders
 from framegauge.report.contents import Contents, group_by_section, scored
 from framegauge.report.standings import Standing, standings, warnings_of
-from framegauge.results.evaluation import AXES, Band, Evaluation
+from framegauge.results.evaluation import AXES, Band, Evaluation, Tally
 from framegauge.results.table import ARROWS, best_of
 
 if TYPE_CHECKING:
@@ -39,7 +42,11 @@ _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 _MARKERS = "os^DvP*X<>h"
 _DASHES = ("-", "--", "-.", ":")
 _AXIS_LABELS = {"position": "position in the video (%)", "seconds": "time (s)"}
-_METHOD_NOTE = "Bands and bars are 95% intervals, over prompts for quality and over videos for grounding."
+_METHOD_NOTE = (
+    "Bands and error bars are 95% intervals: over prompts for quality, over prompts and raters for a study, and over "
+    "videos for grounding."
+)
+_TALLY_SHADES = ("#0072b2", "#d9d9d9", "#f2b279")
 
 
 def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) -> None:
@@ -60,8 +67,10 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
         require_choice("column", name, names)
 
     with matplotlib.rc_context(_STYLE):
-        for stem, panels in comparisons.items():
+        for (stem, panels), group in zip(comparisons.items(), groups, strict=True):
             _write_comparison(out, stem, [panel for name in columns or names for panel in panels if panel.name == name])
+            if tallies := {question: pairs for question, pairs in group[0].tallies().items() if pairs}:
+                _write_tallies(out / f"{stem}_votes", tallies)
         for name in (name for name in columns or titles if name in titles):
             _write_drift(contents.evaluations, out, name, titles[name])
     notes = [*(note for group in groups for note in warnings_of(group, with_details=False)), *contents.unreadable]
@@ -168,6 +177,29 @@ def _draw_standing(axes: "Axes", standing: Standing, names: Sequence[str], title
     axes.tick_params(axis="x", labelsize=6)
     axes.grid(axis="y", color="0.9", linewidth=0.5)
     axes.margins(x=0.08)
+
+
+def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> None:
+    """Write a bar for each pair of models, divided into the first's wins, the ties and the second's wins."""
+    sizes = [len(tallies) + 1.5 for tallies in by_question.values()]
+    figure = _figure(0.3 + 0.19 * sum(sizes))
+    panels = figure.subplots(len(sizes), squeeze=False, height_ratios=sizes)[:, 0]
+    for axes, (question, tallies) in zip(panels, by_question.items(), strict=True):
+        counts = np.array([(tally.wins, tally.ties, tally.losses) for tally in tallies])
+        shares, rows = 100 * counts / counts.sum(1, keepdims=True), range(len(tallies))
+        for column, colour in enumerate(_TALLY_SHADES):
+            bars = axes.barh(rows, shares[:, column], 0.75, left=shares[:, :column].sum(1), color=colour)
+            labels = [f"{share:.0f}%" if share >= 10 else "" for share in shares[:, column]]
+            axes.bar_label(bars, labels, label_type="center", fontsize=6, color="black" if column else "white")
+        axes.set_yticks(rows, [textwrap.fill(tally.first, 18) for tally in tallies])
+        axes.secondary_yaxis("right").set_yticks(rows, [textwrap.fill(tally.second, 18) for tally in tallies])
+        axes.set(xlim=(0, 100), ylim=(len(tallies) - 0.5, -0.5), xticks=[], title=textwrap.fill(question, 50))
+        axes.spines[:].set_visible(False)
+    labels = ["left model preferred", "about the same", "right model preferred"]
+    figure.legend(panels[0].containers, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=5.5, columnspacing=1, handlelength=1)
+    _save(figure, stem)
+    table = [(question, *astuple(tally)) for question, tallies in by_question.items() for tally in tallies]
+    _write_csv(stem.with_name(f"{stem.name}.csv"), ("question", "first", "second", "wins", "ties", "losses"), table)
 
 
 def _figure(height: float) -> "Figure":

@@ -35,7 +35,7 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
         if aggregate.role != "diagnostic" or score_type == "raw" or name in asked_for
     }
     table = Table(kind.title or SCORE_TYPES[score_type], [], unit=f"{kind.unit}s")
-    table.warnings = list(difference_notes(evaluations))
+    table.warnings = [*difference_notes(evaluations), *evaluations[0].shared_notes()]
     table.row_notes = {evaluation.name: evaluation.caveats for evaluation in evaluations}
     numbers = ranked_numbers(evaluations, score_type)
     if kind.facet:
@@ -129,15 +129,16 @@ def _add_rows_by_facet(table: Table, evaluations: Sequence[Evaluation], numbers:
 def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]) -> list[Table]:
     """Join the tables of the same title that several evaluations give, by stacking their rows.
 
-    Only tables whose first column names the evaluation can be joined. The others are kept only if there is a single
-    evaluation.
+    Only tables whose first column names the evaluation can be joined. Any other is kept only if every evaluation gives
+    the same one.
 
     Args:
         evaluations: Evaluations of one kind.
         tables: The tables of each evaluation, in the same order.
     """
-    if len(evaluations) == 1:
-        return [table for evaluation_tables in tables for table in evaluation_tables]
+    tables = list(tables)
+    if all(evaluation_tables == tables[0] for evaluation_tables in tables):
+        return list(tables[0])
     by_title: dict[str, list[tuple[Evaluation, Table]]] = {}
     for evaluation, evaluation_tables in zip(evaluations, tables, strict=True):
         for table in evaluation_tables:

@@ -70,7 +70,7 @@ def warnings_of(evaluations: Sequence[Evaluation], with_details: bool) -> list[s
         for note in evaluation.notes
         if note.level != "detail" or (with_details and not note.scores)
     )
-    return list(dict.fromkeys([*difference_notes(evaluations), *notes]))
+    return list(dict.fromkeys([*difference_notes(evaluations), *evaluations[0].shared_notes(), *notes]))
 
 
 def _prefixed_with_name(evaluation: Evaluation, note: str) -> str:

@@ -33,7 +33,7 @@ def write_report(
     """Write the report of a results folder. A model or run that cannot be read is left out with a warning.
 
     Args:
-        folder: Quality or grounding results, which a benchmark's reference code may also have written.
+        folder: The results of quality, of a study or of grounding, which a benchmark's reference code may also have written.
         out: The file to write. By default, it is report.html in the folder. One that ends in .csv, .md or .tex gets
             the tables alone.
         score_type: How such tables show quality scores: "rating", "raw" or "normalized".
@@ -84,7 +84,7 @@ def write_contents(
 
 def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list[Table]:
     tables = []
-    for group in grouped(scored(contents.evaluations), lambda a, b: a.kind == b.kind):
+    for group in grouped(scored(contents.evaluations), lambda a, b: a.shares_table_with(b)):
         headline = group[0].headline() if len(group) == 1 else None
         tables.append(headline or leaderboard(group, score_type, columns))
         tables += stacked(group, (evaluation.detail_tables() for evaluation in group))

@@ -1,4 +1,4 @@
-"""`Evaluation`, the form in which quality and grounding results reach tables, figures, the page and comparisons."""
+"""`Evaluation`, the form in which the results of every job reach tables, figures, the page and comparisons."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -183,9 +183,20 @@ class Band:
     """This is the number of videos that should have the curve."""
 
 
+@dataclass(frozen=True)
+class Tally:
+    """The votes between two models: how often the first won, tied and lost."""
+
+    first: str
+    second: str
+    wins: int
+    ties: int
+    losses: int
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The results of one model or run. Subclasses for quality and grounding supply the parts that are costly.
+    """The results of one model or run. Each job has a subclass, which supplies the parts that are costly.
 
     Args:
         name: The name that a reader sees.
@@ -232,6 +243,14 @@ class Evaluation:
         """Return whether both belong in one figure, and in one section of the page."""
         return self.kind == other.kind
 
+    def shares_table_with(self, other: "Evaluation") -> bool:
+        """Return whether both belong in one exported table."""
+        return self.kind == other.kind
+
+    def shared_notes(self) -> Sequence[str]:
+        """Return the sentences that concern all the evaluations of its table alike, and so are shown once."""
+        return ()
+
     def describe_setting(self, setting: str, value: object) -> str:
         """Return the value of one of its settings as a table shows it."""
         return brief(value)
@@ -258,4 +277,8 @@ class Evaluation:
 
     def bands(self, curve: str) -> Mapping[str, Band]:
         """Return the mean of a curve against those of `AXES` that suit it, or nothing if it lacks the curve."""
+        return {}
+
+    def tallies(self) -> Mapping[str, Sequence[Tally]]:
+        """Return people's votes between the evaluations of its section, by the question that they answered."""
         return {}

@@ -30,6 +30,12 @@ def encode(frames: Iterable[Pixels], fps: Fraction, crf: int) -> bytes:
     return _encode(frames, fps, {"crf": str(crf), "preset": "veryfast", "threads": "1", "x264-params": "mbtree=0"})
 
 
+def encode_for_browsers(frames: Iterable[Pixels], fps: Fraction) -> bytes:
+    """Return an MP4 file of these RGB frames that is visually lossless, and whose colours every browser shows alike."""
+    # Without these tags, a browser guesses the colour matrix from the size.
+    return _encode(frames, fps, {"crf": "17", "preset": "veryfast", "colorspace": "smpte170m", "color_range": "tv"})
+
+
 def reencoded(frames: Iterable[Pixels], fps: int, options: Mapping[str, str]) -> Generator[Frame, None, None]:
     """Encode RGB frames in memory with these options of FFmpeg's libx264, and yield the frames that decode."""
     with av.open(io.BytesIO(_encode(frames, Fraction(fps), options)), "r") as container:

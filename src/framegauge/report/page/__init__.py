@@ -9,7 +9,7 @@ from pathlib import Path
 
 from framegauge import __version__, files
 from framegauge.report.contents import Contents
-from framegauge.report.page import model_section, run_section
+from framegauge.report.page import model_section, run_section, study_section
 from framegauge.report.page.data import Page
 from framegauge.report.page.summary import for_the_page
 
@@ -31,6 +31,7 @@ def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[s
     page = Page(
         warnings=[for_the_page(message, contents.folder) for message in contents.unreadable],
         quality=model_section.build(contents, out, previews),
+        studies=study_section.build(contents),
         grounding=run_section.build(contents, out),
         run_warnings=[for_the_page(message, contents.folder) for message in run_warnings],
     )

@@ -294,6 +294,8 @@ class Page:
 
     warnings: list[str]
     quality: ModelSection | None
+    studies: list[list[Grid]]
+    """Each study's section is a list of tables."""
     grounding: list[RunSection]
     run_warnings: list[str]
     """These are the warnings of the command that wrote the page."""

@@ -1,6 +1,7 @@
 const page = JSON.parse(document.getElementById("data").textContent);
 const sections = [
   ...(page.quality ? qualitySections(page.quality) : []),
+  ...page.studies.map((tables) => ["People's votes", tables.map(tableCard)]),
   ...page.grounding.map(groundingSection),
   page.run_warnings.length > 0 && ["The last command's warnings", warnings(page.run_warnings)],
 ].filter(Boolean);

@@ -1,0 +1,38 @@
+"""Making the copies that raters watch. They have no sound or metadata, and are all encoded in the same way."""
+
+import os
+from contextlib import closing
+from fractions import Fraction
+from itertools import repeat
+from pathlib import Path
+
+import cv2
+
+from framegauge import files
+from framegauge.video.encode import encode_for_browsers
+from framegauge.video.sources import VideoFile
+from framegauge.video.views import Pixels, SourceRgb
+
+_LONGEST_SIDE = 1920
+_SPOILED_CELLS = 10
+
+
+def write_copy(video: VideoFile, path: Path, is_spoiled: bool) -> None:
+    """Write a copy of a video. A spoiled one shows its first frame in coarse blocks, for the video's whole length."""
+    with closing(video.frames()) as frames:
+        pictures = (_playable(frame.view(SourceRgb())) for frame in frames)
+        shown = repeat(_pixelated(next(pictures)), video.info.frames) if is_spoiled else pictures
+        files.write_bytes(path, encode_for_browsers(shown, Fraction(video.info.fps).limit_denominator(1001)))
+    os.utime(path, (0, 0))  # A file's time reaches the browser, and could tell which copies were made together.
+
+
+def _playable(rgb: Pixels) -> Pixels:
+    """Return a frame with even sides, shrunk if it is larger than most phones can play."""
+    if (scale := _LONGEST_SIDE / max(rgb.shape[:2])) < 1:
+        rgb = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+
+
+def _pixelated(rgb: Pixels) -> Pixels:
+    blocks = cv2.resize(rgb, (_SPOILED_CELLS, _SPOILED_CELLS), interpolation=cv2.INTER_AREA)
+    return cv2.resize(blocks, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST)

@@ -1,0 +1,244 @@
+"""Creating a study from the folders of videos that `quality score` takes."""
+
+import logging
+import random
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from framegauge import files
+from framegauge.engine.progress import progress as progress_bar
+from framegauge.errors import FramegaugeError, VideoError, by_cause, counted, listed, require_choice, require_count
+from framegauge.files import StrPath, as_path
+from framegauge.models.hardware import thread_pool
+from framegauge.quality import suites
+from framegauge.quality.inputs.scan import InputVideo, PromptSource, scan_inputs
+from framegauge.quality.metric import Setup
+from framegauge.quality.pipeline.model_dirs import Folders, name_models
+from framegauge.study import design
+from framegauge.study.copies import write_copy
+from framegauge.study.plan import QUESTIONS, VIDEO_FOLDER, Copy, Plan, write_plan
+from framegauge.study.seeds import seed_labels
+from framegauge.study.votes import DEFAULT_QUESTION, Video
+from framegauge.video.listing import find_videos
+from framegauge.video.sources import VideoFile
+
+log = logging.getLogger(__name__)
+
+_MAX_QUESTIONS, _LONGEST_QUESTION, _MAX_VOTES_PER_ITEM = 8, 300, 1000
+# Attention checks are drawn from this many videos, so that few spoiled copies have to be made.
+_CHECKED_VIDEOS = 8
+
+
+@dataclass(frozen=True)
+class Created:
+    """What a new study needs, and what it will tell.
+
+    Args:
+        folder: The study's folder.
+        models: The models' names.
+        prompts: The number of prompts.
+        raters: The number of raters that it needs, each of whom gets one sheet.
+        trials: The most pairs of videos on a sheet, including its two attention checks.
+        minutes: About how long the longest sheet takes.
+        margin: About how far the 95% interval of a pair's win rate will reach to each side, or None for one prompt.
+    """
+
+    folder: Path
+    models: list[str]
+    prompts: int
+    raters: int
+    trials: int
+    minutes: int
+    margin: float | None
+
+
+def create(
+    folders: Folders,
+    out: StrPath,
+    prompts: StrPath | None = None,
+    *,
+    questions: Sequence[str] = (DEFAULT_QUESTION,),
+    ours: str | None = None,
+    votes_per_item: int = 3,
+    max_prompts: int | None = None,
+    seed: int = 0,
+    numbered_from: int | None = None,
+    subfolders: bool | None = None,
+    fps: float | None = None,
+    progress: bool = False,
+) -> Created:
+    """Plan a blind side-by-side study, and write it with its own copies of the videos.
+
+    Args:
+        folders: One folder of videos for each model, as `Scorer.score_folders` takes them.
+        out: The study's folder, which must be new or empty.
+        prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for HeliosBench's.
+        questions: What to ask about each pair: "overall", "prompt", "motion", "picture", "drift", or a question of
+            your own.
+        ours: A model to compare with each other one. By default, all pairs of models are compared.
+        votes_per_item: The number of people who see each pair of videos.
+        max_prompts: The size of a random sample of the prompts. By default, all that every model has are used.
+        seed: The seed of that sample, and of the trials' order.
+        numbered_from: The number of the first prompt's video, if the file of prompts has no ids.
+        subfolders: Whether to include the videos in subfolders when a folder itself also contains videos.
+        fps: The frame rate of videos that are folders of numbered images.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        How many raters and minutes the study needs, and the margin that they buy.
+    """
+    out, wording = as_path("out", out), _wording([questions] if isinstance(questions, str) else questions)
+    require_count("The number of votes per item", votes_per_item, 1, _MAX_VOTES_PER_ITEM)
+    if max_prompts is not None:
+        require_count("The number of prompts", max_prompts, 1, 10**9)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FramegaugeError(f"{out} is not empty. A study's plan cannot change, so give a new folder as `out=`.")
+    by_model = _read_models(folders, out, PromptSource(prompts, numbered_from=numbered_from), subfolders, fps)
+    if len(by_model) < 2:
+        raise FramegaugeError("A study compares at least two models. Give a folder of videos for each.")
+    if ours is not None:
+        require_choice("model", ours, by_model)
+
+    chance = random.Random(seed)
+    seeds_by_prompt, originals = _shared_videos(by_model)
+    if max_prompts and max_prompts < len(seeds_by_prompt):
+        seeds_by_prompt = dict(chance.sample(list(seeds_by_prompt.items()), max_prompts))
+    sheets = design.sheets_of(seeds_by_prompt, design.pairs_of(list(by_model), ours), votes_per_item, chance)
+    shown = {video: originals[video] for sheet in sheets for trial in sheet for video in trial}
+    for warning in _giveaways(shown):
+        log.warning("%s", warning)
+    plan = _with_checks_and_random_names(wording, sheets, shown, chance)
+    _write_study(out, plan, shown, progress)
+
+    minutes = max(map(plan.minutes, range(len(sheets))))
+    margin = design.margin(len(seeds_by_prompt), len(sheets), votes_per_item)
+    return Created(out, list(by_model), len(seeds_by_prompt), len(sheets), max(map(len, plan.sheets)), minutes, margin)
+
+
+def _wording(questions: Sequence[str]) -> dict[str, str]:
+    """Return each question's wording by its name. A question of the user's own is its own name."""
+    questions = [" ".join(question.split()) for question in questions]
+    require_count("The number of questions", len(questions), 1, _MAX_QUESTIONS)
+    for question in questions:
+        require_count("A question's length", len(question), 1, _LONGEST_QUESTION)
+        if question not in QUESTIONS and question.isascii() and " " not in question:
+            raise FramegaugeError(f"Unknown question {question!r}. Choose from {listed(QUESTIONS)}, or write a whole one.")
+    return {question: QUESTIONS.get(question, question) for question in questions}
+
+
+def _read_models(
+    folders: Folders, out: Path, prompts: PromptSource, subfolders: bool | None, fps: float | None
+) -> dict[str, dict[str, dict[str, InputVideo]]]:
+    """Return the videos by model, prompt and name. A broken one is refused, since leaving it out favours its model."""
+    by_model: dict[str, dict[str, dict[str, InputVideo]]] = {}
+    broken = []
+    for model in name_models(folders, out):
+        listing = find_videos(model.videos, subfolders, fps)
+        matches = suites.DEFAULT.select(model.videos, listing, prompts, Setup()).matches
+        inputs = scan_inputs(model.name, listing, matches, fps)
+        for rule in matches.rules:
+            log.info("%s: %s.", model.name, rule)
+        for warning in inputs.warnings:
+            log.warning("%s: %s.", model.name, warning)
+        by_model[model.name] = {}
+        for video in inputs.videos:
+            if video.prompt and video.error:
+                broken.append((f"{model.name}/{video.name}", video.error))
+            elif video.prompt:
+                by_model[model.name].setdefault(" ".join(video.prompt.text.split()), {})[video.name] = video
+    if broken:
+        raise FramegaugeError("\n  ".join(["Mend or remove the videos that cannot be read:", *by_cause(broken)]))
+    return by_model
+
+
+def _shared_videos(
+    by_model: Mapping[str, Mapping[str, Mapping[str, InputVideo]]],
+) -> tuple[dict[str, list[str]], dict[Video, VideoFile]]:
+    """Return the seeds of each prompt that every model has a video for, and those videos' files."""
+    all_prompts = dict.fromkeys(prompt for by_prompt in by_model.values() for prompt in by_prompt)
+    shared_prompts = [prompt for prompt in all_prompts if all(prompt in by_prompt for by_prompt in by_model.values())]
+    if not shared_prompts:
+        raise FramegaugeError("No prompt has a video from every model. Give the videos' prompts as `prompts=`.")
+    if lacking := len(all_prompts) - len(shared_prompts):
+        log.warning("%s left out, since some model has no video for it.", counted(lacking, "prompt"))
+    seeds_by_prompt, originals = {}, {}
+    for prompt in shared_prompts:
+        names = {model: seed_labels(by_prompt[prompt]) for model, by_prompt in by_model.items()}
+        if not set.intersection(*map(set, names.values())):
+            # The models used different seeds, so their videos are paired in order.
+            names = {model: {f"#{n}": name for n, name in enumerate(by_seed.values())} for model, by_seed in names.items()}
+        seeds_by_prompt[prompt] = sorted(set.intersection(*map(set, names.values())), key=files.natural_order)
+        for model, by_seed in names.items():
+            for seed in seeds_by_prompt[prompt]:
+                file = by_model[model][prompt][by_seed[seed]].file
+                assert file
+                originals[Video(prompt, seed, model)] = file
+    return seeds_by_prompt, originals
+
+
+def _giveaways(videos: Mapping[Video, VideoFile]) -> Iterator[str]:
+    """Yield a warning for each property by which raters could tell the models apart."""
+    properties = {
+        "length": lambda info: f"{info.duration:.0f} s",
+        "size": lambda info: f"{info.width}x{info.height}",
+        "frame rate": lambda info: f"{info.fps:.0f} fps",
+    }
+    for title, describe in properties.items():
+        by_model: dict[str, set[str]] = {}
+        for video, file in videos.items():
+            by_model.setdefault(video.model, set()).add(describe(file.info))
+        if len(set(map(frozenset, by_model.values()))) > 1:
+            details = "; ".join(f"{model} has {listed(sorted(values), 3)}" for model, values in by_model.items())
+            yield f"The models' videos differ in {title}, so raters may be able to tell them apart: {details}."
+
+
+def _with_checks_and_random_names(
+    questions: dict[str, str],
+    sheets: Sequence[Sequence[design.Trial]],
+    originals: Mapping[Video, VideoFile],
+    chance: random.Random,
+) -> Plan:
+    """Add two attention checks to each sheet, one with the spoiled copy on each side, and name every copy at random."""
+    names: dict[tuple[Video, bool], str] = {}
+
+    def name_of(video: Video, is_spoiled: bool = False) -> str:
+        return names.setdefault((video, is_spoiled), f"{secrets.token_hex(12)}.mp4")
+
+    checked = chance.sample(sorted(originals), min(_CHECKED_VIDEOS, len(originals)))
+    named_sheets = []
+    for sheet in sheets:
+        trials = [(name_of(left), name_of(right)) for left, right in sheet]
+        for video, is_left_spoiled in zip(chance.sample(checked, 2), (True, False), strict=True):
+            check = name_of(video, is_left_spoiled), name_of(video, not is_left_spoiled)
+            trials.insert(chance.randint(1, len(trials)), check)
+        named_sheets.append(trials)
+    copies = {
+        name: Copy(video.model, video.prompt, video.seed, originals[video].sha256, originals[video].info.duration, is_spoiled)
+        for (video, is_spoiled), name in sorted(names.items(), key=lambda pair: pair[1])
+    }
+    return Plan(questions, copies, named_sheets)
+
+
+def _write_study(out: Path, plan: Plan, originals: Mapping[Video, VideoFile], show_progress: bool) -> None:
+    """Write the study into a temporary folder and then rename it, so that `out` never holds half a study."""
+    with files.saving(out):
+        out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".study-", dir=out.absolute().parent) as scratch:
+            folder = Path(scratch, "study")
+
+            def copy_one(name: str) -> None:
+                copy = plan.copies[name]
+                original = originals[Video(copy.prompt, copy.seed, copy.model)]
+                try:
+                    write_copy(original, folder / VIDEO_FOLDER / name, copy.is_spoiled)
+                except VideoError as error:
+                    raise FramegaugeError(f"Mend or remove {original.path}: {error}.") from error
+
+            with thread_pool() as pool, progress_bar("Copying", len(plan.copies), "videos", show_progress) as advance:
+                for _ in pool.map(copy_one, plan.copies):
+                    advance(1)
+            write_plan(folder, plan)
+            folder.replace(out)

@@ -1,0 +1,71 @@
+"""The design of a study: which pairs of videos each rater sees, and on which sides."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from framegauge.study.votes import Video
+
+MAX_TRIALS_PER_SHEET = 40
+
+Trial = tuple[Video, Video]
+"""A trial is the video on the left, and the one on the right."""
+
+# These are the variances of a vote that come from its prompt, from its rater and from chance. They reproduce the
+# margins of simulated studies in which a model's appeal varies by prompt and by rater.
+_PROMPT_VARIANCE, _RATER_VARIANCE, _VOTE_VARIANCE = 0.045, 0.008, 0.14
+
+
+def pairs_of(models: Sequence[str], ours: str | None) -> list[tuple[str, str]]:
+    """Return all pairs of the models, or only those of `ours` with each other one."""
+    return [pair for pair in combinations(models, 2) if ours is None or ours in pair]
+
+
+def sheets_of(
+    seeds_by_prompt: Mapping[str, Sequence[str]], pairs: Sequence[tuple[str, str]], votes: int, chance: random.Random
+) -> list[list[Trial]]:
+    """Return a sheet of trials for each rater.
+
+    Every item and every pair of models is on each side equally often, give or take one. No sheet has an item twice.
+
+    Args:
+        seeds_by_prompt: The seeds of each prompt that every model has a video for.
+        pairs: The pairs of models to compare.
+        votes: The number of votes on each item, which is a prompt, a seed and a pair.
+        chance: The source of the shuffles.
+    """
+    prompts = chance.sample(list(seeds_by_prompt), len(seeds_by_prompt))
+    trials = []
+    for repeat in range(votes):
+        earlier_trials: Counter[int] = Counter()
+        for offset in range(len(pairs)):
+            for position, prompt in enumerate(prompts):
+                pair, seeds = (position + offset) % len(pairs), seeds_by_prompt[prompt]
+                left, right = (Video(prompt, seeds[(position + pair) % len(seeds)], model) for model in pairs[pair])
+                trials.append((right, left) if (repeat + earlier_trials[pair]) % 2 else (left, right))
+                earlier_trials[pair] += 1
+    count = math.ceil(len(trials) / min(MAX_TRIALS_PER_SHEET, len(prompts) * len(pairs)))
+    sheets = [trials[number * len(trials) // count : (number + 1) * len(trials) // count] for number in range(count)]
+    return [chance.sample(sheet, len(sheet)) for sheet in sheets]
+
+
+def margin(prompts: int, raters: int, votes: int) -> float | None:
+    """Return about how far a pair's 95% interval reaches from its win rate, or None if there will be no interval.
+
+    Args:
+        prompts: The number of prompts.
+        raters: The number of raters.
+        votes: The number of votes on each item.
+    """
+    from scipy.special import stdtrit
+
+    if prompts < 2:
+        return None
+    by_prompt = _PROMPT_VARIANCE / prompts + _VOTE_VARIANCE / (prompts * votes)
+    by_rater = _RATER_VARIANCE / raters + _VOTE_VARIANCE / (prompts * votes) if raters > 1 else 0
+    variance = by_prompt + (_RATER_VARIANCE / raters if raters > 1 else 0)
+    df = variance**2 / (by_prompt**2 / (prompts - 1) + by_rater**2 / max(raters - 1, 1))
+    half_width = float(stdtrit(max(df, min(prompts, raters) - 1), 0.975)) * math.sqrt(variance)
+    return half_width / math.sqrt(1 + 4 * half_width**2)  # Wilson's interval stays within 0 and 1.

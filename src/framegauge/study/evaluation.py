@@ -1,0 +1,105 @@
+"""`StudyEvaluation`, which presents a study's results to tables, figures and the report."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from framegauge.errors import FramegaugeError
+from framegauge.results.evaluation import Aggregate, Evaluation, Kind, Population, Tally
+from framegauge.results.notes import Note
+from framegauge.results.provenance import Provenance
+from framegauge.results.table import Number, Table
+from framegauge.study import tables
+from framegauge.study.results import StudyResult, is_result_file, read_result
+
+STUDY = Kind(
+    "study",
+    subject="model",
+    unit="prompts and rater",
+    items="votes",
+    figure="study",
+    effect_of=lambda setting: "incidental",
+    title="People's ranking",
+)
+_STRENGTH_HINT = (
+    "Models are ranked by their Bradley-Terry strength. A gap of 1 means that 73% of votes go to the stronger. A win "
+    "rate counts a tie as half, and depends on whom the model met."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyEvaluation(Evaluation):
+    """One model's standing in a study. The tables of the whole study come with each of its models."""
+
+    study: StudyResult
+
+    def shares_section_with(self, other: Evaluation) -> bool:
+        return isinstance(other, StudyEvaluation) and other.study is self.study
+
+    def shares_table_with(self, other: Evaluation) -> bool:
+        return self.shares_section_with(other)
+
+    def shared_notes(self) -> Sequence[str]:
+        return self.study.notes
+
+    def detail_tables(self) -> list[Table]:
+        return tables.study_tables(self.study)
+
+    def tallies(self) -> Mapping[str, Sequence[Tally]]:
+        return {
+            question: [Tally(pair.model, pair.against, pair.wins, pair.ties, pair.losses) for pair in tables.ranked_pairs(result)]
+            for question, result in self.study.questions.items()
+        }
+
+
+def evaluations_of(study: StudyResult) -> list[StudyEvaluation]:
+    """Return an evaluation for each model, in the order of the first question's ranking."""
+    models = dict.fromkeys(model for result in study.questions.values() for model in tables.ranked_models(result))
+    evaluations = []
+    for model in models:
+        pairs = (pair for result in study.questions.values() for pair in result.pairs)
+        votes = sum(pair.wins + pair.ties + pair.losses for pair in pairs if model in (pair.model, pair.against))
+        aggregates, notes = dict(_aggregates(study, model)), list(_notes(study, model))
+        evaluations.append(StudyEvaluation(model, STUDY, aggregates, f"{votes:,}", Provenance(), notes, study))
+    return evaluations
+
+
+def _aggregates(study: StudyResult, model: str) -> Iterator[tuple[str, Aggregate]]:
+    for position, (question, result) in enumerate(study.questions.items()):
+        if not (standing := result.models.get(model)):
+            continue
+        prefix = f"{question}: " if len(study.questions) > 1 else ""
+        is_one_group = all(other.group == standing.group for other in result.models.values())
+        strength = Aggregate(
+            "The Bradley-Terry strength, from people's votes",
+            "higher" if is_one_group else None,
+            Number(standing.strength, standing.strength_interval, digits=2),
+            order=(position, 0),
+            population=Population(summary=standing.group),
+            hint=_STRENGTH_HINT,
+        )
+        yield f"{prefix}strength", strength
+        win_rate = tables.as_number(standing.win_rate)
+        yield f"{prefix}win_rate", Aggregate("The share of its votes that it won", None, win_rate, order=(position, 1))
+
+
+def _notes(study: StudyResult, model: str) -> Iterator[Note]:
+    for question, result in study.questions.items():
+        if not (standing := result.models.get(model)):
+            continue
+        where = f" for {question}" if len(study.questions) > 1 else ""
+        if any(other.group != standing.group for other in result.models.values()):
+            yield Note(f"in group {standing.group + 1}{where}")
+        if standing.adjusted:
+            yield Note(f"its strength{where} is adjusted by a tie for each pair, since some model never wins or never loses")
+
+
+def find_studies(folder: Path) -> tuple[list[StudyEvaluation], list[str]]:
+    """Return the evaluations of the studies in a folder and its subfolders, and a sentence for each unreadable one."""
+    evaluations, unreadable = [], []
+    for path in filter(is_result_file, sorted([*folder.glob("*.json"), *folder.glob("*/*.json")])):
+        try:
+            evaluations += evaluations_of(read_result(path))
+        except FramegaugeError as error:
+            unreadable.append(f"A study is left out: {error}")
+    return evaluations, unreadable

@@ -1,0 +1,84 @@
+"""Intervals that allow for votes being alike on one prompt, and from one rater (two-way cluster-robust variance).
+
+Each vote has a *pull* on an estimate. The variance comes from how much the pulls' sums differ between prompts, between
+raters, and between their combinations. No random numbers are used.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from framegauge.study.results import Share
+from framegauge.uncertainty import Floats
+
+Codes = NDArray[np.int64]
+"""This array gives each vote's prompt, rater or model as a number."""
+
+_NEGLIGIBLE_VARIANCE = 1e-15
+
+
+@dataclass(frozen=True)
+class Spread:
+    """An estimate's variance with its degrees of freedom. `cells` counts the combinations of prompt and rater."""
+
+    variance: float
+    df: float
+    cells: int
+
+    @property
+    def is_negligible(self) -> bool:
+        """Whether the votes show no variation to estimate a variance from."""
+        return self.variance < _NEGLIGIBLE_VARIANCE
+
+    @property
+    def critical_t(self) -> float:
+        """The 97.5% point of Student's t."""
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.df, 0.975))
+
+
+def spreads(prompts: Codes, raters: Codes, squared_sums: Callable[[Codes], Floats]) -> list[Spread] | None:
+    """Return the spread of each of some estimates, or None if all the votes are on one prompt.
+
+    Args:
+        prompts: The prompt of each vote behind the estimates.
+        raters: The rater of each vote.
+        squared_sums: Given a part for each vote, this returns for each estimate the sum over the parts of the square of
+            their summed pulls.
+    """
+    splits = [np.unique(codes, return_inverse=True)[1] for codes in (prompts, raters, prompts * (raters.max() + 1) + raters)]
+    prompt_count, rater_count, cells = counts = [int(parts.max()) + 1 for parts in splits]
+    if prompt_count == 1:
+        return None
+    variances = [count / max(count - 1, 1) * squared_sums(parts) for count, parts in zip(counts, splits, strict=True)]
+    result = []
+    for by_prompt, by_rater, by_cell in zip(*variances, strict=True):
+        if rater_count == 1:
+            result.append(Spread(float(by_prompt), prompt_count - 1, cells))
+            continue
+        variance, df = max(by_prompt + by_rater - by_cell, by_prompt, by_rater), min(prompt_count, rater_count) - 1
+        if variance >= _NEGLIGIBLE_VARIANCE:
+            df = max(df, variance**2 / (by_prompt**2 / (prompt_count - 1) + by_rater**2 / (rater_count - 1)))
+        result.append(Spread(float(variance), float(df), cells))
+    return result
+
+
+def share(values: Floats, prompts: Codes, raters: Codes) -> tuple[Share, float | None]:
+    """Return the mean of values from 0 to 1 with Wilson's interval, and the two-sided p-value that it is one half."""
+    from scipy.special import stdtr
+
+    mean = float(values.mean())
+    pulls = (values - mean) / len(values)
+    if not (result := spreads(prompts, raters, lambda parts: np.square(np.bincount(parts, pulls)).sum(keepdims=True))):
+        return Share(mean, None), None
+    [spread] = result
+    # This is the number of independent votes that would give the same variance.
+    effective_votes = spread.cells if spread.is_negligible else mean * (1 - mean) / spread.variance
+    k = spread.critical_t**2 / effective_votes
+    centre, half_width = mean + k / 2, math.sqrt(k * mean * (1 - mean) + k**2 / 4)
+    interval = max(0.0, (centre - half_width) / (1 + k)), min(1.0, (centre + half_width) / (1 + k))
+    return Share(mean, interval), float(2 * stdtr(spread.df, -abs(2 * mean - 1) * math.sqrt(effective_votes)))

@@ -1,0 +1,96 @@
+"""A study's plan, which `study create` fixes before anybody votes. Its fields are the keys of study.json."""
+
+import os
+import secrets
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from framegauge import files
+from framegauge.errors import FramegaugeError
+
+PLAN_FILE, VIDEO_FOLDER = "study.json", "videos"
+_SECRET_FILE = "link-secret"
+# A rater takes about this long to read a prompt, and then to answer each question.
+_READING_SECONDS, _ANSWERING_SECONDS = 4, 3
+
+QUESTIONS = {
+    "overall": "Which video is better overall?",
+    "prompt": "Which video shows better what the description says?",
+    "motion": "Which video moves more naturally?",
+    "picture": "Which video has the cleaner and sharper picture?",
+    "drift": "Which video holds up better from its start to its end?",
+}
+"""These are the questions that a user can ask by name."""
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A re-encoded copy of a video.
+
+    Args:
+        model: The model that generated the video.
+        prompt: Its prompt.
+        seed: Its seed.
+        sha256: The hash of the original file, by which its metrics' scores are found.
+        seconds: Its length.
+        is_spoiled: Whether the copy is frozen and pixelated, for an attention check.
+    """
+
+    model: str
+    prompt: str
+    seed: str
+    sha256: str
+    seconds: float
+    is_spoiled: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a study asks, and of whom.
+
+    Args:
+        questions: The wording of each question, by its name. In an attention check, only the first counts.
+        copies: The videos, by the random names of their files. Raters never see anything else of this.
+        sheets: For each rater, the trials in order. A trial is the names of its left and its right video.
+    """
+
+    questions: dict[str, str]
+    copies: dict[str, Copy]
+    sheets: list[list[tuple[str, str]]]
+
+    def minutes(self, sheet: int) -> int:
+        """Return about how long a sheet takes."""
+        watching = sum(max(self.copies[name].seconds for name in trial) for trial in self.sheets[sheet])
+        answering = len(self.sheets[sheet]) * (_READING_SECONDS + _ANSWERING_SECONDS * len(self.questions))
+        return max(1, round((watching + answering) / 60))
+
+    def right_answer(self, trial: tuple[str, str]) -> str | None:
+        """Return "a" or "b" for an attention check, and None for any other trial."""
+        left, right = (self.copies[name].is_spoiled for name in trial)
+        return "b" if left else "a" if right else None
+
+
+def write_plan(folder: Path, plan: Plan) -> None:
+    """Write a plan into a study's folder."""
+    files.write_json(folder / PLAN_FILE, {"kind": "study plan", "format_version": files.FORMAT_VERSION} | asdict(plan))
+
+
+def read_plan(folder: Path) -> Plan:
+    """Read the plan in a study's folder."""
+    if not (path := folder / PLAN_FILE).is_file():
+        raise FramegaugeError(f"{folder} holds no study. `framegauge study create` makes one.")
+    plan = files.validate(path, files.read_result(path), Plan)
+    names = {name for sheet in plan.sheets for trial in sheet for name in trial}
+    if not plan.questions or not all(plan.sheets) or not names or not names <= plan.copies.keys():
+        raise FramegaugeError(f"{path} is damaged: its sheets, questions or videos are incomplete.")
+    return plan
+
+
+def link_secret(folder: Path) -> str:
+    """Return the secret in the study's link. It is made on first use, in a file that only its owner can read."""
+    path = folder / _SECRET_FILE
+    with files.saving(path):
+        if not path.is_file() or not path.read_text().strip():
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:  # noqa: PTH123
+                file.write(secrets.token_hex(16))
+        return path.read_text().strip()

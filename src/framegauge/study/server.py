@@ -1,0 +1,143 @@
+"""The web application that raters use. Every address starts with the link's secret, and no answer names a model."""
+
+import base64
+import hashlib
+import logging
+import re
+import secrets
+from collections.abc import MutableMapping
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from framegauge.errors import FramegaugeError
+from framegauge.study.ballot_box import BallotBox, Rater
+from framegauge.study.plan import VIDEO_FOLDER, Plan
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 4096
+# The secret is part of the address, so that may not reach another site, or a cache that others share.
+_HEADERS = [(b"referrer-policy", b"no-referrer"), (b"x-content-type-options", b"nosniff"), (b"cache-control", b"private, no-store")]
+
+
+class _Vote(BaseModel):
+    """The body of a request that casts a vote."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    position: Annotated[int, Field(ge=0, le=10**6)]
+    answers: list[Literal["a", "b", "tie"]]
+    seconds: Annotated[float, Field(ge=0, le=10**9)]
+
+
+class _BehindSecret:
+    """A middleware that answers only below /SECRET, and passes on the rest of the path."""
+
+    def __init__(self, app: ASGIApp, secret: str) -> None:
+        self._app, self._secret = app, secret
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: MutableMapping[str, Any]) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        given, slash, rest = scope["path"].removeprefix("/").partition("/")
+        if not secrets.compare_digest(given.encode(errors="replace"), self._secret.encode()):
+            await PlainTextResponse("Not found. Use the whole link that you were sent.", 404)(scope, receive, send)
+        elif not slash:
+            await RedirectResponse(f"{self._secret}/")(scope, receive, send_with_headers)
+        else:
+            await self._app({**scope, "path": f"/{rest}"}, receive, send_with_headers)
+
+
+def _page() -> HTMLResponse:
+    """Return the ballot page. It is the same for every study, and may run only its own script."""
+    web = resources.files("framegauge.study") / "web"
+    script = "\n".join((web / name).read_text("utf-8") for name in ("player.js", "ballot.js"))
+    html = (web / "ballot.html").read_text("utf-8").replace("/* style */", (web / "ballot.css").read_text("utf-8"))
+    policy = (
+        "default-src 'none'; connect-src 'self'; media-src blob:; img-src data:; style-src 'unsafe-inline'; "
+        f"frame-ancestors 'none'; script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+    )
+    return HTMLResponse(html.replace("/* script */", script), headers={"content-security-policy": policy})
+
+
+def _token(request: Request) -> str:
+    if not (match := re.fullmatch(r"Bearer ([0-9a-f]{32})", request.headers.get("authorization", ""))):
+        raise HTTPException(401, "The request needs a rater's token of 32 hexadecimal digits.")
+    return match[1]
+
+
+async def _read_vote(request: Request, questions: int) -> _Vote:
+    body = b""
+    try:
+        async for chunk in request.stream():
+            if len(body := body + chunk) > MAX_BODY_BYTES:
+                raise HTTPException(413, f"A vote may have at most {MAX_BODY_BYTES} bytes.")
+        vote = _Vote.model_validate_json(body)
+    except (ValidationError, ClientDisconnect) as error:
+        raise HTTPException(400, "A vote is a JSON object with position, answers and seconds.") from error
+    if len(vote.answers) != questions:
+        raise HTTPException(400, f"A vote needs {questions} answers, one for each question.")
+    return vote
+
+
+def make_app(folder: Path, plan: Plan, box: BallotBox, secret: str) -> ASGIApp:
+    """Return the application for the study in a folder."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+
+    def sheet_of(rater: Rater) -> dict[str, Any]:
+        trials = [
+            {"prompt": plan.copies[left].prompt, "videos": [left, right]} for left, right in plan.sheets[rater.sheet]
+        ]
+        return {"questions": list(plan.questions.values()), "trials": trials, "answered": rater.answered}
+
+    @app.exception_handler(FramegaugeError)
+    def cannot_store(request: Request, error: Exception) -> Response:
+        log.warning("%s", error)
+        return JSONResponse({"detail": "The server cannot store votes at the moment."}, 503)
+
+    app.get("/")(_page)
+
+    @app.get("/sheet")
+    def current_sheet(request: Request) -> dict[str, Any]:
+        rater = box.find(_token(request))
+        return sheet_of(rater) if rater else {"pairs": len(plan.sheets[0]), "minutes": plan.minutes(0)}
+
+    @app.post("/sheet")
+    def take_sheet(request: Request) -> dict[str, Any]:
+        if rater := box.enrol(_token(request)):
+            return sheet_of(rater)
+        if box.sheets_done() == len(plan.sheets):
+            raise HTTPException(409, "This study has all the answers that it needs. Thank you for coming.")
+        raise HTTPException(409, "Other people are answering all the remaining pairs. Please try again in an hour.")
+
+    @app.post("/votes")
+    async def cast_vote(request: Request) -> Response:
+        token, vote = _token(request), await _read_vote(request, len(plan.questions))
+        rater, is_new = await run_in_threadpool(box.vote, token, vote.position, vote.answers, round(vote.seconds, 1))
+        if rater is None:
+            raise HTTPException(401, "This rater has no sheet.")
+        if vote.position >= rater.answered:
+            raise HTTPException(409, "That is not this rater's next pair.")
+        if is_new and rater.answered == len(plan.sheets[rater.sheet]):
+            done = await run_in_threadpool(box.sheets_done)
+            log.info("Rater %d has finished. %d of %d sheets are done.", rater.number, done, len(plan.sheets))
+        return JSONResponse({"answered": rater.answered})
+
+    @app.api_route("/videos/{name}", methods=["GET", "HEAD"])
+    def video(name: str) -> Response:
+        if name not in plan.copies or not (path := folder / VIDEO_FOLDER / Path(name).name).is_file():
+            raise HTTPException(404, "There is no such video.")
+        return FileResponse(path, media_type="video/mp4")
+
+    return _BehindSecret(app, secret)

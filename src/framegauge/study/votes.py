@@ -1,0 +1,190 @@
+"""Votes and ratings, and reading them from CSV files, including those of other tools."""
+
+import math
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+from framegauge import files, tabular
+from framegauge.errors import FramegaugeError, listed
+
+DEFAULT_QUESTION = "overall"
+WIN, TIE, LOSS = 1.0, 0.5, 0.0
+OUTCOMES = {
+    **dict.fromkeys(("a", "left", "model_a", "leftvote"), WIN),
+    **dict.fromkeys(("b", "right", "model_b", "rightvote"), LOSS),
+    **dict.fromkeys(("tie", "tievote", "bothbad_vote", "tie (bothbad)"), TIE),
+}
+"""For each word that names a winner, this gives the outcome for the model on the left."""
+_VOTE_COLUMNS, _RATING_COLUMNS = ("prompt", "model_a", "model_b", "winner"), ("prompt", "model", "rating")
+_OPTIONAL_COLUMNS = ("rater", "question", "seed", "check")
+# A column with one of these names probably holds the raters, and ignoring it would make the intervals too narrow.
+_OTHER_RATER_COLUMNS = ("rater_id", "raters", "annotator", "annotator_id", "judge", "user", "user_id", "worker_id")
+
+
+class Video(NamedTuple):
+    """One model's video of one prompt. The seed is empty if the file has none."""
+
+    prompt: str
+    seed: str
+    model: str
+
+
+class Vote(NamedTuple):
+    """One answer to one question about two videos.
+
+    `outcome` is that of the left video. For an attention check, `check` is the right outcome. A vote with an empty
+    `rater` counts as that of another person than every other vote.
+    """
+
+    rater: str
+    question: str
+    prompt: str
+    seed: str
+    left: str
+    right: str
+    outcome: float
+    check: float | None = None
+
+
+class Rating(NamedTuple):
+    """One person's rating of one video, where higher is better."""
+
+    rater: str
+    question: str
+    video: Video
+    value: float
+
+
+@dataclass(frozen=True)
+class Judgements:
+    """The votes of a study, the ratings that they were made from if there were any, and notes on their source."""
+
+    votes: list[Vote]
+    ratings: list[Rating] | None = None
+    notes: Sequence[str] = ()
+
+
+class Sheet:
+    """A CSV file whose problems are collected, so that one error can name every line.
+
+    Args:
+        path: The file.
+        layouts: The sets of columns of which its header must have one.
+    """
+
+    def __init__(self, path: Path, layouts: Sequence[Sequence[str]]) -> None:
+        self._path, self._text = path, files.read_text(path)
+        if "\0" in self._text:
+            raise FramegaugeError(f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").')
+        header = tabular.find_header(
+            self._text, _as_heading, lambda names: any(set(layout) <= set(names) for layout in layouts)
+        )
+        if header is None:
+            expected = ", or ".join(f"the columns {listed(layout)}" for layout in layouts)
+            raise FramegaugeError(f"{path}: found no header row with {expected}.")
+        self._header, self.columns = header, header.names
+        self._lines_by_problem: dict[str, list[int]] = {}
+
+    def rows(self, used_columns: Collection[str], required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+        """Yield the line and the cells of each row that has all its required cells. Missing cells are empty."""
+        if repeated := [name for name in used_columns if self.columns.count(name) > 1]:
+            raise FramegaugeError(f"{self._path}: there are two columns named {repeated[0]}.")
+        empty = dict.fromkeys(used_columns, "")
+        for line, row in tabular.rows(self._path, unicodedata.normalize("NFC", self._text), self._header):
+            cells = empty | dict(zip(self.columns, row, strict=False))
+            if blank := next((name for name in required if not cells[name]), None):
+                self.refuse(line, f"{blank} is blank")
+            else:
+                yield line, cells
+
+    def heading(self, column: str) -> str:
+        """Return a column's heading as it was typed."""
+        typed = tabular.find_header(self._text, str.strip, lambda cells: list(map(_as_heading, cells))[: len(self.columns)] == self.columns)
+        return typed.names[self.columns.index(column)] if typed else column
+
+    def number(self, line: int, column: str, cell: str) -> float:
+        """Return a cell's number. If it has none, that is noted as a problem and the result is NaN."""
+        try:
+            if "_" not in cell and math.isfinite(value := float(cell)):
+                return value
+        except ValueError:
+            pass
+        self.refuse(line, f"{column} is not a number with a decimal point")
+        return math.nan
+
+    def refuse(self, line: int, problem: str) -> None:
+        """Note that a line cannot be used."""
+        self._lines_by_problem.setdefault(problem, []).append(line)
+
+    def raise_problems(self) -> None:
+        """Raise an error that names every line with a problem, if there are any."""
+        sentences = [
+            f"{'lines' if len(lines) > 1 else 'line'} {listed(lines, len(lines))}: {problem}."
+            for problem, lines in self._lines_by_problem.items()
+        ]
+        if sentences:
+            raise FramegaugeError("\n  ".join([f"{self._path} has rows that cannot be used:", *sentences]))
+
+
+def _as_heading(cell: str) -> str:
+    return "_".join(cell.lower().split())
+
+
+def read_judgements(path: Path) -> Judgements:
+    """Read a CSV file of votes or of ratings."""
+    sheet = Sheet(path, (_VOTE_COLUMNS, _RATING_COLUMNS))
+    ratings = None if set(_VOTE_COLUMNS) <= set(sheet.columns) else _read_ratings(sheet)
+    votes = _read_votes(sheet) if ratings is None else []
+    sheet.raise_problems()
+    if "rater" not in sheet.columns and (others := [name for name in sheet.columns if name in _OTHER_RATER_COLUMNS]):
+        notes = [f"The column {others[0]} is ignored. If it says who answered, call it rater."]
+    else:
+        notes = []
+    if not votes and not ratings:
+        raise FramegaugeError(f"{path} has no rows below its header.")
+    return Judgements(votes if ratings is None else votes_from_ratings(ratings), ratings, notes)
+
+
+def _read_votes(sheet: Sheet) -> list[Vote]:
+    votes = []
+    for line, cells in sheet.rows((*_VOTE_COLUMNS, *_OPTIONAL_COLUMNS), _VOTE_COLUMNS):
+        outcome, check = (OUTCOMES.get(cells[name].lower()) for name in ("winner", "check"))
+        if outcome is None:
+            sheet.refuse(line, "the winner is not a, b or tie")
+        elif cells["check"] and check is None:
+            sheet.refuse(line, "the check's right answer is not a, b or tie")
+        elif cells["check"] and not cells["rater"]:
+            sheet.refuse(line, "a check needs a rater")
+        elif not cells["check"] and cells["model_a"] == cells["model_b"]:
+            sheet.refuse(line, "a model meets itself outside a check")
+        else:
+            item = cells["prompt"], cells["seed"], cells["model_a"], cells["model_b"]
+            votes.append(Vote(cells["rater"], cells["question"] or DEFAULT_QUESTION, *item, outcome, check))
+    return votes
+
+
+def _read_ratings(sheet: Sheet) -> list[Rating]:
+    """Return the ratings. Of a named rater's ratings of one video, only the last is kept."""
+    ratings: dict[object, Rating] = {}
+    for line, cells in sheet.rows((*_RATING_COLUMNS, *_OPTIONAL_COLUMNS), _RATING_COLUMNS):
+        video, value = Video(cells["prompt"], cells["seed"], cells["model"]), sheet.number(line, "rating", cells["rating"])
+        rating = Rating(cells["rater"], cells["question"] or DEFAULT_QUESTION, video, value)
+        ratings[rating[:3] if rating.rater else line] = rating
+    return list(ratings.values())
+
+
+def votes_from_ratings(ratings: Sequence[Rating]) -> list[Vote]:
+    """Make a vote of each two videos of one prompt and seed that one person rated. Unnamed ratings are averaged."""
+    by_occasion: dict[tuple[str, str, str, str], dict[str, list[float]]] = {}
+    for rater, question, (prompt, seed, model), value in ratings:
+        by_occasion.setdefault((rater, question, prompt, seed), {}).setdefault(model, []).append(value)
+    votes = []
+    for occasion, by_model in by_occasion.items():
+        means = sorted((model, math.fsum(values) / len(values)) for model, values in by_model.items())
+        for (left, first), (right, second) in combinations(means, 2):
+            votes.append(Vote(*occasion, left, right, TIE if first == second else WIN if first > second else LOSS))
+    return votes

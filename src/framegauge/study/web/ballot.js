@@ -1,0 +1,186 @@
+// This script leads a rater through a sheet. Prompts and questions reach the page only as text nodes.
+
+const CHOICES = { a: "A", tie: "About the same", b: "B" };
+const KEYS = { ArrowLeft: "a", ArrowDown: "tie", ArrowRight: "b", 1: "a", 2: "tie", 3: "b" };
+const RETRY_MILLISECONDS = 1500;
+const REQUEST_MILLISECONDS = 15000;
+
+const byId = (id) => document.getElementById(id);
+const player = new PairPlayer([...document.querySelectorAll("video")], showState);
+const downloads = new Map();
+let sheet, answers, shownAt;
+let isSaving = false;
+
+// A rater is known only by a random token, which stays in this browser together with any vote that is not yet saved.
+const storageKey = `study ${location.pathname}`;
+const memory = { token: randomToken(), ...recall() };
+remember();
+
+function randomToken() {
+  return [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+function recall() {
+  try {
+    return JSON.parse(localStorage.getItem(storageKey));
+  } catch {
+    return {};
+  }
+}
+
+function remember() {
+  try {
+    localStorage.setItem(storageKey, JSON.stringify(memory));
+  } catch {
+    // Without storage the study still works, but cannot be resumed after a reload.
+  }
+}
+
+/** Send a request until the server answers it. A refusal is thrown as an error with the server's words. */
+async function request(path, options, read) {
+  for (;;) {
+    let refusal;
+    try {
+      const signal = path.startsWith("videos/") ? undefined : AbortSignal.timeout(REQUEST_MILLISECONDS);
+      const response = await fetch(path, { ...options, signal, headers: { Authorization: `Bearer ${memory.token}` } });
+      if (response.ok) {
+        const content = await read(response);
+        byId("problem").hidden = true;
+        return content;
+      }
+      if (response.status < 500) refusal = (await response.json().catch(() => ({}))).detail ?? "This link no longer works.";
+    } catch {
+      // The connection failed, so the request is sent again below.
+    }
+    if (refusal) throw new Error(refusal);
+    byId("problem").textContent = "There is no connection to the study. Trying again; your answers are kept.";
+    byId("problem").hidden = false;
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+  }
+}
+
+const call = (method, path, body) => request(path, { method, body: body && JSON.stringify(body) }, (response) => response.json());
+
+/** Return the promise of a trial's two files. They are downloaded whole, so that neither stalls for the network. */
+function download(position) {
+  if (!downloads.has(position)) {
+    const names = sheet.trials[position]?.videos ?? [];
+    downloads.set(position, Promise.all(names.map((name) => request(`videos/${name}`, {}, (response) => response.blob()))));
+  }
+  return downloads.get(position);
+}
+
+function show(id) {
+  for (const main of document.querySelectorAll("main")) main.hidden = main.id !== id;
+}
+
+function showEnd(title, text) {
+  player.clear();
+  byId("problem").hidden = true;
+  byId("end-title").textContent = title;
+  byId("end-text").textContent = text;
+  show("end");
+}
+
+const showRefusal = (error) => showEnd("Sorry", error.message);
+const canVote = () => player.hasPlayedThrough && !isSaving;
+
+function showState() {
+  if (!answers) return;
+  byId("play").textContent = player.isPlaying ? "Pause" : player.hasEnded ? "Play again" : "Play";
+  byId("play").disabled = !player.isLoaded;
+  byId("position").value = player.position;
+  byId("position").disabled = !player.hasPlayedThrough;
+  document.querySelectorAll("fieldset").forEach((fieldset, question) => {
+    for (const button of fieldset.querySelectorAll("button")) {
+      button.disabled = !canVote();
+      button.setAttribute("aria-pressed", answers[question] === button.value);
+    }
+  });
+  const waiting = player.isLoaded ? "You can answer once both videos have played to their end." : "Loading the videos…";
+  const status = isSaving ? "Saving…" : player.hasPlayedThrough ? "Choose your answer." : waiting;
+  if (byId("status").textContent !== status) byId("status").textContent = status;
+}
+
+function questionField(text, question) {
+  const [fieldset, legend, row] = ["fieldset", "legend", "div"].map((tag) => document.createElement(tag));
+  legend.textContent = text;
+  for (const [value, label] of Object.entries(CHOICES)) {
+    const button = Object.assign(document.createElement("button"), { type: "button", value, textContent: label });
+    button.addEventListener("click", () => answer(question, value));
+    row.append(button);
+  }
+  fieldset.append(legend, row);
+  return fieldset;
+}
+
+async function showTrial() {
+  const position = sheet.answered;
+  if (position >= sheet.trials.length) return showEnd("Thank you", "All your answers are saved. You can close this page.");
+  answers = sheet.questions.map(() => null);
+  isSaving = false;
+  player.clear();
+  byId("count").textContent = `Pair ${position + 1} of ${sheet.trials.length}`;
+  Object.assign(byId("progress"), { max: sheet.trials.length, value: position });
+  byId("prompt").textContent = sheet.trials[position].prompt;
+  show("trial");
+  scrollTo(0, 0);
+  await player.load(await download(position));
+  downloads.delete(position);
+  download(position + 1).catch(() => {}); // A failure is shown when that trial's turn comes.
+  byId("videos").classList.toggle("upright", player.videos.every((video) => video.videoHeight > video.videoWidth));
+  shownAt = performance.now();
+  player.play();
+}
+
+function answer(question, value) {
+  if (!canVote()) return;
+  answers[question] = value;
+  if (answers.every(Boolean)) {
+    isSaving = true;
+    memory.unsaved = { position: sheet.answered, answers, seconds: (performance.now() - shownAt) / 1000 };
+    remember();
+    goOn().catch(showRefusal);
+  }
+  showState();
+}
+
+/** Save the vote that is waiting, if there is one, and only then show the next trial. */
+async function goOn() {
+  if (memory.unsaved?.position === sheet.answered) sheet.answered = (await call("POST", "votes", memory.unsaved)).answered;
+  delete memory.unsaved;
+  remember();
+  await showTrial();
+}
+
+function begin(ownSheet) {
+  sheet = ownSheet;
+  byId("questions").replaceChildren(...sheet.questions.map(questionField));
+  return goOn();
+}
+
+const togglePlaying = () => (player.isPlaying ? player.pause() : player.play());
+byId("play").addEventListener("click", togglePlaying);
+byId("position").addEventListener("input", (event) => player.seek(Number(event.target.value)));
+// The slider gives up the focus, so that the arrow keys answer again.
+byId("position").addEventListener("pointerup", (event) => event.target.blur());
+byId("start").addEventListener("click", (event) => {
+  event.target.disabled = true;
+  call("POST", "sheet").then(begin).catch(showRefusal);
+});
+
+addEventListener("keydown", (event) => {
+  if (byId("trial").hidden || event.repeat || event.ctrlKey || event.altKey || event.metaKey) return;
+  if (event.key === " " && !event.target.matches("button:enabled")) togglePlaying();
+  else if (Object.hasOwn(KEYS, event.key) && !event.target.matches("input")) answer(answers.indexOf(null), KEYS[event.key]);
+  else return;
+  event.preventDefault();
+});
+
+call("GET", "sheet").then((reply) => {
+  if (reply.trials) return begin(reply);
+  byId("pair-count").textContent = reply.pairs;
+  byId("minutes").textContent = `${reply.minutes} minute${reply.minutes === 1 ? "" : "s"}`;
+  show("welcome");
+  byId("start").focus();
+}).catch(showRefusal);

@@ -1,0 +1,115 @@
+"""Tests that take a sheet from start to end in a real browser."""
+
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from framegauge.study.ballot_box import BallotBox
+from framegauge.study.plan import read_plan
+
+from support import studies
+from support.page import MARKUP
+from support.studies import served
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page(browser):
+    page, problems = browser.new_page(), []
+    page.on("pageerror", problems.append)
+    page.on("dialog", lambda dialog: problems.append(dialog.message) or dialog.dismiss())
+    yield page
+    page.close()
+    assert problems == []
+
+
+def start(page, link):
+    page.goto(link)
+    page.get_by_role("button", name="Start").click()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True).first
+
+
+def wait_until_watched(page, number):
+    expect(page.locator("#count")).to_contain_text(f"Pair {number} of")
+    expect(button(page, "A")).to_be_enabled()
+
+
+def stored_answers(folder):
+    with BallotBox(folder, read_plan(folder)) as box:
+        return [ballot.answers for ballot in box.ballots()]
+
+
+def test_no_vote_is_lost_or_doubled_by_a_double_click_a_reload_a_lost_reply_or_a_killed_server(page, folder):
+    with served(folder) as (process, link):
+        start(page, link)
+        wait_until_watched(page, 1)
+        button(page, "A").dblclick()
+        wait_until_watched(page, 2)
+        page.reload()
+        wait_until_watched(page, 2)
+
+        # The server stores this vote, and its reply is lost.
+        page.route("**/votes", lambda route: route.fetch() and route.abort(), times=1)
+        page.keyboard.press("ArrowRight")
+        wait_until_watched(page, 3)
+
+        process.kill()
+        process.wait()
+        page.keyboard.press("ArrowDown")
+        expect(page.get_by_role("alert")).to_contain_text("no connection")
+        expect(page.locator("#count")).to_contain_text("Pair 3 of")
+    with served(folder, urlsplit(link).port):
+        page.reload()
+        wait_until_watched(page, 4)
+        button(page, "B").click()
+        expect(page.get_by_role("heading", name="Thank you")).to_be_visible()
+    assert stored_answers(folder) == [["a"], ["b"], ["tie"], ["b"]]
+
+
+@pytest.fixture(scope="module")
+def longer(tmp_path_factory):
+    """Yield the folder and the link of a study of videos of 2 s, with a second question of the user's own."""
+    folder = studies.create_small(tmp_path_factory.mktemp("longer"), frames=20, questions=["motion", MARKUP])
+    with served(folder) as (_, link):
+        yield folder, link
+
+
+def test_voting_opens_only_after_both_videos_have_played_and_needs_every_answer(page, longer):
+    start(page, longer[1])
+    button(page, "Pause").click()
+    page.keyboard.press("ArrowLeft")
+    button(page, "A").click(force=True)
+    expect(page.get_by_role("slider")).to_be_disabled()
+    expect(button(page, "A")).to_have_attribute("aria-pressed", "false")
+    button(page, "Play").click()
+    wait_until_watched(page, 1)
+    page.keyboard.press("ArrowRight")
+    assert stored_answers(longer[0]) == []
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#count")).to_contain_text("Pair 2 of")
+    assert stored_answers(longer[0]) == [["b", "tie"]]
+
+
+def test_a_video_that_runs_ahead_is_brought_back_and_a_hidden_tab_pauses_both(page, longer):
+    start(page, longer[1])
+    expect(button(page, "Pause")).to_be_visible()
+    videos = "[...document.querySelectorAll('video')]"
+    page.evaluate(f"{videos}[1].currentTime = 1.5")
+    page.locator("body").evaluate(f"() => new Promise((done) => {videos}[1].addEventListener('seeked', () => {videos}[1].currentTime < 1.4 && done()))")
+    page.evaluate("Object.defineProperty(document, 'hidden', { value: true }); document.dispatchEvent(new Event('visibilitychange'))")
+    assert page.evaluate(f"{videos}.map((video) => video.paused)") == [True, True]
+
+
+def test_on_a_phone_everything_fits_and_prompts_and_questions_stay_text(page, longer):
+    page.set_viewport_size({"width": 390, "height": 844})
+    start(page, longer[1])
+    expect(page.locator("legend").last).to_have_text(MARKUP)
+    assert page.locator("#prompt").text_content() in studies.PROMPTS
+    first, second = (video.bounding_box() for video in page.locator("video").all())
+    assert (first["width"], first["height"]) == (second["width"], second["height"])
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
