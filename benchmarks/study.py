@@ -61,7 +61,9 @@ def rate_a_sheet(link, pause, start_together):
 def time_serving(root, raters, pause):
     """Print how many votes were stored, and how fast they were answered."""
     folder, barrier = create_study(root, raters), threading.Barrier(raters)
-    with subprocess.Popen([*COMMAND, "serve", folder, "--port", "0"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+    with subprocess.Popen(
+        [*COMMAND, "serve", folder, "--port", "0"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
         try:
             link = re.search(r"http://\S+", server.stdout.readline())[0]
             with ThreadPoolExecutor(raters) as pool:
@@ -71,7 +73,9 @@ def time_serving(root, raters, pause):
     with BallotBox(folder, read_plan(folder)) as box:
         stored = len(box.ballots())
     median, slow = 1000 * np.percentile(latencies, [50, 95])
-    print(f"{raters} raters: {stored} of {len(latencies)} votes stored. Median {median:.0f} ms, 95% within {slow:.0f} ms.")
+    print(
+        f"{raters} raters: {stored} of {len(latencies)} votes stored. Median {median:.0f} ms, 95% within {slow:.0f} ms."
+    )
 
 
 def time_scoring(root, votes):
@@ -85,7 +89,9 @@ def time_scoring(root, votes):
     files.write_text(root / "votes.csv", files.csv_text([("rater", "prompt", "model_a", "model_b", "winner"), *rows]))
     files.write_text(root / "scores.csv", files.csv_text([("prompt", "model", *"vwxyz"), *scores]))
     started = time.perf_counter()
-    subprocess.run([*COMMAND, "score", root / "votes.csv", "--scores", root / "scores.csv"], check=True, capture_output=True)
+    subprocess.run(
+        [*COMMAND, "score", root / "votes.csv", "--scores", root / "scores.csv"], check=True, capture_output=True
+    )
     print(f"Scoring {votes:,} votes: {time.perf_counter() - started:.1f} s.")
 
 

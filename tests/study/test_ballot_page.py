@@ -99,9 +99,15 @@ def test_a_video_that_runs_ahead_is_brought_back_and_a_hidden_tab_pauses_both(pa
     start(page, longer[1])
     expect(button(page, "Pause")).to_be_visible()
     videos = "[...document.querySelectorAll('video')]"
-    page.evaluate(f"{videos}[1].currentTime = 1.5")
-    page.locator("body").evaluate(f"() => new Promise((done) => {videos}[1].addEventListener('seeked', () => {videos}[1].currentTime < 1.4 && done()))")
-    page.evaluate("Object.defineProperty(document, 'hidden', { value: true }); document.dispatchEvent(new Event('visibilitychange'))")
+    is_brought_back = page.evaluate("""() => new Promise((done) => {
+        const video = document.querySelectorAll('video')[1];
+        video.addEventListener('seeked', () => video.currentTime < 1.4 && done(true));
+        video.currentTime = 1.5;
+        setTimeout(done, 10000, false);
+    })""")
+    assert is_brought_back
+    page.evaluate("Object.defineProperty(document, 'hidden', { value: true })")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     assert page.evaluate(f"{videos}.map((video) => video.paused)") == [True, True]
 
 

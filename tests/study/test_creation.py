@@ -45,7 +45,10 @@ def test_a_spoiled_copy_is_frozen(folder):
 
 
 def test_the_copies_have_no_sound_and_nothing_that_names_their_model(tmp_path, folders):
-    with av.open(write(tmp_path / "source.mp4", audio=True)) as source, av.open(folders[0] / "0-0_ema.mp4", "w") as tagged:
+    with (
+        av.open(write(tmp_path / "source.mp4", audio=True)) as source,
+        av.open(folders[0] / "0-0_ema.mp4", "w") as tagged,
+    ):
         tagged.metadata["title"] = studies.MODELS[0]
         streams = [tagged.add_stream_from_template(stream) for stream in source.streams]
         for packet in (packet for packet in source.demux() if packet.dts is not None):
@@ -73,10 +76,19 @@ def test_only_seeds_that_every_model_has_are_paired(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--question", "moton"], "Unknown question"), (["--ours", "nobody"], "Unknown model"), (["--votes-per-item", 0], "votes per item")],
+    [
+        (["--question", "moton"], "Unknown question"),
+        (["--ours", "nobody"], "Unknown model"),
+        (["--votes-per-item", 0], "votes per item"),
+    ],
 )
 def test_a_wrong_option_is_refused(tmp_path, folders, out, options, message):
-    assert message in cli("study", "create", *folders, "--prompts", tmp_path / "prompts.txt", "--out", out, *options, code=2).stderr
+    assert (
+        message
+        in cli(
+            "study", "create", *folders, "--prompts", tmp_path / "prompts.txt", "--out", out, *options, code=2
+        ).stderr
+    )
 
 
 def test_a_broken_video_is_refused_by_name_and_nothing_is_written(tmp_path, folders, out):
@@ -87,4 +99,7 @@ def test_a_broken_video_is_refused_by_name_and_nothing_is_written(tmp_path, fold
 
 
 def test_an_existing_study_is_never_replaced(tmp_path, folders, folder):
-    assert "not empty" in cli("study", "create", *folders, "--prompts", tmp_path / "prompts.txt", "--out", folder, code=2).stderr
+    assert (
+        "not empty"
+        in cli("study", "create", *folders, "--prompts", tmp_path / "prompts.txt", "--out", folder, code=2).stderr
+    )

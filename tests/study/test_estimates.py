@@ -61,7 +61,9 @@ def simulated(chance, prompts, raters):
 @pytest.mark.parametrize(("prompts", "raters"), [(40, 5), (15, 20)])
 def test_the_intervals_cover_the_truth_when_prompts_and_raters_differ(prompts, raters):
     chance = np.random.RandomState(0)
-    models = [analyse(Judgements(simulated(chance, prompts, raters))).questions["overall"].models["x"] for _ in range(300)]
+    models = [
+        analyse(Judgements(simulated(chance, prompts, raters))).questions["overall"].models["x"] for _ in range(300)
+    ]
     covers_win_rate = np.mean([model.win_rate.interval[0] <= 0.5 <= model.win_rate.interval[1] for model in models])
     covers_strength = np.mean([model.strength_interval[0] <= 0 <= model.strength_interval[1] for model in models])
     print(f"{prompts} prompts, {raters} raters: win rate {covers_win_rate:.1%}, strength {covers_strength:.1%}")

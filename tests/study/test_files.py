@@ -88,7 +88,10 @@ def test_a_results_folder_gives_its_scores_with_lower_is_better_negated(tmp_path
             return rgb.mean()
 
     first, second = quality.Scorer(metrics=Darkness).score_folders(folders, out, tmp_path / "prompts.txt")
-    winners = ["a" if value < second.metrics["darkness"].per_video[name] else "b" for name, value in first.metrics["darkness"].per_video.items()]
+    winners = [
+        "a" if value < second.metrics["darkness"].per_video[name] else "b"
+        for name, value in first.metrics["darkness"].per_video.items()
+    ]
     rows = [f"{line},{','.join(studies.MODELS)},{winner}" for line, winner in enumerate(winners)]
     (tmp_path / "votes.csv").write_text("\n".join(["prompt,model_a,model_b,winner", *rows]))
     assert study.score(tmp_path / "votes.csv", out).questions["overall"].metrics["darkness"].accuracy.value == 1

@@ -45,7 +45,9 @@ def test_nothing_is_served_without_the_secret(running):
             assert fetch(prefix + path)[0] == 404
 
 
-@pytest.mark.parametrize("path", ["study.json", "videos/../study.json", "videos/..%2Fstudy.json", "videos/", "link-secret", "docs"])
+@pytest.mark.parametrize(
+    "path", ["study.json", "videos/../study.json", "videos/..%2Fstudy.json", "videos/", "link-secret", "docs"]
+)
 def test_only_the_studys_copies_are_served(running, path):
     assert fetch(running[1] + path)[0] == 404
 
@@ -63,7 +65,9 @@ def test_a_video_is_served_in_ranges(running):
 def test_no_response_names_a_model_or_a_source_file_or_marks_a_check(running, rater):
     sheet = rater.take_sheet()
     responses = [fetch(running[1]), *(fetch(f"{running[1]}videos/{name}") for name in sheet["trials"][0]["videos"])]
-    assert not re.search("alderwood|birchwood|_ema|spoiled", str([sheet, [(dict(headers), body) for _, headers, body in responses]]))
+    assert not re.search(
+        "alderwood|birchwood|_ema|spoiled", str([sheet, [(dict(headers), body) for _, headers, body in responses]])
+    )
     assert {tuple(trial) for trial in sheet["trials"]} == {("prompt", "videos")}
 
 

@@ -11,7 +11,9 @@ from framegauge import __version__
 from framegauge.cli import console, grounding, prompts, quality, study, tools
 from framegauge.cli.command import Command, group, stop_on_sigterm
 
-app = group("Evaluate video models: the quality of generated video, people's votes on it, and finding actions in video.")
+app = group(
+    "Evaluate video models: the quality of generated video, people's votes on it, and finding actions in video."
+)
 app.add_typer(quality.app, name="quality")
 app.add_typer(study.app, name="study")
 app.add_typer(grounding.app, name="grounding")

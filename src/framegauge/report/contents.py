@@ -34,7 +34,9 @@ def read_contents(folder: Path, models: StoredModels | None = None) -> Contents:
     evaluations = [*map(ModelEvaluation.of, models.models), *studies, *evaluations_of_runs(runs.runs, folder)]
     unreadable = models.unreadable + unreadable_studies + runs.unreadable
     if not evaluations:
-        raise FramegaugeError(" ".join(unreadable) or f"No quality, study or grounding results in {folder} or its subfolders.")
+        raise FramegaugeError(
+            " ".join(unreadable) or f"No quality, study or grounding results in {folder} or its subfolders."
+        )
     return Contents(folder, evaluations, unreadable)
 
 

@@ -196,7 +196,16 @@ def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> No
         axes.set(xlim=(0, 100), ylim=(len(tallies) - 0.5, -0.5), xticks=[], title=textwrap.fill(question, 50))
         axes.spines[:].set_visible(False)
     labels = ["left model preferred", "about the same", "right model preferred"]
-    figure.legend(panels[0].containers, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=5.5, columnspacing=1, handlelength=1)
+    figure.legend(
+        panels[0].containers,
+        labels,
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+        fontsize=5.5,
+        columnspacing=1,
+        handlelength=1,
+    )
     _save(figure, stem)
     table = [(question, *astuple(tally)) for question, tallies in by_question.items() for tally in tallies]
     _write_csv(stem.with_name(f"{stem.name}.csv"), ("question", "first", "second", "wins", "ties", "losses"), table)

@@ -33,7 +33,7 @@ def write_report(
     """Write the report of a results folder. A model or run that cannot be read is left out with a warning.
 
     Args:
-        folder: The results of quality, of a study or of grounding, which a benchmark's reference code may also have written.
+        folder: The results of quality, of a study or of grounding. A benchmark's own scripts may have written them.
         out: The file to write. By default, it is report.html in the folder. One that ends in .csv, .md or .tex gets
             the tables alone.
         score_type: How such tables show quality scores: "rating", "raw" or "normalized".

@@ -83,7 +83,9 @@ def _metric_agreement(table: VoteTable, differences: Floats) -> MetricAgreement:
     gaps = np.abs(differences)
     epsilons = np.unique(np.append(gaps[is_scored], 0))
     tied_gaps, right_gaps = np.sort(gaps[is_scored & is_tie]), np.sort(gaps[is_untied & (verdicts == table.outcomes)])
-    hits = np.searchsorted(tied_gaps, epsilons, "right") + len(right_gaps) - np.searchsorted(right_gaps, epsilons, "right")
+    hits = (
+        np.searchsorted(tied_gaps, epsilons, "right") + len(right_gaps) - np.searchsorted(right_gaps, epsilons, "right")
+    )
     count, plain = int(is_scored.sum()), _from_confusion(confusion)
     return MetricAgreement(
         votes=count,
@@ -108,7 +110,7 @@ def with_ratings(ratings: Sequence[Rating], scores: MetricScores | None) -> Rati
         if np.ptp(paired):
             alpha = float(1 - (len(paired) - 1) * within / (len(paired) ** 2 * paired.var()))
         ceiling = _correlation(paired.tolist(), ((video_sums - paired) / (sizes - 1)).tolist())
-    by_metric = scores and {metric: _with_mean_ratings(by_video, means) for metric, by_video in scores.items()}
+    by_metric = {metric: _with_mean_ratings(by_video, means) for metric, by_video in (scores or {}).items()}
     return RatingsResult(len(ratings), len(means), alpha, ceiling, by_metric or None)
 
 

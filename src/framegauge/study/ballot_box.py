@@ -105,7 +105,9 @@ class BallotBox:
             if rater is None or position != rater.answered or position >= len(self._plan.sheets[rater.sheet]):
                 return rater, False
             has_missed = self._plan.right_answer(self._plan.sheets[rater.sheet][position]) not in (None, answers[0])
-            database.execute("INSERT INTO votes VALUES (?, ?, ?, ?)", [rater.number, position, json.dumps(answers), seconds])
+            database.execute(
+                "INSERT INTO votes VALUES (?, ?, ?, ?)", [rater.number, position, json.dumps(answers), seconds]
+            )
             database.execute(
                 "UPDATE raters SET answered = answered + 1, last_seen = ?, has_missed_check = has_missed_check OR ? "
                 "WHERE number = ?",
@@ -120,7 +122,9 @@ class BallotBox:
 
     def ballots(self) -> list[Ballot]:
         """Return every stored vote, by rater and then in the order of their sheet."""
-        statement = "SELECT rater, sheet, position, answers, seconds FROM votes JOIN raters ON rater = number ORDER BY 1, 3"
+        statement = (
+            "SELECT rater, sheet, position, answers, seconds FROM votes JOIN raters ON rater = number ORDER BY 1, 3"
+        )
         with self._transaction() as database, files.parsing_as(self._path, "file of this study's votes"):
             return [
                 Ballot(rater, self._plan.sheets[sheet][position], json.loads(answers), seconds)

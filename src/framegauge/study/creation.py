@@ -4,7 +4,7 @@ import logging
 import random
 import secrets
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from framegauge.study.plan import QUESTIONS, VIDEO_FOLDER, Copy, Plan, write_pla
 from framegauge.study.seeds import seed_labels
 from framegauge.study.votes import DEFAULT_QUESTION, Video
 from framegauge.video.listing import find_videos
+from framegauge.video.scan import VideoInfo
 from framegauge.video.sources import VideoFile
 
 log = logging.getLogger(__name__)
@@ -125,7 +126,9 @@ def _wording(questions: Sequence[str]) -> dict[str, str]:
     for question in questions:
         require_count("A question's length", len(question), 1, _LONGEST_QUESTION)
         if question not in QUESTIONS and question.isascii() and " " not in question:
-            raise FramegaugeError(f"Unknown question {question!r}. Choose from {listed(QUESTIONS)}, or write a whole one.")
+            raise FramegaugeError(
+                f"Unknown question {question!r}. Choose from {listed(QUESTIONS)}, or write a whole one."
+            )
     return {question: QUESTIONS.get(question, question) for question in questions}
 
 
@@ -169,7 +172,9 @@ def _shared_videos(
         names = {model: seed_labels(by_prompt[prompt]) for model, by_prompt in by_model.items()}
         if not set.intersection(*map(set, names.values())):
             # The models used different seeds, so their videos are paired in order.
-            names = {model: {f"#{n}": name for n, name in enumerate(by_seed.values())} for model, by_seed in names.items()}
+            names = {
+                model: {f"#{n}": name for n, name in enumerate(by_seed.values())} for model, by_seed in names.items()
+            }
         seeds_by_prompt[prompt] = sorted(set.intersection(*map(set, names.values())), key=files.natural_order)
         for model, by_seed in names.items():
             for seed in seeds_by_prompt[prompt]:
@@ -181,7 +186,7 @@ def _shared_videos(
 
 def _giveaways(videos: Mapping[Video, VideoFile]) -> Iterator[str]:
     """Yield a warning for each property by which raters could tell the models apart."""
-    properties = {
+    properties: dict[str, Callable[[VideoInfo], str]] = {
         "length": lambda info: f"{info.duration:.0f} s",
         "size": lambda info: f"{info.width}x{info.height}",
         "frame rate": lambda info: f"{info.fps:.0f} fps",
@@ -216,7 +221,9 @@ def _with_checks_and_random_names(
             trials.insert(chance.randint(1, len(trials)), check)
         named_sheets.append(trials)
     copies = {
-        name: Copy(video.model, video.prompt, video.seed, originals[video].sha256, originals[video].info.duration, is_spoiled)
+        name: Copy(
+            video.model, video.prompt, video.seed, originals[video].sha256, originals[video].info.duration, is_spoiled
+        )
         for (video, is_spoiled), name in sorted(names.items(), key=lambda pair: pair[1])
     }
     return Plan(questions, copies, named_sheets)

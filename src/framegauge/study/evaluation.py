@@ -47,7 +47,10 @@ class StudyEvaluation(Evaluation):
 
     def tallies(self) -> Mapping[str, Sequence[Tally]]:
         return {
-            question: [Tally(pair.model, pair.against, pair.wins, pair.ties, pair.losses) for pair in tables.ranked_pairs(result)]
+            question: [
+                Tally(pair.model, pair.against, pair.wins, pair.ties, pair.losses)
+                for pair in tables.ranked_pairs(result)
+            ]
             for question, result in self.study.questions.items()
         }
 
@@ -91,7 +94,9 @@ def _notes(study: StudyResult, model: str) -> Iterator[Note]:
         if any(other.group != standing.group for other in result.models.values()):
             yield Note(f"in group {standing.group + 1}{where}")
         if standing.adjusted:
-            yield Note(f"its strength{where} is adjusted by a tie for each pair, since some model never wins or never loses")
+            yield Note(
+                f"its strength{where} is adjusted by a tie for each pair, since some model never wins or never loses"
+            )
 
 
 def find_studies(folder: Path) -> tuple[list[StudyEvaluation], list[str]]:

@@ -50,7 +50,9 @@ def spreads(prompts: Codes, raters: Codes, squared_sums: Callable[[Codes], Float
         squared_sums: Given a part for each vote, this returns for each estimate the sum over the parts of the square of
             their summed pulls.
     """
-    splits = [np.unique(codes, return_inverse=True)[1] for codes in (prompts, raters, prompts * (raters.max() + 1) + raters)]
+    splits = [
+        np.unique(codes, return_inverse=True)[1] for codes in (prompts, raters, prompts * (raters.max() + 1) + raters)
+    ]
     prompt_count, rater_count, cells = counts = [int(parts.max()) + 1 for parts in splits]
     if prompt_count == 1:
         return None

@@ -53,7 +53,9 @@ def _read_csv(path: Path) -> dict[Video, _Row]:
     sheet = Sheet(path, [("prompt", "model")])
     rows = list(sheet.rows([*_KEY_COLUMNS, *filter(None, sheet.columns)], ("prompt", "model")))
     columns = [name for name in sheet.columns if name and name not in _KEY_COLUMNS]
-    metrics = [name for name in columns if any(re.fullmatch(r"[-+−]?[\d.,e+-]*\d%?", row[name]) for _, row in rows)]
+    metrics = [
+        name for name in columns if any(re.fullmatch(r"[-+\u2212]?[\d.,e+-]*\d%?", row[name]) for _, row in rows)
+    ]
     if ignored := [name for name in columns if name not in metrics]:
         log.warning("%s: these columns hold no numbers, and are ignored: %s.", path, listed(ignored))
     by_video: dict[Video, _Row] = {}

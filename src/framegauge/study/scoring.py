@@ -40,7 +40,9 @@ def score(source: StrPath, scores: StrPath | None = None, out: StrPath | None = 
         judgements = _collect_votes(source, plan)
         hashes = {Video(copy.prompt, copy.seed, copy.model): copy.sha256 for copy in plan.copies.values()}
         # Elsewhere in the study's folder, a second file would put the study into its report twice.
-        targets += [] if any(target.parent.resolve() == source.resolve() for target in targets) else [source / RESULT_FILE]
+        targets += (
+            [] if any(target.parent.resolve() == source.resolve() for target in targets) else [source / RESULT_FILE]
+        )
     else:
         judgements = read_judgements(source)
     videos = {Video(vote.prompt, vote.seed, model) for vote in judgements.votes for model in (vote.left, vote.right)}
@@ -59,7 +61,9 @@ def _collect_votes(folder: Path, plan: Plan) -> Judgements:
     votes = [Vote(*row[:6], OUTCOMES[row[6]], OUTCOMES.get(row[7])) for row in rows]
     if done == len(plan.sheets):
         return Judgements(votes)
-    note = f"Only {done} of {len(plan.sheets)} sheets are done. The p-values hold only if you do not stop because of them."
+    note = (
+        f"Only {done} of {len(plan.sheets)} sheets are done. The p-values hold only if you do not stop because of them."
+    )
     return Judgements(votes, notes=[note])
 
 

@@ -25,7 +25,11 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 4096
 # The secret is part of the address, so that may not reach another site, or a cache that others share.
-_HEADERS = [(b"referrer-policy", b"no-referrer"), (b"x-content-type-options", b"nosniff"), (b"cache-control", b"private, no-store")]
+_HEADERS = [
+    (b"referrer-policy", b"no-referrer"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"private, no-store"),
+]
 
 
 class _Vote(BaseModel):
@@ -66,7 +70,8 @@ def _page() -> HTMLResponse:
     html = (web / "ballot.html").read_text("utf-8").replace("/* style */", (web / "ballot.css").read_text("utf-8"))
     policy = (
         "default-src 'none'; connect-src 'self'; media-src blob:; img-src data:; style-src 'unsafe-inline'; "
-        f"frame-ancestors 'none'; script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+        "frame-ancestors 'none'; "
+        f"script-src 'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
     )
     return HTMLResponse(html.replace("/* script */", script), headers={"content-security-policy": policy})
 

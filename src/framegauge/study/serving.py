@@ -40,7 +40,9 @@ def serve(
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise FramegaugeError(f"Cannot listen on {host}, port {port} ({error.strerror}). Try another `port=`.") from error
+        raise FramegaugeError(
+            f"Cannot listen on {host}, port {port} ({error.strerror}). Try another `port=`."
+        ) from error
     with listener, BallotBox(folder, plan) as box:
         secret = link_secret(folder)
         name = socket.gethostname() if host in _ALL_ADDRESSES else f"[{host}]" if ":" in host else host

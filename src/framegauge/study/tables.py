@@ -59,7 +59,9 @@ def _pairs(result: QuestionResult) -> Table:
         if pair.corrected_p is not None and pair.corrected_p < SIGNIFICANCE_LEVEL:
             verdict = BETTER if pair.wins > pair.losses else WORSE
         counts = map(_count, (pair.wins, pair.ties, pair.losses))
-        table.rows.append([pair.model, pair.against, *counts, as_number(pair.win_rate), Number(pair.corrected_p), verdict])
+        table.rows.append(
+            [pair.model, pair.against, *counts, as_number(pair.win_rate), Number(pair.corrected_p), verdict]
+        )
     table.notes = [
         INTERVAL_NOTE.format(_UNIT),
         f"A verdict needs p < {SIGNIFICANCE_LEVEL} after Holm's correction for the number of pairs.",

@@ -59,7 +59,9 @@ class VoteTable:
             items=codes_of((vote.prompt, vote.seed, *sorted((vote.left, vote.right))) for vote in votes),
         )
 
-    def share(self, values: Floats, rows: NDArray[np.bool_] | Codes | slice = slice(None)) -> tuple[Share, float | None]:
+    def share(
+        self, values: Floats, rows: NDArray[np.bool_] | Codes | slice = slice(None)
+    ) -> tuple[Share, float | None]:
         """Return the mean of a value for each vote, over some of the votes, as `intervals.share` does."""
         return intervals.share(values[rows], self.prompts[rows], self.raters[rows])
 

@@ -103,7 +103,9 @@ class Sheet:
 
     def heading(self, column: str) -> str:
         """Return a column's heading as it was typed."""
-        typed = tabular.find_header(self._text, str.strip, lambda cells: list(map(_as_heading, cells))[: len(self.columns)] == self.columns)
+        typed = tabular.find_header(
+            self._text, str.strip, lambda cells: list(map(_as_heading, cells))[: len(self.columns)] == self.columns
+        )
         return typed.names[self.columns.index(column)] if typed else column
 
     def number(self, line: int, column: str, cell: str) -> float:
@@ -171,7 +173,10 @@ def _read_ratings(sheet: Sheet) -> list[Rating]:
     """Return the ratings. Of a named rater's ratings of one video, only the last is kept."""
     ratings: dict[object, Rating] = {}
     for line, cells in sheet.rows((*_RATING_COLUMNS, *_OPTIONAL_COLUMNS), _RATING_COLUMNS):
-        video, value = Video(cells["prompt"], cells["seed"], cells["model"]), sheet.number(line, "rating", cells["rating"])
+        video, value = (
+            Video(cells["prompt"], cells["seed"], cells["model"]),
+            sheet.number(line, "rating", cells["rating"]),
+        )
         rating = Rating(cells["rater"], cells["question"] or DEFAULT_QUESTION, video, value)
         ratings[rating[:3] if rating.rater else line] = rating
     return list(ratings.values())
