@@ -211,9 +211,9 @@ def measured(monkeypatch):
 
     decoded, original = [], FramePrefetcher.__init__
 
-    def recording_init(self, job, *args):
+    def recording_init(self, job, *args, **options):
         decoded.append((getattr(job.video, "path", Path()).name, set(job.metrics)))
-        original(self, job, *args)
+        original(self, job, *args, **options)
 
     monkeypatch.setattr(FramePrefetcher, "__init__", recording_init)
     return decoded

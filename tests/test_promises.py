@@ -36,7 +36,7 @@ DOCUMENTED_NAMES = """
     grounding.select_frames grounding.Selection grounding.predict grounding.Predictions grounding.score
     grounding.Scores.kind grounding.Scores.macro_f1 grounding.Scores.baseline_macro_f1 grounding.Scores.notes
     grounding.Sampling grounding.Encoder grounding.Model study.create study.Created study.serve study.score
-    study.StudyResult
+    study.StudyResult grounding.run_grid grounding.dry_run grounding.fetch_eatbench grounding.Model.for_eatbench
 """
 # These are the flags of the reference implementations, and aliases of flags that have a clearer name. The help shows
 # none of them.

@@ -86,7 +86,7 @@ def check(
     *,
     annotations: StrPath | None = None,
     task: StrPath | None = None,
-    suite: str = suites.DEFAULT.name,
+    suite: str | None = None,
     checkpoints: StrPath | None = None,
     judge_url: str | None = None,
     numbered_from: int | None = None,
@@ -106,7 +106,8 @@ def check(
         prompts: A file of prompts, "names" to use the videos' names as prompts, or "standard" for the suite's own.
         annotations: A file of grounding annotations to check the videos against.
         task: The grounding task that the annotations belong to. By default, one is made from their labels.
-        suite: The name of the quality suite to check for.
+        suite: The name of the quality suite whose weights and judge to check. If only prompts, weights or a judge are
+            given, it is HeliosBench. If none of those is, only the videos are checked.
         checkpoints: A folder of weights in the reference implementation's layout. By default, they are looked for in
             the cache.
         judge_url: The address of the judge's server. The default is OpenAI's.
@@ -125,7 +126,7 @@ def check(
         FramegaugeError: If a path does not exist, a folder has no videos, or the prompts or annotations are invalid.
     """
     require_chunk_frames(chunk_frames)
-    chosen_suite = suites.named(suite)
+    chosen_suite = suites.named(suite or suites.DEFAULT.name)
     prompt_source = PromptSource(prompts or None, numbered_from=numbered_from, needs_prompts=not annotations)
     input_paths = [
         Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])
@@ -162,7 +163,7 @@ def check(
             video_warnings = video.warnings + prompt_warnings + annotation_warnings
             scanned.append((listing.videos[video.name], replace(video, warnings=video_warnings)))
     warnings = prompt_source.warnings + warnings
-    if not annotated:
+    if not annotated and (suite or prompts or checkpoints or judge_url):
         warnings += _setup_warnings(chosen_suite, checkpoints, judge_url)
     return Check(
         [_check_from_scan(*pair) for pair in scanned] if quick else _check_by_decoding(scanned, chunk_frames, progress),

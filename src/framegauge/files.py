@@ -243,6 +243,11 @@ def _escape_formula(text: str) -> str:
     return f"'{text}" if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
 
 
+def unescape_formula(cell: str) -> str:
+    """Return a cell of a CSV file without the apostrophe that `csv_text` puts before a would-be formula."""
+    return cell[1:] if cell == _escape_formula(cell[1:]) else cell
+
+
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """Return the rows as CSV text, escaping the cells that a spreadsheet would run as formulas."""
     text = io.StringIO()

@@ -145,7 +145,7 @@ def test_windows_cover_the_video_and_overlap(frames, seconds):
 
 def test_joining_windows_keeps_apart_segments_that_one_window_separates():
     first, second = [Segment(6, 7), Segment(7, 10, 0.5)], [Segment(0.1, 1), Segment(1.1, 6, 0.8)]
-    assert windows.join([(0, {"a": first}), (6, {"a": second})]) == {"a": [(6, 7, None), (7, 12, 0.8)]}
+    assert windows.join([(0, 10, {"a": first}), (6, 10, {"a": second})]) == {"a": [(6, 7, None), (7, 12, 0.8)]}
 
 
 @pytest.mark.slow

@@ -114,3 +114,8 @@ def test_another_tools_file_is_not_replaced(score, tmp_path):
     (tmp_path / "other.json").write_text("{}")
     cli("study", "score", tmp_path / "votes.csv", "--out", tmp_path / "other.json", code=2)
     assert load(tmp_path / "other.json") == {}
+
+
+def test_two_spellings_of_a_model_are_refused(tmp_path):
+    (tmp_path / "votes.csv").write_text("prompt,model_a,model_b,winner\n1,ours,base,a\n2,Ours,base,b\n")
+    assert "'ours' is also spelt 'Ours'" in cli("study", "score", tmp_path / "votes.csv", code=2).stderr

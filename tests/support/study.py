@@ -103,6 +103,9 @@ def store_keys(folder):
 def outputs(folder):
     """Return what is recorded for one part of the study: the first model's files and the store's keys."""
     recorded = {"files": result_files(folder / "a")}
+    for data in recorded["files"].values():
+        if isinstance(data, dict):
+            data.pop("agreement", None)  # This has tests of its own, against published figures.
     # The detectors' scores rest on optical flow, whose rounding differs between processors.
     for video in recorded["files"].get("videos.json", {}).get("videos", ()):
         video.pop("detectors")

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from dataclasses import astuple
 from typing import Any, NoReturn
 
 import typer
@@ -10,7 +11,9 @@ from typer.core import TyperCommand
 
 from framegauge.cli import console
 from framegauge.cli.reference_flags import with_our_flags
+from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, by_cause
+from framegauge.results.table import Number, Table
 
 SOME_FAILED, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
@@ -113,3 +116,17 @@ def finish_shard(shard: str, failed: dict[str, str]) -> NoReturn:
     console.say(f"Shard {shard} is done. When all are, run the same command without --shard.")
     finish(failed)
     raise typer.Exit
+
+
+def still_to_do(estimates: dict[str, WorkEstimate], all_title: str) -> Table:
+    """Return the table of a dry run. If it has several rows, their sum follows under `all_title`."""
+    table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
+    rows = {name: astuple(estimate) for name, estimate in estimates.items()}
+    totals = tuple(map(sum, zip(*rows.values(), strict=True)))
+    for name, counts in [*rows.items(), (all_title, totals)] if len(rows) > 1 else rows.items():
+        table.rows.append([name, *(Number(count, digits=0) for count in counts)])
+    if any(estimate.requests for estimate in estimates.values()):
+        table.notes.append(
+            "These are input tokens, as OpenAI counts them. A reply adds a few, or far more from a reasoning model."
+        )
+    return table

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +13,9 @@ from typer import Argument
 
 from framegauge import quality
 from framegauge.cli import console, options, reference_flags
-from framegauge.cli.command import Command, finish, finish_shard, group
+from framegauge.cli.command import Command, finish, finish_shard, group, still_to_do
 from framegauge.cli.options import JUDGE, option
 from framegauge.cli.suite_options import with_suite_options
-from framegauge.engine.estimate import WorkEstimate
 from framegauge.errors import FramegaugeError, describe
 from framegauge.files import REPORT_FILE, folder_name
 from framegauge.quality import suites
@@ -29,7 +28,6 @@ from framegauge.report import write_report
 from framegauge.report.contents import read_contents
 from framegauge.report.leaderboard import leaderboard, overview, resolve_columns, stacked
 from framegauge.report.writing import write_contents
-from framegauge.results.table import Number, Table
 
 app = group("Score generated videos with HeliosBench, VBench, VBench-Long or the lite suite.")
 
@@ -145,7 +143,7 @@ def score(
         else:
             failed = run.run_shard(shard)
     if dry_run:
-        console.show([_still_to_do(estimates)])
+        console.show([still_to_do(estimates, "all models")])
         return
     if shard is not None:
         finish_shard(shard, failed)
@@ -158,19 +156,6 @@ def score(
     )
     console.say(f"Report: {report}")
     finish({f"{model.name}/{name}": cause for model in models for name, cause in model.failed.items()})
-
-
-def _still_to_do(estimates: dict[str, WorkEstimate]) -> Table:
-    table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
-    rows = {name: astuple(estimate) for name, estimate in estimates.items()}
-    totals = tuple(map(sum, zip(*rows.values(), strict=True)))
-    for name, counts in [*rows.items(), ("all models", totals)] if len(rows) > 1 else rows.items():
-        table.rows.append([name, *(Number(count, digits=0) for count in counts)])
-    if any(estimate.requests for estimate in estimates.values()):
-        table.notes.append(
-            "These are input tokens, as OpenAI counts them. A reply adds a few, or far more from a reasoning model."
-        )
-    return table
 
 
 def _metric_names(text: str) -> list[str]:

@@ -74,7 +74,13 @@ def check(
     chunk_frames: options.ChunkFrames = None,
     annotations: options.Annotations = None,
     task: options.Task = None,
-    suite: options.Suite = suites.DEFAULT.name,
+    suite: Annotated[
+        str | None,
+        options.option(
+            "The suite whose weights and judge to check. With prompts, the default is helios.",
+            metavar=options.choices(suites.SUITES),
+        ),
+    ] = None,
     checkpoints: options.Checkpoints = None,
     judge_url: options.JudgeUrl = None,
     quick: Annotated[bool, Option("--quick", help="Read packets only, without decoding every frame.")] = False,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from framegauge.engine.chat_pool import Answer, ChatPool
+from framegauge.engine.chat_pool import Answer, ChatPool, RequestLimit
 from framegauge.engine.cluster import BrokenWorkerError, Cluster
 from framegauge.engine.metric import Metric
 from framegauge.engine.store import Store
@@ -55,7 +55,12 @@ class ChatMetric(Metric):
 
 
 def ask_server(
-    chat: OpenAiChat, questions: Iterable[Question], store: Store, concurrency: int, is_usable: Callable[[Reply], bool]
+    chat: OpenAiChat,
+    questions: Iterable[Question],
+    store: Store,
+    concurrency: int,
+    is_usable: Callable[[Reply], bool],
+    limit: RequestLimit,
 ) -> Iterator[tuple[str, Answer]]:
     """Send questions to a chat server, and yield each one's name and answer as the answers arrive.
 
@@ -65,8 +70,9 @@ def ask_server(
         store: Where replies are looked up and saved.
         concurrency: The number of requests to have in flight at once.
         is_usable: Tells whether a reply holds an answer. If it does not, the request is sent again.
+        limit: The limit on the requests to send.
     """
-    with ChatPool(chat, store, concurrency, is_usable) as pool:
+    with ChatPool(chat, store, concurrency, is_usable, limit) as pool:
         waiting: dict[str, Future[Answer]] = {}
         for name, request in questions:
             waiting[name] = pool.submit(request)

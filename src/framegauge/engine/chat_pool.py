@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Self
 
 from framegauge.engine.store import Store
@@ -28,6 +29,14 @@ _MAX_FAILURES_IN_A_ROW = 16
 _FIRST_PAUSE, _LONGEST_PAUSE, _MOST_PAUSED_SECONDS = 2.0, 20.0, 120.0
 
 
+@dataclass
+class RequestLimit:
+    """The most requests that may be sent, or None for no limit, and how many have been. Pools may share one in turn."""
+
+    most: int | None = None
+    sent: int = 0
+
+
 class ChatPool:
     """A pool of threads that send requests to a chat server. Use it as a context manager.
 
@@ -36,7 +45,7 @@ class ChatPool:
         store: Where replies are looked up and saved.
         concurrency: The number of threads, and so of requests in flight.
         is_usable: Tells whether a reply holds an answer. If it does not, the request is sent again.
-        max_requests: The most requests to send, or None for no limit. Any further ones fail.
+        limit: The limit on the requests to send. Any further ones fail.
     """
 
     def __init__(
@@ -45,15 +54,15 @@ class ChatPool:
         store: Store,
         concurrency: int,
         is_usable: Callable[[Reply], bool],
-        max_requests: int | None = None,
+        limit: RequestLimit,
     ) -> None:
         model.load()
         self._model, self._store, self._is_usable = model, store, is_usable
-        self._concurrency, self._max_requests = concurrency, max_requests
+        self._concurrency, self._limit = concurrency, limit
         self._queue: queue.SimpleQueue[tuple[str, Request] | None] = queue.SimpleQueue()
         self._futures: dict[str, Future[Answer]] = {}
         self._condition = threading.Condition()
-        self._pending_bytes = self._failures_in_a_row = self._sent = 0
+        self._pending_bytes = self._failures_in_a_row = 0
         self._usage: Counter[str] = Counter()
         self._paused_until = self._paused_for = 0.0
         self._stop_reason: FramegaugeError | None = None
@@ -130,9 +139,9 @@ class ChatPool:
     def _ask(self, key: str, request: Request, limit: int | None) -> Reply:
         """Send the request and store its reply. Stop the pool if the server refuses, or fails too often in a row."""
         with self._condition:
-            if not self._stop_reason and self._sent == self._max_requests:
-                raise FramegaugeError(f"not asked, since `max_requests=` is {self._sent:,}")
-            self._sent += 1
+            if not self._stop_reason and self._limit.sent == self._limit.most:
+                raise FramegaugeError(f"not asked, since `max_requests=` is {self._limit.sent:,}")
+            self._limit.sent += 1
         try:
             reply = self._send(request, limit)
         except ChatRefusedError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from framegauge.engine.chat_metric import ChatMetric
-from framegauge.engine.chat_pool import Answer, ChatPool
+from framegauge.engine.chat_pool import Answer, ChatPool, RequestLimit
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
@@ -75,7 +75,7 @@ def run(
     with ExitStack() as stack:
         pools = {
             name: stack.enter_context(
-                ChatPool(metric.chat, store, metric.concurrency, metric.is_usable, metric.max_requests)
+                ChatPool(metric.chat, store, metric.concurrency, metric.is_usable, RequestLimit(metric.max_requests))
             )
             for name, metric in needed.items()
             if isinstance(metric, ChatMetric)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from framegauge.files import StrPath
 from framegauge.grounding.data import published_texts
 from framegauge.grounding.data.items import Annotations
-from framegauge.grounding.data.task import EATBENCH, Task, load_actions, load_task
+from framegauge.grounding.data.task import EATBENCH, Task, TaskSource, load_actions, load_task
 from framegauge.grounding.formats import read_annotations
 
 
@@ -26,10 +26,13 @@ class Inputs:
     is_task_from_annotations: bool
     is_published_wording: bool = False
 
+    @property
+    def has_actions(self) -> bool:
+        """Whether actions are to be found, as opposed to the sentences or classes of a retrieval or detection set."""
+        return self.annotations is None or self.annotations.protocol == "actions"
 
-def read_inputs(
-    annotations: StrPath | None, task: StrPath | None, video_fps: float | None, needs_words: bool
-) -> Inputs:
+
+def read_inputs(annotations: StrPath | None, task: TaskSource, video_fps: float | None, needs_words: bool) -> Inputs:
     """Read the annotations and the task.
 
     Args:

@@ -1,22 +1,32 @@
-"""`run`, which does all three stages in one call. Each stage writes its files, and hands its result on in memory."""
+"""`run` and `run_grid`, which do all three stages in one call. Each stage writes its files, and hands its result on."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from framegauge import locks
+from framegauge.engine.estimate import WorkEstimate
 from framegauge.engine.shards import lock_shard
 from framegauge.errors import FramegaugeError
 from framegauge.files import REPORT_FILE, StrPath
 from framegauge.grounding.data.items import PredictionFile
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import TaskSource, from_labels
 from framegauge.grounding.evaluation.scoring import TOLERANCE, ScoringSettings, evaluate
 from framegauge.grounding.frames.selection import Selection
+from framegauge.grounding.inference import backends
+from framegauge.grounding.inference.estimate import estimate
 from framegauge.grounding.inference.prediction import Predictions, PredictionStage
+from framegauge.grounding.inputs import read_inputs
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE
+from framegauge.grounding.storage.manifest import Manifest
 from framegauge.grounding.storage.metrics import write_scores
+from framegauge.grounding.storage.run_names import grid_folder_name
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ def run(
     *,
     annotations: StrPath | None = None,
     task: StrPath | None = None,
+    labels: Sequence[str] = (),
     sampling: Sampling | None = None,
     encoder: Encoder | None = None,
     model: Model | None = None,
@@ -47,6 +58,7 @@ def run(
     tolerance: float = TOLERANCE,
     time_unit: str | None = None,
     video_fps: float | None = None,
+    coded: tuple[float, float] | None = None,
     shard: str | None = None,
     ray: str | None = None,
     progress: bool = False,
@@ -58,6 +70,8 @@ def run(
         out: The run's folder. Results that this run would replace move to a subfolder.
         annotations: A file of labels or sentences. Without it, every video is asked about and nothing is scored.
         task: A task file that defines the actions and the prompt, or "builtin" for our wording of EatBench's.
+        labels: The actions to find, in place of a task file. Videos are then asked about in windows, with evenly
+            spaced frames by default, so that every action can be counted.
         sampling: How many frames are chosen, and by which method.
         encoder: The model that compares frames with the texts.
         model: The model that is asked, and how it is reached.
@@ -65,6 +79,7 @@ def run(
         tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
         time_unit: The unit of the model's times, if not seconds: "milliseconds", "frames" or "percent".
         video_fps: The rate of videos that are folders of images, and of annotations that count frames.
+        coded: The start and end, in seconds, of the part of each video that was annotated. Only that part is scored.
         shard: "I/N" processes only shard I of N, and scores nothing. A later call without it merges the shards.
         ray: "local", or the address of a Ray cluster.
         progress: Whether to show progress on standard error.
@@ -72,36 +87,182 @@ def run(
     Returns:
         The result of each stage.
     """
-    out, model, encoder = Path(out), model or Model(), encoder or Encoder()
-    # The arguments of every stage are checked here, before the first stage spends any time.
-    settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps)
-    if (out / METRICS_FILE).resolve() in {Path(path).resolve() for path in (annotations, task) if path}:
-        raise FramegaugeError(f"The output would overwrite {out / METRICS_FILE}, which is an input. Rename that file.")
-    stage = PredictionStage(
-        out=out / PREDICTIONS_FILE,
-        video_dir=video_dir,
-        annotations=annotations,
-        task=task,
-        model=model,
-        encoder=encoder,
-        video_fps=video_fps,
-        shard=shard,
-        ray=ray,
-        progress=progress,
+    scoring = ScoringSettings(thresholds, tolerance, time_unit, video_fps, coded=coded)
+    job = _Job(
+        video_dir, Path(out), annotations, _task(task, labels), encoder or Encoder(), scoring, shard, ray, progress
     )
-    with lock_shard(stage.parsed_shard) if stage.parsed_shard else locks.exclusive(out, ["metrics.*", REPORT_FILE]):
-        selection = scores = None
-        if model.backend == "prior":
-            predictions = stage.run()
-        else:
-            selection, predictions = stage.choose_and_run(sampling or Sampling(), ray)
-        truth = stage.inputs.annotations
-        if annotations and truth and stage.has_truth and predictions.segments and shard is None:
-            scores = evaluate(
-                truth, _as_file(predictions), predictions.log, settings, Path(annotations), predictions.path
+    [result] = job.run({job.out: (model or Model(), _sampling(sampling, labels))}).values()
+    return result
+
+
+def run_grid(
+    video_dir: StrPath,
+    out: StrPath,
+    *,
+    models: Sequence[Model] = (),
+    samplings: Sequence[Sampling] = (),
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    labels: Sequence[str] = (),
+    encoder: Encoder | None = None,
+    ray: str | None = None,
+    progress: bool = False,
+    **scoring: Any,
+) -> dict[str, Run]:
+    """Run every model with every sampling. They share one store, and the frames of a sampling are chosen only once.
+
+    Args:
+        video_dir: The folder of videos.
+        out: The folder of the grid. Each run gets a subfolder that is named after its model, mode and budget.
+        models: The models to ask. The lowest `max_requests` among them limits the whole grid.
+        samplings: The ways to choose frames.
+        annotations: A file of labels or sentences.
+        task: A task file, or "builtin".
+        labels: The actions to find, in place of a task file.
+        encoder: The model that compares frames with the texts.
+        ray: "local", or the address of a Ray cluster.
+        progress: Whether to show progress on standard error.
+        **scoring: `thresholds`, `tolerance`, `time_unit`, `video_fps` and `coded`, as in `run`.
+
+    Returns:
+        Each run, by the name of its subfolder.
+    """
+    settings = ScoringSettings(**scoring)
+    job = _Job(
+        video_dir, Path(out), annotations, _task(task, labels), encoder or Encoder(), settings, None, ray, progress
+    )
+    cells = {job.out / name: cell for name, cell in _grid(models, samplings, labels).items()}
+    return {folder.name: result for folder, result in job.run(cells).items()}
+
+
+def dry_run(
+    video_dir: StrPath,
+    out: StrPath,
+    *,
+    models: Sequence[Model] = (),
+    samplings: Sequence[Sampling] = (),
+    annotations: StrPath | None = None,
+    task: StrPath | None = None,
+    labels: Sequence[str] = (),
+    video_fps: float | None = None,
+) -> dict[str, WorkEstimate]:
+    """Count what `run` or `run_grid` would still have to ask. This loads no model, sends no frame and writes nothing.
+
+    Args:
+        video_dir: The folder of videos.
+        out: The folder of the run or of the grid, whose stored replies need not be asked for again.
+        models: The models to ask.
+        samplings: The ways to choose frames.
+        annotations: A file of labels or sentences.
+        task: A task file, or "builtin".
+        labels: The actions to find, in place of a task file.
+        video_fps: The rate of videos that are folders of images, and of annotations that count frames.
+
+    Returns:
+        For each model with each sampling, the videos, frames, requests, images and input tokens that remain.
+    """
+    inputs = read_inputs(annotations, _task(task, labels), video_fps, needs_words=True)
+    return estimate(Path(video_dir), Path(out), inputs, _grid(models, samplings, labels), video_fps)
+
+
+def _task(task: StrPath | None, labels: Sequence[str]) -> TaskSource:
+    if labels and task:
+        raise FramegaugeError("Give `label=` or `task=`, not both.")
+    return from_labels([labels] if isinstance(labels, str) else labels, "`label=`") if labels else task
+
+
+def _sampling(sampling: Sampling | None, labels: Sequence[str]) -> Sampling:
+    """Return the sampling to use. To count actions, every stretch of a video must be seen at the full sampling rate."""
+    sampling = sampling or (Sampling("uniform") if labels else Sampling())
+    if labels and sampling.window is None:
+        return replace(sampling, window=max(1.0, sampling.max_frames / sampling.fps))
+    return sampling
+
+
+def _grid(
+    models: Sequence[Model], samplings: Sequence[Sampling], labels: Sequence[str]
+) -> dict[str, tuple[Model, Sampling]]:
+    """Return each model with each sampling, by the name of its folder."""
+    cells: dict[str, tuple[Model, Sampling]] = {}
+    full_samplings = [_sampling(each, labels) for each in samplings] or [_sampling(None, labels)]
+    for model, sampling in product(models or [Model()], full_samplings):
+        backend = backends.backend_name(model)
+        name = grid_folder_name(
+            backend if backend in ("similarity", "prior") else model.name, sampling.mode, sampling.max_frames
+        )
+        if name in cells:
+            raise FramegaugeError(
+                f"Two runs of the grid would both be {name}. Their model, mode or budget must differ."
             )
-            write_scores(out / METRICS_FILE, scores, predictions.path, predictions.log.predictions_sha256)
-    return Run(selection, predictions, scores)
+        cells[name] = model, sampling
+    return cells
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The arguments that all the runs of one call share."""
+
+    video_dir: StrPath
+    out: Path
+    annotations: StrPath | None
+    task: TaskSource
+    encoder: Encoder
+    scoring: ScoringSettings
+    shard: str | None
+    ray: str | None
+    progress: bool
+
+    def run(self, cells: dict[Path, tuple[Model, Sampling]]) -> dict[Path, Run]:
+        """Run each model and sampling into its folder. Every argument is checked before any stage spends time."""
+        stages = {folder: self._stage(folder, model) for folder, (model, _) in cells.items()}
+        limit = min((stage.limit for stage in stages.values()), key=lambda each: (each.most is None, each.most or 0))
+        shard = next(iter(stages.values())).parsed_shard
+        manifests: dict[tuple[Sampling, bool], Manifest] = {}
+        results, last_chat = {}, None
+        with lock_shard(shard) if shard else locks.exclusive(self.out, ["metrics.*", REPORT_FILE]):
+            for folder, (model, sampling) in cells.items():
+                # A model's runs come in a row and share its chat, so a local model is loaded once, and then freed.
+                stage = stages.pop(folder)
+                stage.limit, stage.chat = limit, last_chat if last_chat == stage.chat else stage.chat
+                last_chat, frames_key = stage.chat, (sampling, stage.chat is None)
+                if model.backend == "prior":
+                    selection, predictions = None, stage.run()
+                elif frames_key in manifests:
+                    stage.manifest = manifests[frames_key]
+                    selection, predictions = Selection.of(stage.manifest), stage.run()
+                else:
+                    selection, predictions = stage.choose_and_run(sampling, self.ray)
+                    assert stage.manifest
+                    manifests[frames_key] = stage.manifest
+                results[folder] = Run(selection, predictions, self._score(stage, predictions, folder))
+        return results
+
+    def _stage(self, folder: Path, model: Model) -> PredictionStage:
+        inputs = {Path(path).resolve() for path in (self.annotations, self.task) if isinstance(path, str | os.PathLike)}
+        if (metrics := folder / METRICS_FILE).resolve() in inputs:
+            raise FramegaugeError(f"The output would overwrite {metrics}, which is an input. Rename that file.")
+        return PredictionStage(
+            out=folder / PREDICTIONS_FILE,
+            video_dir=self.video_dir,
+            annotations=self.annotations,
+            task=self.task,
+            model=model,
+            encoder=self.encoder,
+            video_fps=self.scoring.video_fps,
+            shard=self.shard,
+            ray=self.ray,
+            progress=self.progress,
+            shared_folder=self.out,
+        )
+
+    def _score(self, stage: PredictionStage, predictions: Predictions, folder: Path) -> Scores | None:
+        truth = stage.inputs.annotations
+        if not (self.annotations and truth and stage.has_truth and predictions.segments and self.shard is None):
+            return None
+        paths = Path(self.annotations), predictions.path
+        scores = evaluate(truth, _as_file(predictions), predictions.log, self.scoring, *paths)
+        write_scores(folder / METRICS_FILE, scores, predictions.path, predictions.log.predictions_sha256)
+        return scores
 
 
 def _as_file(predictions: Predictions) -> PredictionFile:

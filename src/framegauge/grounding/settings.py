@@ -1,16 +1,26 @@
 """The settings of the grounding stages. Their defaults are EatBench's."""
 
+import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from framegauge import limits
-from framegauge.errors import require_choice, require_range
+from framegauge.errors import FramegaugeError, require_choice, require_count, require_range
 from framegauge.files import StrPath
 from framegauge.grounding.frames.selectors import SELECTORS, UNIFORM
+from framegauge.grounding.parsing import EATBENCH_PARSER, OURS
 from framegauge.models.runtime import Runtime
 
 SAFR_ENCODER = "openai/clip-vit-base-patch32"
 DEFAULT_CHECKPOINT = "OneThink/OneThinker-8B"
 MODES = (*SELECTORS, UNIFORM)
+PARSERS = (OURS, EATBENCH_PARSER)
+# A request's own fields cannot be replaced, and a key must not reach the run's files.
+_RESERVED_FIELD = re.compile(
+    r"model|messages|stream|n|max_(completion_)?tokens|.*(api.?key|secret|password|authorization).*"
+)
 BACKENDS = ("auto", "vllm", "transformers", "openai", "similarity", "prior")
 
 
@@ -118,6 +128,11 @@ class Model:
         gpu_memory: The fraction of each GPU's memory that vLLM may use. By default, it takes what is free.
         trust_remote_code: Whether to run code that comes with a local model.
         same_model_as: The URL at which this same model was served before, so that its stored replies are reused.
+        parser: How replies are read. "ours" repairs what it can, and "eatbench" is as strict as the published run.
+        frame_size: The longest side of the frames that are sent, in pixels. By default, they have EatBench's size,
+            which is at most 262,144 pixels in all.
+        request_fields: More fields for each request to a server, such as {"reasoning_effort": "low"}.
+        max_requests: The most requests that one call sends to a server. The next call goes on from there.
     """
 
     backend: str = "auto"
@@ -136,6 +151,27 @@ class Model:
     gpu_memory: float | None = None
     trust_remote_code: bool = False
     same_model_as: str | None = field(default=None, repr=False)
+    parser: str = OURS
+    frame_size: int | None = None
+    request_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    max_requests: int | None = None
+
+    @classmethod
+    def for_eatbench(cls, **fields: Any) -> Self:
+        """Return the settings of EatBench's published run, with its parser and its time markers.
+
+        Args:
+            **fields: The fields to set besides, such as `checkpoint` and `url`.
+        """
+        timestamps = "true" if fields.get("send") == "images" else "reference"
+        published: dict[str, Any] = {"parser": EATBENCH_PARSER, "timestamps": timestamps, "send": "video"}
+        return cls(**published | fields)
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        """The settings that a run records only if they are not the default."""
+        settings = {"reply_parser": self.parser != OURS and self.parser, "frame_size": self.frame_size}
+        return {name: value for name, value in settings.items() if value}
 
     @property
     def name(self) -> str:
@@ -152,3 +188,14 @@ class Model:
         if self.gpu_memory is not None:
             require_range("The share of GPU memory", self.gpu_memory, 0.01, 1)
         Runtime(self.device, batch_size=self.batch_size)
+        require_choice("parser", self.parser, PARSERS)
+        if self.frame_size is not None:
+            require_count("`frame_size=`", self.frame_size, 64, 2048)
+        if self.max_requests is not None:
+            require_count("`max_requests=`", self.max_requests, 0, 10**9)
+        if reserved := [name for name in self.request_fields if _RESERVED_FIELD.fullmatch(str(name).lower())]:
+            raise FramegaugeError(f"A request's field {reserved[0]} cannot be set. A key belongs in OPENAI_API_KEY.")
+        try:
+            json.dumps(dict(self.request_fields), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise FramegaugeError("The fields of a request must be plain JSON values.") from error

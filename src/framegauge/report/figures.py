@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
@@ -73,6 +74,10 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
                 _write_tallies(out / f"{stem}_votes", tallies)
         for name in (name for name in columns or titles if name in titles):
             _write_drift(contents.evaluations, out, name, titles[name])
+        for evaluation in contents.evaluations:
+            for label, pairs in evaluation.count_pairs().items():
+                parts = (evaluation.name, label) if len(contents.evaluations) > 1 else (label,)
+                _write_bland_altman(out / re.sub(r"[^\w+-]+", "_", "_".join(("agreement", *parts)))[:200], label, pairs)
     notes = [*(note for group in groups for note in warnings_of(group, with_details=False)), *contents.unreadable]
     files.write_text(out / "notes.txt", "\n".join([_METHOD_NOTE, *map(without_folders, notes)]) + "\n")
     if notes:
@@ -209,6 +214,25 @@ def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> No
     _save(figure, stem)
     table = [(question, *astuple(tally)) for question, tallies in by_question.items() for tally in tallies]
     _write_csv(stem.with_name(f"{stem.name}.csv"), ("question", "first", "second", "wins", "ties", "losses"), table)
+
+
+def _write_bland_altman(stem: Path, label: str, pairs: Sequence[tuple[str, int, int]]) -> None:
+    """Write each video's difference between two counts against their mean, with the bias and limits of agreement."""
+    true, predicted = np.array([pair[1:] for pair in pairs]).T
+    differences, figure = predicted - true, _figure(2.4)
+    axes = figure.subplots()
+    axes.plot((true + predicted) / 2, differences, "o", color=_COLOURS[1], markersize=3.5, alpha=0.7)
+    levels = {"bias": differences.mean()}
+    if reach := 1.96 * differences.std(ddof=1) if len(pairs) > 1 else 0:
+        levels |= {"+1.96 SD": levels["bias"] + reach, "\N{MINUS SIGN}1.96 SD": levels["bias"] - reach}
+    for name, level in levels.items():
+        axes.axhline(level, color="black", linewidth=0.7, linestyle="-" if name == "bias" else "--")
+        axes.annotate(
+            f"{name}\n{level:+.1f}", (1.02, level), xycoords=axes.get_yaxis_transform(), va="center", fontsize=6
+        )
+    axes.set(xlabel="mean of the two counts", ylabel="predicted minus annotated", title=textwrap.fill(label, 50))
+    _save(figure, stem)
+    _write_csv(stem.with_name(f"{stem.name}.csv"), ("video", "annotated", "predicted"), pairs)
 
 
 def _figure(height: float) -> "Figure":

@@ -7,7 +7,7 @@ from framegauge.errors import FramegaugeError, listed
 from framegauge.results.differences import difference_notes
 from framegauge.results.evaluation import SCORE_TYPES, Aggregate, Evaluation
 from framegauge.results.ranking import cohorts
-from framegauge.results.table import INTERVAL_NOTE, RANGE_NOTE, Cell, Cohort, Number, Table
+from framegauge.results.table import INTERVAL_NOTE, QUOTED, RANGE_NOTE, Cell, Cohort, Number, Table
 
 
 def overview(evaluations: Sequence[Evaluation]) -> list[Table]:
@@ -38,12 +38,9 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
     table.warnings = [*difference_notes(evaluations), *evaluations[0].shared_notes()]
     table.row_notes = {evaluation.name: evaluation.caveats for evaluation in evaluations}
     numbers = ranked_numbers(evaluations, score_type)
-    if kind.facet:
-        _add_rows_by_facet(table, evaluations, numbers)
-    else:
-        _add_rows(table, evaluations, numbers, list(scores))
+    _add_rows(table, evaluations, numbers, list(scores))
     aggregates = [pair for evaluation in evaluations for pair in evaluation.aggregates.items()]
-    table.better = {each.facet[0] if each.facet else name: each.better for name, each in scores.items()}
+    table.better = {name: each.better for name, each in scores.items()}
     if score_type == "rating":
         table.better |= {name: "higher" for name, aggregate in aggregates if "rating" in aggregate.forms}
 
@@ -109,23 +106,6 @@ def _add_rows(
     table.rows = [[name, *(row.get(score, Number(None)) for score in scores), count] for name, row, count in rows]
 
 
-def _add_rows_by_facet(table: Table, evaluations: Sequence[Evaluation], numbers: Sequence[dict[str, Number]]) -> None:
-    """Give each evaluation a row for each facet, such as a threshold, with its baselines in columns."""
-    kind = evaluations[0].kind
-    rows: dict[tuple[str, str, str], dict[str, Number]] = {}
-    for evaluation, by_score in zip(evaluations, numbers, strict=True):
-        for name, aggregate in evaluation.aggregates.items():
-            column, facet = aggregate.facet or (name, "")
-            row = rows.setdefault((evaluation.name, facet, evaluation.coverage), {})
-            row |= {column: by_score[name], **aggregate.baselines}
-    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    table.columns, table.keys = [kind.subject, str(kind.facet), *columns, kind.items], 2
-    table.rows = [
-        [name, facet, *(row.get(column, Number(None)) for column in columns), count]
-        for (name, facet, count), row in rows.items()
-    ]
-
-
 def stacked(evaluations: Sequence[Evaluation], tables: Iterable[Sequence[Table]]) -> list[Table]:
     """Join the tables of the same title that several evaluations give, by stacking their rows.
 
@@ -163,14 +143,17 @@ def _joined(parts: Sequence[tuple[Evaluation, Table]], cohorts_by_name: dict[str
         cohort_by_column = cohorts_by_name[evaluation.name] if table.ranks_by_cohort else {}
         for row in table.rows:
             cells = dict(zip(table.columns, row, strict=True))
-            full_row = [_in_cohort(cells.get(column, Number(None)), cohort_by_column.get(column)) for column in columns]
+            default = cohort_by_column.get(table.sort_by or "")
+            full_row = [
+                _in_cohort(cells.get(name, Number(None)), cohort_by_column.get(name, default)) for name in columns
+            ]
             if full_row not in joined.rows:  # Every evaluation's table repeats the rows of published results.
                 joined.rows.append(full_row)
     return joined.sorted()
 
 
 def _in_cohort(cell: Cell, cohort: Cohort | None) -> Cell:
-    return replace(cell, cohort=cohort) if cohort and isinstance(cell, Number) else cell
+    return replace(cell, cohort=cohort) if cohort and isinstance(cell, Number) and cell.cohort != QUOTED else cell
 
 
 def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -> list[str]:

@@ -86,7 +86,13 @@ def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list
     tables = []
     for group in grouped(scored(contents.evaluations), lambda a, b: a.shares_table_with(b)):
         headline = group[0].headline() if len(group) == 1 else None
-        tables.append(headline or leaderboard(group, score_type, columns))
+        for_a_paper = stacked(group, (evaluation.paper_tables() for evaluation in group))
+        if headline:
+            tables += [headline, *for_a_paper]
+        elif group[0].kind.paper_table_leads:
+            tables += for_a_paper
+        else:
+            tables += [leaderboard(group, score_type, columns), *for_a_paper]
         tables += stacked(group, (evaluation.detail_tables() for evaluation in group))
     if not tables:
         raise FramegaugeError(

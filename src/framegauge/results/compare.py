@@ -76,7 +76,7 @@ def compare_evaluations(a: Evaluation, b: Evaluation) -> Comparison:
     names = sorted((name for name in a.aggregates if name in b.aggregates), key=lambda name: a.aggregates[name].order)
     pairs, has_scores = _Pairs(a, b), any(a.aggregates[name].role == "score" for name in names)
     if not has_scores or not pairs.groups:
-        lacking = a.kind.unit if has_scores else a.kind.facet or "metric"
+        lacking = a.kind.unit if has_scores else a.kind.score_noun
         raise FramegaugeError(f"The runs are not comparable: they have no {lacking} in common.")
 
     result = Comparison(a.name, b.name, len(set(pairs.groups)), unit=a.kind.unit)

@@ -29,7 +29,8 @@ class Kind:
         figure: The file name of its comparison figure.
         effect_of: Tells what it means when two evaluations differ in a setting of this name.
         title: The title of its leaderboard. By default, that is the name of the score type.
-        facet: The heading of the column that holds its aggregates' facets, such as "threshold".
+        paper_table_leads: Whether its paper's table has all of its scores, and so takes the leaderboard's place.
+        score_noun: What tells its scores apart, such as "threshold", for messages.
     """
 
     name: str
@@ -39,7 +40,8 @@ class Kind:
     figure: str
     effect_of: Callable[[str], Effect]
     title: str | None = None
-    facet: str | None = None
+    paper_table_leads: bool = False
+    score_noun: str = "metric"
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,6 @@ class Aggregate:
         provenance: The settings that it was measured with, if it has any of its own.
         parts: The scores that it is computed from. If one of those is not comparable, neither is this.
         combine: For a total, the function that computes it from an array with its parts on the last axis.
-        facet: For a score that is given at several thresholds, the pair of its name and this threshold.
         hint: A sentence for a table's reader, which says how to read the score.
     """
 
@@ -97,7 +98,6 @@ class Aggregate:
     provenance: Provenance | None = None
     parts: tuple[str, ...] = ()
     combine: Statistic | None = None
-    facet: tuple[str, str] | None = None
     hint: str | None = None
 
     def shown_as(self, score_type: str) -> Number:
@@ -277,6 +277,10 @@ class Evaluation:
 
     def bands(self, curve: str) -> Mapping[str, Band]:
         """Return the mean of a curve against those of `AXES` that suit it, or nothing if it lacks the curve."""
+        return {}
+
+    def count_pairs(self) -> Mapping[str, Sequence[tuple[str, int, int]]]:
+        """Return, for each label that two coders counted, every video's name and its two counts."""
         return {}
 
     def tallies(self) -> Mapping[str, Sequence[Tally]]:

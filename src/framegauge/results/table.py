@@ -22,6 +22,10 @@ class Cohort(NamedTuple):
     key: Hashable = None
 
 
+QUOTED = Cohort(-1, "quoted")
+"""This is the cohort of numbers that are quoted from a paper. They are never ranked."""
+
+
 @dataclass(frozen=True)
 class Number:
     """A number in a table, with what is needed to print it and to rank it.
@@ -83,7 +87,7 @@ def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
     numbers = {
         position: cell for position, cell in enumerate(cells) if isinstance(cell, Number) and cell.value is not None
     }
-    sizes = Counter(number.cohort for number in numbers.values())
+    sizes = Counter(number.cohort for number in numbers.values() if number.cohort != QUOTED)
     most_items = max((cohort.items for cohort in sizes), default=0)
     ranked = [cohort for cohort, size in sizes.items() if cohort.items == most_items and size > 1]
     values = {position: float(number.text) for position, number in numbers.items() if [number.cohort] == ranked}
@@ -109,7 +113,7 @@ class Table:
         keys: The number of columns that name a row. Rows compete where all of those but the first are equal.
         has_rivals: Whether its rows compete at all.
         sort_by: The column that orders the rows: best first if it has a better direction, or else ascending.
-        ranks_by_cohort: Whether its columns are parts of the scores of the same names, and are ranked as those are.
+        ranks_by_cohort: Whether each column is ranked as the score of its name is, or else as `sort_by` is.
     """
 
     title: str

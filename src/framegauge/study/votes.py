@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -142,6 +142,9 @@ def read_judgements(path: Path) -> Judgements:
     ratings = None if set(_VOTE_COLUMNS) <= set(sheet.columns) else _read_ratings(sheet)
     votes = _read_votes(sheet) if ratings is None else []
     sheet.raise_problems()
+    _require_one_spelling(path, "question", (each.question for each in ratings or votes))
+    voted_on = (model for vote in votes for model in (vote.model_a, vote.model_b))
+    _require_one_spelling(path, "model", (rating.video.model for rating in ratings) if ratings else voted_on)
     if "rater" not in sheet.columns and (others := [name for name in sheet.columns if name in _OTHER_RATER_COLUMNS]):
         notes = [f"The column {others[0]} is ignored. If it says who answered, call it rater."]
     else:
@@ -149,6 +152,19 @@ def read_judgements(path: Path) -> Judgements:
     if not votes and not ratings:
         raise FramegaugeError(f"{path} has no rows below its header.")
     return Judgements(votes if ratings is None else votes_from_ratings(ratings), ratings, notes)
+
+
+def _require_one_spelling(path: Path, noun: str, names: Iterable[str]) -> None:
+    """Raise an error if two names differ only as typing makes them differ, since their votes would be split."""
+    first_spellings: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        first = first_spellings.setdefault(
+            " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split()), name
+        )
+        if first != name:
+            raise FramegaugeError(
+                f"{path}: the {noun} {first!r} is also spelt {name!r}. Use one spelling, or distinct names."
+            )
 
 
 def _read_votes(sheet: Sheet) -> list[Vote]:

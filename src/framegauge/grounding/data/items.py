@@ -1,6 +1,6 @@
 """`Item`, which is one video with one task, and the contents of annotation files and prediction files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -25,6 +25,8 @@ class Item:
         truth: The annotated segments, by action key.
         duration: The video's length in seconds, if it is known.
         category: The group that the annotations put the video in, by which scores are broken down.
+        coded: The parts of the video that were annotated, or None if all of it was. Only those parts are scored.
+        saliency: For QVHighlights, the annotators' ratings of each relevant clip, by the clip's index.
     """
 
     id: str
@@ -33,6 +35,13 @@ class Item:
     truth: Segments = field(default_factory=dict)
     duration: float | None = None
     category: str | None = None
+    coded: Sequence[Segment] | None = None
+    saliency: Mapping[int, Sequence[float]] | None = None
+
+    @property
+    def scored_seconds(self) -> float | None:
+        """The length of the parts that are scored, if it is known."""
+        return self.duration if self.coded is None else sum(end - start for start, end, _ in self.coded)
 
     @property
     def true_segments(self) -> list[Segment]:
@@ -107,6 +116,9 @@ class PredictionFile:
         durations: The video's length in seconds, for each item for which the file gives one.
         parser_overrides: Substitutions among the published parsers. It maps a parser's name to the parser that its tool
             really uses on a file like this one.
+        coded: The parts of each video that were annotated, if the file is a coder's and says so.
+        sentences: The video and the sentence of each item, if the file's ids may differ from the annotations'.
+        saliency: For QVHighlights, the predicted saliency of each clip of each item.
     """
 
     segments: dict[str, Segments] = field(default_factory=dict)
@@ -115,6 +127,9 @@ class PredictionFile:
     replies: dict[str, str] = field(default_factory=dict)
     durations: dict[str, float] = field(default_factory=dict)
     parser_overrides: dict[str, str] = field(default_factory=dict)
+    coded: dict[str, Sequence[Segment]] = field(default_factory=dict)
+    sentences: dict[str, tuple[str, str]] = field(default_factory=dict)
+    saliency: dict[str, Sequence[float]] = field(default_factory=dict)
 
 
 def by_video(items: Iterable[Item]) -> dict[str, list[Item]]:

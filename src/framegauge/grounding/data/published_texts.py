@@ -24,6 +24,11 @@ SCRIPTS = (
 )
 
 
+ANNOTATIONS = _script(
+    "eatbench_annotation_full.json", "30cb313284a5b2969b1627980190547c287de9d3e3736b6e57b4db3ff58b51cc"
+)
+
+
 def eatbench_task() -> Task:
     """Return EatBench's task in the exact wording of its published run. The scripts are downloaded on first use."""
     inference, selection = (script.parse("task") for script in SCRIPTS)

@@ -198,7 +198,11 @@ def from_labels(labels: Iterable[str], place: str) -> Task:
     return _require_distinct_actions(Task(_make_actions([(label, place) for label in distinct.values()])), place)
 
 
-def load_actions(path: StrPath | None) -> Task:
+TaskSource = StrPath | Task | None
+"""This is a task, the file that holds one, "builtin", or None for the default."""
+
+
+def load_actions(path: TaskSource) -> Task:
     """Return the task of a run that has no annotations: the one in the file, or by default EatBench's.
 
     A task for sentences raises an error, since only annotations can supply the sentences.
@@ -208,8 +212,10 @@ def load_actions(path: StrPath | None) -> Task:
     return task
 
 
-def load_task(path: StrPath | None) -> Task | None:
-    """Read the task in a TOML or JSON file. Return None if no file is named."""
+def load_task(path: TaskSource) -> Task | None:
+    """Read the task in a TOML or JSON file. Return None if no file is named, and a task as it is."""
+    if isinstance(path, Task):
+        return path
     if not path or files.is_keyword(path, BUILTIN):
         return None
     path = Path(path)

@@ -7,10 +7,12 @@ from typing import Any
 
 from framegauge import uncertainty
 from framegauge.errors import counted, listed
+from framegauge.grounding.data import coded
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import UNREADABLE, Segments, pairs, tidy
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.evaluation import average_precision, baselines, matching
+from framegauge.grounding.evaluation.agreement import agreement
 from framegauge.grounding.evaluation.breakdowns import breakdowns
 from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 from framegauge.grounding.evaluation.matching import Matched
@@ -29,7 +31,7 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     items = inputs.all_items
     instants = {key for item in items for key, spans in item.truth.items() if any(s.is_instant for s in spans)}
     predicted = [
-        {key: kept for key, spans in segments.items() if (kept := tidy(spans, key in instants))}
+        {key: kept for key, spans in segments.items() if (kept := tidy(spans, keep_instants=not task.is_eatbench))}
         for segments in inputs.all_predictions
     ]
     readable = [
@@ -46,6 +48,7 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
         "breakdowns": {name: breakdowns(items, matched[name], task) for name in levels},
         "mAP": None,
         "counts": _counts(items, predicted, task),
+        "agreement": agreement(items, predicted, task),
         "labels": {action.key: action.label for action in task.actions},
         "absent_labels_count": task.is_eatbench,
     }
@@ -56,6 +59,10 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
         data["per_threshold"], data["intervals"] = _tables(as_reference, task)
     has_score = [segment.score is not None for video in readable for spans in video.values() for segment in spans]
     problems = []
+    written = (pair for segments in inputs.all_predictions for pair in segments.items())
+    if empty := sum(span.is_instant for key, spans in written if key not in instants for span in spans):
+        fate = "are dropped, as in the reference" if task.is_eatbench else "match no span, so they count as wrong"
+        problems.append(f"Predictions without a length {fate}. There are {empty:,} of them.")
     if instants:
         data["tolerance"] = inputs.tolerance
     elif any(has_score) and not all(has_score):
@@ -89,6 +96,7 @@ def _match_all(
 
 
 def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], tolerance: float) -> dict[str, Any]:
+    items = list(map(coded.without_gaps, items))
     without_length = [item.id for item in items if item.duration is None]
     items = [replace(item, duration=item.duration or _last_end(item)) for item in items]
     lengths = {name: baselines.fitted_length(items, task, threshold) for name, threshold in levels.items()}
@@ -126,7 +134,9 @@ def _counts(items: Sequence[Item], predicted: Sequence[Segments], task: Task) ->
             true_counts[key] += counts[0]
             predicted_counts[key] += counts[1]
             absolute_errors[key] += abs(counts[0] - counts[1])
-    minutes = sum(item.duration or 0 for item in items) / 60 if all(item.duration for item in items) else None
+    minutes = (
+        sum(item.scored_seconds or 0 for item in items) / 60 if all(item.scored_seconds for item in items) else None
+    )
     return {
         action.label: {
             "true": true_counts[action.key],

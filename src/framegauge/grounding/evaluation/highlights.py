@@ -8,7 +8,7 @@ import numpy as np
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import Segment, Segments
 from framegauge.grounding.data.task import MOMENT
-from framegauge.grounding.evaluation import average_precision, retrieval
+from framegauge.grounding.evaluation import average_precision, retrieval, saliency
 from framegauge.grounding.evaluation.interface import EvaluatorInput, EvaluatorOutput
 
 _THRESHOLDS = [percent / 100 for percent in range(50, 100, 5)]
@@ -28,6 +28,12 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     brief |= {f"MR-full-mAP@{level}": full["MR-mAP"][level] for level in ("0.5", "0.75")}
     brief |= {f"MR-{name}-mAP": bucket and bucket["MR-mAP"]["average"] for name, bucket in buckets.items()}
     result.data |= {"brief": dict(sorted(brief.items())), **buckets}
+    if inputs.saliency and all(item.saliency is not None and item.duration for item in items):
+        for level, scores in saliency.scores(items, inputs.saliency).items():
+            result.data[level] = scores
+            result.data["brief"] |= {level + name.removeprefix("HL"): value for name, value in scores.items()}
+    elif inputs.saliency:
+        result.problems.append("Highlight detection is not scored, since the annotations lack ratings or lengths.")
 
     by_query = [
         _average_precisions(segments, item.truth[MOMENT]) for item, segments in zip(items, predicted, strict=True)

@@ -21,6 +21,7 @@ class EvaluatorInput:
         not_annotated: The predicted segments of the videos or sentences that have no annotations.
         thresholds: The tIoU thresholds, or None for the protocol's own.
         tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
+        saliency: For QVHighlights, the predicted saliency of each clip, by item id.
     """
 
     annotations: Annotations
@@ -30,6 +31,7 @@ class EvaluatorInput:
     not_annotated: Mapping[str, Segments]
     thresholds: Sequence[float] | None
     tolerance: float
+    saliency: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @property
     def all_items(self) -> list[Item]:

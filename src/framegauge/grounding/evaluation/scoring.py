@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from framegauge import __version__, files
+from framegauge import __version__, files, limits
 from framegauge.errors import FramegaugeError, counted, listed, require_choice, require_range
 from framegauge.files import StrPath
-from framegauge.grounding.data import units
+from framegauge.grounding.data import coded, units
 from framegauge.grounding.data.items import Annotations, Item, PredictionFile, mismatches
+from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.data.segments import Segments
+from framegauge.grounding.data.segments import Segment, Segments
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation import EVALUATORS, raw_replies
 from framegauge.grounding.evaluation.interface import EvaluatorInput
+from framegauge.grounding.evaluation.pairing import with_annotated_ids
 from framegauge.grounding.formats import read_annotations, read_predictions
 from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS, UNPARSED
 from framegauge.grounding.storage.metrics import write_scores
@@ -32,11 +34,12 @@ _MAX_THRESHOLDS = 101
 class ScoringSettings:
     """The settings of the scoring stage, which `score` describes. Invalid values raise an error at once."""
 
-    thresholds: Sequence[float] | None
-    tolerance: float
-    time_unit: str | None
-    video_fps: float | None
+    thresholds: Sequence[float] | None = None
+    tolerance: float = TOLERANCE
+    time_unit: str | None = None
+    video_fps: float | None = None
     parser: str = OURS
+    coded: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if self.time_unit is not None:
@@ -47,6 +50,8 @@ class ScoringSettings:
                 require_range("A tIoU threshold", threshold, 0, 1)
         require_range("The tolerance", self.tolerance, 0, 3600)
         require_choice("parser", self.parser, (OURS, *PUBLISHED_PARSERS))
+        if self.coded is not None and not 0 <= self.coded[0] < self.coded[1] <= limits.SECONDS:
+            raise FramegaugeError("`coded=` must start at 0 s or later, and end after it starts.")
 
 
 def score(
@@ -60,12 +65,13 @@ def score(
     tolerance: float = TOLERANCE,
     time_unit: str | None = None,
     video_fps: float | None = None,
+    coded: tuple[float, float] | None = None,
 ) -> Scores:
     """Score a predictions file against annotations. The formats of both are recognised from their contents.
 
     Args:
         annotations: The true segments. TimeLens' and lmms-eval's predictions hold them too, and can be given here.
-        predictions: The predictions of framegauge or of another tool.
+        predictions: The predictions of framegauge or of another tool, or a second coder's annotations.
         out: The metrics file to write, if any.
         thresholds: The tIoU thresholds. By default, they are those of the annotations' protocol.
         task: The task file that the predictions were made with, if there was one.
@@ -74,17 +80,20 @@ def score(
         time_unit: The predictions' unit: "seconds", "milliseconds", "frames", or "percent" of the video's length. By
             default they are taken for seconds, and refused if most of them then lie past their videos' ends.
         video_fps: The rate of annotations or predictions that count frames.
+        coded: The start and end, in seconds, of the part of each video that was annotated. Only that part is scored.
 
     Returns:
         The scores, with their baseline and their notes.
     """
-    settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps, parser)
+    settings = ScoringSettings(thresholds, tolerance, time_unit, video_fps, parser, coded)
     if out is not None and Path(out).resolve() in {Path(p).resolve() for p in (annotations, predictions, task) if p}:
         raise FramegaugeError(f"The output would overwrite {out}, which is an input. Name another file.")
     path = Path(predictions)
     sha256, prediction_log = read_log(path)
     truth = read_annotations(annotations, task, video_fps)
-    prediction_file = _with_annotated_ids(read_predictions(path), truth, path)
+    prediction_file = with_annotated_ids(read_predictions(path, truth.task, video_fps), truth, path)
+    # If the annotations are a run's predictions, that run knows the videos' lengths.
+    prediction_log = replace(prediction_log, videos=prediction_log.videos or read_log(Path(annotations))[1].videos)
     if read_failed_run(path):
         raise FramegaugeError(
             f"Every video failed in the latest run, and {path} holds an earlier run's. Predict again; or to "
@@ -114,6 +123,9 @@ def evaluate(
         annotations: The path of the annotation file, which only appears in messages.
         predictions: The path of the predictions file, which only appears in messages.
     """
+    logged_names = Names(run_log.videos)
+    spellings = {video: logged_names.find(video) for video in truth.by_video}
+    run_log = replace(run_log, videos={video: run_log.videos[name] for video, name in spellings.items() if name})
     units.require_truths_inside(truth.items.values(), {name: facts.duration for name, facts in run_log.videos.items()})
     time_unit, tolerance = settings.time_unit, settings.tolerance
     parsed = raw_replies.read_replies(file, truth, settings.parser)
@@ -128,6 +140,7 @@ def evaluate(
         paired = _in_seconds(paired, time_unit, run_log, settings.video_fps)
     else:
         units.require_predictions_inside(paired.items, paired.predicted)
+    paired = _within_coded_parts(paired, file, settings.coded)
     output = EVALUATORS[truth.protocol](replace(paired, thresholds=settings.thresholds, tolerance=tolerance))
     problems += output.problems
     for problem in problems:
@@ -146,6 +159,7 @@ def evaluate(
         "settings": run_log.settings
         | parsed.settings
         | ({"time_unit": time_unit} if time_unit else {})
+        | ({"coded": list(settings.coded)} if settings.coded else {})
         | ({"tolerance": tolerance} if "tolerance" in output.data else {}),
         "format_version": files.FORMAT_VERSION,
         "framegauge": __version__,
@@ -156,22 +170,22 @@ def evaluate(
     return Scores(data, output.by_item)
 
 
-def _with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> PredictionFile:
-    """Rename each prediction to the id of its annotated item. One that has no item keeps its name."""
-    if truth.names_no_video and len(file.segments) == 1:
-        ids = dict(zip(file.segments, truth.items, strict=True))
-    else:
-        ids = {name: truth.find(name) or name for name in file.segments}
-    first_names: dict[str, str] = {}
-    for name, id_ in ids.items():
-        if first_names.setdefault(id_, name) != name:
-            raise FramegaugeError(f"{path}: {name} is {id_}, which appears twice. Keep one.")
-    return replace(
-        file,
-        segments={ids[name]: segments for name, segments in file.segments.items()},
-        replies={ids[name]: reply for name, reply in file.replies.items()},
-        durations={ids[name]: duration for name, duration in file.durations.items()},
+def _within_coded_parts(
+    paired: EvaluatorInput, file: PredictionFile, part: tuple[float, float] | None
+) -> EvaluatorInput:
+    """Leave out whatever lies outside the parts that were coded, by the user's word or by either file's."""
+    if paired.annotations.protocol != "actions":
+        if part:
+            raise FramegaugeError("`coded=` is for labelled actions, and these annotations are of another kind.")
+        return paired
+    items, missing = (
+        [coded.narrowed(item, part and [Segment(*part)], file.coded.get(item.id)) for item in group]
+        for group in (paired.items, paired.missing)
     )
+    if empty := [item.id for item in (*items, *missing) if item.coded == []]:
+        raise FramegaugeError(f"No time of {listed(empty, 3)} lies in the coded part. Correct it, or leave those out.")
+    predicted = {item.id: coded.inside(paired.predicted[item.id], item.coded) for item in items}
+    return replace(paired, items=items, missing=missing, predicted=predicted)
 
 
 def _in_seconds(
@@ -229,6 +243,7 @@ def _pair_with_items(
         not_annotated=not_annotated,
         thresholds=None,
         tolerance=TOLERANCE,
+        saliency=file.saliency,
     )
 
 

@@ -13,22 +13,26 @@ To add a format:
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
 from framegauge.grounding.data.items import Annotations, PredictionFile
-from framegauge.grounding.data.task import load_task
+from framegauge.grounding.data.task import Task, TaskSource, load_task
 from framegauge.grounding.formats import (
     activitynet,
     boris,
     captions,
     charades,
+    conversion,
     eatbench,
     elan,
     label_studio,
     qvhighlights,
     spreadsheet,
+    timechat,
     timelens,
+    via,
 )
 from framegauge.grounding.formats.document import Content, Document, Format
 
@@ -37,6 +41,8 @@ ANNOTATIONS = (
     elan.ANNOTATIONS,
     eatbench.ANNOTATIONS,
     qvhighlights.ANNOTATIONS,
+    via.ANNOTATIONS,
+    timechat.ANNOTATIONS,
     activitynet.ANNOTATIONS,
     captions.ANNOTATIONS,
     timelens.ANNOTATIONS,
@@ -45,40 +51,65 @@ ANNOTATIONS = (
     boris.ANNOTATIONS,
     spreadsheet.ANNOTATIONS,
 )
-PREDICTIONS = (qvhighlights.PREDICTIONS, activitynet.PREDICTIONS, timelens.PREDICTIONS, eatbench.PREDICTIONS)
+PREDICTIONS = (qvhighlights.PREDICTIONS, activitynet.PREDICTIONS, timelens.PREDICTIONS, timechat.PREDICTIONS)
+"""EatBench's layout of predictions is not among these. Any JSON object could be in it, so it is tried last."""
 
 
-def read_annotations(path: StrPath, task: StrPath | None, fps: float | None = None) -> Annotations:
-    """Read annotations in any supported format.
+def read_annotations(path: StrPath, task: TaskSource, fps: float | None = None) -> Annotations:
+    """Read annotations in any supported format. Predicted actions are accepted too.
 
     Args:
         path: The annotation file, or a folder of ELAN files.
-        task: A task file. Without one, the task is made from the annotations.
+        task: A task or its file. Without one, the task is made from the annotations.
         fps: The frame rate of annotations whose times are frame numbers.
     """
-    annotations = _read(Document(Path(path), load_task(task), fps), ANNOTATIONS, "annotations")
+    document = _document(path, load_task(task), fps)
+    if annotations_format := _first_to_recognise(document, ANNOTATIONS):
+        annotations = annotations_format.read(document)
+    elif predictions_format := _first_to_recognise(document, (*PREDICTIONS, eatbench.PLAIN_PREDICTIONS)):
+        annotations = conversion.as_annotations(document, predictions_format.read(document))
+    else:
+        raise _unknown_format(document, "annotations", ANNOTATIONS)
     if not annotations.items:
         raise FramegaugeError(f"{path} has no annotations.")
     return annotations
 
 
-def read_predictions(path: StrPath) -> PredictionFile:
-    """Read a predictions file in any supported format."""
-    return _read(Document(Path(path)), PREDICTIONS, "predictions")
+def read_predictions(path: StrPath, task: Task, fps: float | None = None) -> PredictionFile:
+    """Read predictions in any supported format. Annotations are accepted too.
+
+    Args:
+        path: The predictions file, or a folder of ELAN files.
+        task: The task of the annotations that they will be scored against.
+        fps: The frame rate of annotations whose times are frame numbers.
+    """
+    document = _document(path, task, fps)
+    if not document.path.is_dir() and (predictions_format := _first_to_recognise(document, PREDICTIONS)):
+        return predictions_format.read(document)
+    if annotations_format := _first_to_recognise(document, ANNOTATIONS):
+        return conversion.as_predictions(annotations_format.read(document))
+    if eatbench.PREDICTIONS.recognises(document):
+        return eatbench.PREDICTIONS.read(document)
+    raise _unknown_format(document, "predictions", (*PREDICTIONS, eatbench.PREDICTIONS, *ANNOTATIONS))
 
 
 def includes_ground_truth(predictions: StrPath) -> bool:
     """Return whether a predictions file also holds the ground truth, as those of TimeLens and lmms-eval do."""
-    return bool(timelens.ANNOTATIONS.recognises(Document(Path(predictions))))
+    return not Path(predictions).is_dir() and bool(timelens.ANNOTATIONS.recognises(Document(Path(predictions))))
 
 
-def _read(document: Document, formats: Sequence[Format[Content]], kind: str) -> Content:
-    if document.path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise FramegaugeError(f'{document.path} is a workbook. Save it as "CSV UTF-8".')
-    for file_format in formats:
-        if file_format.recognises(document):
-            return file_format.read(document)
-    accepted = "\n  ".join(file_format.title for file_format in formats)
-    raise FramegaugeError(
+def _document(path: StrPath, task: Task | None, fps: float | None) -> Document:
+    if Path(path).suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise FramegaugeError(f'{path} is a workbook. Save it as "CSV UTF-8".')
+    return Document(Path(path), task, fps)
+
+
+def _first_to_recognise(document: Document, formats: Sequence[Format[Content]]) -> Format[Content] | None:
+    return next((file_format for file_format in formats if file_format.recognises(document)), None)
+
+
+def _unknown_format(document: Document, kind: str, formats: Sequence[Format[Any]]) -> FramegaugeError:
+    accepted = "\n  ".join(dict.fromkeys(file_format.title for file_format in formats))
+    return FramegaugeError(
         f"{document.path} is in no format of {kind} that framegauge knows. It reads these:\n  {accepted}"
     )

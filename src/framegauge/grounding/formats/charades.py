@@ -44,6 +44,6 @@ def _lengths_beside(path: Path) -> dict[str, float]:
 
 ANNOTATIONS = Format(
     "Charades-STA: lines of ID START END##sentence",
-    lambda document: _LINE.match(document.text.lstrip()[:1000]),
+    lambda document: not document.values and _LINE.match(document.text.lstrip()[:1000]),
     _read,
 )

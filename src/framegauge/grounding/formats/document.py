@@ -123,6 +123,13 @@ def span(value: Any, place: str) -> Segment:
     return Segment(seconds(value[0], "start", place), seconds(value[1], "end", place))
 
 
+def numbers(value: Any, name: str, place: str) -> list[float]:
+    """Return a list of finite numbers, or raise an error if the value is anything else."""
+    if not isinstance(value, list) or not all(type(each) in (int, float) and abs(each) < 1e300 for each in value):
+        raise FramegaugeError(f'{place}: "{name}" must be a list of numbers.')
+    return value
+
+
 def text_of(value: Any, name: str, place: str) -> str:
     """Return a string or an integer as stripped text, or raise an error if it is blank, too long or another type."""
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():

@@ -80,3 +80,15 @@ PREDICTIONS = Format(
     lambda document: isinstance(document.whole, dict),
     _read_predictions,
 )
+
+
+def _has_only_lists_of_segments(document: Document) -> bool:
+    entries = document.whole.values() if isinstance(document.whole, dict) else ()
+    answers = [entry.get("prediction", entry) if isinstance(entry, dict) else None for entry in entries]
+    return any(answers) and all(
+        isinstance(answer, dict) and all(isinstance(spans, list) for spans in answer.values()) for answer in answers
+    )
+
+
+PLAIN_PREDICTIONS = Format(PREDICTIONS.title, _has_only_lists_of_segments, _read_predictions)
+"""This recognises only files that are plainly predictions, for where annotations were expected."""

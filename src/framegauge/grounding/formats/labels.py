@@ -1,10 +1,10 @@
 """Turning labelled spans of videos into `Annotations`, whatever format they were read from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from framegauge import limits
 from framegauge.errors import FramegaugeError, listed
-from framegauge.grounding.data import names
+from framegauge.grounding.data import coded, names
 from framegauge.grounding.data.items import Annotations, Item
 from framegauge.grounding.data.segments import Segment, Segments, tidy
 from framegauge.grounding.data.task import EATBENCH, Task, from_labels
@@ -30,6 +30,7 @@ class LabelledVideo:
     annotations: list[Annotation] = field(default_factory=list)
     duration: float | None = None
     category: str | None = None
+    coded: list[Segment] | None = None
 
 
 def task_for(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Task:
@@ -63,6 +64,17 @@ def _merge_same_videos(document: Document, videos: dict[str, LabelledVideo]) -> 
     return joined
 
 
+def _with_coded_parts(video: LabelledVideo) -> LabelledVideo:
+    """Return the video with the spans that mark its coded parts taken out of its annotations."""
+    actions = [each for each in video.annotations if each.label.strip().lower() != coded.CODED_LABEL]
+    parts = [each.segment for each in video.annotations if each.label.strip().lower() == coded.CODED_LABEL]
+    if any(part.is_instant for part in parts):
+        raise FramegaugeError(
+            f"{video.annotations[0].place}: a row that marks the coded part needs a start and an end."
+        )
+    return replace(video, annotations=actions, coded=coded.union(parts)) if parts else video
+
+
 def actions(document: Document, videos: dict[str, LabelledVideo], is_eatbench_layout: bool = False) -> Annotations:
     """Return annotations for the "actions" protocol, with an item for each video.
 
@@ -73,7 +85,7 @@ def actions(document: Document, videos: dict[str, LabelledVideo], is_eatbench_la
         videos: The annotations, by video name.
         is_eatbench_layout: Whether the file is in EatBench's format. See `task_for`.
     """
-    videos = _merge_same_videos(document, videos)
+    videos = {name: _with_coded_parts(video) for name, video in _merge_same_videos(document, videos).items()}
     annotations = Annotations("actions", task_for(document, videos, is_eatbench_layout))
     custom = [repr(action.label) for action in annotations.task.actions if not EATBENCH.key_for(action.label)]
     if document.task is None and 0 < len(custom) < len(annotations.task.actions):
@@ -131,7 +143,7 @@ def by_key(
 
 def add_item(annotations: Annotations, name: str, truth: Segments, video: LabelledVideo) -> None:
     """Add an item for the named video, with `truth` as its segments and the duration and category of `video`."""
-    annotations.items[name] = Item(name, name, annotations.task, truth, video.duration, video.category)
+    annotations.items[name] = Item(name, name, annotations.task, truth, video.duration, video.category, video.coded)
 
 
 def _segment_warnings(

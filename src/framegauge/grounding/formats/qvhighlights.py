@@ -1,5 +1,7 @@
 """Readers for QVHighlights' annotations and submissions, which have a JSON object for each query."""
 
+from typing import Any
+
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import Annotations, PredictionFile
 from framegauge.grounding.data.task import MOMENT
@@ -10,6 +12,7 @@ from framegauge.grounding.formats.document import (
     duration,
     fields_of,
     list_of,
+    numbers,
     span,
     text_of,
 )
@@ -30,9 +33,22 @@ def _read_annotations(document: Document) -> Annotations:
                 spans=[span(window, place) for window in windows],
                 duration=duration(fields.get("duration"), "duration", place),
                 id=text_of(fields.get("qid"), "qid", place),
+                saliency=_saliency(fields, place),
             )
         )
     return queries(document, sentences, protocol="highlights")
+
+
+def _saliency(fields: dict[str, Any], place: str) -> dict[int, list[float]] | None:
+    if fields.get("saliencyscores") is None:
+        return None
+    clips = numbers(fields.get("relevantclipids"), "relevant_clip_ids", place)
+    ratings = [
+        numbers(each, "saliency_scores", place) for each in list_of(fields["saliencyscores"], "saliency_scores", place)
+    ]
+    if len(clips) != len(ratings) or len(set(map(len, ratings))) > 1:
+        raise FramegaugeError(f'{place}: "saliency_scores" needs equally many ratings for each of "relevant_clip_ids".')
+    return dict(zip(map(int, clips), ratings, strict=True))
 
 
 def _read_predictions(document: Document) -> PredictionFile:
@@ -45,6 +61,8 @@ def _read_predictions(document: Document) -> PredictionFile:
         add_predicted(
             file, id_, MOMENT, list_of(fields.get("predrelevantwindows"), "pred_relevant_windows", place), place
         )
+        if fields.get("predsaliencyscores") is not None:
+            file.saliency[id_] = numbers(fields["predsaliencyscores"], "pred_saliency_scores", place)
     return file
 
 

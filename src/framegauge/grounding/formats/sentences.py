@@ -1,6 +1,6 @@
 """Turning sentences and their spans into `Annotations`, whatever format they were read from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from framegauge.errors import FramegaugeError, counted, listed
@@ -22,6 +22,7 @@ class Sentence:
         spans: The true spans, each of which is a right answer. The list is empty if the truth is withheld.
         duration: The video's length in seconds, if it is known.
         id: Its id in the file, if it has one. Otherwise an id is made from the video, the text and the first span.
+        saliency: For QVHighlights, the annotators' ratings of each relevant clip, by the clip's index.
     """
 
     place: str
@@ -30,6 +31,7 @@ class Sentence:
     spans: list[Segment]
     duration: float | None = None
     id: str | None = None
+    saliency: Mapping[int, Sequence[float]] | None = None
 
 
 def queries(document: Document, sentences: Iterable[Sentence], protocol: str = "retrieval") -> Annotations:
@@ -64,7 +66,9 @@ def queries(document: Document, sentences: Iterable[Sentence], protocol: str = "
         for defect in filter(checks.get, checks):
             places_by_defect.setdefault(defect, []).append(sentence.place)
         task = annotations.task.for_query(" ".join(sentence.text.split()))
-        annotations.items[id_] = Item(id_, video, task, {MOMENT: sentence.spans}, sentence.duration)
+        annotations.items[id_] = Item(
+            id_, video, task, {MOMENT: sentence.spans}, sentence.duration, saliency=sentence.saliency
+        )
     for defect, places in places_by_defect.items():
         annotations.warnings.append(
             f"{document.path}: {counted(len(places), 'sentence')} {defect}: {listed(places, 3)}."

@@ -125,7 +125,7 @@ def choose_frames(
     """
     annotated, actions = inputs.annotations, inputs.task
     # Papers on retrieval and detection show a model the whole video, so there the budget is part of what is tested.
-    has_automatic_windows = is_for_a_chat_model and (annotated is None or annotated.protocol == "actions")
+    has_automatic_windows = is_for_a_chat_model and inputs.has_actions
     paths = locate(Path(video_dir), annotated.by_video if annotated else None, video_fps)
     items = annotated.by_video if annotated else {name: [Item(name, name, actions)] for name in paths}
     if shard:

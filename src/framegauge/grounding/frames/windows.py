@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from framegauge.grounding.settings import Sampling
 from framegauge.video.scan import VideoInfo
 
 _MIN_OVERLAP = 0.25
-# Two windows may report the same instant at slightly different times, so instants this close are merged.
-_SAME_INSTANT_SECONDS = 0.5
+# A model's times may be off by this many seconds, so two windows' reports of one action may differ by twice as much.
+_TIMING_ERROR = 0.5 + 1e-6
 
 # A video is cut into windows automatically if it exceeds this length and the gap between its frames would exceed this.
 _LONGEST_CLIP_SECONDS, _WIDEST_GAP_SECONDS = 80, 5
@@ -42,40 +42,79 @@ def cut(video: VideoInfo, seconds: float | None) -> list[range]:
     return [range(start, start + length) for start in starts]
 
 
-def join(window_predictions: Sequence[tuple[float, Segments]]) -> Segments:
+def join(windows: Sequence[tuple[float, float, Segments]]) -> Segments:
     """Join the predictions for a video's windows into segments in the time of the whole video.
 
+    An action that several windows saw is counted once. Segments that one window reports separately stay separate.
+
     Args:
-        window_predictions: For each window, its start in seconds and its segments, whose times count from that start.
+        windows: For each window in order, its start and its length in seconds, and its segments, whose times count from
+            that start.
     """
-    if len(window_predictions) == 1:
-        return window_predictions[0][1]
+    if len(windows) == 1:
+        return windows[0][2]
     joined = {}
-    for key in window_predictions[0][1]:
-        shifted = [
-            (Segment(round(start + min(local[:2]), 3), round(start + max(local[:2]), 3), local.score), window)
-            for window, (start, segments) in enumerate(window_predictions)
-            for local in segments[key]
-        ]
-        joined[key] = _merge_overlapping(shifted)
+    for key in windows[0][2]:
+        events: list[_Event] = []
+        open_events: list[_Event] = []
+        for start, length, segments in windows:
+            reports = [
+                Segment(round(start + min(local[:2]), 3), round(start + max(local[:2]), 3), local.score)
+                for local in segments[key]
+            ]
+            open_events = [event for event in open_events if event.seen_until > start]
+            new_events = _merge_into(open_events, reports, start, start + length)
+            events += new_events
+            open_events += new_events
+        joined[key] = sorted((event.segment for event in events), key=lambda segment: segment[:2])
     if MOMENT in joined:
         # A query's first span is the one that counts, so the most confident comes first, and then the longest.
         joined[MOMENT].sort(key=lambda span: (-(span.score or 0), span.start - span.end))
     return joined
 
 
-def _merge_overlapping(shifted: list[tuple[Segment, int]]) -> list[Segment]:
-    """Merge overlapping segments from different windows. Segments from the same window stay separate."""
-    merged: list[tuple[Segment, set[int]]] = []
-    for segment, window in sorted(shifted, key=lambda pair: pair[0][:2]):
-        tolerance = _SAME_INSTANT_SECONDS if segment.is_instant else 0
-        for number in reversed(range(len(merged))):
-            earlier, windows = merged[number]
-            if window not in windows and segment.start < earlier.end + tolerance:
-                scores = [span.score for span in (earlier, segment) if span.score is not None]
-                end = earlier.end if segment.is_instant else max(earlier.end, segment.end)
-                merged[number] = Segment(earlier.start, end, max(scores, default=None)), windows | {window}
-                break
-        else:
-            merged.append((segment, {window}))
-    return [segment for segment, _ in merged]
+@dataclass
+class _Event:
+    """One action as it has been reported so far, with the end of the last window that reported it."""
+
+    segment: Segment
+    seen_until: float
+
+
+def _merge_into(events: list[_Event], reports: list[Segment], start: float, end: float) -> list[_Event]:
+    """Merge a window's reports into the earlier events that they repeat, and return the others as new events.
+
+    Each report repeats at most one event, and the closest pairs are taken first.
+    """
+    pairs = sorted(
+        (distance, event_index, report_index)
+        for event_index, event in enumerate(events)
+        for report_index, report in enumerate(reports)
+        if (distance := _distance(event.segment, report, start, event.seen_until)) is not None
+    )
+    unmatched_events, unmatched_reports = set(range(len(events))), dict(enumerate(reports))
+    for _, event_index, report_index in pairs:
+        if event_index in unmatched_events and report_index in unmatched_reports:
+            unmatched_events.remove(event_index)
+            event, report = events[event_index], unmatched_reports.pop(report_index)
+            event.segment, event.seen_until = _merged(event.segment, report), end
+    return [_Event(report, end) for report in unmatched_reports.values()]
+
+
+def _distance(earlier: Segment, later: Segment, shared_start: float, shared_end: float) -> float | None:
+    """Return how far apart two windows' reports are in the time that both saw, or None if they are not one action."""
+    do_overlap = min(earlier.end, later.end) > max(earlier.start, later.start)
+    if not do_overlap and (earlier.end < shared_start - _TIMING_ERROR or later.start > shared_end + _TIMING_ERROR):
+        return None
+    first, second = (
+        sum(min(max(time, shared_start), shared_end) for time in each[:2]) / 2 for each in (earlier, later)
+    )
+    return abs(first - second) if do_overlap or abs(first - second) <= 2 * _TIMING_ERROR else None
+
+
+def _merged(earlier: Segment, later: Segment) -> Segment:
+    score = max((each.score for each in (earlier, later) if each.score is not None), default=None)
+    if earlier.is_instant and later.is_instant:
+        time = round((earlier.start + later.start) / 2, 3)
+        return Segment(time, time, score)
+    return Segment(min(earlier.start, later.start), max(earlier.end, later.end), score)

@@ -3,23 +3,24 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from framegauge.engine import chat_metric
 from framegauge.engine.chat_metric import Question
-from framegauge.engine.chat_pool import Answer
+from framegauge.engine.chat_pool import Answer, RequestLimit, stored_reply
 from framegauge.engine.cluster import Cluster
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.store import Store
 from framegauge.errors import Failure, FramegaugeError, missing_extra
 from framegauge.grounding.data.task import Task
 from framegauge.grounding.inference.request import build_request
-from framegauge.grounding.parsing import has_whole_answer
+from framegauge.grounding.parsing import EATBENCH_PARSER, has_whole_answer
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.models import hardware
 from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
-from framegauge.models.chat.messages import Reply
+from framegauge.models.chat.messages import Reply, Request
 from framegauge.models.chat.server import OpenAiChat
 from framegauge.models.runtime import Runtime
 from framegauge.models.weights import hub_model
@@ -49,6 +50,10 @@ def open_chat(model: Model) -> Chat | None:
     A local model's weights are found, but not loaded.
     """
     runtime = Runtime(model.device, "float32", model.batch_size)
+    if backend_name(model) != "openai" and (model.request_fields or model.max_requests is not None):
+        raise FramegaugeError(
+            "`request_field=` and `max_requests=` are for a server. Give its `url=`, or leave them out."
+        )
     match backend_name(model):
         case "openai":
             if not chat_server.is_configured(model.url, model.api_key):
@@ -70,6 +75,7 @@ def open_chat(model: Model) -> Chat | None:
                 is_named=bool(model.checkpoint),
                 has_default_name=model.name == DEFAULT_CHECKPOINT,
                 same_model_as=model.same_model_as,
+                request_fields=model.request_fields,
             ).identified("checkpoint")
         case "transformers":
             require_recent_transformers()
@@ -101,6 +107,7 @@ def ask(
     model: Model,
     entries: Mapping[str, tuple[ManifestEntry, Task]],
     store: Store,
+    limit: RequestLimit,
     ray: str | None,
     progress: bool,
 ) -> dict[str, Answer]:
@@ -111,6 +118,7 @@ def ask(
         model: The model's settings.
         entries: The frames and the task of each question, by the question's name.
         store: The store of replies.
+        limit: The limit on the requests to a server.
         ray: "local" or the address of a Ray cluster, to run a local model on Ray's workers.
         progress: Whether to show progress on standard error.
 
@@ -126,7 +134,7 @@ def ask(
             """Yield the questions, building each only when the back end is ready for it."""
             for name, (entry, task) in entries.items():
                 try:
-                    yield name, build_request(entry, task, timestamps(model), local=isinstance(chat, LocalChat))
+                    yield name, _request(chat, model, entry, task)
                 except FramegaugeError as error:
                     answers[name] = Failure.of(error)
                     advance(1)
@@ -134,30 +142,51 @@ def ask(
         if isinstance(chat, VllmChat):
             chat = replace(
                 chat,
-                context=max((_tokens(*question) for question in entries.values()), default=0) + model.max_tokens,
+                context=max((_tokens(*question, model.frame_size) for question in entries.values()), default=0)
+                + model.max_tokens,
             )
         if isinstance(chat, LocalChat):
             cluster = Cluster(ray, model.device, model.tensor_parallel) if ray else None
             arriving = chat_metric.ask_local(chat, questions(), store, cluster, len(entries))
         else:
-            arriving = chat_metric.ask_server(chat, questions(), store, model.concurrency, _is_usable)
+            arriving = chat_metric.ask_server(
+                chat, questions(), store, model.concurrency, partial(_is_usable, model), limit
+            )
         for name, answer in arriving:
-            if isinstance(answer, Reply) and not _is_usable(answer):
+            if isinstance(answer, Reply) and not _is_usable(model, answer):
                 answer = Failure(f"its reply was cut off at {model.max_tokens:,} tokens; raise `max_tokens=`")
             answers[name] = answer
             advance(1)
     return answers
 
 
-def _is_usable(reply: Reply) -> bool:
+def is_answered(chat: Chat, model: Model, entry: ManifestEntry, task: Task, store: Store) -> bool:
+    """Return whether the store has a reply to a question, so that `ask` would not put it to the model."""
+    request = _request(chat, model, entry, task)
+    if isinstance(chat, LocalChat):
+        return any(not reply.is_an_error for reply in store.replies(request.key(chat.signature)))
+    return stored_reply(store, chat, request, partial(_is_usable, model)) is not None
+
+
+def _request(chat: Chat, model: Model, entry: ManifestEntry, task: Task) -> Request:
+    return build_request(entry, task, timestamps(model), isinstance(chat, LocalChat), model.frame_size)
+
+
+def _is_usable(model: Model, reply: Reply) -> bool:
     """Return whether a reply holds the model's whole answer. An answer that says nothing useful still counts."""
+    if reply.is_cut_off and model.parser == EATBENCH_PARSER:
+        return True  # The published run scored such a reply as it was, and never asked again with more tokens.
     if reply.is_cut_off or reply.is_from_reasoning:
         return has_whole_answer(reply.text)
     # Tokens that were counted and are not in the reply went into a field that was not kept.
     return bool(reply.text.strip()) or reply.tokens("completion") <= _TOKENS_OF_AN_EMPTY_REPLY
 
 
-def _tokens(entry: ManifestEntry, task: Task) -> int:
+def _tokens(entry: ManifestEntry, task: Task, frame_size: int | None) -> int:
     """Return an upper bound on the tokens of a request, given that a token of text is at least one byte."""
     text = task.text(entry.seconds, entry.duration)
-    return _TOKENS_PER_FRAME * (len(entry.frame_paths) + 1) + len(text.encode()) + _TOKENS_OF_TEMPLATE
+    return (
+        max(_TOKENS_PER_FRAME, ((frame_size or 0) // 28 + 2) ** 2) * (len(entry.frame_paths) + 1)
+        + len(text.encode())
+        + _TOKENS_OF_TEMPLATE
+    )

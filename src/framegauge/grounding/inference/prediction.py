@@ -2,24 +2,28 @@
 
 import glob
 import logging
+import os
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from framegauge import files, locations, locks
+from framegauge.engine.chat_pool import RequestLimit
 from framegauge.engine.shards import Shard, lock_shard
 from framegauge.errors import FramegaugeError
 from framegauge.files import StrPath
 from framegauge.grounding.data.items import Item, by_video
 from framegauge.grounding.data.segments import with_scores
+from framegauge.grounding.data.task import TaskSource
 from framegauge.grounding.data.videos import locate
 from framegauge.grounding.frames.selection import Selection, choose_frames
 from framegauge.grounding.inference import backends
 from framegauge.grounding.inference.predictors import PREDICTORS
 from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, PredictorInput, PredictorOutput
 from framegauge.grounding.inputs import read_inputs
+from framegauge.grounding.parsing import EATBENCH_PARSER
 from framegauge.grounding.settings import Encoder, Model, Sampling
-from framegauge.grounding.storage import archive, prediction_log
+from framegauge.grounding.storage import archive, events, prediction_log
 from framegauge.grounding.storage.manifest import (
     Manifest,
     SelectionFile,
@@ -114,7 +118,7 @@ class PredictionStage:
     out: Path
     video_dir: StrPath | None
     annotations: StrPath | None
-    task: StrPath | None
+    task: TaskSource
     model: Model
     encoder: Encoder
     video_fps: float | None
@@ -122,15 +126,20 @@ class PredictionStage:
     ray: str | None
     progress: bool
     manifest: Manifest | None = None
+    shared_folder: Path | None = None
+    """This folder holds the frames and the store, if several runs share them. Otherwise they are beside `out`."""
 
     def __post_init__(self) -> None:
         job = [self.out.name, self.model.backend, self.model.name]
-        self.parsed_shard = None if self.shard is None else Shard.parse(self.shard, self.out.parent, job)
+        self.folder, self.limit = self.shared_folder or self.out.parent, RequestLimit(self.model.max_requests)
+        self.parsed_shard = None if self.shard is None else Shard.parse(self.shard, self.folder, job)
         if self.manifest and not self.annotations and self.manifest.selection.needs_annotations:
             raise FramegaugeError(
                 "These frames were chosen for the labels or sentences of `annotations=`. Give the same file."
             )
         self.inputs = read_inputs(self.annotations, self.task, self.video_fps, self.model.backend != "prior")
+        if self.model.parser == EATBENCH_PARSER and not self.inputs.task.actions:
+            raise FramegaugeError("EatBench's parser reads actions, and these annotations have sentences.")
         self.chat = backends.open_chat(self.model)
         self.has_truth = True
 
@@ -139,7 +148,7 @@ class PredictionStage:
         assert self.video_dir is not None
         self.manifest = choose_frames(
             self.video_dir,
-            self.out.parent,
+            self.folder,
             inputs=self.inputs,
             sampling=sampling,
             encoder=self.encoder,
@@ -167,7 +176,7 @@ class PredictionStage:
         if self.out.is_dir():
             raise FramegaugeError(f"{self.out} is a folder. Name a file, such as {self.out / 'predictions.json'}.")
         for source in (self.manifest and self.manifest.path, self.annotations, self.task):
-            if source and Path(source).resolve() == self.out.resolve():
+            if isinstance(source, str | os.PathLike) and Path(source).resolve() == self.out.resolve():
                 raise FramegaugeError(f"The output would overwrite {source}. Name another file.")
         if self.video_dir is not None and not Path(self.video_dir).is_dir():
             raise FramegaugeError(f"{self.video_dir} is not a folder.")
@@ -210,7 +219,8 @@ class PredictionStage:
             model=self.model,
             chat=self.chat,
             encoder=self.encoder,
-            out=self.out.parent,
+            limit=self.limit,
+            out=self.folder,
             shard=self.parsed_shard,
             ray=self.ray,
             progress=self.progress,
@@ -248,6 +258,9 @@ class PredictionStage:
             archive.archive_predictions(out, segments, output.settings)
         prediction_log.write_log(out, run_log)
         files.write_json(out, segments)
+        if not self.parsed_shard and self.out.name == archive.PREDICTIONS_FILE and predictor_input.task.actions:
+            paths = predictor_input.paths(predictor_input.by_video) if self.video_dir is not None else {}
+            events.write_events(out.parent, predictor_input.items, output.segments, run_log.videos, paths)
         return Predictions(out, segments, run_log.remarks, failed, run_log)
 
 

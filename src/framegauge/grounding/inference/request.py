@@ -20,7 +20,9 @@ _REFERENCE_FPS = 2.0
 _TICKS_PER_SECOND = 1000
 
 
-def build_request(entry: ManifestEntry, task: Task, timestamps: str | None, local: bool) -> Request:
+def build_request(
+    entry: ManifestEntry, task: Task, timestamps: str | None, local: bool, frame_size: int | None = None
+) -> Request:
     """Return the request that asks a model about one manifest entry.
 
     Args:
@@ -30,8 +32,9 @@ def build_request(entry: ManifestEntry, task: Task, timestamps: str | None, loca
             times appear only in the text.
         local: Whether the model runs locally. It then gets the resized pixels losslessly, whereas for a server they are
             compressed once more.
+        frame_size: The longest side of a frame in pixels, or None for the size that EatBench's published run used.
     """
-    images = [_resized_image(files.read_bytes(path), lossless=local) for path in entry.frame_paths]
+    images = [_resized_image(files.read_bytes(path), local, frame_size) for path in entry.frame_paths]
     times = [max(0, round(seconds - entry.start, 3)) for seconds in entry.seconds] if entry.start else entry.seconds
     text = task.text(times, entry.duration)
     if timestamps is None:
@@ -64,14 +67,25 @@ def fitted_size(width: int, height: int, multiple: int, least: int) -> tuple[int
     return sides[0], sides[1]
 
 
+def sizes_when_sent(width: int, height: int, frame_size: int | None) -> list[tuple[int, int]]:
+    """Return the sizes that a frame is resized to in turn before it is sent. A `frame_size` never enlarges it."""
+    if frame_size:
+        scale = min(1, frame_size / max(width, height))
+        return [(max(1, round(width * scale)), max(1, round(height * scale)))]
+    sizes = [(width, height)]
+    for multiple, least in _RESIZE_PASSES:
+        sizes.append(fitted_size(*sizes[-1], multiple, least))
+    return sizes[1:]
+
+
 @lru_cache(maxsize=64)  # A video's queries share their frames.
-def _resized_image(jpeg: bytes, lossless: bool) -> bytes:
+def _resized_image(jpeg: bytes, lossless: bool, frame_size: int | None) -> bytes:
     try:
         image = Image.open(io.BytesIO(jpeg)).convert("RGB")
     except (OSError, Image.DecompressionBombError) as error:
         raise VideoError("one of its stored frames is not a readable image") from error
-    for multiple, least in _RESIZE_PASSES:
-        image = image.resize(fitted_size(*image.size, multiple, least), Image.Resampling.BICUBIC)
+    for size in sizes_when_sent(*image.size, frame_size):
+        image = image.resize(size, Image.Resampling.BICUBIC)
     encoded = io.BytesIO()
     if lossless:
         image.save(encoded, "BMP")

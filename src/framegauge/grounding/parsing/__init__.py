@@ -14,7 +14,7 @@ from framegauge.grounding.data.segments import Segment, Segments, tidy
 from framegauge.grounding.data.task import MOMENT, Task
 from framegauge.grounding.parsing import actions, blocks, moments, prose, published_parsers
 
-UNPARSED, OURS = "unparsed", "ours"
+UNPARSED, OURS, EATBENCH_PARSER = "unparsed", "ours", "eatbench"
 # Times are rounded to 0.1 s, and so is the length that the model is told.
 _END_TOLERANCE = 0.1
 
@@ -67,6 +67,12 @@ def parse_reply(text: str, task: Task, duration: float = math.inf) -> ParsedRepl
     if task.query is not None:
         segments = {MOMENT: tidy(segments[MOMENT], keep_instants=True)}
     return ParsedReply({key: segments.get(key, []) for key in task.keys}, sorted(remarks))
+
+
+def parse_as_eatbench(text: str, task: Task) -> ParsedReply:
+    """Parse a reply as EatBench's published run did. A reply that it cannot read has no segments."""
+    segments = published_parsers.eatbench(text[: limits.REPLY_CHARACTERS], task.keys)
+    return ParsedReply(segments or {key: [] for key in task.keys}, [] if segments else [UNPARSED])
 
 
 def _read(text: str, task: Task, remarks: set[str]) -> Segments | None:

@@ -1,12 +1,17 @@
 """The parsers with which other tools' scorers read a reply.
 
-Each tries a series of rules, and keeps the first pair of times from the first rule that finds one.
+Each of those for sentences tries a series of rules, and keeps the first pair of times from the first rule that
+finds one.
 """
 
+import ast
+import json
 import re
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.segments import Segment, Segments, read_seconds
 
 _NUMBER = r"[0-9]{1,30}(?:\.[0-9]{1,30})?"
 _NUMBER_WITH_OPTIONAL_POINT = r"[0-9]{1,30}(?:\.[0-9]{0,30})?"
@@ -16,6 +21,29 @@ _CLOCK_WITH_FRACTION = r"\b[0-9]{1,2}(?::[0-9]{2}){1,2}(?:\.[0-9]{1,30})?\b"
 _DASH = r"\s*[-\u2013]\s*"
 # Models repeat this part of lmms-eval's prompt, so it is removed before parsing.
 _EXAMPLE = "a specific example is : 20.8 - 30.0 seconds"
+
+
+def eatbench(reply: str, keys: Sequence[str]) -> Segments | None:
+    """Return the actions that EatBench's script reads from a reply, or None if it reads no answer.
+
+    It takes only the first `<answer>` block, which must hold nothing but an object from exact keys to pairs of times.
+    """
+    block, closing_tag, _ = reply.partition("<answer>")[2].partition("</answer>")
+    block, data = block.replace("```json", "").replace("```", "").strip(), None
+    for parse in (json.loads, ast.literal_eval) if closing_tag else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            data = parse(block)
+            break
+    if not isinstance(data, dict):
+        return None
+    segments: Segments = {key: [] for key in keys}
+    for key in keys:
+        for pair in data[key] if isinstance(data.get(key), list) else ():
+            start, end = map(read_seconds, pair) if isinstance(pair, list | tuple) and len(pair) == 2 else (None, None)
+            if start is not None and end is not None:
+                segments[key].append(Segment(round(start, 1), round(end, 1)))
+    return segments
 
 
 def timelens(reply: str) -> list[Segment]:

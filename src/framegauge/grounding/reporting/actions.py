@@ -28,7 +28,6 @@ def aggregates(scores: Scores) -> dict[str, Aggregate]:
             better="higher",
             raw=_macro_f1(entry, scores.annotated),
             baselines={_BASELINE: _macro_f1(baseline[name], scores.annotated)} if baseline else {},
-            facet=("Macro-F1", name),
         )
         for name, entry in scores.by_threshold.items()
     }
@@ -98,12 +97,45 @@ def summary_tables(scores: Scores) -> list[Table]:
             numbers = (Number(None if is_left_out else row[key]) for key in ("Precision", "Recall", "F1", "mIoU"))
             table.rows.append([label, *numbers])
         tables.append(table)
-    return [*tables, *_counts(scores)]
+    return [*tables, *_counts(scores), *_agreement(scores)]
+
+
+def count_pairs(scores: Scores) -> dict[str, list[tuple[str, int, int]]]:
+    """Return, for each label of the user's own, every video's name with its true and its predicted count."""
+    labels = scores.data.get("labels", {}) if _has_own_labels(scores) else {}
+    return {
+        label: [
+            (name, len(video["truth"].get(key, ())), len(video["prediction"].get(key, ())))
+            for name, video in scores.videos.items()
+        ]
+        for key, label in (labels.items() if len(labels) <= matching.FEW_ACTIONS else ())
+    }
+
+
+def _has_own_labels(scores: Scores) -> bool:
+    return list(scores.data.get("counts", {})) != [action.label for action in EATBENCH.actions]
+
+
+def _agreement(scores: Scores) -> list[Table]:
+    if not (by_label := scores.data.get("agreement")) or not _has_own_labels(scores):
+        return []
+    table = Table("Agreement", ["Class", "ICC of counts", "kappa of seconds", "bias", "limits of agreement"])
+    for label, row in by_label.items():
+        limits = "{:+.1f} to {:+.1f}".format(*row["limits_of_agreement"]) if row["limits_of_agreement"] else "n/a"
+        coefficients = (Number(row[name], row[f"{name}_interval"], digits=2) for name in ("icc", "kappa"))
+        table.rows.append([label, *coefficients, Number(row["bias"], digits=1, signed=True), limits])
+    table.notes.append(
+        "ICC(2,1) and Cohen's kappa are 1 for perfect agreement, and 0 for chance. The bias is the mean of a video's "
+        "predicted count minus its annotated one. [low, high] is a 95% interval."
+    )
+    if any(row["kappa"] is None for row in by_label.values()):
+        table.notes.append("Kappa needs each video's length: add a column called video duration, or give --coded.")
+    return [table]
 
 
 def _counts(scores: Scores) -> list[Table]:
     counts = scores.data.get("counts", {})
-    if not counts or list(counts) == [action.label for action in EATBENCH.actions]:
+    if not counts or not _has_own_labels(scores):
         return []
     keys = ["true_a_minute", "predicted_a_minute", "mean_error_a_video"]
     keys = [key for key in keys if any(row[key] is not None for row in counts.values())]

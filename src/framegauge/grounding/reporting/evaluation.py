@@ -9,8 +9,9 @@ from typing import Any, Self
 from framegauge import files
 from framegauge.errors import by_cause
 from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.reporting import actions, moments
-from framegauge.grounding.storage.archive import METRICS_FILE
+from framegauge.grounding.reporting import actions, moments, paper
+from framegauge.grounding.storage import run_names
+from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE, PREFIX
 from framegauge.grounding.storage.stored_runs import StoredRun
 from framegauge.results.evaluation import Aggregate, Evaluation, Kind, Population, SummedRows, Unit
 from framegauge.results.notes import Note
@@ -26,7 +27,7 @@ def _effect_of(setting: str) -> Effect:
 
 _kind = partial(Kind, subject="run", unit="video", items="videos", figure="grounding", effect_of=_effect_of)
 _KINDS = {
-    "actions": _kind("actions", title="Macro-F1", facet="threshold"),
+    "actions": _kind("actions", title="Macro-F1", paper_table_leads=True, score_noun="threshold"),
     "retrieval": _kind("retrieval", title=moments.TITLES["retrieval"], items="queries"),
     "detection": _kind("detection", title=moments.TITLES["detection"]),
 }
@@ -103,6 +104,13 @@ class RunEvaluation(Evaluation):
             return []
         return actions.summary_tables(scores) if scores.kind == "actions" else moments.summary_tables(scores)
 
+    def paper_tables(self) -> list[Table]:
+        scores = self.run.scores
+        return [paper.table(scores, self.name)] if scores and scores.kind == "actions" else []
+
+    def count_pairs(self) -> Mapping[str, Sequence[tuple[str, int, int]]]:
+        return actions.count_pairs(self.run.scores) if self.run.scores and self.run.videos else {}
+
     def detail_tables(self) -> list[Table]:
         return [*self.summary_tables(), *(actions.breakdowns(self.run.scores) if self.run.scores else ())]
 
@@ -113,11 +121,27 @@ def evaluation_of_scores(scores: Scores) -> RunEvaluation:
 
 
 def evaluations_of_runs(runs: Sequence[StoredRun], folder: Path) -> list[RunEvaluation]:
-    """Return the evaluations of a results folder's runs. A run in a folder of its own is named after that folder."""
+    """Return the evaluations of a results folder's runs.
+
+    A run in a folder that the user named is named after that folder. Those that a grid made or that were set aside are
+    named by the settings in which they differ.
+    """
+    paths = [run.path.relative_to(folder) for run in runs]
+    names = [str(path.parent if path.name in (METRICS_FILE, PREDICTIONS_FILE) else path) for path in paths]
+    settings = [run.log.settings or (run.scores.data.get("settings", {}) if run.scores else {}) for run in runs]
+    is_ours = [
+        "backend" in its_settings and (name.startswith(PREFIX) or run_names.is_in_grid_folder(name, its_settings))
+        for name, its_settings in zip(names, settings, strict=True)
+    ]
+    renamed = [
+        i for i, name in enumerate(names) if is_ours[i] or (name == "." and any(is_ours) and "backend" in settings[i])
+    ]
+    new_names = run_names.by_what_differs([settings[index] for index in renamed])
+    for index, name in zip(renamed, new_names, strict=True):
+        is_repeated = new_names.count(name) > 1 and names[index] != "."
+        names[index] = f"{name} ({names[index]})" if is_repeated else name
     by_name: dict[str, StoredRun] = {}
-    for run in runs:
-        path = run.path.relative_to(folder)
-        name = str(path.parent if path.name == METRICS_FILE else path)
+    for run, path, name in zip(runs, paths, names, strict=True):
         name = files.folder_name(folder) if name == "." else name
         by_name[str(path) if name in by_name else name] = run
     return [RunEvaluation.of(run, name) for name, run in by_name.items()]

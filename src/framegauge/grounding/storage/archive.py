@@ -20,7 +20,7 @@ PREFIX = "earlier-"
 PREDICTIONS_FILE, METRICS_FILE = "predictions.json", "metrics.json"
 # A later release may record more settings, so only those that both runs have are compared. These are compared in any
 # case, since they are absent only when they are not set.
-_ABSENT_IF_UNSET = ("window", "candidate_fps")
+_ABSENT_IF_UNSET = ("window", "candidate_fps", "reply_parser", "frame_size", "request_fields", "coded")
 # These follow from a run's videos, and may change when it is resumed with more of them, so they are not compared.
 _DERIVED_SETTINGS = ("most_frames", "automatic_window")
 
@@ -62,7 +62,7 @@ def archive_metrics(path: Path, scores: Scores) -> None:
             return
         predictions = _scored_predictions(path)
     folder = _folder([path], scores.data["settings"] if predictions else {})
-    if predictions and predictions.parent == path.parent.resolve():
+    if predictions and predictions.is_file() and predictions.parent == path.parent.resolve():
         _copy_predictions(predictions, folder)
     _move_metrics(path, folder)
     log.warning("%s held other scores, which are now in %s.", path, folder)

@@ -133,6 +133,8 @@ def read_log(predictions: Path) -> tuple[str | None, PredictionLog]:
     if not predictions.is_file():
         return None, PredictionLog()
     document = Document(predictions)
+    if not document.values:  # A coder's annotations may be in another format than JSON.
+        return files.sha256(predictions), PredictionLog()
     sha256 = files.digest(document.values if document.whole is None else document.whole)
     run_log = _read(log_path(predictions))
     return sha256, run_log if run_log.predictions_sha256 == sha256 else PredictionLog()

@@ -110,7 +110,7 @@ class _ActionMetrics:
     """The keys that framegauge adds to a metrics file of actions."""
 
     intervals: dict[str, Interval | None]
-    baseline: dict[str, _MacroF1]
+    baseline: dict[str, _HeadlineScores]
     missing_as_misses: dict[str, _HeadlineScores]
     breakdowns: dict[str, _Breakdown]
     mAP: dict[str, _MeanAp] | None
@@ -131,10 +131,23 @@ class _Count:
 
 
 @dataclass
+class _Agreement:
+    """The agreement between the annotations and the predictions on one action."""
+
+    icc: float | None
+    icc_interval: Interval | None
+    kappa: float | None
+    kappa_interval: Interval | None
+    bias: float
+    limits_of_agreement: Interval | None
+
+
+@dataclass
 class _OptionalMetrics:
     """The keys that a metrics file may lack, but which must have these types if it has them."""
 
     counts: dict[str, _Count] = field(default_factory=dict)
+    agreement: dict[str, _Agreement] = field(default_factory=dict)
     baseline_method: str = ""
     problems: list[str] = field(default_factory=list)
     remarks: dict[str, int] = field(default_factory=dict)

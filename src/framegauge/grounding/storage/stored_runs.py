@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from framegauge import files, locations
+from framegauge.engine import shards
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.scores import Scores, main_key, videos_path
 from framegauge.grounding.data.segments import pairs, read_segments, tidy
-from framegauge.grounding.storage import prediction_log, schema
+from framegauge.grounding.data.videos import locate
+from framegauge.grounding.storage import archive, prediction_log, schema
 from framegauge.grounding.storage.manifest import (
     MANIFEST_FILE,
     SELECTION_FILE,
@@ -23,6 +26,7 @@ from framegauge.grounding.storage.manifest import (
     read_selection,
 )
 from framegauge.grounding.storage.prediction_log import PredictionLog
+from framegauge.video.sources import content_hash
 
 _SIDE_FILES = (*prediction_log.SUFFIXES, ".videos.json", MANIFEST_FILE, SELECTION_FILE)
 
@@ -58,6 +62,28 @@ class StoredRun:
     def video_hashes(self) -> dict[str, Any]:
         """The hash of the video that each item was predicted from, where it was recorded."""
         return {name: origin.video for name, origin in (self.log.origins or {}).items() if origin.video}
+
+    def video_files(self) -> dict[str, Path]:
+        """Return the file of each video that the run saw, by name, if it is still there and unchanged."""
+        manifest = (
+            self.predictions and self.log.manifest and locations.follow(self.log.manifest, self.predictions.parent)
+        )
+        if not manifest:
+            return {}
+        unchanged = {}
+        with suppress(FramegaugeError, OSError):
+            selection, chosen_at = read_selection(manifest), manifest.stat().st_mtime
+            hashes = {name: sha for name, sha in (selection.videos or {}).items() if sha in self._hashes_seen}
+            folder = locations.follow(selection.video_folder, Path()) if selection.video_folder else None
+            for name, path in locate(folder, hashes, video_fps=1).items() if folder else ():
+                # Hashing hours of video would take longer than the page does, so only a touched file is hashed.
+                if path.is_file() and (path.stat().st_ctime <= chosen_at or content_hash(path) == hashes[name]):
+                    unchanged[name] = path
+        return unchanged
+
+    @cached_property
+    def _hashes_seen(self) -> set[str]:
+        return set(self.video_hashes.values())
 
     def frames(self) -> tuple[dict[str, ManifestEntry], dict[str, SafrCurve]]:
         """Return the frames that each item was predicted from, and its similarity curve, both by item id.
@@ -99,7 +125,7 @@ class StoredRuns:
 
 
 def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
-    """Return the runs in one JSON file, or in the JSON files of a folder and its direct subfolders.
+    """Return the runs in one JSON file, or in the JSON files of a folder and two levels of subfolders.
 
     Runs are recognised by their contents, since users of the reference implementation choose the files' names.
 
@@ -107,7 +133,7 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
         path: The file or folder.
         skip: Folders whose files are ignored.
     """
-    candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json")]
+    candidates = [path] if path.is_file() else [*path.glob("*.json"), *path.glob("*/*.json"), *_nested_runs(path, skip)]
     scored, unscored, unreadable = [], [], []
     for file in sorted(candidates, key=lambda file: files.natural_order(str(file))):
         if file.name.endswith(_SIDE_FILES) or file.name[0] == "." or file.parent in skip:
@@ -127,6 +153,18 @@ def find_runs(path: Path, skip: Collection[Path] = ()) -> StoredRuns:
             unreadable.append(f"A grounding run is left out: {error}")
     claimed = {run.predictions for run in scored}
     return StoredRuns(scored + [run for run in unscored if run.path.resolve() not in claimed], unreadable)
+
+
+def _nested_runs(folder: Path, skip: Collection[Path]) -> list[Path]:
+    """Return the files of runs in folders such as MODEL/SETTING, without shards and the archives of other runs."""
+    return [
+        file
+        for file in folder.glob("*/*/*.json")
+        if file.parents[1] not in skip
+        and file.parents[1].name != shards.FOLDER
+        and not any(parent.name.startswith((archive.PREFIX, ".")) for parent in file.parents[:2])
+        and _looks_like_a_run(file)
+    ]
 
 
 def _is_metrics(data: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """A chat server's URL, which may hold secrets and which tells one server's replies from another's."""
 
 import base64
+import ipaddress
 import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
@@ -33,6 +34,15 @@ class Address:
     def base(self) -> str:
         """The URL without its query, to which the client adds the path of each request."""
         return self.url.partition("?")[0].rstrip("/").removesuffix("/chat/completions")
+
+    @property
+    def remote_host(self) -> str | None:
+        """The server's host, or None if that is this machine."""
+        host = urlsplit(self.base).hostname or ""
+        try:
+            return None if ipaddress.ip_address(host).is_loopback or host == "0.0.0.0" else host
+        except ValueError:
+            return None if host == "localhost" else host
 
     @property
     def query(self) -> dict[str, str]:

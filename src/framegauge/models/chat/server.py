@@ -7,8 +7,9 @@ import logging
 import os
 import re
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,10 @@ _RAISED_TOKEN_LIMITS = (8_192, 32_768)
 _LISTING_TIMEOUT_SECONDS = 10
 
 _FILTERED = re.compile(r"content.?(filter|policy|management)|moderation|safety|inappropriate|flagged", re.IGNORECASE)
+
+
+_announced_hosts: set[str] = set()
+_announcing = threading.Lock()
 
 
 def is_configured(url: str | None, api_key: str | None) -> bool:
@@ -108,6 +113,8 @@ class OpenAiChat:
     """This is true if `model` is the default name, whether or not the user gave it. `legacy_signature` needs it."""
     same_model_as: str | None = field(default=None, repr=False)
     """This is a URL at which the same model was served before, and whose stored replies are reused."""
+    request_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """These fields are added to each request."""
     served: str | None = field(default=None, repr=False)
     """This is the model that the server says it runs. `identified` fills it in if the user named none."""
     _learnt: _ServerTraits = field(default_factory=_ServerTraits, repr=False, compare=False)
@@ -147,7 +154,13 @@ class OpenAiChat:
     def signature(self) -> dict[str, Any]:
         """Everything about the model and its server that changes the replies."""
         name = redaction.model_name(self.model)
-        return {"backend": "openai", "model": name, "max_tokens": self.max_tokens, "server": self.server}
+        signature = {"backend": "openai", "model": name, "max_tokens": self.max_tokens, "server": self.server}
+        return signature | ({"request_fields": dict(self.request_fields)} if self.request_fields else {})
+
+    @property
+    def remote_host(self) -> str | None:
+        """The host that requests go to, or None if the server is on this machine."""
+        return self._address.remote_host
 
     @property
     def server(self) -> str:
@@ -165,7 +178,7 @@ class OpenAiChat:
 
     def accepts_legacy_reply(self, request: Request, earlier: Reply) -> bool:
         """Return whether a reply stored by release 0.1.0 can count as this model's, with all the frames read."""
-        is_same_model = self.served in (None, self.model, earlier.model)
+        is_same_model = self.served in (None, self.model, earlier.model) and not self.request_fields
         return (
             is_same_model and not context.has_too_few_tokens(request, earlier) and not context.fills_a_context(earlier)
         )
@@ -234,6 +247,10 @@ class OpenAiChat:
 
     def ask(self, request: Request, max_tokens: int | None = None) -> Reply:
         """Return the model's greedy reply. `max_tokens` raises the usual limit for this request."""
+        with _announcing:
+            if (host := self.remote_host) and host not in _announced_hosts:
+                _announced_hosts.add(host)
+                log.info("Frames of your videos are about to leave this machine, for %s.", host)
         reply, is_ollama = self._complete(request, max_tokens)
         context.require_all_frames(request, reply, is_ollama, lambda: self._tokens_per_image(request))
         return reply
@@ -253,7 +270,7 @@ class OpenAiChat:
         frames = [base64.b64encode(jpeg).decode() for jpeg in request.images]
         parts: list[dict[str, Any]]
         if request.timing is None:
-            extra_body = None
+            extra_body = {}
             parts = [{"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{frame}"}} for frame in frames]
         else:
             # This is vLLM's format for a video. Without `num_frames`, vLLM drops the frames after the 32nd.
@@ -266,7 +283,7 @@ class OpenAiChat:
                 model=self.model,
                 messages=[{"role": "user", "content": [*parts, {"type": "text", "text": request.text}]}],
                 max_completion_tokens=max_tokens or self.max_tokens,
-                extra_body=extra_body,
+                extra_body=extra_body | dict(self.request_fields),
                 **({} if omits_temperature else {"temperature": 0}),
             )
         except openai.APIStatusError as error:

@@ -244,6 +244,8 @@ class Item:
     category: str | None
     attempts: list[Attempt | None]
     """There is an attempt for each run, or None where the run lacks the item."""
+    source: str | None = None
+    """This is a URL that plays its video, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -264,6 +266,7 @@ class RunSection:
         noun: What an item is called: "video" or "sentence".
         score_name: The name of an item's score: "F1" or "IoU".
         answer: The score cards and comparisons at its top.
+        tables: The tables that set all the runs side by side.
         runs: Each run's settings and tables.
         thresholds: The tIoU thresholds that the reader can choose among.
         first_threshold: The index of the threshold that is chosen when the page opens.
@@ -278,6 +281,7 @@ class RunSection:
     noun: str
     score_name: str
     answer: ScoreSummary
+    tables: list[Grid]
     runs: list[Run]
     thresholds: list[float]
     first_threshold: int

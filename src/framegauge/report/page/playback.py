@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from fractions import Fraction
 from itertools import islice
@@ -60,6 +60,17 @@ def links(videos: Sequence[Located], page: Path) -> list[str | None]:
         else:
             urls.append(None)
     return urls
+
+
+def links_to_files(paths: Mapping[str, Path], page: Path) -> dict[str, str]:
+    """Return the URL by which the page reaches each of these videos, leaving out those that browsers do not play."""
+    playable = {name: path for name, path in paths.items() if path.suffix.lower() in _PLAYABLE_SUFFIXES}
+    folder_urls = {folder: url_from(page, folder) for folder in {path.parent for path in playable.values()}}
+    return {
+        name: f"{folder_urls[path.parent]}/{quote(os.fsencode(path.name))}"
+        for name, path in playable.items()
+        if folder_urls[path.parent]
+    }
 
 
 def _is_unchanged(video: VideoResult, path: Path) -> bool:

@@ -8,6 +8,8 @@ from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.evaluation.matching import ERROR_KINDS
 from framegauge.grounding.reporting.evaluation import RunEvaluation
 from framegauge.report.contents import Contents, group_by_section
+from framegauge.report.leaderboard import stacked
+from framegauge.report.page import playback
 from framegauge.report.page.data import Run, RunSection
 from framegauge.report.page.items import MARK_NAMES, items_of
 from framegauge.report.page.sent_frames import LEFT_OUT, SentFrames
@@ -47,6 +49,11 @@ def _section(evaluations: Sequence[RunEvaluation], sent: SentFrames, out: Path) 
     thresholds = sorted({*scored_at, *_STANDARD_THRESHOLDS}) if scores else []
     default_index = thresholds.index(0.5 if 0.5 in scored_at else scored_at[0]) if scored_at else 0
     items, entries = items_of(runs, thresholds, sent)
+    links = playback.links_to_files(
+        {name: path for run in runs.values() for name, path in run.video_files().items()}, out
+    )
+    videos = {id_: result.get("video", id_) for run in runs.values() for id_, result in run.videos.items()}
+    items = {id_: replace(item, source=links.get(videos.get(id_, id_))) for id_, item in items.items()}
 
     lowest_scores = [1.0] * len(entries)
     for attempt in (each for item in items.values() for each in item.attempts):
@@ -61,6 +68,7 @@ def _section(evaluations: Sequence[RunEvaluation], sent: SentFrames, out: Path) 
         noun="sentence" if kind == "retrieval" or any(">>>" in name for name in items) else "video",
         score_name="IoU" if kind == "retrieval" else "F1",
         answer=score_summary(evaluations),
+        tables=list(map(grid, stacked(evaluations, (evaluation.paper_tables() for evaluation in evaluations)))),
         runs=list(map(_run, evaluations)),
         thresholds=thresholds,
         first_threshold=default_index,

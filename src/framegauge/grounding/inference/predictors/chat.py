@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Sequence
 
-from framegauge import redaction
+from framegauge import limits, redaction
 from framegauge.engine.shards import open_store
 from framegauge.errors import Failure, FramegaugeError, VideoError, counted, listed
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.frames import windows
 from framegauge.grounding.inference import backends
 from framegauge.grounding.inference.predictors.interface import PredictorInput, PredictorOutput
-from framegauge.grounding.parsing import UNPARSED, parse_reply
+from framegauge.grounding.parsing import EATBENCH_PARSER, UNPARSED, parse_as_eatbench, parse_reply
 from framegauge.grounding.storage.manifest import ManifestEntry
 from framegauge.grounding.storage.prediction_log import RawReply
 from framegauge.models.chat.messages import OWN_TEMPERATURE, Reply
@@ -25,7 +25,11 @@ def predict(inputs: PredictorInput) -> PredictorOutput:
     items = [item for item in inputs.items if inputs.windows_of(item)]
     if not items and not inputs.shard:
         raise FramegaugeError("No frames for these videos. Give their `manifest=`, or their folder as `video_dir=`.")
-    model_settings = {"model": redaction.model_name(inputs.model.name), "timestamps": backends.timestamps(inputs.model)}
+    model_settings: dict[str, object] = {
+        "model": redaction.model_name(inputs.model.name),
+        "timestamps": backends.timestamps(inputs.model),
+    }
+    model_settings = {**model_settings, **inputs.model.recorded}
     output = PredictorOutput(
         settings=inputs.selection.settings | inputs.chat.signature | model_settings, warnings=inputs.selection.warnings
     )
@@ -35,7 +39,7 @@ def predict(inputs: PredictorInput) -> PredictorOutput:
 
     questions = {_name(item, entry): (entry, item.task) for item in items for entry in inputs.windows_of(item)}
     with open_store(inputs.out, inputs.shard) as store:
-        answers = backends.ask(inputs.chat, inputs.model, questions, store, inputs.ray, inputs.progress)
+        answers = backends.ask(inputs.chat, inputs.model, questions, store, inputs.limit, inputs.ray, inputs.progress)
     for item in items:
         entries = inputs.windows_of(item)
         item_answers = [answers[_name(item, entry)] for entry in entries]
@@ -44,7 +48,7 @@ def predict(inputs: PredictorInput) -> PredictorOutput:
             # The replies for its other windows stay in the store, for a rerun to use.
             output.failed[item.id] = failures[0]
         else:
-            _read(item, entries, replies, output)
+            _read(item, entries, replies, inputs.model.parser, output)
     _warn_of_unparsed(output, "video" if inputs.task.actions else "sentence")
     return output
 
@@ -67,18 +71,28 @@ def _changed(predictor_input: PredictorInput) -> list[str]:
     return changed
 
 
-def _read(item: Item, entries: Sequence[ManifestEntry], replies: Sequence[Reply], output: PredictorOutput) -> None:
+def _read(
+    item: Item, entries: Sequence[ManifestEntry], replies: Sequence[Reply], parser: str, output: PredictorOutput
+) -> None:
     """Parse the replies for an item's windows, and add the joined segments and the raw text to `output`."""
     window_segments, texts, remarks = [], [], set()
     for entry, reply in zip(entries, replies, strict=True):
-        parsed = parse_reply(reply.text, item.task, entry.duration)
-        window_segments.append((entry.start, parsed.segments))
+        if parser == EATBENCH_PARSER:
+            parsed = parse_as_eatbench(reply.text, item.task)
+        else:
+            parsed = parse_reply(reply.text, item.task, entry.duration)
+        window_segments.append((entry.start, entry.duration, parsed.segments))
         unparsed_tag = ", unparsed" if UNPARSED in parsed.remarks else ""
         texts.append(f"[{entry.start:g} to {entry.start + entry.duration:g} s{unparsed_tag}] {reply.text}")
         remarks.update(parsed.remarks)
         if reply.is_at_own_temperature:
             output.settings["temperature"] = OWN_TEMPERATURE
-    output.segments[item.id] = windows.join(window_segments)
+    segments = windows.join(window_segments)
+    if (count := sum(map(len, segments.values()))) > limits.SEGMENTS_PER_VIDEO:
+        cause = f"its {count:,} segments are past the limit of {limits.SEGMENTS_PER_VIDEO:,} a video; cut it in parts"
+        output.fail([item], Failure(cause))
+        return
+    output.segments[item.id] = segments
     representative = next((reply for reply in replies if reply.finish_reason == "length"), replies[0])
     text, usage = (representative.text, representative.usage) if len(replies) == 1 else ("\n".join(texts), None)
     output.replies[item.id] = RawReply(

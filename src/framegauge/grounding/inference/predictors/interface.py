@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from framegauge import locations
+from framegauge.engine.chat_pool import RequestLimit
 from framegauge.engine.shards import Shard
 from framegauge.errors import Failure, FramegaugeError
 from framegauge.grounding.data.items import Annotations, Item, by_video
@@ -37,6 +38,7 @@ class PredictorInput:
         video_fps: The rate of videos that are folders of numbered images.
         model: The model's settings.
         chat: The chat model, or None if the back end has no language model.
+        limit: The limit on the requests to a server.
         encoder: The encoder of the similarity back end.
         out: The folder that holds the store.
         shard: The shard that is being run, if the run is sharded.
@@ -54,6 +56,7 @@ class PredictorInput:
     video_fps: float | None
     model: Model
     chat: Chat | None
+    limit: RequestLimit
     encoder: Encoder
     out: Path
     shard: Shard | None

@@ -1,0 +1,50 @@
+"""Deciding which annotated item each prediction is for."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from framegauge.errors import FramegaugeError
+from framegauge.grounding.data.items import Annotations, PredictionFile
+from framegauge.grounding.data.names import Names, plain_query
+
+
+def with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> PredictionFile:
+    """Rename each prediction to the id of its annotated item. One that has no item keeps its name."""
+    if truth.names_no_video and len(file.segments) == 1:
+        ids = dict(zip(file.segments, truth.items, strict=True))
+    elif file.sentences:
+        ids = _by_sentence(file, truth)
+    else:
+        ids = {name: truth.find(name) or name for name in file.segments}
+    first_names: dict[str, str] = {}
+    for name, id_ in ids.items():
+        if first_names.setdefault(id_, name) != name:
+            raise FramegaugeError(f"{path}: {name} is {id_}, which appears twice. Keep one.")
+
+    def renamed(by_name: dict[str, Any]) -> dict[str, Any]:
+        return {ids[name]: value for name, value in by_name.items()}
+
+    return replace(
+        file,
+        segments=renamed(file.segments),
+        replies=renamed(file.replies),
+        durations=renamed(file.durations),
+        coded=renamed(file.coded),
+        saliency=renamed(file.saliency),
+    )
+
+
+def _by_sentence(file: PredictionFile, truth: Annotations) -> dict[str, str]:
+    """Pair predictions with items by their video and their words. A sentence that repeats goes by id, or in order."""
+    videos, candidates = Names(truth.by_video), dict[tuple[str | None, str], list[str]]()
+    for id_, item in truth.items.items():
+        candidates.setdefault((item.video, plain_query(item.task.query or "").lower()), []).append(id_)
+    ids = {}
+    for name, (video, query) in file.sentences.items():
+        same_words = candidates.get((videos.find(video), plain_query(query).lower()), [])
+        if same_words:
+            ids[name] = same_words.pop(same_words.index(name) if name in same_words else 0)
+        else:
+            ids[name] = f"{name} ({video}: {query})"
+    return ids

@@ -1,0 +1,171 @@
+"""Actions are counted in long recordings with no annotations, and two coders' counts are compared."""
+
+import csv
+import json
+import re
+from base64 import b64decode
+from io import BytesIO
+
+import numpy as np
+import pympi
+import pytest
+from PIL import Image
+
+from framegauge import FramegaugeError, grounding
+from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.evaluation.agreement import icc
+from framegauge.grounding.formats import elan, read_annotations
+from framegauge.grounding.frames import windows
+from framegauge.models.chat.address import Address
+from framegauge.video.scan import VideoInfo
+
+from support.commands import cli, load, save
+from support.videos import write
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def reports(bites, length, start, end, random):
+    """Return what a model that is up to 0.5 s off says about the bites in one window."""
+    spans = []
+    for time in bites:
+        if time + length >= start and time < end:
+            first, last = (edge - start + random.uniform(-0.5, 0.5) for edge in (time, time + length))
+            spans.append(Segment(*np.clip((first, last if length else first), 0, end - start).round(1).tolist()))
+    return spans
+
+
+@pytest.mark.parametrize("length", [0, 0.5, 1.2])
+@pytest.mark.parametrize("gaps", [(2, 2), (2, 6), (4, 30)])
+def test_the_count_of_a_meal_of_twenty_minutes_is_within_two_percent(length, gaps):
+    random = np.random.RandomState(0)
+    bites = [time for time in np.cumsum(random.uniform(*gaps, 600)) + 0.3 if time < 1195]
+    spans = [(cut.start / 10, cut.stop / 10) for cut in windows.cut(VideoInfo(12_000, 8, 8, 10), 8)]
+    joined = windows.join([(a, b - a, {"bite": reports(bites, length, a, b, random)}) for a, b in spans])
+    assert len(joined["bite"]) == pytest.approx(len(bites), rel=0.02)
+
+
+def see_white_frames(body):
+    """Answer with the time of each white frame in the request."""
+    *images, text = body["messages"][0]["content"]
+    times = map(float, re.findall(r"Frame \d+: ([\d.]+) s", text["text"]))
+    pictures = (Image.open(BytesIO(b64decode(image["image_url"]["url"].partition(",")[2]))) for image in images)
+    seen = [[time, time] for time, picture in zip(times, pictures, strict=True) if np.mean(picture) > 128]
+    return f"<answer>{json.dumps({'bite': seen})}</answer>"
+
+
+@pytest.fixture
+def count(tmp_path, out, server):
+    """Write two meals of 30 s, and return a function that counts their bites."""
+    for name, bites in {"=a": range(3, 60, 4), "b": []}.items():
+        frames = [np.full((32, 64, 3), 255 * (index in bites), np.uint8) for index in range(60)]
+        write(tmp_path / f"meals/{name}.mp4", frames, fps=2)
+    server.answer = see_white_frames
+    command = "grounding", "run", tmp_path / "meals", "--out", out, "--label", "bite", "--url", server.url
+    return lambda *flags, **options: cli(*command, "--frame-size", 64, *flags, **options)
+
+
+def test_a_label_alone_gives_counts_and_events_that_read_back_equal(count, out):
+    count()
+    assert [list(row.values()) for row in rows_of(out / "per_video.csv")] == [
+        ["'=a.mp4", "bite", "15", "30.0", "30.0"],
+        ["b.mp4", "bite", "0", "30.0", "0.0"],
+    ]
+    predicted = load(out / "predictions.json")["=a.mp4"]["bite"]
+    for export in ("events.csv", "elan"):
+        assert [[*span[:2]] for span in read_annotations(out / export, None).items["=a.mp4"].truth["bite"]] == predicted
+
+
+def test_a_dry_run_counts_the_requests_that_remain_and_a_limit_leaves_counts_empty(count, out, server):
+    assert re.search(r" 2 +120 +10 +160 ", count("--dry-run").stdout)
+    assert not out.exists()
+    count("--max-requests", 2, code=1)
+    assert len(server.requests) == 2
+    assert rows_of(out / "per_video.csv")[0]["count"] == ""
+    count()
+    assert re.search(r" 0 +0 +0 +0 +0", count("--dry-run").stdout)
+
+
+def test_a_requests_own_fields_are_sent_and_their_replies_are_kept_apart(count, server):
+    count()
+    asked = len(server.requests)
+    count("--request-field", "reasoning_effort=low", "--request-field", "seed=3")
+    assert [(body["reasoning_effort"], body["seed"]) for body in server.requests[asked:]] == [("low", 3)] * asked
+
+
+def test_a_key_is_refused_as_a_field_of_a_request():
+    with pytest.raises(FramegaugeError, match="OPENAI_API_KEY"):
+        grounding.Model(request_fields={"api_key": "secret"})
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("http://localhost:8000/v1", None),
+        ("http://[::1]/v1", None),
+        ("https://me:pw@models.example/v1", "models.example"),
+    ],
+)
+def test_only_another_machine_is_named_as_where_frames_go(url, host):
+    assert Address.parse(url).remote_host == host
+
+
+def test_corrections_survive_another_run_and_come_back_as_annotations(count, out):
+    count()
+    corrected = pympi.Eaf(str(out / "elan/b.mp4.eaf"))
+    corrected.add_annotation("bite", 4000, 5000, "")
+    corrected.to_file(str(out / "elan/b.mp4.eaf"))
+    (out / "events.csv").write_text("my notes")
+    count()
+    scores = grounding.score(out / "elan", out / "predictions.json")
+    assert (scores.data["counts"]["bite"]["true"], scores.data["counts"]["bite"]["predicted"]) == (16, 15)
+    assert [path.read_text() for path in out.glob("events.edited-*.csv")] == ["my notes"]
+
+
+def test_overlapping_segments_go_into_further_tiers_of_an_elan_file(tmp_path):
+    spans = [Segment(1, 3), Segment(2, 4), Segment(5, 5)]
+    (path := tmp_path / "a.eaf").write_bytes(elan.document("é <a>.mp4", None, 9, {"sip & bite": spans}))
+    assert pympi.Eaf(str(path)).get_annotation_data_for_tier("sip & bite (2)") == [(2000, 4000, "sip & bite")]
+    assert sorted(read_annotations(path, None).items["é <a>.mp4"].true_segments) == spans
+
+
+def test_the_icc_equals_shrout_and_fleisss_example():
+    ratings = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]])
+    value, interval = icc(ratings)
+    assert (value, *interval) == pytest.approx((0.29, 0.019, 0.761), abs=0.001)
+
+
+def coder(path, *rows):
+    path.write_text("\n".join(["video,label,start,end,video duration", *(f"{row},10" for row in rows)]))
+    return path
+
+
+def test_two_coders_get_a_kappa_over_whole_seconds_and_a_figure(tmp_path, out):
+    first = coder(tmp_path / "1.csv", "a,bite,0,2", "a,bite,5.2,5.4", "b,bite,1,2")
+    second = coder(tmp_path / "2.csv", "a,bite,1,3", "b,bite,1,2")
+    agreement = grounding.score(first, second, out / "metrics.json").data["agreement"]["bite"]
+    # Of 20 seconds, the coders mark 4 and 3, and share 2.
+    by_chance = (4 * 3 + 16 * 17) / 400
+    assert agreement["kappa"] == pytest.approx((17 / 20 - by_chance) / (1 - by_chance))
+    assert agreement["bias"] == -0.5
+    cli("report", out, "--figures", out / "figures")
+    assert rows_of(out / "figures/agreement_bite.csv")[0] == {"video": "a", "annotated": "2", "predicted": "1"}
+
+
+@pytest.mark.parametrize(("row", "flags"), [(["a,coded,0,5"], []), ([], ["--coded", "0:00-0:05"])])
+def test_only_the_coded_part_of_a_video_is_scored(tmp_path, out, row, flags):
+    truth = coder(tmp_path / "1.csv", "a,bite,1,2", *row)
+    found = save(tmp_path / "found.json", {"a.mp4": {"bite": [[1, 2], [7, 8]]}})
+    cli("grounding", "score", "--annotations", truth, "--predictions", found, "--out", out / "m.json", *flags)
+    metrics = load(out / "m.json")
+    assert metrics["per_threshold"]["tIoU@0.5"]["per_class"]["bite"]["Precision"] == 1
+    assert metrics["counts"]["bite"]["true_a_minute"] == 12
+
+
+def test_predictions_serve_as_annotations_and_give_the_videos_lengths(count, out, tmp_path):
+    count()
+    (truth := tmp_path / "truth.csv").write_text("video,label,start,end\nb,bite,2,3\n")
+    assert grounding.score(truth, out / "predictions.json").data["counts"]["bite"]["true_a_minute"] == 2
+    assert grounding.score(out / "predictions.json", out / "elan").data["agreement"]["bite"]["kappa"] == 1
