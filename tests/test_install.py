@@ -4,6 +4,7 @@ The new environments borrow at least PyTorch from the current one, because it ta
 """
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -36,8 +37,8 @@ def test_the_demo_runs_after_installing_from_a_wheel_or_from_git(siglip, tmp_pat
     assert (packages / "framegauge/py.typed").exists()
 
     output = run("env/bin/framegauge", "demo")
-    assert "decaying: 2 videos with a colour shift; 3 videos with a lasting decline." in output
-    assert "steady:" not in output
+    assert re.search(r"decaying: ([6-9]|10) of 10 videos are flagged", output)
+    assert "steady: 0 of 10 videos are flagged." in output
     assert "blind baseline" in output and Path(output.splitlines()[-1].removeprefix("Report: ")).is_file()
 
 

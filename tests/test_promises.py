@@ -26,7 +26,7 @@ DATA = Path(__file__).parent / "data"
 
 
 DOCUMENTED_NAMES = """
-    FramegaugeError checks.check checks.Check checks.VideoCheck report.compare report.write_report
+    FramegaugeError checks.check checks.Check checks.VideoCheck report.compare report.write_report report.rank
     report.Comparison.verdicts quality.Scorer.score quality.Scorer.score_batch quality.Scorer.score_folders
     quality.Scorer.score_shard quality.Scorer.dry_run quality.FrameMetric quality.QualityMetric quality.Score
     quality.Summary quality.Sample quality.Judge quality.Checkpoints quality.rate quality.throughput quality.Throughput

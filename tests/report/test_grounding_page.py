@@ -14,7 +14,7 @@ from framegauge.report import write_report
 from framegauge.report.page import pictures
 
 from support.commands import load, save
-from support.page import MARKUP, assert_nothing_is_cut, card, centre, choose, rows
+from support.page import MARKUP, assert_nothing_is_cut, card, choose, rows
 from support.results import clip, page_data
 from support.videos import moving, write
 
@@ -59,6 +59,7 @@ def test_runs_stand_side_by_side_and_can_be_filtered(visit, two_runs):
     page = visit(two_runs)
     # A video in which the model rightly finds nothing is not sorted as the worst.
     assert rows(page) == ["lost", "errors", "right", "calm"]
+    choose(page, "Gaps from", "a/m.json")
     assert "b/m.json: F1 1.00 (+0.71)" in page.inner_text(".row >> nth=1")
     card_rows = card(page, "Macro-F1 tIoU@0.5")
     assert (
@@ -109,11 +110,28 @@ def test_every_frame_that_was_sent_is_shown_at_its_time(visit, asked, out):
     page = visit(write_report(out), 390)
     assert len(sent) == 24 and page.locator(".time").all_inner_texts() == sent
     assert page.locator(".picture").first.bounding_box()["width"] > 80
-    assert centre(page.locator(".pin").nth(7)) == pytest.approx(centre(page.locator(".tick").nth(7)), abs=2)
+    places = [(box["y"], box["x"]) for box in (frame.bounding_box() for frame in page.locator(".frame").all())]
+    assert places == sorted(places)
     assert page.inner_text(".panel pre") == MARKUP
     page.locator(".frame").nth(7).click()
     page.locator("dialog img.ready").wait_for()
     assert "f_007_" in page.get_attribute("dialog img.ready", "src")
+
+
+def test_a_click_on_a_segment_plays_the_recording_from_there(visit, asked, out):
+    asked(4)
+    page = visit(write_report(out))
+    page.locator(".segment").click()
+    assert page.locator("video.ready").evaluate("video => video.currentTime") == pytest.approx(5, abs=0.01)
+
+
+def test_items_are_found_by_a_label_and_by_whether_the_runs_differ(visit, two_runs):
+    page = visit(two_runs)
+    page.get_by_label("Search").fill("contacting")
+    assert rows(page) == ["errors"]
+    page.get_by_label("Search").fill("")
+    choose(page, "Show", "differs")
+    assert rows(page) == ["errors"]
 
 
 def test_frames_that_do_not_fit_the_page_are_loaded_a_stretch_at_a_time(visit, asked, out, monkeypatch):
@@ -137,10 +155,10 @@ def test_a_sentence_is_judged_by_its_first_span(visit, tmp_path):
     assert rows(page) == [f"v: {MARKUP}"] and "IoU 0.40" in page.inner_text(".row")
     assert marks(page) == [
         "truth 10 to 20 s: missed",
-        "prediction 10 to 20 s: later guess",
-        "prediction 16 to 20 s: badly placed",
+        "prediction 10 to 20 s (rank 2, confidence 0.5): later guess",
+        "prediction 16 to 20 s (rank 1, confidence 0.9): badly placed",
     ]
-    assert "whose first span has an IoU of at least 0.5" in page.inner_text('[data-score="R1@0.5"]')
+    assert "whose first span has an IoU of at least 0.5" in page.text_content('[data-score="R1@0.5"]')
 
 
 def test_the_marks_on_the_page_add_up_to_the_scores_error_breakdown(tmp_path):

@@ -1,9 +1,13 @@
 """Tests of the quality report in a real browser."""
 
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from framegauge import quality
 from framegauge.report import compare, write_report
@@ -58,6 +62,7 @@ def test_the_page_shows_the_same_verdicts_as_compare(visit, tmp_path):
     )
     reference_folder(tmp_path / "step_9000", {"semantic": SPREAD + noise, "drifting_semantic": SPREAD}, count=40)
     page = visit(write_report(tmp_path))
+    choose(page, "Gaps from", "step_500")
     card_rows = card(page, "semantic")
     assert list(card_rows) == ["step_500", "step_4500", "step_9000"]
     assert card_rows["step_4500"].startswith("best0.2520") and "+0.0020 better" in card_rows["step_4500"]
@@ -74,6 +79,65 @@ def test_the_page_shows_the_same_verdicts_as_compare(visit, tmp_path):
     assert expected.verdicts["semantic"].words == "worse"
 
 
+def test_with_ten_models_the_first_screen_shows_who_leads_and_whether_that_is_real(visit, tmp_path):
+    for step in range(10):
+        reference_folder(tmp_path / f"step_{step}", {"semantic": SPREAD + 0.011 * (step == 6) - 0.001 * step}, count=40)
+    reference_folder(tmp_path / "a_few", {"semantic": SPREAD[:3] + 0.1}, count=3)
+    page = visit(write_report(tmp_path))
+    assert page.inner_text(".lead").startswith("step_6 leads in total weighted rating")
+    assert page.get_by_label("Gaps from").locator(":checked").inner_text() == "step_6"
+    names = page.locator(".leaderboard tbody th")
+    assert names.last.text_content().endswith("a_few")
+    assert names.last.bounding_box()["y"] < 720
+    assert page.locator(".leaderboard .worse").count() >= 9
+
+
+def test_a_warning_links_to_its_videos_and_a_reload_keeps_the_search_and_the_item(visit, scored):
+    page = visit(scored / "out/report.html")
+    page.get_by_role("link", name="frozen (1)").click()
+    expect(page.locator(".row > summary .label > b")).to_have_text(["2"])
+    choose(page, "Show", "all")
+    page.get_by_label("Search").fill("fox")
+    page.locator(".row > summary").nth(1).click()
+    page.reload()
+    assert rows(page) == ["3", "1"]
+    assert page.locator(".row[open] .label > b").all_inner_texts() == ["1"]
+    assert page.locator("nav").bounding_box()["y"] >= 0
+
+
+def test_two_models_stand_together_on_a_phone_and_a_missing_video_has_a_badge(visit, scored):
+    page = visit(scored / "out/report.html", 390)
+    assert {"no video: steady", "no prompt"} <= set(page.locator(".badge").all_inner_texts())
+    choose(page, "Show", "declines")
+    choose(page, "Beside", "steady")
+    first, second = (panel.bounding_box() for panel in page.locator(".panel").all())
+    assert first["y"] == second["y"]
+    assert_nothing_is_cut(page)
+
+
+def test_a_curve_shows_its_values_seeks_on_a_click_and_can_be_hidden(visit, scored):
+    page = visit(scored / "out/report.html")
+    choose(page, "Show", "declines")
+    curve = page.locator(".panel .plot").first
+    curve.click()
+    assert curve.locator(".readout").inner_text().startswith(("1.9 s: ", "2 s: "))
+    assert page.locator("video.ready").first.evaluate("video => video.currentTime") == pytest.approx(1.95, abs=0.05)
+    lines = page.locator(".charts polyline").count()
+    page.get_by_role("button", name="steady").click()
+    assert page.locator(".charts polyline").count() == lines / 2
+
+
+def test_an_enlarged_frame_is_at_its_time_even_if_the_server_takes_no_ranges(browser, scored):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=scored)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with browser.new_page() as page:
+            page.goto(f"http://127.0.0.1:{server.server_port}/out/report.html#videos.Show=frozen")
+            page.locator(".marked").click()
+            seconds = page.locator("dialog video.ready").evaluate("video => video.currentTime")
+        server.shutdown()
+    assert seconds == pytest.approx(1.3, abs=0.01)
+
+
 def test_a_gap_that_many_comparisons_would_give_by_chance_is_marked(tmp_path):
     for name in "abcd":
         reference_folder(tmp_path / name, {"semantic": SPREAD[:10] + 0.001 * (name == "b")}, count=10)
@@ -83,6 +147,7 @@ def test_a_gap_that_many_comparisons_would_give_by_chance_is_marked(tmp_path):
 
 def test_too_few_prompts_give_no_verdict_and_the_page_repeats_the_terminals_warnings(visit, scored):
     page = visit(scored / "out/report.html")
+    choose(page, "Gaps from", NAME)
     assert "cannot tell: too few prompts" in card(page, "contrast")["steady"]
     assert "(3 of 5)" in card(page, "contrast")[NAME] and "1 video failed" in page.inner_text('[data-score="contrast"]')
     assert "on 2 shared prompts" in card(page, "contrast")["steady"]
@@ -165,7 +230,8 @@ def play(page):
     page.get_by_role("button", name="Pause").click()
     assert all(time > 0.1 for time in page.locator("video").evaluate_all("all => all.map(v => v.currentTime)"))
     page.get_by_label("Time", exact=True).fill("2.5")
-    times = page.locator("video").evaluate_all("all => all.map(v => v.currentTime)")
+    expect(page.locator("video.ready")).to_have_count(2)
+    times = page.locator("video.ready").evaluate_all("all => all.map(v => v.currentTime)")
     assert times == pytest.approx([2.5, 2.5], abs=0.01)
     assert centre(page.locator(".panel .cursor").first) == pytest.approx(centre(page.locator(".onset")), abs=2)
 
@@ -238,7 +304,7 @@ def test_tables_sort_with_missing_values_last(visit, tmp_path):
 
 def test_results_of_the_reference_implementations_open_as_reports(visit, shared, tmp_path):
     page = visit(write_report(shared / "golden/published", tmp_path / "q.html"))
-    assert "8.247" in page.inner_text(".score >> nth=0") and len(rows(page)) == 2
+    assert "8.247" in page.inner_text(".leaderboard") and len(rows(page)) == 2
     for name in ("plain.metrics.json", "plain.predictions.json"):
         shutil.copy(shared / "golden/eatbench" / name, tmp_path)
     page = visit(write_report(tmp_path))

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+import subprocess
 
 import pytest
 
@@ -9,8 +11,9 @@ from framegauge import grounding, quality
 from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.suites.helios import paper
-from framegauge.report import write_report
-from framegauge.report.exports import to_csv, to_latex, to_markdown
+from framegauge.report import rank, write_report
+from framegauge.report.exports import to_csv, to_markdown
+from framegauge.report.latex import to_latex
 from framegauge.report.leaderboard import stacked
 from framegauge.results.table import Number, Table
 
@@ -80,7 +83,7 @@ def test_an_exported_table_has_arrows_the_best_in_bold_and_the_chosen_columns(tm
     assert "| model | drifting_semantic ↓ | semantic ↑ | aesthetic ↑ |" in text and "interval" not in text.lower()
     assert "| a | **0.0100** | 0.2500 | 0.6200 |\n| b | 0.0500 | **0.2800** | 0.6200 |" in text
     latex = cli("quality", "rate", tmp_path, "--format", "latex", *flags).stdout
-    assert r"drifting\_semantic $\downarrow$" in latex and r"\textbf{0.2800}" in latex
+    assert r"Drifting\\Semantic $\downarrow$" in latex and r"\textbf{0.2800}" in latex
     rated = cli("quality", "rate", tmp_path, "--format", "markdown", "--columns", "drifting_semantic").stdout
     assert "drifting_semantic ↑" in rated  # The arrow points up, because a small drift has a high rating.
     assert "semantic" in cli("report", tmp_path, "--out", tmp_path / "t.md", "--columns", "sematic", code=2).stderr
@@ -94,3 +97,50 @@ def test_a_table_of_retrieval_runs_shows_their_shared_baseline_once(tmp_path):
         grounding.score(truth, predictions, tmp_path / "out" / name / "metrics.json")
     text = write_report(tmp_path / "out", tmp_path / "t.md").read_text(encoding="utf-8")
     assert text.count("| blind: fitted span | **100.00** |") == 1
+
+
+def vbench_folder(folder, value):
+    videos = [{"video_path": f"videos/a cat {n}-0.mp4", "video_results": value + (n - 1) / 100} for n in range(3)]
+    save(folder / "a_eval_results.json", dict.fromkeys(("subject_consistency", "temporal_flickering"), (value, videos)))
+    return folder
+
+
+def test_latex_has_the_scale_headings_and_columns_of_papers_and_marks_quoted_rows(tmp_path):
+    vbench_folder(tmp_path / "results/a", 0.9823)
+    vbench_folder(tmp_path / "results/b", 0.9)
+    (tmp_path / "others.csv").write_text("Model,Subject Consistency\nTheirs,99.1\n")
+    latex = write_report(tmp_path / "results", tmp_path / "t.tex", quote=tmp_path / "others.csv").read_text()
+    assert r"Subject\\Consistency $\uparrow$" in latex
+    assert r"\textbf{98.23}" in latex
+    assert r"Theirs $^\dagger$ & 99.1 " in latex
+    assert "Flickering" not in latex
+    assert "a, b: " in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_default_latex_compiles_and_fits_a_page(tmp_path):
+    reference_folder(tmp_path / "helios/a_model", {"semantic": [0.2, 0.3, 0.2, 0.3]})
+    vbench_folder(tmp_path / "vbench/a_model", 0.9)
+    tables = "\n".join(write_report(tmp_path / name, tmp_path / "t.tex").read_text() for name in ("helios", "vbench"))
+    document = rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\begin{{document}}{tables}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(document)
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, input="", capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout
+    assert "Overfull" not in run.stdout
+
+
+def test_any_number_of_models_are_ranked_and_tested_against_the_leader(tmp_path):
+    scores = [0.2 + number / 200 for number in range(12)]
+    wobbling = [score + (-1) ** number / 100 - 0.001 for number, score in enumerate(scores)]
+    for name, values in {"low": [x - 0.02 for x in scores], "top": scores, "near": wobbling, "few": [0.9] * 3}.items():
+        reference_folder(tmp_path / name, {"semantic": values}, count=len(values))
+    places = rank([tmp_path], by="semantic").places
+    assert [(place.name, place.rank, place.verdict and place.verdict.words) for place in places] == [
+        ("top", 1, None),
+        ("near", 2, "no clear gap"),
+        ("low", 3, "worse"),
+        ("few", None, "not comparable"),
+    ]
+    assert "Ranked by total_weighted_rating" in cli("compare", *(tmp_path / n for n in ("low", "top", "near"))).stdout

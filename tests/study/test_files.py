@@ -103,7 +103,7 @@ def test_the_results_lead_to_tables_figures_and_a_page(score, tmp_path, out):
     assert "another rater" in cli(*command, "--out", out / "people.json").stdout
     cli("report", out, "--out", out / "tables.tex", "--figures", out / "figures")
     cli("report", out)
-    assert (out / "tables.tex").read_text().count(r"\begin{tabular}") == 4
+    assert (out / "tables.tex").read_text().count(r"\toprule") == 4
     assert {"study.pdf", "study_votes.pdf"} <= {path.name for path in (out / "figures").iterdir()}
     assert "only 2 raters" in (out / "figures/notes.txt").read_text()
     assert "Model against model" in (out / "report.html").read_text()

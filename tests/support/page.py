@@ -15,6 +15,7 @@ _CUT = """() => [...document.querySelectorAll("td, th, td small, dd, .axis span,
 
 
 def assert_nothing_is_cut(page):
+    unfold(page)
     assert page.evaluate(_CUT) == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -27,8 +28,13 @@ def choose(page, label, text):
     page.get_by_label(label, exact=True).select_option(label=text)
 
 
+def unfold(page):
+    page.evaluate("document.querySelectorAll('.fold, .warning details').forEach((fold) => (fold.open = true))")
+
+
 def card(page, score):
     """Return the text of each row of a score's card, by the row's heading."""
+    unfold(page)
     table_rows = page.locator(f'.score[data-score="{score}"] tr').all()
     return {
         row.locator("th").inner_text(): " ".join(" ".join(row.locator("td").all_inner_texts()).split())

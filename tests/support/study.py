@@ -106,6 +106,8 @@ def outputs(folder):
     for data in recorded["files"].values():
         if isinstance(data, dict):
             data.pop("agreement", None)  # This has tests of its own, against published figures.
+    for item in recorded["files"].get("metrics.videos.json", {}).get("videos", {}).values():
+        item.pop("confidences", None)  # These are only for the report.
     # The detectors' scores rest on optical flow, whose rounding differs between processors.
     for video in recorded["files"].get("videos.json", {}).get("videos", ()):
         video.pop("detectors")

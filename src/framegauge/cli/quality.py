@@ -221,7 +221,9 @@ def rate(
     trimming = options.trimming(columns, intervals)
     evaluations = list(map(ModelEvaluation.of, models))
     trimming = replace(trimming, columns=resolve_columns(evaluations, trimming.columns or ()))
-    console.show(trimming.apply([leaderboard(evaluations, score_type, trimming.columns or ())]), format_name)
+    console.show(
+        trimming.apply([leaderboard(evaluations, score_type, trimming.columns or ())], format_name), format_name
+    )
 
 
 @app.command(cls=Command)

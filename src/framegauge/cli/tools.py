@@ -3,7 +3,7 @@
 import json
 import textwrap
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated
@@ -13,41 +13,17 @@ from typer import Argument, Option
 
 from framegauge import checks, files, quality
 from framegauge.cli import console, options
-from framegauge.cli.command import SOME_FAILED, finish
+from framegauge.cli.command import SOME_FAILED
 from framegauge.errors import MAX_LISTED_SEPARATELY, by_cause, counted, listed
 from framegauge.grounding.data import published_texts
-from framegauge.grounding.data.task import MOMENT
-from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.quality import suites
 from framegauge.quality.diagnostics.flags import Examination, describe_worst
-from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.pipeline.weights import fetch_script
 from framegauge.report import comparison, writing
 from framegauge.report.contents import read_contents
-from framegauge.report.leaderboard import overview
+from framegauge.report.quoting import read_quoted_rows
+from framegauge.report.ranking import rank, ranking_table
 from framegauge.results.table import Cell, Number, Table
-
-
-def demo(
-    out: Annotated[Path, Option(help="Where the clips and results go.", metavar="DIR")] = Path("demo-output"),
-) -> None:
-    """Run both jobs on a few small clips. This downloads two models of 0.9 GB in all."""
-    from framegauge.demo import run_demo
-
-    result = run_demo(out)
-    console.say("\nQuality: two made-up models pan over the same photographs, and one decays from 1.2 s on.\n")
-    console.show(overview(list(map(ModelEvaluation.of, result.models))))
-    if headline := result.run.scores and evaluation_of_scores(result.run.scores).headline():
-        console.say("Grounding: three scenes to find in a spliced clip, with the similarity back end.\n")
-        console.show([headline])
-    for item in result.retrieval.scores.videos.values() if result.retrieval.scores else ():
-        spans = [f"{start:g} to {end:g} s" for start, end in (*item["truth"][MOMENT], *item["prediction"][MOMENT])]
-        console.say(
-            f"Retrieval: {item['query']!r} is at {spans[0]}, and was found at {listed(spans[1:2]) or 'no time'}.\n"
-        )
-    console.say(f"Report: {result.report.absolute()}")
-    failed = result.run.predictions.failed | result.retrieval.predictions.failed
-    finish(result.models[0].failed | result.models[1].failed | failed)
 
 
 def list_scores() -> None:
@@ -143,13 +119,24 @@ def _check_table(videos: list[checks.VideoCheck]) -> Table:
 
 
 def compare(
-    run_a: Annotated[Path, Argument(help="A model's quality results, or a grounding run or metrics file.")],
-    run_b: Annotated[Path, Argument(help="The same for the other run.")],
+    runs: Annotated[
+        list[Path],
+        Argument(
+            help="Models' quality results, or grounding runs or metrics files, or a folder of them.",
+            metavar="RESULTS...",
+        ),
+    ],
+    by: Annotated[
+        str | None, Option(help="The score to rank by. The default is the first headline score.", metavar="SCORE")
+    ] = None,
     format_name: options.Format = "table",
 ) -> None:
-    """Test whether the gap between two runs is real, and give a verdict for each score."""
+    """Test whether gaps are real. Two runs get a verdict for each score, and any other number are ranked."""
     console.require_format(format_name)
-    result = comparison.compare(run_a, run_b)
+    if len(runs) != 2 or by:
+        console.show([ranking_table(rank(runs, by))], format_name)
+        return
+    result = comparison.compare(*runs)
     tables = comparison.comparison_tables(result)
     if result.obstacles and format_name == "table":
         console.say(tables[0].warnings.pop(0) + "\n")
@@ -176,12 +163,17 @@ def report(
     ] = None,
     columns: options.Columns = None,
     intervals: options.Intervals = True,
+    quote: Annotated[
+        Path | None,
+        Option(help="A CSV of other papers' rows, which are added to a table and marked as quoted.", metavar="FILE"),
+    ] = None,
     previews: Annotated[
         bool, Option("--previews", help="Pack small copies of the videos into the page, for sharing.")
     ] = False,
 ) -> None:
     """Write one self-contained HTML page, or a paper's tables and figures, from stored results."""
     contents, trimming = read_contents(folder), options.trimming(columns, intervals)
+    trimming = replace(trimming, quoted=read_quoted_rows(quote) if quote else ())
     written = writing.write_contents(
         contents,
         out,

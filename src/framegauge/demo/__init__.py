@@ -9,6 +9,9 @@ from framegauge.demo import clips
 from framegauge.models.published import SIGLIP_BASE
 from framegauge.report import write_report
 
+# A verdict needs many prompts more than it needs many frames of each.
+_SAMPLES = 4
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -31,14 +34,15 @@ def run_demo(out: Path) -> Demo:
     """Write the demo's clips into `out`/inputs, evaluate them into `out`/results, and return the results."""
     inputs, results = out / "inputs", out / "results"
     folders, prompts = clips.write_generated(inputs)
-    models = quality.Scorer("lite", encoder=SIGLIP_BASE).score_folders(folders, results, prompts, progress=True)
+    models = quality.Scorer("lite", encoder=SIGLIP_BASE, samples=_SAMPLES).score_folders(
+        folders, results, prompts, progress=True
+    )
     videos, annotations, task = clips.write_spliced(inputs)
     run_grounding = partial(
         grounding.run,
         videos,
         encoder=grounding.Encoder(SIGLIP_BASE),
         model=grounding.Model("similarity"),
-        progress=True,
     )
     run = run_grounding(results / "grounding", annotations=annotations, task=task)
     retrieval = run_grounding(results / "retrieval", annotations=clips.write_sentences(inputs))

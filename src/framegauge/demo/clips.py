@@ -12,14 +12,21 @@ from framegauge.video.encode import write_video
 from framegauge.video.views import Pixels
 
 _WIDTH, _HEIGHT = 480, 288
-_FRAMES, _FPS = 72, 24
+_FRAMES, _FPS = 36, 12
 _DECAY_BEGINS = 0.4
 _SCENES = {
     "chelsea": "A close-up of a tabby cat with green eyes.",
     "coffee": "A cup of espresso on a red saucer with a spoon, on a wooden table.",
     "astronaut": "A smiling astronaut in an orange suit, in front of a flag.",
+    "rocket": "A white rocket on its launch pad at dusk.",
+    "stereo_motorcycle": "A red motorcycle parked in a workshop.",
+    "hubble_deep_field": "Distant galaxies against black space.",
+    "immunohistochemistry": "Stained tissue under a microscope.",
+    "camera": "A black-and-white shot of a man with a camera on a tripod.",
+    "coins": "Rows of old coins on a dark cloth.",
+    "gravel": "A close-up of grey gravel.",
 }
-_SPLICED_FPS = 6
+_SPLICED_FPS = 4
 _SPLICE = (
     ("coffee", 2),
     ("rocket", 1),
@@ -39,6 +46,8 @@ _ACTIONS = {
 def pan(photo: str, frames: int) -> Iterator[Pixels]:
     """Yield the frames of a slow horizontal pan over one of scikit-image's sample photographs."""
     image = getattr(skimage.data, photo)()
+    image = image[0] if isinstance(image, tuple) else image  # A stereo pair comes with its second view.
+    image = np.dstack([image] * 3) if image.ndim == 2 else image
     zoom = 1.2 * _WIDTH / image.shape[1]
     top = 0.2 * (zoom * image.shape[0] - _HEIGHT)
     for left in np.linspace(0, 0.2 * _WIDTH - 2, frames):
@@ -69,11 +78,11 @@ def write_generated(folder: Path) -> tuple[list[Path], Path]:
     """Write the videos of a steady and a decaying model, and return their two folders and the prompts file."""
     steady, decaying, prompts = folder / "steady", folder / "decaying", folder / "prompts.csv"
     for number, photo in enumerate(_SCENES, 1):
-        name = f"{number}_{_FRAMES}_ori{_FRAMES}.mp4"
+        name = f"{number}.mp4"
         write_video(steady / name, pan(photo, _FRAMES), _FPS)
         write_video(decaying / name, decay(pan(photo, _FRAMES), _FRAMES), _FPS)
-    rows = (f'{number},"{prompt}",{_FRAMES}\n' for number, prompt in enumerate(_SCENES.values(), 1))
-    files.write_text(prompts, "id,prompt,duration\n" + "".join(rows))
+    rows = (f'{number},"{prompt}"\n' for number, prompt in enumerate(_SCENES.values(), 1))
+    files.write_text(prompts, "id,prompt\n" + "".join(rows))
     return [steady, decaying], prompts
 
 

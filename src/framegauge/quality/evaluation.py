@@ -20,7 +20,17 @@ from framegauge.quality.lifetimes import Lifetimes
 from framegauge.quality.results import UNOFFICIAL, WITH_THROUGHPUT, MetricResult, ModelResult
 from framegauge.quality.storage.reading import read_curves
 from framegauge.quality.tables import as_number
-from framegauge.results.evaluation import Aggregate, Band, Evaluation, Kind, MeanRows, Population, TimedRows, Unit
+from framegauge.results.evaluation import (
+    Aggregate,
+    Band,
+    Column,
+    Evaluation,
+    Kind,
+    MeanRows,
+    Population,
+    TimedRows,
+    Unit,
+)
 from framegauge.results.notes import Note
 from framegauge.results.provenance import Provenance
 from framegauge.results.table import Number, Table
@@ -31,6 +41,7 @@ QUALITY = Kind("quality", subject="model", unit="prompt", items="videos", figure
 # Columns come in these groups, in this order.
 _SCORES, _TOTALS, _SPEEDS, _DIAGNOSTICS = range(4)
 _DIAGNOSTICS_HINT = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
+_DIAGNOSTICS_GROUP = "Failures"
 _VIDEO_WARNINGS_SHOWN = 3
 _LONG_VIDEO_SECONDS = STATED_SECONDS[0] - 0.3
 
@@ -129,14 +140,27 @@ def _scores(model: ModelResult) -> dict[str, Aggregate]:
             population=_population(model, _videos_behind(model, metric), metric.num_videos),
             provenance=metric.provenance,
             parts=(score_of_drift[name],) if name in score_of_drift else (),
+            column=_column(metric.provenance.suite, metric.score.name),
         )
     return aggregates
+
+
+def _column(suite_name: str | None, name: str, is_total: bool = False) -> Column:
+    """Return how the papers of a suite present one of its scores or totals."""
+    if (suite := suites.SUITES.get(suite_name or "")) is None:
+        return Column("Your metrics")
+    heading = (
+        suite.headings.get(name) or name.removeprefix(f"{suite.name}_".replace("-", "_")).replace("_", " ").title()
+    )
+    is_usual = is_total or not suite.usual_scores or name in suite.usual_scores
+    return Column(suite.title or suite.name, heading, suite.in_percent, is_usual)
 
 
 def _totals(model: ModelResult) -> dict[str, Aggregate]:
     complete, expected = model.coverage
     has_failures = any(metric.failed for metric in model.metrics.values() if metric.provenance.suite)
     aggregates = {}
+    suite_of = {total.name: suite.name for suite in suites.SUITES.values() for total in suite.totals}
     for name, total in model.totals.items():
         # A total's count is the number of videos that have every score. It is shown only if some are missing.
         count = complete if total.value is not None and complete < expected else None
@@ -148,6 +172,7 @@ def _totals(model: ModelResult) -> dict[str, Aggregate]:
             order=(_SPEEDS, 1) if name == WITH_THROUGHPUT else (_TOTALS,),
             parts=total.needs,
             combine=total.combine,
+            column=_column(suite_of.get(name, suites.DEFAULT.name), name, is_total=True),
         )
     return aggregates
 
@@ -161,7 +186,15 @@ def _speeds(model: ModelResult) -> dict[str, Aggregate]:
         "throughput_score": ("That speed, rated from 1 to 10", Number(model.throughput_score, digits=0)),
     }
     return {
-        name: Aggregate(meaning, "higher", number, "speed", (_SPEEDS, 0), population=Population(summary=size))
+        name: Aggregate(
+            meaning,
+            "higher",
+            number,
+            "speed",
+            (_SPEEDS, 0),
+            population=Population(summary=size),
+            column=Column("Speed", "FPS" if name == "fps" else ""),
+        )
         for name, (meaning, number) in speeds.items()
     }
 
@@ -181,6 +214,7 @@ def _diagnostics(model: ModelResult) -> dict[str, Aggregate]:
                 order=(_DIAGNOSTICS, position),
                 population=_population(model, by_video, len(by_video)),
                 hint=_DIAGNOSTICS_HINT,
+                column=Column(_DIAGNOSTICS_GROUP, is_usual=False),
             )
     return aggregates
 
@@ -197,6 +231,7 @@ def _time_before_failure(times: Lifetimes) -> Aggregate:
         role="diagnostic",
         order=(_DIAGNOSTICS, -1),
         population=replace(population, identities=identities),
+        column=Column(_DIAGNOSTICS_GROUP),
     )
 
 

@@ -52,10 +52,13 @@ def _total_notes(model: ModelResult) -> Iterator[Note]:
     if model.short:
         yield Note("short protocol")
     totals = [total for total in model.totals.values() if total.name != WITH_THROUGHPUT]
+    explained: set[str] = set()
     for total in totals:
         title = "total" if len(totals) == 1 else total.name
-        if total.missing:
+        # A total that is part of an earlier one lacks the same scores, which need not be listed again.
+        if not explained.issuperset(total.missing):
             yield Note(f"no {title} without {listed(total.missing, 9)}")
+        explained.update(total.missing)
         if total.conflicts:
             yield Note(f"no {title} from scores of different settings")
     if WITH_THROUGHPUT in model.totals and not (rule := suites.throughput_rule()).accepts(model.timed_frame_size):

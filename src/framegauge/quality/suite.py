@@ -185,6 +185,10 @@ class Suite:
         needs_subset: The scores that can be measured only on a subset that the suite selects, with what they need.
         prefers_subset: The same for scores that other videos can have too, if the user asks for them by name.
         side_figures: The meaning of each of its scores' companions that papers report, which get a table of their own.
+        title: Its name in a paper, if that differs from `name`.
+        usual_scores: The scores that papers usually report beside its totals, if not all.
+        headings: The heading that papers give to a score or total, where that is not simply its name in words.
+        in_percent: Whether papers multiply its scores by 100.
         exported_files: The files that its selections export. They are archived when any of its scores is.
     """
 
@@ -212,6 +216,10 @@ class Suite:
     prefers_subset: Mapping[str, str] = field(default_factory=dict)
     side_figures: Mapping[str, str] = field(default_factory=dict)
     exported_files: Sequence[str] = ()
+    title: str = ""
+    usual_scores: Collection[str] = ()
+    headings: Mapping[str, str] = field(default_factory=dict)
+    in_percent: bool = False
 
     @cached_property
     def scores(self) -> dict[str, Score]:

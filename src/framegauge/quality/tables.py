@@ -89,10 +89,10 @@ def _beside_paper(model: ModelResult, suite: Suite, paper: PaperResults) -> Tabl
     title = f"Beside the paper ({'short' if model.short else 'long'} protocol)"
     table = Table(title, ["model", *total.needs, total.name, "source"], sort_by=total.name)
     table.better = dict.fromkeys(table.columns[1:-1], "higher")
-    table.notes.append(f"The paper's rows are from {paper.source}.")
+    table.notes.append(f"The quoted rows are from {paper.source}, and were not measured here.")
     model_ratings = [scores[name].shown_as("rating").value for name in total.needs]
     rows = [(model.name, model.totals[total.name].value, model_ratings, "this run")]
-    rows += [(name, value, list(ratings), "paper") for name, (value, ratings) in paper.rows.items()]
+    rows += [(name, value, list(ratings), "quoted") for name, (value, ratings) in paper.rows.items()]
     for name, value, ratings, source in rows:
         cells = (Number(rating, digits=0 if suite.scale else 4) for rating in ratings)
         table.rows.append([name, *cells, Number(value, digits=2), source])

@@ -1,7 +1,8 @@
 """Reports turn stored results into tables, comparisons, figures and one HTML page, without running any model."""
 
 from framegauge.report.comparison import compare
+from framegauge.report.ranking import Ranking, rank
 from framegauge.report.writing import write_report
 from framegauge.results.compare import Comparison
 
-__all__ = ["Comparison", "compare", "write_report"]
+__all__ = ["Comparison", "Ranking", "compare", "rank", "write_report"]

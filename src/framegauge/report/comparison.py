@@ -5,7 +5,7 @@ from pathlib import Path
 
 from framegauge.errors import counted
 from framegauge.files import StrPath
-from framegauge.report.contents import read_evaluation
+from framegauge.report.contents import read_evaluation, short_names
 from framegauge.results.compare import Comparison, compare_evaluations
 from framegauge.results.table import Number, Table
 from framegauge.results.verdicts import SIGNIFICANCE_LEVEL
@@ -38,7 +38,7 @@ def comparison_tables(result: Comparison) -> list[Table]:
         scores.rows.append([name, Number(test.a), Number(test.b), difference, *p_values, verdict.words])
     obstacles = [f"These runs are not comparable: {'; '.join(result.obstacles)}."] if result.obstacles else []
     scores.warnings = obstacles + result.notes
-    name_a, name_b = _short_names(result.a, result.b)
+    name_a, name_b = short_names([Path(result.a), Path(result.b)])
     scores.notes = [
         f"A is {name_a}; B is {name_b}.",
         "Intervals are 95%, and paired.",
@@ -51,10 +51,3 @@ def comparison_tables(result: Comparison) -> list[Table]:
     for name, largest in result.largest.items():
         videos.rows += [[name, video, Number(a), Number(b), Number(b - a, signed=True)] for video, a, b in largest]
     return [scores] + [table for table in (settings, videos) if table.rows]
-
-
-def _short_names(a: str, b: str) -> tuple[str, str]:
-    """Return the shortest endings that tell two paths apart. Full paths are avoided, since a table may be shared."""
-    first, second = Path(a).parts, Path(b).parts
-    count = next((count for count in range(1, len(first) + 1) if first[-count:] != second[-count:]), 1)
-    return str(Path(*first[-count:])), str(Path(*second[-count:]))

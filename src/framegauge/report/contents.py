@@ -1,7 +1,7 @@
 """Reading the results of every job in a folder as `Evaluation`s. A new kind of result joins the report here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.storage.layout import model_folders
 from framegauge.quality.storage.reading import StoredModels, read_model, read_models
 from framegauge.results.evaluation import Evaluation
-from framegauge.study.evaluation import find_studies
+from framegauge.study.evaluation import STUDY, find_studies
 
 Grouped = TypeVar("Grouped", bound=Evaluation)
 
@@ -58,6 +58,29 @@ def read_evaluation(path: Path) -> Evaluation:
             f"{runs[0].path} has no scores for each video. Write it again with `framegauge grounding score`."
         )
     return RunEvaluation.of(runs[0], str(path))
+
+
+def read_evaluations(paths: Sequence[Path]) -> list[Evaluation]:
+    """Read every scored model or run at these paths. Those that would share a name are named by their paths."""
+    by_path: dict[Path, Evaluation] = {}
+    for path in dict.fromkeys(paths):
+        if path.is_dir() and (len(paths) == 1 or len(model_folders(path)) > 1):
+            contents = read_contents(path)
+            if contents.unreadable:
+                raise FramegaugeError(contents.unreadable[0])
+            by_path |= {path / each.name: each for each in scored(contents.evaluations) if each.kind != STUDY}
+        else:
+            by_path[path] = read_evaluation(path)
+    names = short_names(list(by_path)) if len(paths) > 1 else [evaluation.name for evaluation in by_path.values()]
+    return [replace(evaluation, name=name) for evaluation, name in zip(by_path.values(), names, strict=True)]
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """Return the shortest endings that tell paths apart. Full paths are avoided, since a table may be shared."""
+    parts = [path.absolute().parts for path in paths]
+    lengths = range(1, max(map(len, parts), default=0) + 1)
+    count = next((count for count in lengths if len({each[-count:] for each in parts}) == len(parts)), 1)
+    return [str(Path(*each[-count:])) for each in parts]
 
 
 def _require_one(path: Path, results: Sequence[Path]) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from framegauge.errors import require_choice
 from framegauge.files import csv_text
 from framegauge.redaction import without_folders
+from framegauge.report.latex import to_latex
+from framegauge.report.quoting import QuotedRow, with_quoted_rows
 from framegauge.results.table import Number, Table
 
 
@@ -37,25 +39,23 @@ def to_csv(table: Table) -> str:
     return csv_text(lines)
 
 
-def _cell_texts(
-    table: Table, escape_text: Callable[[str], str], escape_number: Callable[[str], str], bold: str
-) -> list[list[str]]:
-    """Return the text of the headings and of each row, with the best numbers put into the format string `bold`."""
+def _markdown_cells(table: Table) -> list[list[str]]:
+    """Return the text of the headings and of each row, with the best numbers in bold."""
     best = table.best()
-    lines = [[escape_text(table.heading(column)) for column in range(len(table.columns))]]
+    lines = [[_escape_markdown(table.heading(column)) for column in range(len(table.columns))]]
     for row_number, row in enumerate(table.rows):
         lines.append([])
         for column, cell in enumerate(row):
-            text = escape_number(str(cell)) if isinstance(cell, Number) else escape_text(cell)
+            text = str(cell) if isinstance(cell, Number) else _escape_markdown(cell)
             if isinstance(cell, Number) and (row_number, column) in best:
-                text = text.replace(cell.text, bold.format(cell.text), 1)
+                text = text.replace(cell.text, f"**{cell.text}**", 1)
             lines[-1].append(text)
     return lines
 
 
 def to_markdown(table: Table) -> str:
     """Return a table as Markdown, with its title, its notes, and its best numbers in bold."""
-    header, *rows = (f"| {' | '.join(cells)} |" for cells in _cell_texts(table, _escape_markdown, str, "**{}**"))
+    header, *rows = (f"| {' | '.join(cells)} |" for cells in _markdown_cells(table))
     rule = "|" + "|".join("---:" if table.is_numeric(i) else "---" for i in range(len(table.columns))) + "|"
     body = "\n".join([header, rule, *rows])
     return "\n\n".join([f"**{_escape_markdown(table.title)}**", body, *map(_escape_markdown, table.all_notes)]) + "\n"
@@ -64,42 +64,6 @@ def to_markdown(table: Table) -> str:
 def _escape_markdown(text: str) -> str:
     # An underscore inside a word is not escaped, since it does not start emphasis and metric names are full of them.
     return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
-
-
-_LATEX_ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-    # At the start of a row, LaTeX would read these as options of the line break before it.
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-
-
-def to_latex(table: Table) -> str:
-    """Return a table as a LaTeX tabular for booktabs, with its notes, and its best numbers in bold."""
-    header, *rows = (
-        " & ".join(cells) + r" \\" for cells in _cell_texts(table, _escape_latex, _escape_latex, r"\textbf{{{}}}")
-    )
-    columns = "".join("r" if table.is_numeric(i) else "l" for i in range(len(table.columns)))
-    lines = [
-        rf"% {_escape_latex(table.title)}. Needs \usepackage{{booktabs}}.",
-        rf"\begin{{tabular}}{{{columns}}}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
-        *(rf"\par{{\footnotesize {_escape_latex(note)}}}" for note in table.all_notes),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _escape_latex(text: str) -> str:
-    return "".join(_LATEX_ESCAPES.get(char, char) for char in " ".join(text.split()))
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {"csv": to_csv, "markdown": to_markdown, "latex": to_latex}
@@ -111,15 +75,21 @@ class Trimming:
     """The parts of its tables that a paper keeps.
 
     Args:
-        columns: The scores to keep, in order. By default, all are kept.
+        columns: The scores to keep, in order. By default, LaTeX keeps the usual ones, and other formats keep all.
         intervals: Whether to keep the intervals.
+        quoted: Rows from other papers, to add to the first table.
     """
 
     columns: Sequence[str] | None = None
     intervals: bool = True
+    quoted: Sequence[QuotedRow] = ()
 
-    def apply(self, tables: Sequence[Table]) -> list[Table]:
+    def apply(self, tables: Sequence[Table], format_name: str) -> list[Table]:
         """Return the trimmed tables, leaving out any that has no score left. An unknown column raises an error."""
+        if self.quoted:
+            tables = [with_quoted_rows(tables[0], self.quoted), *tables[1:]]
+        if not self.columns and format_name == "latex":
+            tables = [table.with_columns(table.usual_columns) if table.usual_columns else table for table in tables]
         if self.columns:
             available = dict.fromkeys(name for table in tables for name in table.columns[table.keys :])
             for name in self.columns:

@@ -5,6 +5,7 @@ import logging
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple
 from itertools import zip_longest
 from pathlib import Path
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _WIDTH, _MAX_HEIGHT = 3.3, 8.0
 """A figure's width and its greatest height are in inches."""
+_FONT = "DejaVu Sans"
 _STYLE: dict[Any, Any] = {
     "font.size": 7,
     "axes.titlesize": 7,
@@ -67,7 +69,12 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
     for name in columns or ():
         require_choice("column", name, names)
 
-    with matplotlib.rc_context(_STYLE):
+    texts = [
+        *names,
+        *titles.values(),
+        *(text for each in contents.evaluations for text in (each.name, *each.count_pairs(), *each.tallies())),
+    ]
+    with matplotlib.rc_context(_STYLE | {"font.family": _fonts_for("".join(texts))}):
         for (stem, panels), group in zip(comparisons.items(), groups, strict=True):
             _write_comparison(out, stem, [panel for name in columns or names for panel in panels if panel.name == name])
             if tallies := {question: pairs for question, pairs in group[0].tallies().items() if pairs}:
@@ -82,6 +89,24 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
     files.write_text(out / "notes.txt", "\n".join([_METHOD_NOTE, *map(without_folders, notes)]) + "\n")
     if notes:
         log.warning("The figures' captions should say what is in %s.", out / "notes.txt")
+
+
+def _fonts_for(text: str) -> list[str]:
+    """Return Matplotlib's own font, followed by installed ones that have the characters that it lacks."""
+    from matplotlib import font_manager
+
+    default = font_manager.get_font(font_manager.findfont(_FONT))
+    families, missing = [_FONT], {ord(char) for char in text if char.isprintable()} - default.get_charmap().keys()
+    # TrueType files come first, since a PDF embeds them most reliably.
+    for path in sorted(
+        font_manager.findSystemFonts() if missing else (), key=lambda path: (path.endswith(".otf"), path)
+    ):
+        with suppress(OSError, RuntimeError):
+            if missing and (covered := missing & (font := font_manager.get_font(path)).get_charmap().keys()):
+                font_manager.fontManager.addfont(path)
+                families.append(font.family_name)
+                missing -= covered
+    return families
 
 
 def _write_drift(evaluations: Sequence[Evaluation], out: Path, name: str, title: str) -> None:

@@ -1,6 +1,7 @@
 """Tables that set several evaluations side by side."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from framegauge.errors import FramegaugeError, listed
@@ -41,6 +42,11 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
     _add_rows(table, evaluations, numbers, list(scores))
     aggregates = [pair for evaluation in evaluations for pair in evaluation.aggregates.items()]
     table.better = {name: each.better for name, each in scores.items()}
+    table.usual_columns = [
+        name for name in headline_scores(evaluations) if name in scores and scores[name].role != "diagnostic"
+    ]
+    table.percent_columns = [name for name, each in scores.items() if each.column.in_percent]
+    table.paper_headings = _paper_headings(scores)
     if score_type == "rating":
         table.better |= {name: "higher" for name, aggregate in aggregates if "rating" in aggregate.forms}
 
@@ -63,6 +69,32 @@ def all_scores(evaluations: Iterable[Evaluation]) -> dict[str, Aggregate]:
     """Return every score that any evaluation has, in the order of a table's columns."""
     scores = {name: aggregate for evaluation in evaluations for name, aggregate in evaluation.aggregates.items()}
     return dict(sorted(scores.items(), key=lambda pair: pair[1].order))
+
+
+def headline_scores(evaluations: Sequence[Evaluation]) -> list[str]:
+    """Return the scores that a reader wants first. They come suite by suite, and each suite's totals lead."""
+    scores = {
+        name: aggregate
+        for name, aggregate in all_scores(evaluations).items()
+        if any(name in each.aggregates and each.aggregates[name].raw.value is not None for each in evaluations)
+    }
+    by_group: dict[str, list[str]] = {}
+    for name, aggregate in scores.items():
+        by_group.setdefault(aggregate.column.group, []).append(name)
+    headline = []
+    for names in by_group.values():
+        usual = [name for name in names if scores[name].column.is_usual]
+        # If only unusual scores of a suite were measured, those are the ones that its user wants.
+        names = usual or [name for name in names if scores[name].role != "diagnostic"]
+        headline += sorted(names, key=lambda name: scores[name].role != "total")
+    return headline
+
+
+def _paper_headings(scores: Mapping[str, Aggregate]) -> dict[str, str]:
+    """Return each score's heading, after its suite's name if two suites would have the same one."""
+    headings = {name: aggregate.column.heading for name, aggregate in scores.items() if aggregate.column.heading}
+    uses = Counter(headings.values())
+    return {name: f"{scores[name].column.group} {text}" if uses[text] > 1 else text for name, text in headings.items()}
 
 
 def ranked_numbers(evaluations: Sequence[Evaluation], score_type: str) -> list[dict[str, Number]]:

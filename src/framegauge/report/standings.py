@@ -21,6 +21,7 @@ class Standing:
         ratings: The rating of each evaluation that has one.
         baselines: The value of each baseline, by title.
         warnings: The notes that concern this score in particular.
+        group: The name of its suite, if it has one.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Standing:
     ratings: dict[str, Number]
     baselines: dict[str, Number]
     warnings: list[str]
+    group: str
 
 
 def standings(evaluations: Sequence[Evaluation]) -> list[Standing]:
@@ -55,10 +57,21 @@ def standings(evaluations: Sequence[Evaluation]) -> list[Standing]:
             _prefixed_with_name(evaluation, note)
             for evaluation in evaluations
             for note in evaluation.notes
-            if score in note.scores
+            if score in note.scores or (aggregate.role == "total" and note.level == "critical")
         ]
         warnings += [note for note in differences if score in note.scores]
-        result.append(Standing(score, aggregate.meaning, aggregate.better, numbers, ratings, score_baselines, warnings))
+        result.append(
+            Standing(
+                score,
+                aggregate.meaning,
+                aggregate.better,
+                numbers,
+                ratings,
+                score_baselines,
+                warnings,
+                aggregate.column.group,
+            )
+        )
     return result
 
 

@@ -14,6 +14,7 @@ from framegauge.report.contents import Contents, grouped, read_contents, scored
 from framegauge.report.exports import Trimming
 from framegauge.report.figures import write_figures
 from framegauge.report.leaderboard import leaderboard, resolve_columns, stacked
+from framegauge.report.quoting import read_quoted_rows
 from framegauge.results.evaluation import SCORE_TYPES
 from framegauge.results.table import Table
 
@@ -28,6 +29,7 @@ def write_report(
     figures: StrPath | None = None,
     columns: Sequence[str] | None = None,
     intervals: bool = True,
+    quote: StrPath | None = None,
     previews: bool = False,
 ) -> Path:
     """Write the report of a results folder. A model or run that cannot be read is left out with a warning.
@@ -38,14 +40,18 @@ def write_report(
             the tables alone.
         score_type: How such tables show quality scores: "rating", "raw" or "normalized".
         figures: A folder for the drift curves and the comparison, as PDF, SVG and CSV.
-        columns: The scores that such tables and the figures show. By default, they show all.
+        columns: The scores that such tables and the figures show. By default, LaTeX shows the usual ones.
         intervals: Whether such tables show intervals.
+        quote: A CSV file of other papers' rows, which are added to such a table and marked as quoted.
         previews: Pack small copies of the videos into the page, so that they play wherever it goes.
 
     Returns:
         The path of the page or the tables.
     """
-    contents, trimming = read_contents(Path(folder)), Trimming(columns, intervals)
+    contents, trimming = (
+        read_contents(Path(folder)),
+        Trimming(columns, intervals, read_quoted_rows(Path(quote)) if quote else ()),
+    )
     return write_contents(contents, out, score_type=score_type, figures=figures, trimming=trimming, previews=previews)
 
 
@@ -67,11 +73,15 @@ def write_contents(
     if format_name := exports.EXTENSIONS.get(out.suffix.lower()):
         if previews:
             raise FramegaugeError(f"`previews=True` is for the page, and {out.name} is a table.")
-        text = exports.render(trimming.apply(_tables(contents, score_type, trimming.columns or ())), format_name)
+        tables = _tables(contents, score_type, trimming.columns or (), with_breakdowns=format_name != "latex")
+        text = exports.render(trimming.apply(tables, format_name), format_name)
         if format_name == "csv":
             text = files.UTF8_BOM + text
-    elif not trimming.intervals or (trimming.columns and figures is None):
-        raise FramegaugeError("The page shows every column and interval. For a table, give `out=` a .tex, .md or .csv.")
+    elif not trimming.intervals or trimming.quoted or (trimming.columns and figures is None):
+        raise FramegaugeError(
+            "The page shows every column and interval, and only your own rows. "
+            "For a table, give `out=` a .tex, .md or .csv."
+        )
     else:
         text = page.html(contents, out, previews, run_warnings)
     if figures is not None:
@@ -82,7 +92,7 @@ def write_contents(
     return out
 
 
-def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list[Table]:
+def _tables(contents: Contents, score_type: str, columns: Sequence[str], with_breakdowns: bool) -> list[Table]:
     tables = []
     for group in grouped(scored(contents.evaluations), lambda a, b: a.shares_table_with(b)):
         headline = group[0].headline() if len(group) == 1 else None
@@ -92,7 +102,10 @@ def _tables(contents: Contents, score_type: str, columns: Sequence[str]) -> list
         elif group[0].kind.paper_table_leads:
             tables += for_a_paper
         else:
-            tables += [leaderboard(group, score_type, columns), *for_a_paper]
+            tables += [leaderboard(group, score_type, columns), *(table for table in for_a_paper if table.sort_by)]
+        if not with_breakdowns and not columns:
+            tables += stacked(group, (evaluation.summary_tables() for evaluation in group))
+            continue
         tables += stacked(group, (evaluation.detail_tables() for evaluation in group))
     if not tables:
         raise FramegaugeError(

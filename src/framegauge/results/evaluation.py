@@ -69,6 +69,23 @@ class Population:
 
 
 @dataclass(frozen=True)
+class Column:
+    """How a score is presented in a leaderboard and in a paper.
+
+    Args:
+        group: The name of its suite, if it has one.
+        heading: Its heading in the benchmark's papers. By default, that is made from its name.
+        in_percent: Whether those papers multiply it by 100.
+        is_usual: Whether those papers usually report it.
+    """
+
+    group: str = ""
+    heading: str = ""
+    in_percent: bool = False
+    is_usual: bool = True
+
+
+@dataclass(frozen=True)
 class Aggregate:
     """One score of one evaluation, over all of its items.
 
@@ -85,6 +102,7 @@ class Aggregate:
         parts: The scores that it is computed from. If one of those is not comparable, neither is this.
         combine: For a total, the function that computes it from an array with its parts on the last axis.
         hint: A sentence for a table's reader, which says how to read the score.
+        column: How it is presented.
     """
 
     meaning: str
@@ -99,6 +117,7 @@ class Aggregate:
     parts: tuple[str, ...] = ()
     combine: Statistic | None = None
     hint: str | None = None
+    column: Column = Column()
 
     def shown_as(self, score_type: str) -> Number:
         """Return the value in this score type, or the raw value if it has no such form."""

@@ -1,7 +1,7 @@
 """`Table`, whose cells keep their numbers unformatted, and the rule for which of those numbers is the best."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -71,6 +71,13 @@ class Number:
         """The count, as in "(140 of 240)", or an empty string if it is unknown or no video is missing."""
         return "" if self.count in (None, self.out_of) else f"({self.count} of {self.out_of})"
 
+    @property
+    def in_percent(self) -> "Number":
+        """The number times 100, with two decimal places fewer."""
+        value = None if self.value is None else 100 * self.value
+        interval = self.interval and (100 * self.interval[0], 100 * self.interval[1])
+        return replace(self, value=value, interval=interval, digits=max(0, self.digits - 2))
+
     def __str__(self) -> str:
         return " ".join(filter(None, (self.text, self.interval_text, self.count_text)))
 
@@ -114,6 +121,9 @@ class Table:
         has_rivals: Whether its rows compete at all.
         sort_by: The column that orders the rows: best first if it has a better direction, or else ascending.
         ranks_by_cohort: Whether each column is ranked as the score of its name is, or else as `sort_by` is.
+        paper_headings: The headings that a paper gives to its columns.
+        percent_columns: The columns that a paper multiplies by 100.
+        usual_columns: The columns that a paper keeps by default, if not all.
     """
 
     title: str
@@ -128,6 +138,9 @@ class Table:
     has_rivals: bool = True
     sort_by: str | None = None
     ranks_by_cohort: bool = False
+    paper_headings: Mapping[str, str] = field(default_factory=dict)
+    percent_columns: Collection[str] = ()
+    usual_columns: Sequence[str] = ()
 
     def heading(self, column: int) -> str:
         """Return a column's heading, with an arrow for its better direction."""

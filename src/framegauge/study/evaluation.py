@@ -42,8 +42,11 @@ class StudyEvaluation(Evaluation):
     def shared_notes(self) -> Sequence[str]:
         return self.study.notes
 
-    def detail_tables(self) -> list[Table]:
+    def summary_tables(self) -> list[Table]:
         return tables.study_tables(self.study)
+
+    def detail_tables(self) -> list[Table]:
+        return self.summary_tables()
 
     def tallies(self) -> Mapping[str, Sequence[Tally]]:
         return {

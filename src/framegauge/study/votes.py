@@ -143,7 +143,7 @@ def read_judgements(path: Path) -> Judgements:
     votes = _read_votes(sheet) if ratings is None else []
     sheet.raise_problems()
     _require_one_spelling(path, "question", (each.question for each in ratings or votes))
-    voted_on = (model for vote in votes for model in (vote.model_a, vote.model_b))
+    voted_on = (model for vote in votes for model in (vote.left, vote.right))
     _require_one_spelling(path, "model", (rating.video.model for rating in ratings) if ratings else voted_on)
     if "rater" not in sheet.columns and (others := [name for name in sheet.columns if name in _OTHER_RATER_COLUMNS]):
         notes = [f"The column {others[0]} is ignored. If it says who answered, call it rater."]

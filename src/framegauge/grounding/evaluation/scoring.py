@@ -13,7 +13,7 @@ from framegauge.grounding.data import coded, units
 from framegauge.grounding.data.items import Annotations, Item, PredictionFile, mismatches
 from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.scores import Scores
-from framegauge.grounding.data.segments import Segment, Segments
+from framegauge.grounding.data.segments import UNREADABLE, Segment, Segments
 from framegauge.grounding.data.task import MOMENT
 from framegauge.grounding.evaluation import EVALUATORS, raw_replies
 from framegauge.grounding.evaluation.interface import EvaluatorInput
@@ -142,6 +142,10 @@ def evaluate(
         units.require_predictions_inside(paired.items, paired.predicted)
     paired = _within_coded_parts(paired, file, settings.coded)
     output = EVALUATORS[truth.protocol](replace(paired, thresholds=settings.thresholds, tolerance=tolerance))
+    for id_, entry in output.by_item.items():
+        confidences = [span.score for span in paired.predicted.get(id_, {}).get(MOMENT, [])[:10] if span != UNREADABLE]
+        entry |= {"confidences": confidences} if any(score is not None for score in confidences) else {}
+        entry |= {"reply": file.replies[id_]} if id_ in file.replies else {}
     problems += output.problems
     for problem in problems:
         log.warning("%s", problem)

@@ -225,6 +225,8 @@ class _Video:
     query: str = ""
     iou: float = 0
     AP: float = 0
+    confidences: list[float | None] = field(default_factory=list)
+    reply: str = ""
 
 
 @dataclass

@@ -13,7 +13,21 @@ from framegauge.report.page import model_section, run_section, study_section
 from framegauge.report.page.data import Page
 from framegauge.report.page.summary import for_the_page
 
-_SCRIPTS = ("dom", "table", "answer", "list", "frames", "chart", "player", "quality", "timeline", "grounding", "main")
+_SCRIPTS = (
+    "dom",
+    "address",
+    "table",
+    "leaderboard",
+    "answer",
+    "list",
+    "frames",
+    "chart",
+    "player",
+    "quality",
+    "timeline",
+    "grounding",
+    "main",
+)
 
 
 def html(contents: Contents, out: Path, previews: bool, run_warnings: Sequence[str]) -> str:

@@ -15,12 +15,14 @@ class Cell:
         value: Its number, if it has one.
         small: The lines of small print, such as its interval and count.
         is_best: Whether it is marked as the best.
+        interval: The ends of its 95% interval, which are drawn.
     """
 
     text: str
     value: float | None = None
     small: list[str] = field(default_factory=list)
     is_best: bool = False
+    interval: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Card:
     """One score, with its value for every model or run in a section."""
 
     name: str
+    group: str
+    """This is the name of its suite, if it has one."""
     meaning: str
     better: Better
     cells: list[Cell]
@@ -79,9 +83,15 @@ class Versus:
 
 @dataclass(frozen=True)
 class ScoreSummary:
-    """The top of a section, which has a card for each score and the comparisons between models or runs."""
+    """The top of a section: a leaderboard, a card for each score, and the comparisons between models or runs."""
 
     names: list[str]
+    headline: list[str]
+    """These are the leaderboard's scores. It is ranked by the first."""
+    ranks: list[int | None]
+    """There is a rank for each of the `names`, or None for one that cannot be ranked."""
+    lead: str
+    """This sentence says who leads, and whether the lead is real."""
     cards: list[Card]
     versus: dict[int, dict[int, Versus]]
     """`versus[chosen][rival]` compares two of the `names`, by index. Only those that can be chosen are outer keys."""
@@ -219,6 +229,7 @@ class Attempt:
         truth_marks: A letter from `Test.kinds` for each true segment, lane after lane.
         prediction_marks: The same for each predicted segment.
         scores: The item's score, which `Test.score_name` names.
+        confidences: For a sentence, the confidence of each predicted span, if the model gave any.
         reply: The model's raw reply.
         strip: The index in `Test.strips` of the frames that the model was shown.
         likeness: The similarity of the video's frames to the text.
@@ -231,6 +242,7 @@ class Attempt:
     truth_marks: list[str] = field(default_factory=list)
     prediction_marks: list[str] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
+    confidences: list[float | None] = field(default_factory=list)
     reply: str | None = None
     strip: int | None = None
     likeness: Line | None = None
@@ -246,6 +258,8 @@ class Item:
     """There is an attempt for each run, or None where the run lacks the item."""
     source: str | None = None
     """This is a URL that plays its video, if there is one."""
+    id: str = ""
+    """This is a sentence's own id, such as QVHighlights' qid, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -253,6 +267,8 @@ class Run:
     """The main settings and the tables of one grounding run."""
 
     title: str
+    summary: str
+    """This gives its precision and recall, if it has them."""
     settings: dict[str, str]
     tables: list[Grid]
 

@@ -63,7 +63,12 @@ def items_of(
             items[name].attempts[run_index] = attempt
         for name, video in run.videos.items():
             display_name = f"{video['video']}: {video['query']}" if "query" in video else items[name].name
-            items[name] = replace(items[name], name=display_name, category=video.get("category"))
+            items[name] = replace(
+                items[name],
+                name=display_name,
+                category=video.get("category"),
+                id=name if "query" in video and ">>>" not in name else "",
+            )
     return items, [entry for _, entry in strips.values()]
 
 
@@ -105,5 +110,6 @@ def _attempt(run: StoredRun, name: str, thresholds: list[float], entry: Manifest
         scores=[round(marked.score, 4) for marked in marks],
         tags=tags,
         warnings=warnings,
-        reply=reply.text if reply else None,
+        confidences=video.get("confidences", []),
+        reply=reply.text if reply else video.get("reply"),
     )

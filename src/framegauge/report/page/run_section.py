@@ -98,4 +98,15 @@ def _run(evaluation: RunEvaluation) -> Run:
     tables = evaluation.detail_tables()
     if headline := evaluation.headline():
         tables.insert(0, replace(headline, warnings=[]))  # The top of the section already shows the warnings.
-    return Run(evaluation.name, settings, list(map(grid, tables)))
+    return Run(evaluation.name, _precision_and_recall(run.scores), settings, list(map(grid, tables)))
+
+
+def _precision_and_recall(scores: Scores | None) -> str:
+    """Return a run's precision and recall over all of its actions, at its first threshold."""
+    for threshold, entry in scores.by_threshold.items() if scores else ():
+        hits, predicted, true = (
+            sum(row.get(key, 0) for row in entry["per_class"].values()) for key in ("TP", "Pred", "GT")
+        )
+        if true:
+            return f"precision {hits / (predicted or 1):.2f} and recall {hits / true:.2f} at {threshold}"
+    return ""

@@ -11,7 +11,9 @@ from framegauge import uncertainty
 from framegauge.errors import FramegaugeError, counted, listed, with_flags
 from framegauge.redaction import without_folders
 from framegauge.report.contents import scored
+from framegauge.report.leaderboard import headline_scores
 from framegauge.report.page.data import Card, Cell, Gap, Grid, ScoreSummary, Versus
+from framegauge.report.ranking import lead_score, ranks_of
 from framegauge.report.standings import Standing, warnings_of
 from framegauge.report.standings import standings as standings_of
 from framegauge.results.compare import Comparison, compare_evaluations
@@ -58,7 +60,7 @@ def _cell(cell: str | Number, is_best: bool = False, rating: Number | None = Non
     small_print = [cell.interval_text, cell.count_text]
     if rating:
         small_print.append(f"rated {rating.text} {rating.interval_text}".rstrip())
-    return Cell(cell.text, cell.value, list(filter(None, small_print)), is_best)
+    return Cell(cell.text, cell.value, list(filter(None, small_print)), is_best, cell.interval)
 
 
 def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> ScoreSummary:
@@ -72,7 +74,13 @@ def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str
     standings = standings_of(scored(evaluations))
     warnings = [*more_warnings, *warnings_of(evaluations, with_details=True)]
     evenly_spaced = np.unique(np.linspace(0, len(names) - 1, _MAX_CHOICES).round().astype(int)).tolist()
-    choices = evenly_spaced if len(names) > 1 and standings else []
+    lead_name = lead_score(scored(evaluations))
+    ranked_by = next((each for each in standings if each.name == lead_name), None)
+    ranks: list[int | None] = [None] * len(names)
+    if ranked_by:
+        ranks = ranks_of(list(ranked_by.numbers.values()), ranked_by.better)
+    order = sorted((index for index, rank in enumerate(ranks) if rank), key=lambda index: ranks[index] or 0)
+    choices = sorted({*evenly_spaced, *order[:1]}) if len(names) > 1 and standings else []
     comparisons: dict[tuple[int, int], Comparison | str] = {}
     for a, b in combinations(range(len(names)), 2):
         if a in choices or b in choices:
@@ -94,7 +102,31 @@ def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str
         )
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
-    return ScoreSummary(list(names), list(map(_card, standings)), versus, list(map(for_the_page, warnings)), notes)
+    headline = sorted(headline_scores(scored(evaluations)), key=lambda name: name != lead_name)
+    lead = (
+        _lead(ranked_by, [names[index] for index in order], versus.get(order[0], {}) if order else {}, order)
+        if ranked_by
+        else ""
+    )
+    cards = list(map(_card, standings))
+    return ScoreSummary(names, headline, ranks, lead, cards, versus, list(map(for_the_page, warnings)), notes)
+
+
+def _lead(standing: Standing, ranked_names: Sequence[str], rivals: Mapping[int, Versus], order: Sequence[int]) -> str:
+    """Return a sentence that says who leads in a score, and whether that lead is real."""
+    if len(order) < 2:
+        is_alone = len(standing.numbers) < 2
+        return "" if is_alone else "No two of these were measured alike and without failures, so there is no ranking."
+    opening = f"{ranked_names[0]} leads in {standing.name.replace('_', ' ')}"
+    gaps = {
+        name: rivals[index].gaps.get(standing.name) for name, index in zip(ranked_names[1:], order[1:], strict=True)
+    }
+    if unclear := [name for name, gap in gaps.items() if not gap or gap.tone != WORSE]:
+        gap = gaps[unclear[0]]
+        reason = gap.verdict.partition("cannot tell: ")[2] if gap else ""
+        outcome = f"there are {reason} to tell whether that is real" if reason else "that may be chance"
+        return f"{opening}, but against {listed(unclear, 3)} {outcome}."
+    return f"{opening}, and its lead over {'every other' if len(gaps) > 1 else ranked_names[1]} is real."
 
 
 def _card(standing: Standing) -> Card:
@@ -102,6 +134,7 @@ def _card(standing: Standing) -> Card:
     numbers, baselines = standing.numbers.items(), standing.baselines.items()
     return Card(
         name=standing.name,
+        group=standing.group,
         meaning=standing.meaning,
         better=standing.better,
         cells=[

@@ -22,9 +22,27 @@ function axis(end, unit) {
   return el("div.axis", {}, [0, 0.5, 1].map(label));
 }
 
-/** Return a chart of `lines`, which have x, y, model and perhaps a band. The y axis covers all values in `range`. */
-function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickCount = 1 }) {
-  const ticks = roundTicks(smallest(range), largest(range), tickCount);
+/** Return the index of the value that is nearest to a target. */
+const nearest = (values, target) => values.reduce((best, value, index) => (Math.abs(value - target) < Math.abs(values[best] - target) ? index : best), 0);
+
+/** Ask the player that holds this element, if there is one, to go to a time. */
+const seekFrom = (element, time) => element.dispatchEvent(new CustomEvent("seek", { bubbles: true, detail: time }));
+
+/**
+ * Return a chart of `lines`, which have x, y, model and perhaps a band and a name. The y axis just covers the values in
+ * `range`. `dots` are times to mark on the first line. Pointing at the chart shows its values, and a click seeks.
+ */
+function plot({ title, lines, end, range, spans = [], onset = null, dots = [], unit = "s", ticks: tickCount = 0 }) {
+  const fineTicks = roundTicks(smallest(range), largest(range), tickCount || 10);
+  const ticks = tickCount ? fineTicks : [fineTicks[0], fineTicks.at(-1)];
+  const readout = el("span.readout");
+  const timeAt = (event) => (end * (event.clientX - event.currentTarget.getBoundingClientRect().left)) / event.currentTarget.clientWidth;
+  function pointermove(event) {
+    const time = timeAt(event);
+    const values = lines.filter((line) => time <= line.x.at(-1) + 0.02 * end).map((line) => `${line.name ?? ""} ${+line.y[nearest(line.x, time)].toPrecision(4)}`.trim());
+    readout.textContent = values.length ? `${+time.toFixed(1)} ${unit}: ${values.join(", ")}` : "";
+  }
+  const pointer = { pointermove, pointerleave: () => (readout.textContent = ""), click: (event) => seekFrom(event.currentTarget, timeAt(event)) };
   const share = (time) => Math.min(time / (end || 1), 1);
   const depth = (value) => (ticks.at(-1) - value) / (ticks.at(-1) - ticks[0]);
   const points = (xs, ys) => ys.map((y, number) => `${100 * share(xs[number])},${100 * depth(y)}`);
@@ -39,7 +57,9 @@ function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickC
   });
   return el("figure", {},
     el("figcaption", {}, title, onset && el("span.onset-text", {}, `, ${onset[1]}`)),
-    el("div.plot", {},
+    el("div.plot", pointer,
+      readout,
+      dots.map((time) => el("b.dot", { style: `left:${percent(share(time))};top:${percent(depth(lines[0].y[nearest(lines[0].x, time)]))}` })),
       spans.map(([from, to]) => el("i.span", { style: `left:${percent(share(from))};width:${percent(share(to) - share(from))}` })),
       ticks.map((tick) => el("span.level", { style: `top:${percent(depth(tick))}` }, el("span", {}, String(tick)))),
       svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": title }, drawn),
@@ -52,22 +72,31 @@ function plot({ title, lines, end, range, spans = [], onset = null, ticks: tickC
 function meanCurves(curves, names) {
   const holder = el("div.charts");
   const along = choice("Against", [["position", "position in the video"], ["seconds", "seconds"]], draw);
+  const hidden = new Set();
+  function toggle(model, button) {
+    if (!hidden.delete(model)) hidden.add(model);
+    button.setAttribute("aria-pressed", !hidden.has(model));
+    draw();
+  }
+  const legend = names.map((name, model) => el("button", { type: "button", "aria-pressed": "true", click: (event) => toggle(model, event.currentTarget) }, swatch(model), name));
   function draw() {
     fill(holder, Object.entries(curves).map(([title, byModel]) => {
       const against = Object.values(byModel)[0][along.value] ? along.value : "seconds";
-      const lines = Object.entries(byModel).map(([model, bands]) => ({ model, ...bands[against] }));
+      const lines = Object.entries(byModel).filter(([model]) => !hidden.has(Number(model))).map(([model, bands]) => ({ model, name: names[model], ...bands[against] }));
+      if (!lines.length) return null;
+      const unit = against === "seconds" ? "s" : "%";
       const end = largest(lines.map((line) => line.x.at(-1)));
       const range = lines.flatMap((line) => [...line.y, ...line.low, ...line.high]);
       const partial = lines.filter((line) => line.videos[0] < line.expected);
       const counts = partial.map((line) => `${names[line.model]}: ${line.videos[0]} of ${line.expected} videos`);
       const caption = counts.length ? `${title} (${counts.join("; ")})` : title;
-      return el("div.timed", {}, plot({ title: caption, lines, end, range, ticks: 4 }), axis(end, against === "seconds" ? "s" : "%"));
+      return el("div.timed", {}, plot({ title: caption, lines, end, range, unit, ticks: 5 }), axis(end, unit));
     }));
   }
   draw();
   return el("section.card.means", {},
-    el("div.controls", {}, along.element, el("p.legend", {}, names.map((name, model) => el("span", {}, swatch(model), name)))),
+    el("div.controls", {}, along.element, el("p.legend", {}, legend)),
     holder,
-    notes(["A line is the mean over a model's videos, and its band the 95% interval over prompts. Against seconds, a video counts for as long as it lasts, so a line can jump where some end."]),
+    notes(["A line is the mean over a model's videos, and its band the 95% interval over prompts. Against seconds, a video counts for as long as it lasts, so a line can jump where some end. Click a model's name to hide its line."]),
   );
 }

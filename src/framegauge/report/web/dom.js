@@ -1,6 +1,6 @@
 // Users' text reaches the page only as text nodes and attribute values, through these functions.
 
-const WARNINGS_IN_SIGHT = 12;
+const WARNINGS_IN_SIGHT = 2;
 
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -44,7 +44,7 @@ const badges = (texts) => texts.map((text) => el("span.badge", {}, text));
 
 function warnings(texts) {
   const items = texts.map((text) => el("li", {}, text));
-  if (items.length > WARNINGS_IN_SIGHT + 2) {
+  if (items.length > WARNINGS_IN_SIGHT + 1) {
     const rest = items.splice(WARNINGS_IN_SIGHT);
     items.push(el("li", {}, el("details", {}, el("summary", {}, `${rest.length} more warnings`), el("ul", {}, rest))));
   }
@@ -56,7 +56,16 @@ function choice(label, options, onChange, chosen = options[0][0]) {
   const select = el("select", { change: onChange, "aria-label": label }, options.map(([value, text]) => el("option", { value }, text)));
   select.value = chosen;
   const rename = (texts) => texts.forEach((text, number) => (select.options[number].text = text));
-  return { element: el("label", {}, label, select), rename, get value() { return select.value; } };
+  const showText = (text) => (select.value = options.find((option) => option[1] === text)?.[0] ?? chosen);
+  return {
+    element: el("label", {}, label, select),
+    label,
+    rename,
+    showText,
+    get value() { return select.value; },
+    /** The chosen option's first text, which stays the same when the page is made again, or "" for the default. */
+    get changedText() { return select.value === String(chosen) ? "" : options[select.selectedIndex][1]; },
+  };
 }
 
 /** Return a collapsible element. Its content is drawn when it is first opened, since a page can hold thousands. */

@@ -30,8 +30,9 @@ function enlarged(frame) {
   let original = null;
   if (frame.sheet && frame.file) original = el("img.original", { src: frame.file, alt: "", load: reveal });
   if (frame.source) {
-    const seek = (event) => (event.target.currentTime = frame.time + 0.001);
-    original = el("video.original", { src: frame.source, muted: "", playsinline: "", loadedmetadata: seek, seeked: reveal });
+    const { video, moveTo } = seekableVideo("video.original", frame.source);
+    moveTo(frame.time);
+    original = video;
   }
   return el("div.enlarged", { style: `width:min(86vw, ${70 * (frame.sheet?.aspect ?? 1.5)}vh)` }, picture(frame), original);
 }
@@ -53,25 +54,19 @@ function enlarge(frames, first) {
   dialog.showModal();
 }
 
-/** Return, for each frame, the first row in which it covers no other. */
-function rowsFor(shares, width) {
-  const ends = [];
-  return shares.map((share) => {
-    const left = share * (1 - width);
-    const free = ends.findIndex((end) => end <= left + 0.12 * width);
-    const row = free < 0 ? ends.length : free;
-    ends[row] = left + width;
-    return row + 1;
-  });
-}
+/** Return whether any frame would cover the next, if each took this share of the row's width. */
+const areCrowded = (shares, width) => shares.some((share, number) => number > 0 && (share - shares[number - 1]) * (1 - width) < 0.88 * width);
 
-/** Return a row of frames. Each has a pin exactly at its time, and is shifted from the pin to stay inside the row. */
+/**
+ * Return a row of frames. Each has a pin exactly at its time, and is shifted from the pin to stay inside the row. Frames
+ * that would cover each other lose their pins, and follow one another in order instead.
+ */
 function frameRow(frames, start, end, all = frames) {
   const shares = frames.map((frame) => Math.min(Math.max((frame.time - start) / (end - start || 1), 0), 1));
-  const [widest, wide, narrow] = Object.values(FRAME_SHARES).map((width) => rowsFor(shares, width));
-  return el("div.frames", {}, frames.map((frame, number) => el(frame.isMarked ? "button.frame.marked" : "button.frame", {
+  const crowding = Object.entries(FRAME_SHARES).filter(([, width]) => areCrowded(shares, width)).map(([name]) => `.crowded-${name}`);
+  return el(`div.frames${crowding.join("")}`, {}, frames.map((frame, number) => el(frame.isMarked ? "button.frame.marked" : "button.frame", {
     type: "button",
-    style: `--at:${shares[number]};--widest:${widest[number]};--wide:${wide[number]};--narrow:${narrow[number]}`,
+    style: `--at:${shares[number]}`,
     click: () => enlarge(all, all.indexOf(frame)),
   }, picture(frame), el("i.pin"), el("span.time", {}, frame.caption))));
 }

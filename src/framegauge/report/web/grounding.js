@@ -7,12 +7,16 @@ function tagsOf(attempt, test, level) {
 
 function itemDetail(item, test, level) {
   const reach = reachOf(item.attempts.filter(Boolean));
-  return el("div.panels", {}, item.attempts.map((attempt, place) => el("article.panel", {},
+  const holder = el("div.panels", {}, item.attempts.map((attempt, place) => el("article.panel", {},
     el("div", {}, test.runs.length > 1 && el("h4", {}, test.runs[place].title), attempt ? warnings(attempt.warnings) : notes(["This run does not have it."])),
     el("div"),
     el("div", {}, attempt && timeline(attempt, test, level, reach, place)),
     el("div", {}, attempt?.reply != null && [el("h5", {}, "The reply"), el("pre", {}, attempt.reply)]),
   )));
+  if (!item.source) return holder;
+  // The recording stays in sight above the timelines, which are long for a meal.
+  const screen = el("div.screen");
+  return el("div", {}, el("div.stage", {}, screen, player([{ element: holder, screen, source: item.source, duration: reach }], holder)), holder);
 }
 
 function itemScores(item, test, level, chosen) {
@@ -31,7 +35,7 @@ function itemScores(item, test, level, chosen) {
   });
 }
 
-function itemList(test, chosen) {
+function itemList(id, test, chosen) {
   const several = test.runs.length > 1;
   const isScored = test.thresholds.length > 0;
   const categories = unique(test.items.map((item) => item.category).filter(Boolean)).sort(naturally);
@@ -43,7 +47,7 @@ function itemList(test, chosen) {
     threshold = isScored && choice("tIoU threshold", [...test.thresholds.map(String).entries()], redraw, test.first_threshold);
     run = several && choice("Run", [["", "any"], ...test.runs.map((one) => one.title).entries()], redraw);
     category = categories.length > 0 && choice("Category", [["", "any"], ...named(categories)], redraw);
-    error = choice("Show", [["", "all"], ...named([...test.errors, ...troubles])], redraw);
+    error = choice("Show", [["", "all"], ...named([...(several ? ["differs"] : []), ...test.errors, ...troubles])], redraw);
     const orders = isScored ? ["worst first", "best first", ...(several ? ["largest loss", "largest gain"] : []), "name"] : ["name"];
     order = choice("Sort by", named(orders), redraw);
     return [threshold, run, category, error, order];
@@ -59,7 +63,9 @@ function itemList(test, chosen) {
 
   function arrange(items) {
     const hasError = (attempt) => !error.value || tagsOf(attempt, test, level()).includes(error.value);
-    const kept = items.filter((item) => (!category || !category.value || item.category === category.value) && attempts(item).some(hasError));
+    const differs = (item) => unique(item.attempts.map((attempt) => attempt?.scores[level()] ?? JSON.stringify(attempt?.lanes))).length > 1;
+    const isShown = (item) => (error.value === "differs" ? differs(item) : attempts(item).some(hasError));
+    const kept = items.filter((item) => (!category || !category.value || item.category === category.value) && isShown(item));
     switch (order.value) {
       case "worst first": return byValue(kept, (item) => smallest(scores(item)), 1);
       case "best first": return byValue(kept, (item) => largest(scores(item)), -1);
@@ -69,30 +75,34 @@ function itemList(test, chosen) {
     }
   }
 
-  function draw(item, isFirst) {
-    const summary = el("span.label", {}, el("b", {}, item.name), " ", el("span.note", {}, item.category), itemScores(item, test, level(), chosen()));
+  function draw(item, isOpen) {
+    const summary = el("span.label", {}, el("b", {}, item.name), " ", el("span.note", {}, item.category, item.id && ` id ${item.id}`), itemScores(item, test, level(), chosen()));
     // Changing the threshold or the order redraws the rows, which must not close the one that the reader has open.
-    const row = folded("details.row", summary, () => itemDetail(item, test, level()), item.isOpen ?? isFirst);
+    const row = folded("details.row", summary, () => itemDetail(item, test, level()), item.isOpen ?? isOpen);
     row.firstChild.addEventListener("click", () => (item.isOpen = !row.open));
     return row;
   }
 
-  const words = (item) => ({ text: `${item.name} ${item.category ?? ""}` });
-  return listPart({ items: test.items, noun: test.noun, words, controls, arrange, draw });
+  const labels = (item) => unique(item.attempts.flatMap((attempt) => attempt?.lanes.map((lane) => lane.label) ?? []));
+  const words = (item) => ({ text: [item.id, item.name, item.category, ...labels(item)].join(" "), ids: [item.id, item.name] });
+  return listPart({ id, items: test.items, noun: test.noun, words, controls, arrange, keyOf: (item) => item.id || item.name, draw });
 }
 
 function runTables(run) {
   const settings = Object.entries(run.settings).map(([name, value]) => `${spaced(name)}: ${value}`).join(" · ");
-  return el("section.run", {}, el("h3", {}, run.title), settings && notes([settings]), el("div.grid", {}, run.tables.map(tableCard)));
+  return el("details.fold.run", {}, el("summary", {}, run.title, run.summary && `: ${run.summary}`), settings && notes([settings]), el("div.grid", {}, run.tables.map(tableCard)));
 }
 
-function groundingSection(test) {
+function groundingSection(test, number) {
+  const id = `runs${number}`;
   let chosen = 0;
-  const list = test.items.length > 0 && itemList(test, () => chosen);
-  const answer = answerPart(test.answer, (place) => {
+  let list = null;
+  function onChoice(place) {
     chosen = place;
     if (list) list.redraw();
-  });
+  }
+  const answer = answerPart(id, test.answer, { onChoice });
+  list = test.items.length > 0 && itemList(id, test, () => chosen);
   const title = test.runs.length === 1 ? `${test.title}: ${test.runs[0].title}` : test.title;
-  return [title, [answer, notes(test.notes), list.element, test.runs.map(runTables)]];
+  return [title, [answer, test.runs.map(runTables), notes(test.notes), list.element, test.tables.map(tableCard)]];
 }

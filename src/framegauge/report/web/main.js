@@ -6,7 +6,14 @@ const sections = [
   page.run_warnings.length > 0 && ["The last command's warnings", warnings(page.run_warnings)],
 ].filter(Boolean);
 
-fill(document.querySelector("nav"), sections.map(([title], number) => el("a", { href: `#part${number}` }, title)));
+fill(document.querySelector("nav"), sections.map(([title], number) => {
+  // Following the link itself would replace the searches that the address holds.
+  const click = (event) => {
+    event.preventDefault();
+    document.getElementById(`part${number}`).scrollIntoView();
+  };
+  return el("a", { href: `#part${number}`, click }, title);
+}));
 fill(document.querySelector("main"),
   warnings(page.warnings),
   sections.map(([title, content], number) => el("section", { id: `part${number}` }, el("h2", {}, title), content)),
@@ -14,7 +21,7 @@ fill(document.querySelector("main"),
 relayTables(false);
 
 addEventListener("beforeprint", () => {
-  for (const rest of document.querySelectorAll(".warning details")) rest.open = true;
+  for (const rest of document.querySelectorAll(".warning details, .fold")) rest.open = true;
   relayTables(true);
 });
 addEventListener("afterprint", () => relayTables(false));

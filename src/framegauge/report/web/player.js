@@ -3,10 +3,37 @@
 const GREATEST_LAG = 0.25;
 
 /**
- * Make one player for several panels. Each panel has the element that holds its cursor, a `screen` for its video, a
- * duration and a source.
+ * Return a muted video, and a function that moves it to a time. It is hidden whenever it shows another time than that.
+ * A browser cannot seek in a file whose server takes no ranges, so such a file is downloaded whole.
  */
-function player(panels) {
+function seekableVideo(name, source, error = null) {
+  let wanted = 0;
+  function moveTo(time) {
+    wanted = time;
+    if (!video.readyState) return;
+    const canSeek = video.seekable.length > 0 && video.seekable.end(0) > 0;
+    if (canSeek) video.currentTime = wanted + 0.001;
+    else if (location.protocol.startsWith("http") && !video.dataset.isWhole) {
+      video.dataset.isWhole = true;
+      const wasPlaying = !video.paused;
+      video.classList.remove("ready");
+      fetch(source).then((response) => response.blob()).then((blob) => {
+        video.src = URL.createObjectURL(blob);
+        if (wasPlaying) video.play().catch(() => {});
+      }, error);
+    }
+  }
+  const seeked = () => video.classList.toggle("ready", Math.abs(video.currentTime - Math.min(wanted, video.duration)) < GREATEST_LAG);
+  const video = el(name, { src: source, playsinline: "", error, seeked, loadedmetadata: () => moveTo(wanted) });
+  video.muted = true;
+  return { video, moveTo };
+}
+
+/**
+ * Make one player for several panels. Each panel has the element that holds its cursor, a `screen` for its video, a
+ * duration and a source. A "seek" event from inside `holder` moves the player.
+ */
+function player(panels, holder) {
   const end = largest(panels.map((panel) => panel.duration));
   const playable = panels.filter((panel) => panel.source);
   const slider = el("input", { type: "range", min: 0, max: end, step: 0.01, value: 0, "aria-label": "Time", input: seek });
@@ -18,8 +45,7 @@ function player(panels) {
   function load() {
     for (const panel of playable.filter((one) => !one.video)) {
       const error = () => fill(panel.screen, warnings(["The video has moved, or this browser cannot play it. `framegauge report --previews` packs copies into the page."]));
-      panel.video = el("video", { src: panel.source, playsinline: "", error });
-      panel.video.muted = true;
+      Object.assign(panel, seekableVideo("video", panel.source, error));
       fill(panel.screen, panel.video);
     }
   }
@@ -39,7 +65,7 @@ function player(panels) {
   }
 
   function goTo(time) {
-    for (const panel of working()) panel.video.currentTime = Math.min(time, panel.duration) + 0.001;
+    for (const panel of working()) panel.moveTo(Math.min(time, panel.duration));
     show(time);
   }
 
@@ -56,9 +82,9 @@ function player(panels) {
     if (!leader || !bar.checkVisibility()) return stop();
     const time = leader.video.ended ? leader.duration : Math.min(leader.video.currentTime, leader.duration);
     show(time);
-    for (const { video, duration } of working()) {
+    for (const { video, duration, moveTo } of working()) {
       if (time >= duration) video.pause();
-      else if (!video.seeking && Math.abs(video.currentTime - time) > GREATEST_LAG) video.currentTime = time;
+      else if (!video.seeking && Math.abs(video.currentTime - time) > GREATEST_LAG) moveTo(time);
     }
     if (time >= leader.duration) stop();
     else requestAnimationFrame(follow);
@@ -77,5 +103,9 @@ function player(panels) {
     requestAnimationFrame(follow);
   }
 
+  holder.addEventListener("seek", (event) => {
+    slider.value = event.detail;
+    seek();
+  });
   return bar;
 }

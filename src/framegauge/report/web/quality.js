@@ -25,28 +25,34 @@ function videoPanel(entry, name, ranges) {
   return { element, screen, source, duration: video.duration };
 }
 
-function promptDetail(prompt, names) {
+function promptDetail(entries, names, isPair) {
   // Each curve has the same scale in every panel, so that the models can be compared by eye.
   const ranges = new Map();
-  for (const [title, line] of prompt.entries.flatMap((entry) => Object.entries(entry.video.curves))) {
+  for (const [title, line] of entries.flatMap((entry) => Object.entries(entry.video.curves))) {
     ranges.set(title, [...(ranges.get(title) ?? []), smallest(line.y), largest(line.y)]);
   }
-  const panels = prompt.entries.map((entry) => videoPanel(entry, names[entry.model], ranges));
+  const panels = entries.map((entry) => videoPanel(entry, names[entry.model], ranges));
   const timed = panels.filter((panel) => panel.duration);
-  return el("div", {}, timed.length > 0 && player(timed), el("div.panels", {}, panels.map((panel) => panel.element)));
+  const holder = el(isPair ? "div.panels.pair" : "div.panels", {}, panels.map((panel) => panel.element));
+  return el("div", {}, timed.length > 0 && player(timed, holder), holder);
 }
 
-function promptRow({ prompt, entries, lead, remark }, names, isOpen) {
+/** Return a prompt's row. If `pair` holds the indices of two models, only their videos are shown, side by side. */
+function promptRow({ prompt, entries, lead, remark }, names, isOpen, pair) {
   const tags = unique(entries.flatMap((entry) => entry.video.tags)).map((tag) => {
     const models = unique(entries.filter((entry) => entry.video.tags.includes(tag)).map((entry) => names[entry.model]));
     return names.length === 1 ? tag : `${tag}: ${models.length > 2 ? counted(models.length, "model") : models.join(", ")}`;
   });
+  const lacking = names.filter((_, model) => (!pair || pair.includes(model)) && !prompt.entries.some((entry) => entry.model === model));
+  if (lacking.length) tags.push(`no video: ${lacking.length > 2 ? counted(lacking.length, "model") : lacking.join(", ")}`);
+  if (!prompt.text) tags.push("no prompt");
+  const shown = pair ? pair.flatMap((model) => prompt.entries.filter((entry) => entry.model === model)) : prompt.entries;
   const [strip] = lead.video.strips;
   const summary = [
     el("span.label", {}, el("b", {}, prompt.ids.join(", ")), " ", el("span.prompt", {}, prompt.text), el("span.remark", {}, remark, " ", badges(tags))),
     strip && el("img.thumbnail", { src: strip.sheet.url, alt: `Frames by ${names[lead.model]}` }),
   ];
-  return folded("details.row", summary, () => promptDetail(prompt, names), isOpen);
+  return folded("details.row", summary, () => promptDetail(shown, names, Boolean(pair)), isOpen);
 }
 
 function promptList(quality) {
@@ -54,14 +60,15 @@ function promptList(quality) {
   const videos = quality.prompts.flatMap((prompt) => prompt.entries.map((entry) => entry.video));
   const tags = unique(videos.flatMap((video) => video.tags)).sort();
   const scores = cards.map((card) => card.name).filter((name) => videos.some((video) => Object.hasOwn(video.scores, name)));
-  let model, tag, order, way;
+  let model, rival, tag, order, way;
 
   function controls(redraw) {
     model = names.length > 1 && choice("Model", [["", "any"], ...names.entries()], redraw);
+    rival = names.length > 1 && choice("Beside", [["", "all the others"], ...names.entries()], redraw);
     tag = choice("Show", [["", "all"], ["*", "any flag or failure"], ...tags.map((name) => [name, name])], redraw);
     order = choice("Sort by", [["*", "all scores"], ["#", "id"], ...scores.map((name) => [name, spaced(name)])], redraw);
     way = choice("Order", [["1", WORST_AND_BEST[0]], ["-1", WORST_AND_BEST[1]]], redraw);
-    return [model, tag, order, way];
+    return [model, rival, tag, order, way];
   }
 
   function isWanted(entry) {
@@ -91,16 +98,35 @@ function promptList(quality) {
 
   const words = (prompt) => ({
     text: `${prompt.ids.join(" ")} ${prompt.text}`,
+    ids: prompt.ids,
     files: prompt.entries.map((entry) => entry.video.name).join(" "),
   });
-  const draw = (row, isFirst) => promptRow(row, names, isFirst);
-  return listPart({ items: quality.prompts, noun: "prompt", words, controls, arrange, draw }).element;
+  function draw(row, isOpen) {
+    // If no model is chosen, the one whose video leads the row stands beside the rival.
+    const first = model && model.value !== "" ? Number(model.value) : row.lead.model;
+    return promptRow(row, names, isOpen, rival && rival.value !== "" ? unique([first, Number(rival.value)]) : null);
+  }
+  const keyOf = (row) => `${row.prompt.ids.join(",")} ${row.prompt.text.slice(0, 80)}`.trim();
+  return listPart({ id: "videos", items: quality.prompts, noun: "prompt", words, controls, arrange, keyOf, draw }).element;
+}
+
+/** Return, for each model, links to its videos that failed or were flagged. */
+function linksToFlagged(quality) {
+  const entries = quality.prompts.flatMap((prompt) => prompt.entries);
+  const lines = quality.answer.names.flatMap((name, model) => {
+    const tags = entries.filter((entry) => entry.model === model).flatMap((entry) => entry.video.tags);
+    const links = unique(tags).sort().map((tag) =>
+      linkTo({ "videos.Model": name, "videos.Show": tag }, `${tag} (${tags.filter((each) => each === tag).length})`),
+    );
+    return links.length ? [el("span", {}, el("b", {}, name), links)] : [];
+  });
+  return lines.length > 0 && el("p.flagged", {}, "Videos to look at:", lines);
 }
 
 function qualitySections(quality) {
   const signatures = el("section.card", {}, el("h3", {}, "Signatures"), el("pre", {}, quality.signatures.join("\n")));
   return [
-    ["Quality", answerPart(quality.answer)],
+    ["Quality", answerPart("quality", quality.answer, { links: linksToFlagged(quality) })],
     Object.keys(quality.curves).length > 0 && ["From start to end", meanCurves(quality.curves, quality.answer.names)],
     quality.prompts.length > 0 && ["By prompt", [notes(quality.playback_notes), promptList(quality)]],
     ["Tables", [[...quality.tables, ...quality.details].map(tableCard), quality.signatures.length > 0 && signatures]],

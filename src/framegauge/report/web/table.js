@@ -58,7 +58,7 @@ function tableCard(grid) {
   let drawn = "";
 
   function sortBy(column) {
-    const isDescending = sorting?.column === column ? sorting.way === "ascending" : grid.is_numeric[column];
+    const isDescending = sorting?.column === column ? sorting.way === "ascending" : grid.is_numeric[column] && !grid.headings[column].endsWith("↓");
     sorting = { column, way: isDescending ? "descending" : "ascending" };
     layOut();
     holder.querySelector("[aria-sort] button").focus();

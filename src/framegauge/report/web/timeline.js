@@ -3,14 +3,14 @@
 // Predictions past the video's end stretch the axis by at most this factor, or a wild one would shrink all the others.
 const FARTHEST_OVERRUN = 1.25;
 
-function segmentRow(side, [start, end], kind, isError, duration, reach) {
+function segmentRow(side, [start, end], kind, isError, duration, reach, remark) {
   const share = (time) => Math.min(Math.max(time / reach, 0), 1);
   const [left, right] = [share(Math.min(start, end)), share(Math.max(start, end))];
   const times = start === end ? `at ${+start.toFixed(3)} s` : `${+start.toFixed(3)} to ${+end.toFixed(3)} s`;
   const tone = kind === "found" ? "found" : isError ? "wrong" : "plain";
   const isPast = Math.max(start, end) > duration + 0.1;
-  return el(`div.segment.${side}.${tone}`, {},
-    el("span", {}, `${side} ${times}`, kind && [": ", el("b", {}, kind)], isPast && ", past the end"),
+  return el(`button.segment.${side}.${tone}`, { type: "button", click: (event) => seekFrom(event.currentTarget, Math.min(start, end)) },
+    el("span", {}, `${side} ${times}`, remark, kind && [": ", el("b", {}, kind)], isPast && ", past the end"),
     el("div.track", { style: `--end:${percent(duration / reach)}` },
       el("i", { style: `left:min(${percent(left)}, 100% - 6px);width:${percent(right - left)}` }),
     ),
@@ -21,9 +21,12 @@ function lanes(attempt, test, level, reach) {
   const marks = { truth: [...(attempt.truth_marks[level] ?? "")], prediction: [...(attempt.prediction_marks[level] ?? "")] };
   return attempt.lanes.map((lane) => {
     const rows = [["truth", lane.truths], ["prediction", lane.predictions]].flatMap(([side, segments]) =>
-      segments.map((segment) => {
+      segments.map((segment, number) => {
+        const confidence = attempt.confidences[number];
+        const isRanked = test.noun === "sentence" && side === "prediction";
+        const remark = isRanked ? ` (rank ${number + 1}${confidence == null ? "" : `, confidence ${+confidence.toPrecision(3)}`})` : "";
         const kind = test.kinds[marks[side].shift()];
-        return [segment[0], segmentRow(side, segment, kind, test.errors.includes(kind), attempt.duration, reach)];
+        return [segment[0], segmentRow(side, segment, kind, test.errors.includes(kind), attempt.duration, reach, remark)];
       }),
     );
     return el("div.lane", {}, lane.label && el("h5", {}, lane.label), rows.sort(([a], [b]) => a - b).map(([, row]) => row));
@@ -53,9 +56,10 @@ function reachOf(attempts) {
 function timeline(attempt, test, level, reach, place) {
   if (!attempt.duration) return null;
   const { likeness } = attempt;
-  return el("div.timed", {},
+  const dots = test.strips[attempt.strip]?.seconds ?? [];
+  return el("div.timed.timeline", {},
     attempt.lanes.length ? lanes(attempt, test, level, reach) : notes([attempt.scores.length ? "Nothing happens, and nothing was predicted." : "Nothing was predicted."]),
-    likeness && plot({ title: "likeness to the text", lines: [{ model: place, ...likeness }], end: reach, range: likeness.y }),
+    likeness && plot({ title: "likeness to the text", lines: [{ model: place, ...likeness }], end: reach, range: likeness.y, dots: dots.length > 200 ? [] : dots }),
     axis(reach, "s"),
     attempt.strip !== null && sentFrames(test.strips[attempt.strip], attempt.duration, reach),
   );

@@ -44,6 +44,13 @@ class _Helios(Suite):
 def _protocol(short: bool) -> Suite:
     return _Helios(
         name="helios",
+        title="HeliosBench",
+        headings={
+            "total_weighted_rating": "Total",
+            "motion_amplitude": "Dynamic",
+            "motion_smoothness": "Smoothness",
+            "drifting_motion_smoothness": "Drifting Smoothness",
+        },
         metrics=(Aesthetic, MotionAmplitude, MotionSmoothness, Semantic, Naturalness),
         description="HeliosBench (arXiv 2603.04379), for long videos and their drift",
         shared_options=("judge", "width", "height"),

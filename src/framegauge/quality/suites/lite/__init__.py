@@ -12,6 +12,8 @@ _LONG = Suite(
     "lite",
     metrics=(Appearance, Identity, Movement),
     description="Two small models that run on a laptop, with no key",
+    title="Lite",
+    usual_scores=("prompt_match", "image_quality", "identity", "flow_smoothness", "drifting_image_quality"),
     options=LiteOptions,
     shared_options=("samples", "width", "height"),
     side_figures=dict.fromkeys(

@@ -32,6 +32,10 @@ _RANGES = {
 }
 
 
+USUAL_DIMENSIONS = [name for name in _QUALITY_WEIGHTS if name != "temporal_flickering"]
+"""Papers usually report these six dimensions beside the totals."""
+
+
 def _weighted_mean(weights: Mapping[str, float], raw: Floats) -> Floats:
     """Normalise raw scores and return their weighted mean. The last axis of `raw` follows the order of `weights`."""
     low, high = np.array([_RANGES.get(name, (0, 1)) for name in weights]).T

@@ -50,6 +50,9 @@ VBENCH_LONG = _VBenchLong(
         dimensions.LongScene,
     ),
     description="VBench-Long (arXiv 2411.13503), which scores clips of videos of 5 s or more",
+    title="VBench-Long",
+    usual_scores=totals.USUAL_DIMENSIONS,
+    in_percent=True,
     options=LongOptions,
     # The reference documents six dimensions for custom videos, and papers total those.
     totals=(*totals.suite_totals(PREFIX), totals.custom_total(PREFIX, without=[prompt_suite.FLICKERING])),

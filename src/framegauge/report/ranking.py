@@ -1,0 +1,141 @@
+"""Ranking any number of models or runs by one score, and testing whether the leader's lead is real."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import comb
+from pathlib import Path
+
+from framegauge.errors import FramegaugeError, counted, listed, require_choice
+from framegauge.files import StrPath
+from framegauge.report.contents import read_evaluations
+from framegauge.report.leaderboard import all_scores, headline_scores, ranked_numbers, resolve_columns
+from framegauge.results.compare import compare_evaluations
+from framegauge.results.differences import difference_notes
+from framegauge.results.evaluation import Evaluation
+from framegauge.results.table import INTERVAL_NOTE, Better, Cell, Number, Table
+from framegauge.results.verdicts import NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, Verdict, verdicts_of
+from framegauge.uncertainty import Paired
+
+
+@dataclass(frozen=True)
+class Place:
+    """One model's or run's place in a ranking.
+
+    Args:
+        name: Its name.
+        rank: Its rank from 1, or None if it was measured in another way or on other items than those that are ranked.
+        score: Its score, with the interval.
+        gap: The paired test of its score minus the leader's, if there is one.
+        verdict: The verdict on it against the leader. The leader has none.
+    """
+
+    name: str
+    rank: int | None
+    score: Number
+    gap: Paired | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Models or runs in the order of one score.
+
+    Args:
+        score: The name of the score.
+        places: The places, best first. Those that are not ranked come last.
+        unit: What the tests paired, such as "prompt".
+        notes: What a reader must be told about the models or runs.
+    """
+
+    score: str
+    places: list[Place]
+    unit: str
+    notes: list[str]
+
+
+def rank(paths: Sequence[StrPath], by: str | None = None) -> Ranking:
+    """Rank models or runs, as when choosing a checkpoint, and test each against the leader.
+
+    Args:
+        paths: Folders of quality results or of grounding runs. Each may hold one or several.
+        by: The score to rank by. The default is the first headline score, such as the suite's total.
+
+    Returns:
+        The places, with verdicts that allow for the number of pairs among which the leader was picked.
+    """
+    evaluations = read_evaluations([Path(path) for path in paths])
+    if len(evaluations) < 2:
+        raise FramegaugeError("A comparison needs two models or runs, and only one was found.")
+    if len(kinds := dict.fromkeys(evaluation.kind.name for evaluation in evaluations)) > 1:
+        raise FramegaugeError(f"The runs are not comparable, since they score {listed(kinds)}. Name those of one kind.")
+    scores = all_scores(evaluations)
+    if by is not None:
+        [by] = resolve_columns(evaluations, [by])
+        require_choice("score", by, [name for name in scores if scores[name].better])
+    if (score := by or lead_score(evaluations)) is None:
+        raise FramegaugeError("None of these scores has a better direction, so there is nothing to rank by.")
+    numbers = [row.get(score, Number(None)) for row in ranked_numbers(evaluations, "raw")]
+    ranks = ranks_of(numbers, scores[score].better)
+    order = sorted(range(len(evaluations)), key=lambda index: ranks[index] or len(ranks) + 1)
+    leader, pairs = evaluations[order[0]], comb(sum(map(bool, ranks)), 2)
+    places = [Place(leader.name, ranks[order[0]], numbers[order[0]])]
+    for index in order[1:]:
+        place = Place(evaluations[index].name, ranks[index], numbers[index], verdict=Verdict("not comparable"))
+        places.append(_tested(place, leader, evaluations[index], score, pairs) if place.rank else place)
+    notes = [f"{each.name}: {'; '.join(each.caveats)}." for each in evaluations if each.caveats]
+    return Ranking(score, places, leader.kind.unit, [*difference_notes(evaluations), *notes])
+
+
+def lead_score(evaluations: Sequence[Evaluation]) -> str | None:
+    """Return the score to rank by: the first headline score with a better direction, of those that the most have."""
+    scores = all_scores(evaluations)
+    candidates = [name for name in headline_scores(evaluations) if scores[name].better]
+    measured = [name for name in candidates if scores[name].role != "diagnostic"] or candidates
+
+    def holders(name: str) -> int:
+        return sum(name in each.aggregates and each.aggregates[name].raw.value is not None for each in evaluations)
+
+    return next((name for name in measured if holders(name) > 1), next(iter(measured), None))
+
+
+def ranks_of(numbers: Sequence[Number], better: Better) -> list[int | None]:
+    """Return each number's rank. Only the cohort with the most items is ranked, and no number that has failures."""
+    usable = [number for number in numbers if number.value is not None and not number.has_failures]
+    cohorts = [number.cohort for number in usable]
+    cohort = max(cohorts, key=lambda each: (each.items, cohorts.count(each)), default=None)
+    sign = -1 if better == "higher" else 1
+    keys = [
+        sign * number.value
+        if number.value is not None and number.cohort == cohort and not number.has_failures
+        else None
+        for number in numbers
+    ]
+    return [None if key is None else 1 + sum(other is not None and other < key for other in keys) for key in keys]
+
+
+def _tested(place: Place, leader: Evaluation, rival: Evaluation, score: str, pairs: int) -> Place:
+    """Return a place with its test against the leader. The p-value has Bonferroni's correction for all the pairs."""
+    if not leader.units or not rival.units or not (gap := compare_evaluations(leader, rival).differences.get(score)):
+        return replace(place, verdict=Verdict("not tested"))
+    corrected = replace(gap, p_value=gap.p_value and min(1, gap.p_value * pairs))
+    verdict = verdicts_of({score: corrected}, {score: leader.aggregates[score].better}, leader.kind.unit)[score]
+    if verdict.words == NO_CLEAR_GAP and gap.smallest_p * pairs >= SIGNIFICANCE_LEVEL:
+        verdict = replace(verdict, words=f"cannot tell: too few {leader.kind.unit}s")
+    return replace(place, gap=gap, verdict=verdict)
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    """Return a ranking as a table."""
+    columns = ["name", "rank", ranking.score, "gap from the leader", "corrected p", "verdict"]
+    table = Table(f"Ranked by {ranking.score}", columns, warnings=ranking.notes, unit=f"{ranking.unit}s")
+    for place in ranking.places:
+        gap: Cell = Number(place.gap.difference, place.gap.interval, place.score.digits, True) if place.gap else ""
+        p_value: Cell = Number(place.verdict.corrected_p) if place.verdict and place.gap else ""
+        words = place.verdict.words if place.verdict else "leads" if place.rank else "not comparable"
+        table.rows.append([place.name, Number(place.rank, digits=0), place.score, gap, p_value, words])
+    pairs = comb(sum(bool(place.rank) for place in ranking.places), 2)
+    table.notes = [
+        INTERVAL_NOTE.format(table.unit),
+        f"A verdict needs p < {SIGNIFICANCE_LEVEL} in a paired test, corrected for {counted(pairs, 'pair')}.",
+    ]
+    return table
