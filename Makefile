@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench validity gpu-check
+.PHONY: demo test test-slow lint docs bench validity gpu-check
 
 demo: .venv/.installed
 	$(BIN)/framegauge demo --out demo-output
@@ -18,6 +18,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
 
 # make bench VIDEOS=folder ARGS="--prompts prompts.csv --checkpoints folder"
 bench: .venv/.installed

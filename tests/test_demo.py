@@ -1,4 +1,11 @@
-"""The demo from end to end, with smaller clips and a small seeded encoder. tests/test_install.py runs the real one."""
+"""The demo and the rest of the tutorial, with smaller clips and a small seeded encoder.
+
+tests/test_install.py runs the real demo.
+"""
+
+import re
+import shlex
+from pathlib import Path
 
 from framegauge import demo
 from framegauge.demo import clips
@@ -6,13 +13,27 @@ from framegauge.demo import clips
 from support.commands import cli
 from support.results import page_data
 
+TUTORIAL = (Path(__file__).parents[1] / "docs/tutorial.md").read_text(encoding="utf-8")
 
-def test_the_demo_runs_both_jobs_and_writes_one_report(tiny_clip, out, monkeypatch):
+
+def test_the_tutorials_commands_run(tiny_clip, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "SIGLIP_BASE", str(tiny_clip))
-    monkeypatch.setattr(clips, "_FRAMES", 6)
-    output = cli("demo", "--out", out).stdout
-    for words in ("prompt_match", "blind baseline", "Retrieval: "):
-        assert words in output
-    page = page_data(out / "results/report.html")
+    monkeypatch.setattr(clips, "_FRAMES", 4)
+    monkeypatch.setattr(clips, "_SCENES", dict(list(clips._SCENES.items())[:2]))
+    monkeypatch.chdir(tmp_path)
+    results = {}
+    for line in "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)).splitlines():
+        program, command, *arguments = shlex.split(line)
+        if program == "cd":
+            monkeypatch.chdir(command)
+        else:
+            results[command] = cli(command, *arguments, *(["--encoder", tiny_clip] if command == "quality" else []))
+
+    assert "verdict on decaying" in results["demo"].stdout
+    assert len(results["demo"].output.splitlines()) <= 24
+    assert results["demo"].stderr.count("Device: ") == 1
+    assert "Measuring" not in results["quality"].stderr
+    assert (tmp_path / "demo-output/table.tex").is_file()
+    page = page_data(tmp_path / "demo-output/results/report.html")
     assert page["quality"]["answer"]["names"] == ["decaying", "steady"]
     assert [section["title"] for section in page["grounding"]] == ["Grounding", "Moment retrieval"]

@@ -1,7 +1,7 @@
 """`Table`, whose cells keep their numbers unformatted, and the rule for which of those numbers is the best."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -139,7 +139,7 @@ class Table:
     sort_by: str | None = None
     ranks_by_cohort: bool = False
     paper_headings: Mapping[str, str] = field(default_factory=dict)
-    percent_columns: Collection[str] = ()
+    percent_columns: Sequence[str] = ()
     usual_columns: Sequence[str] = ()
 
     def heading(self, column: int) -> str:
