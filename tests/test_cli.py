@@ -73,7 +73,7 @@ def test_the_ray_flag_says_how_to_install_ray_if_it_is_missing(model, out, tiny_
     [
         ("check nowhere", "nowhere does not exist"),
         ("report nowhere", "nowhere is not a folder"),
-        ("report .", "No quality or grounding results in ."),
+        ("report .", "No quality, study or grounding results in ."),
         ("compare nowhere .", "nowhere does not exist"),
         ("quality rate", "Give one results folder"),
         ("quality rate .", "No quality results in ."),

@@ -33,7 +33,9 @@ def test_every_link_leads_to_a_page_and_a_heading(page):
 @pytest.mark.parametrize("name", ["count-actions.md", "eatbench.md", "study.md", "report.md"])
 def test_a_guide_uses_only_flags_that_exist(name):
     text = (ROOT / "docs" / name).read_text(encoding="utf-8").replace("\\\n", "")
-    for command in re.findall(r"^framegauge (.*)", text, re.MULTILINE):
+    for command in re.findall(
+        r"^framegauge (.*)", "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)), re.MULTILINE
+    ):
         cli(*shlex.split(command, comments=True), "--help")
 
 

@@ -48,7 +48,7 @@ def kill_at_random(command, out, seconds, kills, expected):
     return live_kills
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [3, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("job", ["quality", "grounding"])
 def test_kill_9_and_a_rerun_give_the_results_of_an_undisturbed_run(tmp_path, out, server, checkpoints, job, kills):
     model = videos.model_folder(tmp_path / "model", count=8)

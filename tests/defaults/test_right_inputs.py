@@ -244,6 +244,6 @@ def test_the_table_says_how_frames_were_sent_and_how_many(ground, server, out):
     ground(server, "--max-frames", 64, "--send", "video")
     table = write_report(out, out / "t.md").read_text("utf-8")
     assert "not recorded" not in table
-    assert "differ in send: images for earlier" in table
-    assert "differ in timestamps: in the text alone for earlier" in table
+    assert "differ in send: images for 2 frames" in table
+    assert "differ in timestamps: in the text alone for 2 frames" in table
     assert "4 at most, of the 64 allowed" in table

@@ -126,7 +126,6 @@ class TestWhatRelease7f8eb26Stored:
         ("run", "flags", "main_key"),
         [
             ("actions", ("--annotations", "actions.csv"), "per_threshold"),
-            ("windows", ("--annotations", "actions.csv", "--window", 3), "per_threshold"),
             ("retrieval", ("--annotations", "sentences.csv"), "retrieval"),
             ("detection", ("--annotations", "detection.json"), "detection"),
             ("eatbench", ("--task", "builtin"), None),
@@ -142,6 +141,15 @@ class TestWhatRelease7f8eb26Stored:
         assert load(folder / "predictions.json") == predictions
         assert (main_key and load(folder / "metrics.json")[main_key]) == scores
         assert list(folder.glob("earlier-*")) == []
+
+    def test_stored_windows_are_joined_again_with_no_request_and_the_earlier_result_is_kept(self, server):
+        folder = Path("results/windows")
+        predictions = load(folder / "predictions.json")
+        command = "grounding", "run", "videos", "--mode", "uniform", "--max-frames", 2, "--out", folder
+        cli(*command, "--url", server.url, "--model", "vlm", "--annotations", "actions.csv", "--window", 3)
+        assert server.requests == []
+        assert load(folder / "predictions.json")["1.mp4"]["slide"] == [[0.5, 2.5, 0.9]]
+        assert [load(path) for path in folder.glob("earlier-*/predictions.json")] == [predictions]
 
     def test_a_report_can_be_written_from_the_stored_results(self):
         assert "Report: " in cli("report", "results").stdout

@@ -37,6 +37,7 @@ def test_windows_tile_the_video_and_each_gives_its_best_frame(frames, count, wid
     assert safr.choose(best, count) == [max(window, key=lambda index: best[index]) for window in windows]
 
 
+@pytest.mark.slow
 def test_safr_finds_a_short_scene_that_uniform_sampling_misses(siglip, tmp_path, out):
     write(tmp_path / "v/a.mp4", [*pan("coffee", 10), *pan("chelsea", 3), *pan("rocket", 11)], fps=12)
     task = save(tmp_path / "task.json", {"actions": [{"label": "Cat", "safr_text": "a photo of a cat"}]})

@@ -153,6 +153,7 @@ def small_selftest(monkeypatch):
     monkeypatch.setattr("huggingface_hub.snapshot_download", pytest.fail)
 
 
+@pytest.mark.slow
 def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest):
     report = json.loads(cli("selftest", "--device", "cpu", "--json").stdout)
     assert report["ok"] and report["versions"]["PyTorch"] == torch.__version__ and report["device"].startswith("cpu")
@@ -169,7 +170,8 @@ def test_the_selftest_covers_every_network_and_names_the_machine(small_selftest)
 
 
 def test_the_selftest_exits_1_if_a_network_gives_wrong_values(small_selftest, skewed, monkeypatch):
-    monkeypatch.delitem(suites.SUITES, "vbench")
+    # They are put back in the reverse order, and the suites' order decides the names of their scores.
     monkeypatch.delitem(suites.SUITES, "vbench-long")
+    monkeypatch.delitem(suites.SUITES, "vbench")
     result = cli("selftest", "--device", "cpu", "--precision", "bfloat16", code=1)
     assert result.stdout.count("OFF") == 1 and "--precision float32" in result.stderr

@@ -60,7 +60,7 @@ def test_a_minimal_custom_metric_gets_a_score_a_drift_a_comparison_and_a_report(
     (tmp_path / "my metrics/mine.py").unlink()
     comparison = compare(out / "model", out / "other")
     assert (list(comparison.differences), comparison.obstacles) == (
-        ["contrast", "drifting_contrast", *DISPLAYED_DIAGNOSTICS],
+        ["contrast", "drifting_contrast", "seconds_before_failure", *DISPLAYED_DIAGNOSTICS],
         [],
     )
     assert "drifting_contrast" in cli("quality", "rate", out, "--format", "csv").stdout
@@ -383,7 +383,7 @@ def test_a_suite_added_as_a_package_gets_its_own_option_and_total_in_the_command
     (package / "quality/suites/lighting").mkdir()
     (package / "quality/suites/lighting/__init__.py").write_text(SUITE_WITH_OPTIONS)
     registry = package / "quality/suites/__init__.py"
-    registry.write_text(registry.read_text().replace('"vbench")', '"vbench", "lighting")'))
+    registry.write_text(registry.read_text().replace('"vbench-long")', '"vbench-long", "lighting")'))
     for number, brightness in enumerate((0.1, 0.1, 0.65)):
         write(tmp_path / f"m/{number}.mp4", [np.full((64, 96, 3), round(255 * brightness), np.uint8)] * 3)
     (tmp_path / "prompts.txt").write_text("A street at night.\nA beach.\nA field.\n")

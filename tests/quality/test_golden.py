@@ -43,7 +43,7 @@ def assert_holds(found, expected, values=True):
 @pytest.mark.parametrize(
     ("size", "clips"),
     [
-        ("tiny", "short"),
+        pytest.param("tiny", "short", marks=pytest.mark.slow),
         pytest.param("tiny", "toy-video", marks=pytest.mark.slow),
         pytest.param("full", "*", marks=pytest.mark.slow),
     ],

@@ -51,6 +51,7 @@ def test_shuffled_frames_are_less_smooth_and_move_more(scorer, clean):
     assert shuffled["motion_magnitude"] > 2 * clean["motion_magnitude"]
 
 
+@pytest.mark.slow
 def test_a_wrong_prompt_matches_less_even_where_only_its_end_is_wrong(scorer, clean):
     assert scorer.score(FRAMES, "A train crosses a bridge in the snow.")["prompt_match"] < clean["prompt_match"] - 0.05
     padding = "The light is soft and even, and the camera moves slowly to one side. " * 6
@@ -67,6 +68,7 @@ def test_motion_magnitude_is_the_speed_in_pixels(speed):
     assert scores["flow_smoothness"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_onset_of_a_known_decay_is_found(siglip, tmp_path, out):
     write(tmp_path / "m/1.mp4", list(decay(pan("coffee", 100), 100)))  # The decay starts at 4.0 s.
     [result] = quality.Scorer("lite", width=320, height=192).score_folders(tmp_path / "m", out)

@@ -93,6 +93,7 @@ def test_imaging_quality_matches_the_reference_in_the_other_preprocessing_modes(
         assert scorer.score(shared / "data/short/2_240_ori6.mp4")["imaging_quality"] == pytest.approx(value, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_the_standard_suites_scores_and_files_match_the_reference(shared, golden, cache, tmp_path, monkeypatch):
     expected = load(golden / "suite.json")
     monkeypatch.chdir(tmp_path)
@@ -138,6 +139,7 @@ def test_the_standard_suites_scores_and_files_match_the_reference(shared, golden
     assert totals == pytest.approx(expected["with_missing_as_zero"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_flow_statistics_match_the_reference(shared, golden, cache, statistics, monkeypatch):
     monkeypatch.setattr(motion.DynamicDegree, "may_stop_early", False)
     expected = load(golden / "suite.json")

@@ -81,10 +81,10 @@ def test_the_page_shows_the_same_verdicts_as_compare(visit, tmp_path):
 
 def test_with_ten_models_the_first_screen_shows_who_leads_and_whether_that_is_real(visit, tmp_path):
     for step in range(10):
-        reference_folder(tmp_path / f"step_{step}", {"semantic": SPREAD + 0.011 * (step == 6) - 0.001 * step}, count=40)
+        reference_folder(tmp_path / f"step_{step}", {"semantic": SPREAD + 0.05 * (step == 6) - 0.001 * step}, count=40)
     reference_folder(tmp_path / "a_few", {"semantic": SPREAD[:3] + 0.1}, count=3)
     page = visit(write_report(tmp_path))
-    assert page.inner_text(".lead").startswith("step_6 leads in total weighted rating")
+    assert page.inner_text(".lead") == "step_6 leads in total weighted rating, and its lead over every other is real."
     assert page.get_by_label("Gaps from").locator(":checked").inner_text() == "step_6"
     names = page.locator(".leaderboard tbody th")
     assert names.last.text_content().endswith("a_few")
@@ -119,8 +119,9 @@ def test_a_curve_shows_its_values_seeks_on_a_click_and_can_be_hidden(visit, scor
     page = visit(scored / "out/report.html")
     choose(page, "Show", "declines")
     curve = page.locator(".panel .plot").first
-    curve.click()
+    curve.hover()
     assert curve.locator(".readout").inner_text().startswith(("1.9 s: ", "2 s: "))
+    curve.click()
     assert page.locator("video.ready").first.evaluate("video => video.currentTime") == pytest.approx(1.95, abs=0.05)
     lines = page.locator(".charts polyline").count()
     page.get_by_role("button", name="steady").click()

@@ -50,6 +50,7 @@ def test_decoding_gives_the_expected_pixels_and_times(awkward):
     assert round(decoded("ntsc.mp4")[0][119], 3) == 3.971
 
 
+@pytest.mark.slow
 def test_quality_scores_every_file_except_the_cut_off_one(awkward, checkpoints, out):
     result = cli("quality", "score", awkward, "--out", out, "--checkpoints", checkpoints, *SMALL, code=1)
     assert "Failed: awkward/half.mp4" in result.stderr

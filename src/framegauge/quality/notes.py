@@ -23,7 +23,7 @@ def notes_on(model: ModelResult) -> Iterator[Note]:
             yield Note(note, [suites.stored_name(suite.name, score) for score in scores])
     yield from _coverage_notes(model)
     yield from _total_notes(model)
-    yield from _finding_notes(model)
+    yield from finding_notes(model)
 
 
 def _coverage_notes(model: ModelResult) -> Iterator[Note]:
@@ -72,7 +72,8 @@ def _total_notes(model: ModelResult) -> Iterator[Note]:
         yield Note(f"its scores differ in {listed(conflicts)}, so score the model again")
 
 
-def _finding_notes(model: ModelResult) -> Iterator[Note]:
+def finding_notes(model: ModelResult) -> Iterator[Note]:
+    """Yield a count of the videos with each kind of flag, and of those with a decline."""
     kinds = Counter(kind for video in model.by_video.values() for kind in {flag.kind for flag in video.flags})
     for kind, count in sorted(kinds.items()):
         yield Note(f"{counted(count, 'video')} with {KINDS.get(kind, kind)}")

@@ -8,7 +8,7 @@ from framegauge.errors import FramegaugeError, listed
 from framegauge.results.differences import difference_notes
 from framegauge.results.evaluation import SCORE_TYPES, Aggregate, Evaluation
 from framegauge.results.ranking import cohorts
-from framegauge.results.table import INTERVAL_NOTE, QUOTED, RANGE_NOTE, Cell, Cohort, Number, Table
+from framegauge.results.table import INTERVAL_NOTE, RANGE_NOTE, UNRANKED, Cell, Cohort, Number, Table
 
 
 def overview(evaluations: Sequence[Evaluation]) -> list[Table]:
@@ -179,13 +179,16 @@ def _joined(parts: Sequence[tuple[Evaluation, Table]], cohorts_by_name: dict[str
             full_row = [
                 _in_cohort(cells.get(name, Number(None)), cohort_by_column.get(name, default)) for name in columns
             ]
-            if full_row not in joined.rows:  # Every evaluation's table repeats the rows of published results.
-                joined.rows.append(full_row)
+            if full_row in joined.rows:  # Every evaluation's table repeats the rows of published results.
+                continue
+            if full_row[0] != evaluation.name and any(other[0] == full_row[0] for other in joined.rows):
+                full_row[0] = f"{full_row[0]}, for {evaluation.name}"
+            joined.rows.append(full_row)
     return joined.sorted()
 
 
 def _in_cohort(cell: Cell, cohort: Cohort | None) -> Cell:
-    return replace(cell, cohort=cohort) if cohort and isinstance(cell, Number) and cell.cohort != QUOTED else cell
+    return replace(cell, cohort=cohort) if cohort and isinstance(cell, Number) and cell.cohort != UNRANKED else cell
 
 
 def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from framegauge import files, tabular
 from framegauge.errors import FramegaugeError, listed
-from framegauge.results.table import QUOTED, Cell, Number, Table
+from framegauge.results.table import UNRANKED, Cell, Number, Table
 
 _NOTE = "† These rows are quoted from other papers, and were not measured here."
 
@@ -47,7 +47,7 @@ def _number(text: str, place: str) -> Number:
         value = math.nan
     if not math.isfinite(value):
         raise FramegaugeError(f"{place}: {text!r:.40} is not a number with a decimal point.")
-    return Number(value, digits=len(text.partition(".")[2]), cohort=QUOTED)
+    return Number(value, digits=len(text.partition(".")[2]), cohort=UNRANKED)
 
 
 def with_quoted_rows(table: Table, rows: Sequence[QuotedRow]) -> Table:

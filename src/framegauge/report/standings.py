@@ -1,11 +1,12 @@
 """Each score's values across several evaluations. The page opens with these, and the comparison figure draws them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from framegauge.report.leaderboard import all_scores, baselines, ranked_numbers
 from framegauge.results.differences import difference_notes
 from framegauge.results.evaluation import Evaluation
+from framegauge.results.notes import Note
 from framegauge.results.table import Better, Number
 
 
@@ -75,15 +76,19 @@ def standings(evaluations: Sequence[Evaluation]) -> list[Standing]:
     return result
 
 
-def warnings_of(evaluations: Sequence[Evaluation], with_details: bool) -> list[str]:
-    """Return how the evaluations differ, and then their notes, each after its evaluation's name."""
-    notes = (
-        _prefixed_with_name(evaluation, note)
-        for evaluation in evaluations
-        for note in evaluation.notes
-        if note.level != "detail" or (with_details and not note.scores)
-    )
-    return list(dict.fromkeys([*difference_notes(evaluations), *evaluations[0].shared_notes(), *notes]))
+def warnings_of(evaluations: Sequence[Evaluation], with_details: bool, without: Collection[str] = ()) -> list[str]:
+    """Return the evaluations' critical notes, how they differ, and then their other notes.
+
+    Each note is given once, after the names of the evaluations that have it.
+    """
+    names_by_note: dict[Note, dict[str, None]] = {}
+    for evaluation in evaluations:
+        for note in evaluation.notes:
+            if note not in without and (note.level != "detail" or (with_details and not note.scores)):
+                names_by_note.setdefault(note, {})[evaluation.name] = None
+    sentences = {note: f"{', '.join(names)}: {note.removesuffix('.')}." for note, names in names_by_note.items()}
+    critical = [sentence for note, sentence in sentences.items() if note.level == "critical"]
+    return list(dict.fromkeys([*critical, *difference_notes(evaluations), *sentences.values()]))
 
 
 def _prefixed_with_name(evaluation: Evaluation, note: str) -> str:

@@ -22,8 +22,8 @@ class Cohort(NamedTuple):
     key: Hashable = None
 
 
-QUOTED = Cohort(-1, "quoted")
-"""This is the cohort of numbers that are quoted from a paper. They are never ranked."""
+UNRANKED = Cohort(-1, "unranked")
+"""This is the cohort of numbers that are only shown for comparison, such as those quoted from a paper."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def best_of(cells: Sequence[Cell], better: Better) -> list[int]:
     numbers = {
         position: cell for position, cell in enumerate(cells) if isinstance(cell, Number) and cell.value is not None
     }
-    sizes = Counter(number.cohort for number in numbers.values() if number.cohort != QUOTED)
+    sizes = Counter(number.cohort for number in numbers.values() if number.cohort != UNRANKED)
     most_items = max((cohort.items for cohort in sizes), default=0)
     ranked = [cohort for cohort, size in sizes.items() if cohort.items == most_items and size > 1]
     values = {position: float(number.text) for position, number in numbers.items() if [number.cohort] == ranked}

@@ -8,7 +8,7 @@ from framegauge.grounding.data.task import EATBENCH
 from framegauge.grounding.evaluation.baselines import THREE_PARTS
 from framegauge.grounding.parsing import EATBENCH_PARSER
 from framegauge.grounding.settings import SAFR_ENCODER, Model, Sampling
-from framegauge.results.table import INTERVAL_NOTE, QUOTED, Cell, Number, Table
+from framegauge.results.table import INTERVAL_NOTE, UNRANKED, Cell, Number, Table
 from framegauge.uncertainty import ENOUGH_ROWS
 
 _LABELS = [action.label for action in EATBENCH.actions]
@@ -75,11 +75,12 @@ def table(scores: Scores, name: str) -> Table:
     result.rows.append([name, *own, scores.coverage])
     result.row_notes[name] = [note.rstrip(".") for note in scores.notes]
     if baseline := scores.data.get("baseline"):
-        result.rows.append(["blind baseline", *numbers(baseline), f"{scores.annotated} of {scores.annotated}"])
+        unranked = (replace(number, cohort=UNRANKED) for number in numbers(baseline))
+        result.rows.append(["blind baseline", *unranked, f"{scores.annotated} of {scores.annotated}"])
         result.notes.append(scores.data.get("baseline_method") or THREE_PARTS)
     if labels == _LABELS and first == _THRESHOLD:
         for model, values in _PUBLISHED.items():
-            quoted: list[Cell] = [Number(value, digits=1, cohort=QUOTED) for value in values]
+            quoted: list[Cell] = [Number(value, digits=1, cohort=UNRANKED) for value in values]
             result.rows.append([f"{model} †", *quoted, *[Number(None)] * (len(thresholds) - 1), str(_VIDEOS)])
         result.notes.append("† These rows are quoted from EatBench-2.7K's authors, and were not measured here.")
         reasons = obstacles(scores)

@@ -19,7 +19,7 @@ _THRESHOLD, _THRESHOLD_OF_KNOWN_PERIOD = 1.8, 1.6
 _SHORTEST_PERIOD, _LONGEST_PERIOD, _MIN_SEAMS = 6, 240, 3
 # This share of a period's boundaries must show a seam. It is lower if the user gave the period.
 _MIN_SHARE, _MIN_SHARE_OF_KNOWN_PERIOD = 0.6, 0.25
-_MAX_CHANCE, _SPILL_SHARE = 0.01, 0.7
+_MAX_CHANCE, _SPILL_SHARE, _DIVISOR_SCORE = 0.01, 0.7, 0.8
 # This is about what H.264's key frames add to a still scene, in pixel levels out of 255.
 _NOISE = 0.3
 _CUT_CORRELATION, _CUT_STEP = 0.55, 12
@@ -98,7 +98,8 @@ def seams(ratios: Floats, chunk_frames: int | None = None) -> Detection:
     if strongest.score < 1 or not strongest.period:
         return strongest
     # Every multiple of the true period also stands out, but has fewer seams and so is likelier to be chance.
-    divisors = [pair for pair in candidates if pair[1].period and strongest.period % pair[1].period == 0]
+    near_misses = (pair for pair in candidates if pair[1].score >= _DIVISOR_SCORE)
+    divisors = [pair for pair in near_misses if pair[1].period and strongest.period % pair[1].period == 0]
     return replace(min(divisors, key=lambda pair: pair[0])[1], score=strongest.score)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from framegauge.errors import counted
 from framegauge.quality.evaluation import ModelEvaluation
+from framegauge.quality.notes import finding_notes
 from framegauge.quality.results import ModelResult
 from framegauge.quality.storage.reading import read_source
 from framegauge.report.contents import Contents
@@ -52,7 +53,11 @@ def build(contents: Contents, out: Path, previews: bool) -> ModelSection | None:
     signatures = {metric.signature for model in models for metric in model.metrics.values() if metric.signature}
     tables = [*reversed(overview(evaluations)), *stacked(evaluations, (each.paper_tables() for each in evaluations))]
     return ModelSection(
-        answer=score_summary(evaluations, [sentence for part in parts for sentence in part.unreadable]),
+        answer=score_summary(
+            evaluations,
+            more_warnings=[sentence for part in parts for sentence in part.unreadable],
+            shown_elsewhere={note for model in models for note in finding_notes(model)},  # These become links.
+        ),
         tables=list(map(grid, tables)),
         curves=curves,
         details=list(map(grid, stacked(evaluations, (part.tables for part in parts)))),

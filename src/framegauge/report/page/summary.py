@@ -1,6 +1,6 @@
 """The page's tables and score cards, with the gaps between each model or run and the one that the reader chooses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -63,16 +63,19 @@ def _cell(cell: str | Number, is_best: bool = False, rating: Number | None = Non
     return Cell(cell.text, cell.value, list(filter(None, small_print)), is_best, cell.interval)
 
 
-def score_summary(evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = ()) -> ScoreSummary:
+def score_summary(
+    evaluations: Sequence[Evaluation], more_warnings: Sequence[str] = (), shown_elsewhere: Collection[str] = ()
+) -> ScoreSummary:
     """Return the top of a section, which has a card for each score and the gaps between the evaluations.
 
     Args:
         evaluations: The models or runs in the section.
         more_warnings: Warnings to show before those of the evaluations.
+        shown_elsewhere: Notes of the evaluations that the page shows in another way.
     """
     names, unit = [evaluation.name for evaluation in evaluations], evaluations[0].kind.unit
     standings = standings_of(scored(evaluations))
-    warnings = [*more_warnings, *warnings_of(evaluations, with_details=True)]
+    warnings = [*more_warnings, *warnings_of(evaluations, with_details=True, without=shown_elsewhere)]
     evenly_spaced = np.unique(np.linspace(0, len(names) - 1, _MAX_CHOICES).round().astype(int)).tolist()
     lead_name = lead_score(scored(evaluations))
     ranked_by = next((each for each in standings if each.name == lead_name), None)

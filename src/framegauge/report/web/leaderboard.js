@@ -2,7 +2,7 @@
 
 const NAME_WIDTH = 190;
 const SCORE_WIDTH = 150;
-const ARROWS = { higher: " ↑", lower: " ↓", null: "" };
+const ARROWS = { higher: "\u00a0↑", lower: "\u00a0↓", null: "" };
 
 /** Return the headline scores that fit in a width. Each suite gets its first before any suite gets its second. */
 function scoresThatFit(cards, width) {
@@ -16,7 +16,7 @@ function scoresThatFit(cards, width) {
 function intervalBar(cell, card) {
   const ends = [...card.cells, ...card.baselines.map(([, each]) => each)].flatMap((each) => each.interval ?? each.value ?? []);
   const [low, high] = [smallest(ends), largest(ends)];
-  const share = (value) => (high > low ? (value - low) / (high - low) : 0.5);
+  const share = (value) => (high - low > 1e-9 ? (value - low) / (high - low) : 0.5);
   return el("span.bar", { role: "img", "aria-label": cell.small[0] ?? cell.text },
     cell.interval && el("i", { style: `left:${percent(share(cell.interval[0]))};right:${percent(1 - share(cell.interval[1]))}` }),
     el("b", { style: `left:${percent(share(cell.value))}` }),
