@@ -10,6 +10,7 @@ from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.data.task import EATBENCH
 from framegauge.grounding.parsing import parse_as_eatbench
 from framegauge.grounding.reporting.paper import obstacles
+from framegauge.video.sources import VideoFile
 
 from support.commands import cli, load, save
 from support.videos import moving, write
@@ -89,6 +90,26 @@ def test_a_grid_has_a_row_for_each_run_and_shares_its_frames_and_its_limit(annot
     assert float(rows["org/good, 2 frames"]["Food in Mouth F1@0.1"]) == 100
     assert float(rows["OneThinker, SAFR †"]["Macro-F1 tIoU@0.1"]) == 33.3
     assert len(rows) == 4 + 9 + 1
+
+
+def test_a_grid_decodes_each_video_once_and_saves_what_single_runs_would(tmp_path, server, monkeypatch):
+    write(tmp_path / "videos/meal.mp4", moving(20))
+    samplings = [grounding.Sampling("uniform", fps=10, max_frames=budget) for budget in (2, 3, 5)]
+    alone = [
+        grounding.select_frames(tmp_path / "videos", tmp_path / "alone", sampling=sampling) for sampling in samplings
+    ]
+    decoded, frames = [], VideoFile.frames
+    monkeypatch.setattr(VideoFile, "frames", lambda video: decoded.append(video) or frames(video))
+    server.answer = lambda body: ANSWER
+    models = [grounding.Model(url=server.url, checkpoint=name) for name in ("a", "b")]
+    grounding.run_grid(tmp_path / "videos", tmp_path / "grid", models=models, samplings=samplings, task="builtin")
+
+    def images(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.jpg")}
+
+    assert len(decoded) == 1
+    assert [len(selection.indices["meal.mp4"]) for selection in alone] == [2, 3, 5]
+    assert images(tmp_path / "grid") == images(tmp_path / "alone")
 
 
 @pytest.mark.parametrize(

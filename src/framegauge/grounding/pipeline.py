@@ -24,7 +24,6 @@ from framegauge.grounding.inference.prediction import Predictions, PredictionSta
 from framegauge.grounding.inputs import read_inputs
 from framegauge.grounding.settings import Encoder, Model, Sampling
 from framegauge.grounding.storage.archive import METRICS_FILE, PREDICTIONS_FILE
-from framegauge.grounding.storage.manifest import Manifest
 from framegauge.grounding.storage.metrics import write_scores
 from framegauge.grounding.storage.run_names import grid_folder_name
 
@@ -109,7 +108,7 @@ def run_grid(
     progress: bool = False,
     **scoring: Any,
 ) -> dict[str, Run]:
-    """Run every model with every sampling. They share one store, and the frames of a sampling are chosen only once.
+    """Run every model with every sampling. They share one store, and one decoding saves the frames of them all.
 
     Args:
         video_dir: The folder of videos.
@@ -217,25 +216,26 @@ class _Job:
         stages = {folder: self._stage(folder, model) for folder, (model, _) in cells.items()}
         limit = min((stage.limit for stage in stages.values()), key=lambda each: (each.most is None, each.most or 0))
         shard = next(iter(stages.values())).parsed_shard
-        manifests: dict[tuple[Sampling, bool], Manifest] = {}
+        # A chat model gets automatic windows and the similarity back end does not, so each has frames of its own.
+        by_kind_of_frames: dict[bool, list[Path]] = {}
+        for folder, stage in stages.items():
+            by_kind_of_frames.setdefault(stage.chat is None, []).append(folder)
         results, last_chat = {}, None
         with lock_shard(shard) if shard else locks.exclusive(self.out, ["metrics.*", REPORT_FILE]):
-            for folder, (model, sampling) in cells.items():
-                # A model's runs come in a row and share its chat, so a local model is loaded once, and then freed.
-                stage = stages.pop(folder)
-                stage.limit, stage.chat = limit, last_chat if last_chat == stage.chat else stage.chat
-                last_chat, frames_key = stage.chat, (sampling, stage.chat is None)
-                if model.backend == "prior":
-                    selection, predictions = None, stage.run()
-                elif frames_key in manifests:
-                    stage.manifest = manifests[frames_key]
-                    selection, predictions = Selection.of(stage.manifest), stage.run()
-                else:
-                    selection, predictions = stage.choose_and_run(sampling, self.ray)
-                    assert stage.manifest
-                    manifests[frames_key] = stage.manifest
-                results[folder] = Run(selection, predictions, self._score(stage, predictions, folder))
-        return results
+            for folders in by_kind_of_frames.values():
+                with_frames = [folder for folder in folders if cells[folder][0].backend != "prior"]
+                samplings = list(dict.fromkeys(cells[folder][1] for folder in with_frames))
+                manifests = stages[with_frames[0]].choose_frames(samplings, self.ray) if with_frames else []
+                for folder in folders:
+                    # A model's runs come in a row and share its chat, so a local model is loaded once, and then freed.
+                    stage = stages.pop(folder)
+                    stage.limit, stage.chat = limit, last_chat if last_chat == stage.chat else stage.chat
+                    last_chat = stage.chat
+                    manifest = manifests[samplings.index(cells[folder][1])] if folder in with_frames else None
+                    predictions = stage.run_on(manifest) if manifest else stage.run()
+                    selection = Selection.of(manifest) if manifest else None
+                    results[folder] = Run(selection, predictions, self._score(stage, predictions, folder))
+        return {folder: results[folder] for folder in cells}
 
     def _stage(self, folder: Path, model: Model) -> PredictionStage:
         inputs = {Path(path).resolve() for path in (self.annotations, self.task) if isinstance(path, str | os.PathLike)}

@@ -1,11 +1,10 @@
-"""`Extraction`, which chooses one video's frames for each item and window, and saves them as images."""
+"""Choosing one video's frames for each item and window, and saving them as images."""
 
 import bisect
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -25,10 +24,13 @@ log = logging.getLogger(__name__)
 
 _CURVE_POINTS = 240
 
+_ChosenFrames = dict[tuple[str, range], list[int]]
+"""These are the indices of the chosen frames, by item and window."""
+
 
 @dataclass(frozen=True)
 class Extraction:
-    """The choosing and saving of one video's frames.
+    """The choice of one video's frames by one sampling.
 
     Args:
         name: The video's name.
@@ -37,6 +39,9 @@ class Extraction:
             video's name.
         curves: The similarity of the video's frames to the texts, or None for uniform frames.
         sampling: How many frames are chosen, and by which method.
+        folder: The folder for the frames.
+        video_path: The video's path, as the manifest should record it.
+        encoder: The name of the encoder, as the manifest should record it.
     """
 
     name: str
@@ -44,39 +49,29 @@ class Extraction:
     tasks: Mapping[str, Task]
     curves: Curves | None
     sampling: Sampling
+    folder: Path
+    video_path: Path
+    encoder: str | None
 
-    def save(self, folder: Path, video_path: Path, encoder: str | None) -> dict[str, ManifestEntry]:
-        """Choose the frames, write them into a folder, and return their manifest entries.
+    def frame_paths(self, chosen: _ChosenFrames) -> dict[int, Path]:
+        """Return the file of each chosen frame, by its index in the video."""
+        indices = sorted({index for indices in chosen.values() for index in indices})
+        return {index: self.folder / f"f_{number:03d}_idx{index:06d}.jpg" for number, index in enumerate(indices)}
 
-        Args:
-            folder: The folder for this video's frames. Frames that an earlier choice left there are deleted.
-            video_path: The video's path, as the entries should record it.
-            encoder: The name of the encoder, as the entries should record it.
-        """
-        info = self.curves.info if self.curves else self.video.info
-        chosen = self._choose(info)
-        paths, seconds = self._write(chosen, folder)
-        if len(seconds) != info.frames:
-            info = info.as_decoded(seconds)
-            chosen = self._choose(info)
-            paths, _ = self._write(chosen, folder)
-        self.video.require_unchanged()
-        with files.saving(folder):
-            for stale_frame in set(folder.glob("f_*_idx*.jpg")) - set(paths.values()):
-                stale_frame.unlink()
-
-        entries, times = {}, [*seconds, info.duration]
+    def entries(self, chosen: _ChosenFrames, info: VideoInfo, seconds: Sequence[float]) -> dict[str, ManifestEntry]:
+        """Return the manifest's entries for the chosen frames, given the time of every frame in the video."""
+        entries, times, paths = {}, [*seconds, info.duration], self.frame_paths(chosen)
         for (item, window), indices in chosen.items():
             key, start, duration = item, 0.0, info.duration
             if len(window) < info.frames:
                 key, start = f"{item}@{window.start}", round(times[window.start], 3)
                 duration = round(round(times[window.stop], 3) - start, 3)
             entries[key] = ManifestEntry(
-                video_path=video_path,
+                video_path=self.video_path,
                 duration=duration,
                 seconds=[round(seconds[index], 3) for index in indices],
                 frame_paths=[paths[index] for index in indices],
-                encoder=encoder,
+                encoder=self.encoder,
                 video=self.name,
                 item=item,
                 start=start,
@@ -102,7 +97,8 @@ class Extraction:
         assert self.curves
         return safr.smooth(self.curves.of(task), self.sampling.smoothing or 1).max(0)
 
-    def _choose(self, info: VideoInfo) -> dict[tuple[str, range], list[int]]:
+    def choose(self, info: VideoInfo) -> _ChosenFrames:
+        """Return the frames that the sampling chooses for each item and window."""
         chosen = {}
         candidates = self.curves.candidates if self.curves else []
         for item, task in self.tasks.items():
@@ -117,20 +113,44 @@ class Extraction:
                     chosen[item, window] = [window[index] for index in safr.anchors(len(window), count)]
         return chosen
 
-    def _write(self, chosen: Mapping[Any, list[int]], folder: Path) -> tuple[dict[int, Path], list[float]]:
-        """Write the chosen frames, and return their paths by index and the time of every frame in the video.
 
-        The whole video is decoded, because seeking misses frames and damage can lie anywhere.
-        """
-        wanted = {index for indices in chosen.values() for index in indices}
-        paths: dict[int, Path] = {}
-        seconds, resized = [], False
-        for index, frame in enumerate(self.video.frames()):
-            seconds.append(frame.seconds)
-            resized |= frame.resized
-            if index in wanted:
-                paths[index] = folder / f"f_{len(paths):03d}_idx{index:06d}.jpg"
-                files.write_bytes(paths[index], to_jpeg(frame.view(SourceRgb())))
-        if resized:
-            log.warning("%s: the size changes midway, so all frames are scaled to the size of the first.", folder.name)
-        return paths, seconds
+def save_frames(extractions: Sequence[Extraction]) -> list[dict[str, ManifestEntry]]:
+    """Save the frames that several samplings choose from one video, and return each one's manifest entries.
+
+    The video is decoded once for all of them. Frames that an earlier choice left in their folders are deleted.
+    """
+    video = extractions[0].video
+    infos = [each.curves.info if each.curves else video.info for each in extractions]
+
+    def choose_and_write() -> tuple[list[_ChosenFrames], list[float]]:
+        choices = [each.choose(info) for each, info in zip(extractions, infos, strict=True)]
+        return choices, _write_frames(extractions[0], list(map(Extraction.frame_paths, extractions, choices)))
+
+    choices, seconds = choose_and_write()
+    if any(info.frames != len(seconds) for info in infos):  # The container gave a wrong number of frames.
+        infos = [info.as_decoded(seconds) for info in infos]
+        choices, _ = choose_and_write()
+    video.require_unchanged()
+    for extraction, chosen in zip(extractions, choices, strict=True):
+        with files.saving(extraction.folder):
+            for stale in set(extraction.folder.glob("f_*_idx*.jpg")) - set(extraction.frame_paths(chosen).values()):
+                stale.unlink()
+    return [each.entries(chosen, info, seconds) for each, chosen, info in zip(extractions, choices, infos, strict=True)]
+
+
+def _write_frames(source: Extraction, path_maps: Sequence[Mapping[int, Path]]) -> list[float]:
+    """Write each frame to all the paths that its index has, and return the time of every frame in the video.
+
+    The whole video is decoded, because seeking misses frames and damage can lie anywhere.
+    """
+    seconds, resized = [], False
+    for index, frame in enumerate(source.video.frames()):
+        seconds.append(frame.seconds)
+        resized |= frame.resized
+        if paths := [by_index[index] for by_index in path_maps if index in by_index]:
+            jpeg = to_jpeg(frame.view(SourceRgb()))
+            for path in paths:
+                files.write_bytes(path, jpeg)
+    if resized:
+        log.warning("%s: the size changes midway, so all frames are scaled to the size of the first.", source.name)
+    return seconds

@@ -1,20 +1,22 @@
 """Stage 1 of grounding, which chooses each video's frames and writes them with their manifest."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from framegauge import locations, locks
 from framegauge.engine.progress import progress as progress_bar
 from framegauge.engine.shards import Shard, lock_shard, open_store
+from framegauge.engine.store import Store
 from framegauge.errors import Failure, VideoError, counted, listed
 from framegauge.files import StrPath
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.videos import check_fit, locate, open_videos, warnings_of
 from framegauge.grounding.frames import windows
-from framegauge.grounding.frames.extraction import Extraction
+from framegauge.grounding.frames.extraction import Extraction, save_frames
 from framegauge.grounding.frames.selectors import UNIFORM, safr
 from framegauge.grounding.frames.similarity import Similarity
 from framegauge.grounding.inputs import Inputs, read_inputs
@@ -92,11 +94,11 @@ def select_frames(
     sampling = sampling or Sampling()
     inputs = read_inputs(annotations, task, video_fps, needs_words=sampling.mode != UNIFORM)
     with lock_shard(part):
-        manifest = choose_frames(
+        [manifest] = choose_frames(
             video_dir,
             Path(out),
             inputs=inputs,
-            sampling=sampling,
+            samplings=[sampling],
             encoder=encoder or Encoder(),
             video_fps=video_fps,
             shard=part,
@@ -111,15 +113,15 @@ def choose_frames(
     out: Path,
     *,
     inputs: Inputs,
-    sampling: Sampling,
+    samplings: Sequence[Sampling],
     encoder: Encoder,
     video_fps: float | None,
     shard: Shard | None,
     ray: str | None,
     progress: bool,
     is_for_a_chat_model: bool = True,
-) -> Manifest:
-    """Do what `select_frames` does, for inputs that are already read, and return the whole manifest.
+) -> list[Manifest]:
+    """Do what `select_frames` does for each sampling, with inputs that are already read, and return the manifests.
 
     If `is_for_a_chat_model` is false, long videos get no automatic windows, and sparse frames cause no warning.
     """
@@ -132,65 +134,97 @@ def choose_frames(
         paths = dict(shard.share(paths.items()))
     videos, failed = open_videos(paths, video_fps, needs_one=shard is None)
     check_fit(items, {name: video.info.duration for name, video in videos.items()})
-    samplings = {
-        name: windows.with_automatic_window(sampling, video.info) if has_automatic_windows else sampling
-        for name, video in videos.items()
-    }
-    automatic_window = _announce_windows(videos, samplings) if sampling.window is None else {}
-    warnings = [*(_warn_if_sparse(videos, samplings) if is_for_a_chat_model else ()), *warnings_of(videos)]
-    similarity = None if sampling.mode == UNIFORM else Similarity(encoder, actions, sampling, has_automatic_windows)
-    folder = (shard.folder if shard else out) / sampling.folder_name
+    video_warnings, drafts = warnings_of(videos), []
+    for sampling in samplings:
+        by_video = {
+            name: windows.with_automatic_window(sampling, video.info) if has_automatic_windows else sampling
+            for name, video in videos.items()
+        }
+        is_uniform = sampling.mode == UNIFORM
+        draft = _ManifestDraft(
+            folder=(shard.folder if shard else out) / sampling.folder_name,
+            by_video=by_video,
+            similarity=None if is_uniform else Similarity(encoder, actions, sampling, has_automatic_windows),
+            settings=sampling.recorded | (_announce_windows(videos, by_video) if sampling.window is None else {}),
+            warnings=[*(_warn_if_sparse(videos, by_video) if is_for_a_chat_model else ()), *video_warnings],
+            failed=dict(failed),
+        )
+        drafts.append(draft)
 
-    archive.archive_foreign_frames(folder)
-    with locks.exclusive(folder, ["**/*"]), open_store(out, shard) as store:
-        if similarity:
-            failed |= similarity.measure_missing(videos, items, store, ray, progress)
-        usable = {name: video for name, video in videos.items() if name not in failed}
-        display_curves: dict[str, dict[str, SafrCurve]] = {}
-        encoder_name = similarity.facts["encoder"] if similarity else None
+    with ExitStack() as stack:
+        for draft in drafts:
+            archive.archive_foreign_frames(draft.folder)
+            stack.enter_context(locks.exclusive(draft.folder, ["**/*"]))
+        store = stack.enter_context(open_store(out, shard))
+        for draft in drafts:
+            if draft.similarity:
+                draft.failed |= draft.similarity.measure_missing(videos, items, store, ray, progress)
+        usable = [name for name in videos if any(name not in draft.failed for draft in drafts)]
 
-        def extract(name: str) -> dict[str, ManifestEntry] | Failure:
-            curves = similarity.curves(usable[name], items[name], store) if similarity else None
-            tasks = {item.id: item.task for item in items[name]} if similarity else {name: actions}
-            extraction = Extraction(name, usable[name], tasks, curves, samplings[name])
-            display_curves[name] = extraction.for_display()
+        def save(name: str) -> None:
+            its_drafts = [draft for draft in drafts if name not in draft.failed]
+            path = _public_path(paths[name], name)
+            extractions = [each.extraction(name, videos[name], path, items[name], store) for each in its_drafts]
             try:
-                return extraction.save(folder / name, _public_path(paths[name], name), encoder_name)
+                for draft, extraction, entries in zip(its_drafts, extractions, save_frames(extractions), strict=True):
+                    draft.entries[name], draft.curves[name] = entries, extraction.for_display()
             except VideoError as error:
-                return Failure.of(error)
+                for draft in its_drafts:
+                    draft.failed[name] = Failure.of(error)
 
-        entries: dict[str, ManifestEntry] = {}
-        with (
-            thread_pool() as pool,
-            progress_bar("Saving frames", len(usable), "videos", progress) as advance,
-        ):
+        with thread_pool() as pool, progress_bar("Saving frames", len(usable), "videos", progress) as advance:
             try:
-                for name, outcome in zip(usable, pool.map(extract, usable), strict=True):
-                    if isinstance(outcome, Failure):
-                        failed[name] = outcome
-                    else:
-                        entries |= outcome
+                for _ in pool.map(save, usable):
                     advance(1)
             finally:
                 pool.shutdown(cancel_futures=True)
-        saved = [name for name in usable if name not in failed]
-        most_frames = {"most_frames": max((len(entry.indices) for entry in entries.values()), default=0)}
+        return [draft.write(list(paths), videos, Path(video_dir), inputs) for draft in drafts]
+
+
+@dataclass
+class _ManifestDraft:
+    """One sampling's manifest while its frames are being chosen. Its mappings are by the name of the video."""
+
+    folder: Path
+    by_video: Mapping[str, Sampling]
+    similarity: Similarity | None
+    settings: dict[str, object]
+    warnings: list[str]
+    failed: dict[str, Failure]
+    entries: dict[str, dict[str, ManifestEntry]] = field(default_factory=dict)
+    curves: dict[str, dict[str, SafrCurve]] = field(default_factory=dict)
+
+    def extraction(self, name: str, video: VideoFile, path: Path, items: Sequence[Item], store: Store) -> Extraction:
+        """Return this sampling's choice of one video's frames. Any curves must be in the store already."""
+        sampling, folder = self.by_video[name], self.folder / name
+        if self.similarity is None:
+            return Extraction(name, video, {name: items[0].task}, None, sampling, folder, path, None)
+        tasks, curves = {item.id: item.task for item in items}, self.similarity.curves(video, items, store)
+        return Extraction(name, video, tasks, curves, sampling, folder, path, self.similarity.facts["encoder"])
+
+    def write(self, names: Sequence[str], videos: Mapping[str, VideoFile], video_dir: Path, inputs: Inputs) -> Manifest:
+        """Write the manifest, with its videos in the order of `names`, and return it."""
+        saved, similarity = [name for name in names if name in self.entries], self.similarity
+        entries = {key: entry for name in saved for key, entry in self.entries[name].items()}
+        most_frames = max((len(entry.indices) for entry in entries.values()), default=0)
         encoder_folder = None
         if similarity and Path(similarity.weights.name).expanduser().is_dir():
             encoder_folder = locations.register(similarity.weights.path)
         selection = SelectionFile(
-            settings=sampling.recorded | automatic_window | most_frames | (similarity.facts if similarity else {}),
-            failed={name: failure.cause for name, failure in failed.items()},
-            curves={item: curve for name in saved for item, curve in display_curves[name].items()},
-            videos={name: usable[name].sha256 for name in saved},
-            warnings=warnings,
+            settings=self.settings | {"most_frames": most_frames} | (similarity.facts if similarity else {}),
+            failed={
+                name: self.failed[name].cause for name in dict.fromkeys([*names, *self.failed]) if name in self.failed
+            },
+            curves={item: curve for name in saved for item, curve in self.curves[name].items()},
+            videos={name: videos[name].sha256 for name in saved},
+            warnings=self.warnings,
             needs_annotations=inputs.is_task_from_annotations,
-            video_folder=locations.register(Path(video_dir)),
+            video_folder=locations.register(video_dir),
             encoder_folder=encoder_folder,
         )
-        manifest = Manifest(folder / MANIFEST_FILE, entries, selection)
+        manifest = Manifest(self.folder / MANIFEST_FILE, entries, selection)
         manifest.write()
-    return manifest
+        return manifest
 
 
 def _public_path(video: Path, name: str) -> Path:

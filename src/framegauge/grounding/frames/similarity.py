@@ -189,10 +189,11 @@ class Similarity(Lazy):
             metric = _SimilarityMetric(self, rate)
             measured = runner.run(list(jobs.values()), [metric], store, cluster, progress)
             failures |= {name: failure for name, job in jobs.items() if (failure := measured.failure(job, metric))}
+        vars(self).pop("network", None)  # The model that is asked next may need the encoder's memory.
         return failures
 
     def curves(self, video: VideoFile, items: Sequence[Item], store: Store) -> Curves:
-        """Return a video's curves from the store. `ensure` must have measured them first."""
+        """Return a video's curves from the store. `measure_missing` must have measured them first."""
         job = self._job(video, items)
         metric = _SimilarityMetric(self, self._stored_or_wanted_rate(job, store))
         record = store.get(job.key(metric))

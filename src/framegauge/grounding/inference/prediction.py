@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from framegauge.grounding.data.items import Item, by_video
 from framegauge.grounding.data.segments import with_scores
 from framegauge.grounding.data.task import TaskSource
 from framegauge.grounding.data.videos import locate
-from framegauge.grounding.frames.selection import Selection, choose_frames
+from framegauge.grounding.frames.selection import choose_frames
 from framegauge.grounding.inference import backends
 from framegauge.grounding.inference.predictors import PREDICTORS
 from framegauge.grounding.inference.predictors.interface import NO_VIDEOS, PredictorInput, PredictorOutput
@@ -104,7 +105,8 @@ def predict(
     with lock_shard(stage.parsed_shard):
         if manifest is None and stage.chat is not None and video_dir is not None:
             log.info("No manifest was given, so frames are chosen uniformly.")
-            return stage.choose_and_run(Sampling("uniform"), ray=None)[1]
+            [uniform] = stage.choose_frames([Sampling("uniform")], ray=None)
+            return stage.run_on(uniform)
         return stage.run()
 
 
@@ -143,14 +145,14 @@ class PredictionStage:
         self.chat = backends.open_chat(self.model)
         self.has_truth = True
 
-    def choose_and_run(self, sampling: Sampling, ray: str | None) -> tuple[Selection, Predictions]:
-        """Choose frames with this sampling, on the Ray cluster `ray` if one is given, and then predict from them."""
+    def choose_frames(self, samplings: Sequence[Sampling], ray: str | None) -> list[Manifest]:
+        """Choose frames for this stage's back end with each sampling, on the Ray cluster `ray` if one is given."""
         assert self.video_dir is not None
-        self.manifest = choose_frames(
+        return choose_frames(
             self.video_dir,
             self.folder,
             inputs=self.inputs,
-            sampling=sampling,
+            samplings=samplings,
             encoder=self.encoder,
             video_fps=self.video_fps,
             shard=self.parsed_shard,
@@ -158,10 +160,13 @@ class PredictionStage:
             progress=self.progress,
             is_for_a_chat_model=self.chat is not None,
         )
-        selection = Selection.of(self.manifest)
-        if self.parsed_shard and not selection.indices:
-            return selection, Predictions(self._output_path, {}, {}, selection.failed)
-        return selection, self.run(is_manifest_sharded=True)
+
+    def run_on(self, manifest: Manifest) -> Predictions:
+        """Predict from a manifest that `choose_frames` has just made."""
+        self.manifest = manifest
+        if self.parsed_shard and not manifest.entries:
+            return Predictions(self._output_path, {}, {}, manifest.selection.failed)
+        return self.run(is_manifest_sharded=True)
 
     @property
     def _output_path(self) -> Path:
