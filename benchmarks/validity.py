@@ -1,6 +1,6 @@
 """Count the hits and false alarms of the flags on real generators' clips.
 
-    python benchmarks/validity.py CLIP_DIR [--list FILE.csv] [--split tuning|held-out|test]
+    python benchmarks/validity.py CLIP_DIR [--list FILE.csv] [--split tuning|held-out]
 
 The list gives each clip's repository, commit and path, its SHA-256 and a verdict. Download the clips into one folder,
 under any names, since they are recognised by their hashes. Clips whose verdict is "unsure" are left out.
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clips", type=Path)
     parser.add_argument("--list", type=Path, default=Path(__file__).with_name("real-failures.csv"))
-    parser.add_argument("--split", choices=("tuning", "held-out", "test"))
+    parser.add_argument("--split", choices=("tuning", "held-out"))
     args = parser.parse_args()
     if not (rows := judged_clips(args.list, args.clips, args.split)):
         sys.exit("There is no clip to check.")

@@ -118,7 +118,7 @@ def test_a_chunk_too_short_to_have_seams_is_refused(checked):
 
 
 def test_check_shows_near_misses_and_names_the_worst_videos(tmp_path):
-    for name, loss in {"1": 0.12, "2": 0.35, "3": 0.6}.items():
+    for name, loss in {"1": 0.2, "2": 0.45, "3": 0.6}.items():
         draw(tmp_path / f"m/{name}.mp4", lambda frame, n, loss=loss: frame + (120 - frame) * loss * ramp(n))
     near_miss = json.loads(cli("check", tmp_path / "m", "--json").stdout)[0]
     assert near_miss["flags"] == []

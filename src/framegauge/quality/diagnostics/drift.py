@@ -18,11 +18,10 @@ from framegauge.quality.diagnostics.tracking import CHROMA, CLIPPED, CONTRAST, D
 from framegauge.uncertainty import Floats
 
 # These are the changes at which a flag is raised. The first three are in CIELAB's units.
-_CAST, _CHROMA_GAIN, _LIGHTNESS_CHANGE = 9.0, 7.0, 14.0
-_LOG_CONTRAST_CHANGE, _CLIPPED_GAIN = 0.23, 0.4
+_CAST, _CHROMA_GAIN, _LIGHTNESS_CHANGE = 10.0, 7.5, 15.0
+# A loss of contrast needs more evidence than a gain, since pixels that are tracked wrongly tend towards the mean.
+_LOG_CONTRAST_GAIN, _LOG_CONTRAST_LOSS, _CLIPPED_GAIN = 0.25, 0.4, 0.45
 _LOG_DETAIL_LOSS, _LOG_DETAIL_GAIN = np.log(1 / 0.4), np.log(3.3)
-# Tracking misses a part of every change, so it confirms this many times what it sees.
-_TRACKING_GAIN = 1.5
 # Real changes of light often make a picture greyer, whereas a generator's cast rarely does.
 _CHROMA_LOSS_DISCOUNT = 0.7
 # A loss of detail in a single sample must be this many times as large as one that lasts.
@@ -64,7 +63,7 @@ class Drift:
         frames = frames[kept]
         counts = np.diff(np.concatenate([[0], np.cumsum(is_intended)])[frames]) == 0
         totals = []
-        for changes in (np.diff(whole[kept], axis=0), _TRACKING_GAIN * steps[kept][1:]):
+        for changes in (np.diff(whole[kept], axis=0), steps[kept][1:]):
             total = np.vstack([np.zeros(whole.shape[1]), np.cumsum(changes * counts[:, None], axis=0)])
             totals.append(total - total[: max(1, int(_OPENING_SHARE * len(total)))].mean(0))
         return cls(frames, *totals)
@@ -139,13 +138,13 @@ def _colour_shift(drift: Drift) -> Detection:
 
 def _exposure(drift: Drift) -> Detection:
     """Detect brightness or contrast that blows out or sinks."""
-    lightness, contrast = drift.agreed(LIGHTNESS) / _LIGHTNESS_CHANGE, drift.agreed(CONTRAST) / _LOG_CONTRAST_CHANGE
+    lightness, contrast = drift.agreed(LIGHTNESS) / _LIGHTNESS_CHANGE, drift.agreed(CONTRAST)
     return drift.combined(
         {
             "the picture brightens": lightness,
             "the picture darkens": -lightness,
-            "the contrast rises": contrast,
-            "the contrast sinks": -contrast,
+            "the contrast rises": contrast / _LOG_CONTRAST_GAIN,
+            "the contrast sinks": -contrast / _LOG_CONTRAST_LOSS,
             "highlights or shadows clip": drift.agreed(CLIPPED) / _CLIPPED_GAIN,
         }
     )

@@ -19,10 +19,8 @@ shares of blown-out and of crushed pixels added together, and the logarithm of t
 STATISTICS = 7
 
 _FLOW_SIZE = (128, 80)
-_MAX_ROUND_TRIP_PIXELS = 1.5
+_MAX_ROUND_TRIP_PIXELS = 0.75
 _MIN_TRACKED_SHARE = 0.05
-# The pixels that change most are usually mismatches at the edges of moving things.
-_KEPT_SHARE = 0.9
 _GRID = np.dstack(np.meshgrid(np.arange(0, _FLOW_SIZE[0], 2), np.arange(0, _FLOW_SIZE[1], 2))).astype(np.float32)
 
 
@@ -48,9 +46,7 @@ def measure(earlier: Pixels, later: Pixels) -> tuple[NDArray[np.float32], NDArra
         return whole_picture, np.zeros(STATISTICS, np.float32)
     sources = before[::2, ::2].reshape(len(targets), -1)[is_inside][is_tracked]
     matches = after[rows[is_tracked], columns[is_tracked]]
-    errors = np.abs(matches[:, :3].astype(np.int16) - sources[:, :3]).sum(1)
-    kept = np.argsort(errors, kind="stable")[: round(_KEPT_SHARE * len(errors))]
-    return whole_picture, _statistics(matches[kept]) - _statistics(sources[kept])
+    return whole_picture, _statistics(matches) - _statistics(sources)
 
 
 def _pixel_values(rgb: Pixels, grey: NDArray[np.generic]) -> Pixels:
