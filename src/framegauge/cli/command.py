@@ -120,7 +120,9 @@ def finish_shard(shard: str, failed: dict[str, str]) -> NoReturn:
 
 def still_to_do(estimates: dict[str, WorkEstimate], all_title: str) -> Table:
     """Return the table of a dry run. If it has several rows, their sum follows under `all_title`."""
-    table = Table("Still to do", ["for", "videos", "frames", "requests", "images", "estimated tokens"])
+    table = Table(
+        "Still to do", ["for", "videos", "frames to decode", "requests", "images to send", "estimated tokens"]
+    )
     rows = {name: astuple(estimate) for name, estimate in estimates.items()}
     totals = tuple(map(sum, zip(*rows.values(), strict=True)))
     for name, counts in [*rows.items(), (all_title, totals)] if len(rows) > 1 else rows.items():

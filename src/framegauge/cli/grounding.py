@@ -22,6 +22,7 @@ from framegauge.grounding.eatbench import fetch_clips
 from framegauge.grounding.evaluation.scoring import TOLERANCE
 from framegauge.grounding.formats import includes_ground_truth
 from framegauge.grounding.parsing import OURS, PUBLISHED_PARSERS
+from framegauge.grounding.reporting.actions import COUNTING_TABLES
 from framegauge.grounding.reporting.evaluation import evaluation_of_scores
 from framegauge.grounding.settings import BACKENDS, DEFAULT_CHECKPOINT, MODES, SAFR_ENCODER
 from framegauge.grounding.storage.events import ELAN_FOLDER, EVENTS_FILE, PER_VIDEO_FILE
@@ -500,7 +501,10 @@ def show_scores(scores: grounding.Scores, format_name: str = "table") -> None:
                 {name: notes[-1:] for name, notes in table.row_notes.items()},
                 table.notes[1:],
             )
-        console.show([*summary_tables, *beside_the_paper, headline])
+        # A terminal leaves the last tables in view. Those are the counts and their agreement, if the run has them.
+        by_class = [table for table in summary_tables if table.title not in COUNTING_TABLES]
+        counting = [table for table in summary_tables if table.title in COUNTING_TABLES]
+        console.show([*by_class, *beside_the_paper, headline, *counting])
     else:
         console.show([headline, *summary_tables], format_name)
     for note in scores.notes:

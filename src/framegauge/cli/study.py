@@ -95,8 +95,8 @@ def serve(
 
     def announce(link: str) -> None:
         if host == LOOPBACK:
-            console.warn("Only this machine can open the link. For other machines, give --host 0.0.0.0.")
-        console.say(f"Send this link to your raters: {link}")
+            console.warn("Only this machine can open the link. For raters elsewhere, give --host 0.0.0.0.")
+        console.say(f"The raters' link: {link}")
         sys.stdout.flush()
 
     with suppress(KeyboardInterrupt):
@@ -124,3 +124,5 @@ def score(
         console.warn("\n".join(result.notes))
     if report:
         console.warn(f"Report: {report}")
+    elif evaluations and out is None:
+        console.warn("For figures and a report, add --out results/study.json, and then run framegauge report results.")

@@ -40,7 +40,8 @@ QUALITY = Kind("quality", subject="model", unit="prompt", items="videos", figure
 
 # Columns come in these groups, in this order.
 _SCORES, _TOTALS, _SPEEDS, _DIAGNOSTICS = range(4)
-_DIAGNOSTICS_HINT = "seams is 1 for none, colour_shift is in CIELAB, and each _drift is end minus start."
+_DIAGNOSTICS_HINT = "seams is 1 if there are none, colour_shift is in CIELAB units, and a _drift is end minus start."
+_DRIFT_HINT = "A drifting score is the size of the change, up or down, from the first 15% of frames to the last."
 _DIAGNOSTICS_GROUP = "Failures"
 _VIDEO_WARNINGS_SHOWN = 3
 _LONG_VIDEO_SECONDS = STATED_SECONDS[0] - 0.3
@@ -140,6 +141,7 @@ def _scores(model: ModelResult) -> dict[str, Aggregate]:
             population=_population(model, _videos_behind(model, metric), metric.num_videos),
             provenance=metric.provenance,
             parts=(score_of_drift[name],) if name in score_of_drift else (),
+            hint=_DRIFT_HINT if name in score_of_drift else None,
             column=_column(metric.provenance.suite, metric.score.name),
         )
     return aggregates
@@ -231,6 +233,7 @@ def _time_before_failure(times: Lifetimes) -> Aggregate:
         role="diagnostic",
         order=(_DIAGNOSTICS, -1),
         population=replace(population, identities=identities),
+        hint=f"{lifetimes.SCORE} is the mean time until a video's first flag, or until the end if it gets none.",
         column=Column(_DIAGNOSTICS_GROUP),
     )
 

@@ -98,6 +98,6 @@ class Lifetimes:
             median = replace(median, interval=(min(ends[0], survival.median), ends[1]))
         row: list[Cell] = [self.model.name, f"{survival.has_failed.sum()} of {len(self.videos)}", median]
         row += [Number(float(share), (float(low), float(high)), digits=2) for share, low, high in shares]
-        columns = ["model", "flagged", "half_failed_by_seconds", *(f"not_failed_at_{time}s" for time in times)]
-        note = "A video fails at its first flag. The time by which half have failed is n/a if fewer than half do."
+        columns = ["model", "flagged", "median_seconds_to_failure", *(f"not_failed_at_{time}s" for time in times)]
+        note = "A video fails at its first flag. The median is the time by which half have failed, if that many do."
         return Table("How long the videos last", columns, [row], [note], unit="prompts")

@@ -119,6 +119,8 @@ class Summary:
     def over_time(cls, record: Record, values: ArrayLike) -> "Summary":
         """Build a summary from a series of values: their mean, their means over the first and last 15%, and a curve.
 
+        Values that all lie at one frame have no start and end, and so no drift.
+
         Args:
             record: The metric's record of the video, which gives the plan and the time of each frame.
             values: One number for each tuple of the record's plan. It is placed at the tuple's middle frame.
@@ -129,6 +131,8 @@ class Summary:
                 f"expected {len(middle)} numbers, one for each tuple of frames, not the shape {values.shape}"
             )
         since_first = middle - middle.min()
+        if not since_first.any():
+            return cls(float(values.mean()), curve=Curve(record.seconds[middle], values))
         start, end = start_and_end_windows(since_first.max() + 1)
         return cls(
             value=float(values.mean()),

@@ -8,7 +8,7 @@ from framegauge.files import StrPath
 from framegauge.report.contents import read_evaluation, short_names
 from framegauge.results.compare import Comparison, compare_evaluations
 from framegauge.results.table import Number, Table
-from framegauge.results.verdicts import SIGNIFICANCE_LEVEL
+from framegauge.results.verdicts import SIGNIFICANCE_LEVEL, TOO_FEW_NOTE
 
 
 def compare(a: StrPath, b: StrPath) -> Comparison:
@@ -44,6 +44,8 @@ def comparison_tables(result: Comparison) -> list[Table]:
         "Intervals are 95%, and paired.",
         f"p is two-sided, by paired permutation. A verdict needs p < {SIGNIFICANCE_LEVEL} after Holm's correction.",
     ]
+    if any(verdict.has_too_few_units for verdict in result.verdicts.values()):
+        scores.notes.append(TOO_FEW_NOTE.format(result.unit))
     settings = Table(
         "Settings that differ", ["setting", "A", "B"], [[name, *values] for name, values in result.settings.items()]
     )

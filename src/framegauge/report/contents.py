@@ -35,7 +35,9 @@ def read_contents(folder: Path, models: StoredModels | None = None) -> Contents:
     unreadable = models.unreadable + unreadable_studies + runs.unreadable
     if not evaluations:
         raise FramegaugeError(
-            " ".join(unreadable) or f"No quality, study or grounding results in {folder} or its subfolders."
+            " ".join(unreadable)
+            or f"No quality, study or grounding results in {folder} or its subfolders. The `score` command of each job "
+            "writes them."
         )
     return Contents(folder, evaluations, unreadable)
 

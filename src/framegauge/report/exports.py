@@ -9,7 +9,7 @@ from framegauge.files import csv_text
 from framegauge.redaction import without_folders
 from framegauge.report.latex import to_latex
 from framegauge.report.quoting import QuotedRow, with_quoted_rows
-from framegauge.results.table import Number, Table
+from framegauge.results.table import BOLD_NOTE, Number, Table
 
 
 def to_csv(table: Table) -> str:
@@ -58,7 +58,8 @@ def to_markdown(table: Table) -> str:
     header, *rows = (f"| {' | '.join(cells)} |" for cells in _markdown_cells(table))
     rule = "|" + "|".join("---:" if table.is_numeric(i) else "---" for i in range(len(table.columns))) + "|"
     body = "\n".join([header, rule, *rows])
-    return "\n\n".join([f"**{_escape_markdown(table.title)}**", body, *map(_escape_markdown, table.all_notes)]) + "\n"
+    notes = [*table.all_notes, *([BOLD_NOTE] if table.best() else [])]
+    return "\n\n".join([f"**{_escape_markdown(table.title)}**", body, *map(_escape_markdown, notes)]) + "\n"
 
 
 def _escape_markdown(text: str) -> str:

@@ -45,10 +45,6 @@ _COLOURS = ("#000000", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#
 _MARKERS = "os^DvP*X<>h"
 _DASHES = ("-", "--", "-.", ":")
 _AXIS_LABELS = {"position": "position in the video (%)", "seconds": "time (s)"}
-_METHOD_NOTE = (
-    "Bands and error bars are 95% intervals: over prompts for quality, over prompts and raters for a study, and over "
-    "videos for grounding."
-)
 _TALLY_SHADES = ("#0072b2", "#d9d9d9", "#f2b279")
 
 
@@ -85,8 +81,13 @@ def write_figures(contents: Contents, out: Path, columns: Sequence[str] | None) 
             for label, pairs in evaluation.count_pairs().items():
                 parts = (evaluation.name, label) if len(contents.evaluations) > 1 else (label,)
                 _write_bland_altman(out / re.sub(r"[^\w+-]+", "_", "_".join(("agreement", *parts)))[:200], label, pairs)
-    notes = [*(note for group in groups for note in warnings_of(group, with_details=False)), *contents.unreadable]
-    files.write_text(out / "notes.txt", "\n".join([_METHOD_NOTE, *map(without_folders, notes)]) + "\n")
+    methods = dict.fromkeys(
+        f"In the figures of {kind.name}, bands and error bars are 95% intervals over {kind.unit}s."
+        for kind in (group[0].kind for group in groups)
+    )
+    notes = [note for group in groups for note in (*warnings_of(group, with_details=False), *group[0].shared_notes())]
+    notes += contents.unreadable
+    files.write_text(out / "notes.txt", "\n".join([*methods, *map(without_folders, notes)]) + "\n")
     if notes:
         log.warning("The figures' captions should say what is in %s.", out / "notes.txt")
 
@@ -225,7 +226,7 @@ def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> No
         axes.secondary_yaxis("right").set_yticks(rows, [textwrap.fill(tally.second, 18) for tally in tallies])
         axes.set(xlim=(0, 100), ylim=(len(tallies) - 0.5, -0.5), xticks=[], title=textwrap.fill(question, 50))
         axes.spines[:].set_visible(False)
-    labels = ["left model preferred", "about the same", "right model preferred"]
+    labels = ["\N{LEFTWARDS ARROW} this model wins", "tie", "this model wins \N{RIGHTWARDS ARROW}"]
     figure.legend(
         panels[0].containers,
         labels,

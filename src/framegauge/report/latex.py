@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from framegauge.results.table import ARROWS, Cell, Number, Table
+from framegauge.results.table import ARROWS, BOLD_NOTE, Cell, Number, Table
 
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -32,7 +32,7 @@ def to_latex(table: Table) -> str:
     rows = [[_cell(row[column], (index, column) in best) for column in columns] for index, row in enumerate(table.rows)]
     alignments = "".join("c" if table.is_numeric(column) else "l" for column in columns)
     header_line, *row_lines = (" & ".join(cells) + r" \\" for cells in (header, *rows))
-    notes = " ".join(map(_escape, [*_caveats(table), *table.notes]))
+    notes = " ".join(map(_escape, [*_caveats(table), *table.notes, *([BOLD_NOTE] if best else [])]))
     lines = [
         rf"% {_escape(table.title)}. Needs \usepackage{{booktabs,graphicx}}.",
         r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",

@@ -8,7 +8,8 @@ from framegauge.errors import FramegaugeError, listed
 from framegauge.results.differences import difference_notes
 from framegauge.results.evaluation import SCORE_TYPES, Aggregate, Evaluation
 from framegauge.results.ranking import cohorts
-from framegauge.results.table import INTERVAL_NOTE, RANGE_NOTE, UNRANKED, Cell, Cohort, Number, Table
+from framegauge.results.table import FEW_UNITS_NOTE, INTERVAL_NOTE, RANGE_NOTE, UNRANKED, Cell, Cohort, Number, Table
+from framegauge.uncertainty import ENOUGH_ROWS
 
 
 def overview(evaluations: Sequence[Evaluation]) -> list[Table]:
@@ -59,9 +60,12 @@ def leaderboard(evaluations: Sequence[Evaluation], score_type: str, asked_for: C
         table.notes.append(
             f"These are {SCORE_TYPES[score_type].lower()}. Raw scores are shown for {listed(only_raw, 20)}."
         )
-    table.notes += dict.fromkeys(aggregate.hint for aggregate in scores.values() if aggregate.hint)
+    table.column_notes = {name: aggregate.hint for name, aggregate in scores.items() if aggregate.hint}
+    table.notes += dict.fromkeys(table.column_notes.values())
     if any(number.digits and number.interval for number in shown):
         table.notes.append(INTERVAL_NOTE.format(table.unit))
+        if any(each.raw.interval and 0 < each.population.size < ENOUGH_ROWS for _, each in measured):
+            table.notes.append(FEW_UNITS_NOTE.format(table.unit))
     return table
 
 

@@ -13,7 +13,7 @@ from framegauge.results.compare import compare_evaluations
 from framegauge.results.differences import difference_notes
 from framegauge.results.evaluation import Evaluation
 from framegauge.results.table import INTERVAL_NOTE, Better, Cell, Number, Table
-from framegauge.results.verdicts import NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, Verdict, verdicts_of
+from framegauge.results.verdicts import NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, TOO_FEW, TOO_FEW_NOTE, Verdict, verdicts_of
 from framegauge.uncertainty import Paired
 
 
@@ -120,7 +120,7 @@ def _tested(place: Place, leader: Evaluation, rival: Evaluation, score: str, pai
     corrected = replace(gap, p_value=gap.p_value and min(1, gap.p_value * pairs))
     verdict = verdicts_of({score: corrected}, {score: leader.aggregates[score].better}, leader.kind.unit)[score]
     if verdict.words == NO_CLEAR_GAP and gap.smallest_p * pairs >= SIGNIFICANCE_LEVEL:
-        verdict = replace(verdict, words=f"cannot tell: too few {leader.kind.unit}s")
+        verdict = replace(verdict, words=TOO_FEW.format(leader.kind.unit))
     return replace(place, gap=gap, verdict=verdict)
 
 
@@ -128,14 +128,18 @@ def ranking_table(ranking: Ranking) -> Table:
     """Return a ranking as a table."""
     columns = ["name", "rank", ranking.score, "gap from the leader", "corrected p", "verdict"]
     table = Table(f"Ranked by {ranking.score}", columns, warnings=ranking.notes, unit=f"{ranking.unit}s")
+    verdicts = [place.verdict for place in ranking.places if place.rank and place.verdict]
+    lead = "leads" if all(verdict.is_clear for verdict in verdicts) else "leads, but not clearly"
     for place in ranking.places:
         gap: Cell = Number(place.gap.difference, place.gap.interval, place.score.digits, True) if place.gap else ""
         p_value: Cell = Number(place.verdict.corrected_p) if place.verdict and place.gap else ""
-        words = place.verdict.words if place.verdict else "leads" if place.rank else "not comparable"
+        words = place.verdict.words if place.verdict else lead if place.rank else "not comparable"
         table.rows.append([place.name, Number(place.rank, digits=0), place.score, gap, p_value, words])
     pairs = comb(sum(bool(place.rank) for place in ranking.places), 2)
     table.notes = [
         INTERVAL_NOTE.format(table.unit),
         f"A verdict needs p < {SIGNIFICANCE_LEVEL} in a paired test, corrected for {counted(pairs, 'pair')}.",
     ]
+    if any(verdict.has_too_few_units for verdict in verdicts):
+        table.notes.append(TOO_FEW_NOTE.format(ranking.unit))
     return table

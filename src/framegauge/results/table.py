@@ -10,6 +10,8 @@ from framegauge.uncertainty import Interval
 Better = Literal["higher", "lower"] | None
 
 INTERVAL_NOTE = "[low, high] is a 95% interval over {}."
+FEW_UNITS_NOTE = "With fewer than ten {}, it is Student's t interval, which can reach beyond a score's own range."
+BOLD_NOTE = "Bold marks the best value, whether or not its lead is significant."
 RANGE_NOTE = "A rating has a range where its 95% interval crosses a threshold: other videos could move it."
 ARROWS: dict[Better, str] = {"higher": "↑", "lower": "↓", None: ""}
 
@@ -114,6 +116,7 @@ class Table:
         rows: The cells of each row.
         notes: Sentences that say how to read it.
         warnings: Sentences that concern every row. A CSV file repeats them in each.
+        column_notes: Those of the notes that explain single columns, by column. Each is dropped with its columns.
         row_notes: Clauses about single rows, by the row's first cell.
         unit: What its intervals resample.
         better: The better direction of each column that has one.
@@ -131,6 +134,7 @@ class Table:
     rows: list[list[Cell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    column_notes: Mapping[str, str] = field(default_factory=dict)
     row_notes: dict[str, list[str]] = field(default_factory=dict)
     unit: str = "videos"
     better: Mapping[str, Better] = field(default_factory=dict)
@@ -170,14 +174,16 @@ class Table:
         """Return the table with only the columns that name a row, followed by each of `names` that it has."""
         kept = [*range(self.keys), *(self.columns.index(name) for name in names if name in self.columns[self.keys :])]
         rows = [[row[column] for column in kept] for row in self.rows]
-        return replace(self, columns=[self.columns[column] for column in kept], rows=rows)
+        columns = [self.columns[column] for column in kept]
+        needless = set(self.column_notes.values()) - set(map(self.column_notes.get, columns))
+        return replace(self, columns=columns, rows=rows, notes=[note for note in self.notes if note not in needless])
 
     def without_intervals(self) -> "Table":
         """Return the table without its intervals, and without the notes about them."""
         rows = [
             [replace(cell, interval=None) if isinstance(cell, Number) else cell for cell in row] for row in self.rows
         ]
-        about_intervals = (INTERVAL_NOTE.format(self.unit), RANGE_NOTE)
+        about_intervals = (INTERVAL_NOTE.format(self.unit), FEW_UNITS_NOTE.format(self.unit), RANGE_NOTE)
         return replace(self, rows=rows, notes=[note for note in self.notes if note not in about_intervals])
 
     @property

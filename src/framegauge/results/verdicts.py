@@ -10,6 +10,8 @@ from framegauge.uncertainty import Paired
 SIGNIFICANCE_LEVEL = 0.05
 """This is the significance level, which a corrected p-value must be under."""
 BETTER, WORSE, NO_CLEAR_GAP = "better", "worse", "no clear gap"
+TOO_FEW = "cannot tell: too few {}s"
+TOO_FEW_NOTE = "With so few {}s, no gap can reach that level, even one whose interval leaves out zero."
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Verdict:
         """Whether the gap is statistically significant."""
         return self.corrected_p is not None and self.corrected_p < SIGNIFICANCE_LEVEL
 
+    @property
+    def has_too_few_units(self) -> bool:
+        """Whether there were too few prompts or videos for any gap to be significant."""
+        return self.words.startswith(TOO_FEW.partition("{")[0])
+
 
 def verdicts_of(differences: Mapping[str, Paired], better: Mapping[str, Better], unit: str) -> dict[str, Verdict]:
     """Return a verdict for each score, after Holm's correction for the number of scores that were tested.
@@ -47,7 +54,7 @@ def verdicts_of(differences: Mapping[str, Paired], better: Mapping[str, Better],
         elif corrected.get(name, 1) < SIGNIFICANCE_LEVEL:
             words = _describe_gap(test.difference, better.get(name))
         elif test.smallest_p * max(len(p_values), 1) >= SIGNIFICANCE_LEVEL:
-            words = f"cannot tell: too few {unit}s"
+            words = TOO_FEW.format(unit)
         else:
             words = NO_CLEAR_GAP
         verdicts[name] = Verdict(words, corrected.get(name))

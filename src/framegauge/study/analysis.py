@@ -13,7 +13,7 @@ from framegauge.study.results import PairResult, QuestionResult, StudyResult
 from framegauge.study.vote_table import VoteTable
 from framegauge.study.votes import LOSS, TIE, WIN, Judgements, Vote
 
-_ENOUGH_PROMPTS, _ENOUGH_RATERS = 10, 5
+ENOUGH_PROMPTS, _ENOUGH_RATERS = 10, 5
 # Fitting takes time with the cube of the number of models.
 _MAX_MODELS = 500
 
@@ -90,8 +90,8 @@ def _notes(votes: Sequence[Vote], result: QuestionResult) -> Iterator[str]:
         yield f"No rater is named for {counted(unnamed, 'vote')}, so the intervals take each for another person's."
     if result.prompts == 1:
         yield "All votes are on one prompt, so there are no intervals or tests."
-    elif result.prompts < _ENOUGH_PROMPTS:
-        yield f"There are only {result.prompts} prompts, where reliable intervals need {_ENOUGH_PROMPTS}."
+    elif result.prompts < ENOUGH_PROMPTS:
+        yield f"There are only {result.prompts} prompts, where reliable intervals need {ENOUGH_PROMPTS}."
     if result.named_raters + unnamed == 1:
         yield "There is one rater, so the results speak for that person only."
     elif (raters := result.named_raters + unnamed) < _ENOUGH_RATERS:

@@ -244,7 +244,10 @@ def _write_study(out: Path, plan: Plan, originals: Mapping[Video, VideoFile], sh
                 except VideoError as error:
                     raise FramegaugeError(f"Mend or remove {original.path}: {error}.") from error
 
-            with thread_pool() as pool, progress_bar("Copying", len(plan.copies), "videos", show_progress) as advance:
+            with (
+                thread_pool() as pool,
+                progress_bar("Making the raters' copies", len(plan.copies), "copies", show_progress) as advance,
+            ):
                 for _ in pool.map(copy_one, plan.copies):
                     advance(1)
             write_plan(folder, plan)

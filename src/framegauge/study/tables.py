@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from framegauge.results.table import INTERVAL_NOTE, Cell, Cohort, Number, Table
-from framegauge.results.verdicts import BETTER, NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, WORSE
+from framegauge.results.verdicts import BETTER, NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, TOO_FEW, WORSE
+from framegauge.study.analysis import ENOUGH_PROMPTS
 from framegauge.study.results import PairResult, QuestionResult, RatingsResult, Share, StudyResult
 
 _UNIT = "prompts and raters"
@@ -54,8 +55,9 @@ def study_tables(study: StudyResult) -> list[Table]:
 def _pairs(result: QuestionResult) -> Table:
     columns = ["first", "second", "wins", "ties", "losses", "win_rate", "corrected p", "verdict on the first"]
     table = Table("Model against model", columns, unit=_UNIT, keys=2, has_rivals=False)
+    without_a_gap = NO_CLEAR_GAP if result.prompts >= ENOUGH_PROMPTS else TOO_FEW.format("prompt")
     for pair in ranked_pairs(result):
-        verdict = "not tested" if pair.corrected_p is None else NO_CLEAR_GAP
+        verdict = "not tested" if pair.corrected_p is None else without_a_gap
         if pair.corrected_p is not None and pair.corrected_p < SIGNIFICANCE_LEVEL:
             verdict = BETTER if pair.wins > pair.losses else WORSE
         counts = map(_count, (pair.wins, pair.ties, pair.losses))

@@ -14,7 +14,7 @@ from framegauge.errors import VideoError
 from framegauge.video.container import open_video, require_length
 from framegauge.video.decode import first_frame, nominal_rate
 
-_VARIABLE_RATE_WARNING = "variable frame rate: times follow the timestamps, but motion is measured from frame to frame"
+VARIABLE_RATE_WARNING = "variable frame rate, which affects scores of motion, but no times or counts"
 _REORDERED_FRAMES = 16
 _SLACK_BYTES = 32
 # If all of an animation's frames last at least this long, and not equally long, each is taken to be several merged
@@ -93,7 +93,7 @@ def scan(path: Path) -> VideoInfo:
             return animation
 
     fps, is_constant = _rate(seconds, rates)
-    warnings = first.warnings if is_constant else [_VARIABLE_RATE_WARNING, *first.warnings]
+    warnings = first.warnings if is_constant else [VARIABLE_RATE_WARNING, *first.warnings]
     return VideoInfo(len(seconds), first.width, first.height, fps, tuple(warnings), is_converted=first.is_converted)
 
 

@@ -33,6 +33,11 @@ def narrowed(item: Item, *limits: Sequence[Segment] | None) -> Item:
     return replace(item, coded=shared, truth=inside(item.truth, shared))
 
 
+def is_partial(item: Item) -> bool:
+    """Return whether some of the item's video lies outside its coded parts, or may."""
+    return item.coded is not None and sum(part.end - part.start for part in item.coded) != item.duration
+
+
 def inside(segments: Segments, parts: Sequence[Segment] | None) -> Segments:
     """Return the segments whose midpoints lie in the parts. None keeps them all."""
     if parts is None:

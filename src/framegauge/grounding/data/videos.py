@@ -10,6 +10,7 @@ from framegauge.grounding.data.items import Item, mismatches
 from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.units import require_truths_inside
 from framegauge.video.listing import EXTENSIONS, find_videos, require_rate
+from framegauge.video.scan import VARIABLE_RATE_WARNING
 from framegauge.video.sources import VideoFile, open_all
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,8 @@ def open_videos(
 
 def warnings_of(videos: Mapping[str, VideoFile]) -> list[str]:
     """Return the videos' warnings as lines to show, grouped by cause and cut short if there are many."""
-    return _warning_lines((name, warning) for name, video in videos.items() for warning in video.info.warnings)
+    warnings = ((name, warning) for name, video in videos.items() for warning in video.info.warnings)
+    return _warning_lines((name, warning) for name, warning in warnings if warning != VARIABLE_RATE_WARNING)
 
 
 def check_fit(items: Mapping[str, Sequence[Item]], durations: Mapping[str, float]) -> None:

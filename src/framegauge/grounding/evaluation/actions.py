@@ -115,9 +115,10 @@ def _baseline(items: Sequence[Item], task: Task, levels: Mapping[str, float], to
             tables[name] = matching.table(videos, task, counts) | {"interval": matching.interval(videos, task, counts)}
     method = baselines.THREE_PARTS
     if None not in lengths.values():
+        fitted = listed(f"{seconds:.3g} s at {name}" for name, seconds in lengths.items())
         method = (
-            "The blind baseline cuts each video into equal parts, and gives each part every label. Their length is "
-            f"fitted on these same annotations: {listed(f'{s:.3g} s at {name}' for name, s in lengths.items())}."
+            "The blind baseline cuts each video into equal parts, and gives each part every label. A part's length "
+            f"is fitted on these same annotations: {fitted}."
         )
     if without_length:
         method += f" Where a video's length is not known ({listed(without_length, 3)}), they end with its last action."
@@ -192,7 +193,7 @@ def _notes(data: dict[str, Any], instants: set[str], task: Task) -> list[str]:
     beaten = [
         f"{name} ({entry['Macro_F1']:.4f} against {data['baseline'][name]['Macro_F1']:.4f})"
         for name, entry in data["missing_as_misses"].items()
-        if entry["Macro_F1"] <= data["baseline"][name]["Macro_F1"]
+        if entry["Macro_F1"] < 1 and entry["Macro_F1"] <= data["baseline"][name]["Macro_F1"]
     ]
     if beaten:
         notes.append(f"The model does not beat a baseline that never sees the video at {listed(beaten)}.")

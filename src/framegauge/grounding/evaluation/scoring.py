@@ -156,7 +156,8 @@ def evaluate(
             "evaluated": len(truth.items if truth.protocol == "detection" else paired.items),
             "missing": [item.id for item in paired.missing],
             "not_annotated": list(map(without_folders, paired.not_annotated)),
-        },
+        }
+        | ({"partly_coded": count} if (count := sum(map(coded.is_partial, paired.all_items))) else {}),
         "problems": list(map(without_folders, problems)),
         "unreadable_segments": len(file.unreadable),
         "remarks": run_log.remarks | parsed.remarks,

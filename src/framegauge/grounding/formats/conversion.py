@@ -29,7 +29,10 @@ def as_annotations(document: Document, file: PredictionFile) -> Annotations:
     if file.unreadable:
         raise FramegaugeError(file.unreadable[0])
     if any(MOMENT in segments for segments in file.segments.values()):
-        raise FramegaugeError(f"{document.path} has predictions for sentences, without the sentences themselves.")
+        raise FramegaugeError(
+            f"{document.path} has ranked guesses for sentences, which cannot stand as the truth. Give it as the "
+            "predictions, and the file of the sentences as the annotations."
+        )
     videos = {
         name: LabelledVideo(
             [

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from framegauge.errors import counted
 from framegauge.grounding.data.normalization import normalize_label
 from framegauge.grounding.data.scores import Scores, threshold_of
 from framegauge.grounding.data.task import EATBENCH
@@ -14,6 +15,7 @@ from framegauge.results.evaluation import Aggregate, SummedRows
 from framegauge.results.table import INTERVAL_NOTE, Number, Table
 from framegauge.uncertainty import ENOUGH_ROWS, Floats
 
+COUNTING_TABLES = _COUNTS_TITLE, _AGREEMENT_TITLE = "Counts", "Agreement"
 _BASELINE = "blind baseline"
 _MEANING = "The F1 of each action, averaged, where a prediction must overlap its truth by a tIoU of {:g}"
 _COUNTS = ("tp", "fp", "fn")
@@ -88,7 +90,7 @@ def headline(scores: Scores) -> Table:
 
 
 def summary_tables(scores: Scores) -> list[Table]:
-    """Return a per-class table for each threshold. Labels other than EatBench's also get a table of counts."""
+    """Return a per-class table for each threshold. For labels other than EatBench's, counts and agreement follow."""
     tables = []
     for name, entry in scores.by_threshold.items():
         table = Table(f"{name}  Macro-F1: {entry['Macro_F1']:.4f}", ["Class", "P", "R", "F1", "mIoU"])
@@ -119,7 +121,7 @@ def _has_own_labels(scores: Scores) -> bool:
 def _agreement(scores: Scores) -> list[Table]:
     if not (by_label := scores.data.get("agreement")) or not _has_own_labels(scores):
         return []
-    table = Table("Agreement", ["Class", "ICC of counts", "kappa of seconds", "bias", "limits of agreement"])
+    table = Table(_AGREEMENT_TITLE, ["Class", "ICC of counts", "kappa of seconds", "bias", "limits of agreement"])
     for label, row in by_label.items():
         limits = "{:+.1f} to {:+.1f}".format(*row["limits_of_agreement"]) if row["limits_of_agreement"] else "n/a"
         coefficients = (Number(row[name], row[f"{name}_interval"], digits=2) for name in ("icc", "kappa"))
@@ -128,6 +130,10 @@ def _agreement(scores: Scores) -> list[Table]:
         "ICC(2,1) and Cohen's kappa are 1 for perfect agreement, and 0 for chance. The bias is the mean of a video's "
         "predicted count minus its annotated one. [low, high] is a 95% interval."
     )
+    if (videos := scores.data["summary"]["num_videos"]) < ENOUGH_ROWS:
+        table.notes.append(f"These figures come from only {counted(videos, 'video')}. Reliable ones need ten or more.")
+    if videos > 1 and any(row["icc"] is None for row in by_label.values()):
+        table.notes.append("The ICC is n/a where the counts do not vary between videos.")
     if any(row["kappa"] is None for row in by_label.values()):
         table.notes.append("Kappa needs each video's length: add a column called video duration, or give --coded.")
     return [table]
@@ -139,10 +145,12 @@ def _counts(scores: Scores) -> list[Table]:
         return []
     keys = ["true_a_minute", "predicted_a_minute", "mean_error_a_video"]
     keys = [key for key in keys if any(row[key] is not None for row in counts.values())]
-    table = Table("Counts", ["Class", "true", "predicted", *(key.replace("_", " ") for key in keys)])
+    table = Table(_COUNTS_TITLE, ["Class", "true", "predicted", *(key.replace("_", " ") for key in keys)])
     for label, row in counts.items():
         rates = (Number(row[key], digits=2) for key in keys)
         table.rows.append([label, Number(row["true"], digits=0), Number(row["predicted"], digits=0), *rates])
+    if partly_coded := scores.data.get("coverage", {}).get("partly_coded"):
+        table.notes.append(f"In {counted(partly_coded, 'video')}, only the part that was coded is counted and scored.")
     return [table]
 
 

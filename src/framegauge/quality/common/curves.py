@@ -45,8 +45,11 @@ def evenly_spaced(frames: int, count: int) -> list[int]:
 def changes_at_stated_times(curve: Curve) -> dict[int, float]:
     """Return how much a curve has changed by each of the `STATED_SECONDS` that it reaches.
 
-    The change is the curve's mean over the second before that time, minus its mean over the first second.
+    The change is the curve's mean over the second before that time, minus its mean over the first second. A curve that
+    begins later has no such changes.
     """
+    if curve.seconds[0] > 1:
+        return {}
 
     def level(end: float) -> float:
         return float(np.interp(np.linspace(end - 1, end, 101), curve.seconds, curve.values).mean())

@@ -1,6 +1,7 @@
 """HeliosBench's aesthetic score, which applies LAION's predictor to the CLIP ViT-L/14 embedding of every frame."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from framegauge.engine.metric import Batch, Record
@@ -46,4 +47,6 @@ class Aesthetic(QualityMetric):
         return {"rating": self.network([frame for (frame,) in batch])}
 
     def summarise(self, record: Record) -> dict[str, Summary]:
-        return {self.name: Summary.over_time(record, record.columns["rating"] / 10)}
+        summary = Summary.over_time(record, record.columns["rating"] / 10)
+        # The protocol's windows hold at least one frame, so a single frame is both the start and the end.
+        return {self.name: replace(summary, start=summary.value, end=summary.value) if record.frames == 1 else summary}
