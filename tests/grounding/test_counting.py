@@ -158,7 +158,8 @@ def test_two_coders_get_a_kappa_over_whole_seconds_and_a_figure(tmp_path, out):
 def test_only_the_coded_part_of_a_video_is_scored(tmp_path, out, row, flags):
     truth = coder(tmp_path / "1.csv", "a,bite,1,2", *row)
     found = save(tmp_path / "found.json", {"a.mp4": {"bite": [[1, 2], [7, 8]]}})
-    cli("grounding", "score", "--annotations", truth, "--predictions", found, "--out", out / "m.json", *flags)
+    result = cli("grounding", "score", "--annotations", truth, "--predictions", found, "--out", out / "m.json", *flags)
+    assert "only the part that was coded is counted" in result.stdout
     metrics = load(out / "m.json")
     assert metrics["per_threshold"]["tIoU@0.5"]["per_class"]["bite"]["Precision"] == 1
     assert metrics["counts"]["bite"]["true_a_minute"] == 12
@@ -169,3 +170,11 @@ def test_predictions_serve_as_annotations_and_give_the_videos_lengths(count, out
     (truth := tmp_path / "truth.csv").write_text("video,label,start,end\nb,bite,2,3\n")
     assert grounding.score(truth, out / "predictions.json").data["counts"]["bite"]["true_a_minute"] == 2
     assert grounding.score(out / "predictions.json", out / "elan").data["agreement"]["bite"]["kappa"] == 1
+
+
+def test_coders_who_agree_perfectly_get_no_warning_and_are_told_that_two_videos_are_few(tmp_path):
+    file = coder(tmp_path / "1.csv", "a,bite,0,10", "b,bite,0,10")
+    result = cli("grounding", "score", "--annotations", file, "--predictions", file)
+    assert "does not beat" not in result.stderr
+    assert "only 2 videos" in result.stdout
+    assert "The ICC is n/a where" in result.stdout

@@ -11,6 +11,7 @@ import pytest
 
 from framegauge import FramegaugeError, checks, quality
 from framegauge.demo.clips import pan
+from framegauge.quality.common.curves import Curve, changes_at_stated_times
 from framegauge.quality.suites.lite.identity import Identity
 from framegauge.report import compare
 
@@ -144,3 +145,24 @@ def test_a_video_of_one_frame_is_left_out_of_the_diagnostics_means(tmp_path, out
     )
     assert [row["colour_shift"] is None for row in quality.rate(out)[0].rows()] == [True, False]
     assert "1.00 (1 of 2)" in cli("quality", "rate", out, "--columns", "seams").stdout
+
+
+def test_a_curve_that_begins_after_the_first_second_has_no_change_since_then():
+    seconds = np.linspace(0, 60, 21)
+    assert changes_at_stated_times(Curve(seconds, seconds))[30] == pytest.approx(29)
+    assert changes_at_stated_times(Curve(seconds[3:], seconds[3:])) == {}
+
+
+def test_a_single_value_has_no_drift():
+    class MiddleFrame(quality.QualityMetric):
+        name = "middle"
+
+        def plan(self, video):
+            return [(video.frames // 2,)]
+
+        def measure(self, batch):
+            return {"middle": np.array([rgb.mean() for (rgb,) in batch])}
+
+    scores = quality.Scorer(metrics=[MiddleFrame]).score(moving(8))
+    assert scores["middle"] > 0
+    assert scores["drifting_middle"] is None

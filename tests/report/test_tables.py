@@ -144,3 +144,20 @@ def test_any_number_of_models_are_ranked_and_tested_against_the_leader(tmp_path)
         ("few", None, "not comparable"),
     ]
     assert "Ranked by total_weighted_rating" in cli("compare", *(tmp_path / n for n in ("low", "top", "near"))).stdout
+
+
+def test_a_lead_that_could_be_chance_is_not_called_a_plain_lead(tmp_path):
+    for name, values in {"a": [0.2, 0.3], "b": [0.25, 0.36]}.items():
+        reference_folder(tmp_path / name, {"semantic": values}, count=2)
+    output = cli("compare", tmp_path, "--by", "semantic", "--format", "markdown").stdout
+    assert "leads, but not clearly" in output
+    assert "With so few prompts, no gap can reach that level" in output
+
+
+@pytest.mark.parametrize(("columns", "is_explained"), [(["semantic"], False), (["drifting_semantic"], True)])
+def test_a_table_explains_its_bold_and_only_the_columns_that_it_keeps(tmp_path, columns, is_explained):
+    for name, value in {"a": 0.2, "b": 0.3}.items():
+        reference_folder(tmp_path / name, {"semantic": value, "drifting_semantic": value})
+    text = write_report(tmp_path, tmp_path / "table.tex", score_type="raw", columns=columns).read_text()
+    assert "Bold marks the best value" in text
+    assert ("A drifting score is" in text) == is_explained

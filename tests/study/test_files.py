@@ -119,3 +119,11 @@ def test_another_tools_file_is_not_replaced(score, tmp_path):
 def test_two_spellings_of_a_model_are_refused(tmp_path):
     (tmp_path / "votes.csv").write_text("prompt,model_a,model_b,winner\n1,ours,base,a\n2,Ours,base,b\n")
     assert "'ours' is also spelt 'Ours'" in cli("study", "score", tmp_path / "votes.csv", code=2).stderr
+
+
+def test_a_study_of_two_prompts_cannot_tell_and_its_figures_say_so(tmp_path):
+    (tmp_path / "votes.csv").write_text(CLEAN, encoding="utf-8")
+    result = cli("study", "score", tmp_path / "votes.csv", "--out", tmp_path / "results/study.json")
+    assert "cannot tell: too few prompts" in result.stdout
+    cli("report", tmp_path / "results", "--figures", tmp_path / "figures")
+    assert "only 2 prompts" in (tmp_path / "figures/notes.txt").read_text()
