@@ -87,7 +87,7 @@ def selftest(device: str, precision: str, checkpoints: StrPath | None) -> SelfTe
         checkpoints: A folder of weights, or None to look in the cache. Missing weights are replaced by seeded ones.
     """
     runtime = Runtime(device, precision)
-    result = SelfTest(hardware.describe(runtime.target), runtime.precision, hardware.versions(), [])
+    result = SelfTest(runtime.description, runtime.precision, hardware.versions(), [])
     suite_by_metric = {
         metric: suite for suite in suites.SUITES.values() for metric in suite.probed_metrics or suite.metrics
     }

@@ -1,11 +1,13 @@
-"""Reading the CSV and TSV files that people save: finding the header below any title rows, and then the rows."""
+"""Reading the rows of CSV, TSV and JSON Lines files as people save them. A header may lie below some title rows."""
 
 import csv
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from framegauge import files
 from framegauge.errors import FramegaugeError, counted
 
 _DELIMITERS = ",\t;|"
@@ -68,3 +70,10 @@ def wrong_width(path: Path, line: int, cells: list[str], header: Header) -> Fram
         f"{path}, line {line}: it has {counted(len(cells), 'cell')}, and the header {len(header.names)}. "
         f"Put quotes around a cell that holds {header.delimiter!r}."
     )
+
+
+def json_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield the number, from 1, and the JSON value of each line that is not blank. `path` appears only in errors."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            yield number, files.parse_json(line, path, first_line=number)

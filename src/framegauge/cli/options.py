@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from framegauge.cli.console import FORMATS
-from framegauge.models.runtime import PRECISIONS
+from framegauge.models.precisions import PRECISIONS
 from framegauge.quality.suites import SUITES
 from framegauge.report.exports import Trimming
 from framegauge.results.evaluation import SCORE_TYPES

@@ -8,7 +8,8 @@ from framegauge.engine.cluster import Cluster
 from framegauge.engine.job import Job
 from framegauge.engine.metric import Metric
 from framegauge.engine.store import Store
-from framegauge.models.runtime import REFERENCE, Runtime
+from framegauge.models.precisions import REFERENCE
+from framegauge.models.runtime import Runtime
 
 
 def resolve_auto(

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from framegauge.errors import FramegaugeError
-from framegauge.models.runtime import REFERENCE
+from framegauge.models.precisions import REFERENCE
 
 # When cuDNN, cuBLAS, MPS or the CPU's allocator runs out of memory, it raises a plain RuntimeError.
 _OUT_OF_MEMORY = re.compile(

@@ -79,14 +79,10 @@ def nvidia_gpus() -> list[str]:
     return [line.replace(", ", " with driver ") for line in lines if line.strip()]
 
 
-def describe(target: str) -> str:
-    """Return a description of a device such as "cpu" or "cuda:0", with its model and its cores or memory."""
-    if target == "cpu":
-        match = re.search(r"model name\s*: (.*)", _cpuinfo())
-        return f"cpu ({match[1] if match else platform.machine()}, {counted(cores(), 'core')})"
-    from framegauge.models.device import Device
-
-    return Device.named(target, "float32").description
+def describe_cpu() -> str:
+    """Return the processor's model and its number of cores, for messages."""
+    match = re.search(r"model name\s*: (.*)", _cpuinfo())
+    return f"cpu ({match[1] if match else platform.machine()}, {counted(cores(), 'core')})"
 
 
 def has_fast_bfloat16() -> bool:

@@ -12,18 +12,12 @@ from packaging.version import Version
 
 from framegauge.errors import FramegaugeError, require_choice, require_count
 from framegauge.models import hardware
+from framegauge.models.precisions import PRECISIONS, REFERENCE
 
 if TYPE_CHECKING:
     from framegauge.models.device import Device
 
 log = logging.getLogger(__name__)
-
-REFERENCE = "reference"
-"""This precision copies the reference implementations on a GPU.
-
-CLIP runs in float16, and every other network in float32 with TF32 convolutions.
-"""
-PRECISIONS = ("auto", "float32", "float16", "bfloat16", REFERENCE)
 
 
 class Lazy:
@@ -83,9 +77,14 @@ class Runtime(Lazy):
 
         return Device.named(self.target, self.precision)
 
+    @property
+    def description(self) -> str:
+        """The device for messages, with its model and its cores or memory. For the CPU, this imports no torch."""
+        return hardware.describe_cpu() if self.target == "cpu" else self.device.description
+
     def announce(self, on_ray: bool = False) -> None:
         """Log the device and the precision, and warn if bfloat16 will be slow on this CPU."""
-        where = "Ray's workers" if on_ray else hardware.describe(self.target)
+        where = "Ray's workers" if on_ray else self.description
         log.info("Device: %s. Precision: %s.", where, self.precision)
         if self.precision == "bfloat16" and self.target == "cpu" and not on_ray and not hardware.has_fast_bfloat16():
             log.warning("This processor has no bfloat16 instructions, so it is slower than float32.")

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from framegauge import files, limits
+from framegauge import files, limits, tabular
 from framegauge.errors import FramegaugeError
 from framegauge.grounding.data.items import PredictionFile
 from framegauge.grounding.data.normalization import normalize_name
@@ -49,10 +49,10 @@ class Document:
         try:
             return [files.parse_json(data, self.path)]
         except FramegaugeError:
-            lines = [(number, line) for number, line in enumerate(self.text.split("\n"), 1) if line.strip()]
-            if len(lines) < 2 or not _is_json(lines[0][1], self.path):
+            first_line, _, rest = self.text.lstrip().partition("\n")
+            if not rest.strip() or not _is_json(first_line, self.path):
                 raise
-        return [files.parse_json(line, self.path, number, by_hand=False) for number, line in lines]
+        return [value for _, value in tabular.json_lines(self.text, self.path)]
 
     @property
     def whole(self) -> Any:

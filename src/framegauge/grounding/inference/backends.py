@@ -17,7 +17,6 @@ from framegauge.grounding.inference.request import build_request
 from framegauge.grounding.parsing import EATBENCH_PARSER, has_whole_answer
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, Model
 from framegauge.grounding.storage.manifest import ManifestEntry
-from framegauge.models import hardware
 from framegauge.models.chat import server as chat_server
 from framegauge.models.chat.local import LocalChat, TransformersChat, VllmChat, has_vllm, require_recent_transformers
 from framegauge.models.chat.messages import Reply, Request
@@ -126,7 +125,7 @@ def ask(
         The reply or the failure for each question, by its name.
     """
     if isinstance(chat, LocalChat):
-        log.info("Device: %s.", "Ray's workers" if ray else hardware.describe(chat.runtime.target))
+        log.info("Device: %s.", "Ray's workers" if ray else chat.runtime.description)
     answers: dict[str, Answer] = {}
     with progress_bar("Asking", len(entries), "requests", progress) as advance:
 

@@ -171,11 +171,8 @@ def _is_json_lines(text: str) -> bool:
 
 
 def _from_json_lines(prompts: PromptFile, text: str) -> Iterator[_Row]:
-    items = []
-    for number, line in enumerate(text.split("\n")):
-        if line.strip():
-            items.append((number, f"line {number + 1}", files.parse_json(line, prompts.path, first_line=number + 1)))
-    return _from_items(prompts, items)
+    lines = tabular.json_lines(text, prompts.path)
+    return _from_items(prompts, [(number - 1, f"line {number}", item) for number, item in lines])
 
 
 def _from_json(prompts: PromptFile, data: Any) -> Iterator[_Row]:

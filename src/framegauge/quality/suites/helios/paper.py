@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from framegauge import files
-from framegauge.models.runtime import REFERENCE
+from framegauge.models.precisions import REFERENCE
 from framegauge.quality.inputs.scan import WRONG_LENGTH
 from framegauge.quality.results import UNOFFICIAL, ModelResult
 from framegauge.quality.suites.helios.naturalness import PUBLISHED_JUDGE, PUBLISHED_RUBRIC
