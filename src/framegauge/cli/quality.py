@@ -66,7 +66,14 @@ def score(
         option("Use the short protocol, which reads the first 81 frames and has no drift.", _SAMPLING, flag="--short"),
     ] = False,
     width: Annotated[int | None, option("The working width. The default is 640.", _SAMPLING, "PIXELS")] = None,
-    height: Annotated[int | None, option("The working height. The default is 384.", _SAMPLING, "PIXELS")] = None,
+    height: Annotated[
+        int | None,
+        option(
+            "The working height, which applies only if it is at least the width. The default is 384.",
+            _SAMPLING,
+            "PIXELS",
+        ),
+    ] = None,
     samples: Annotated[
         int | None, option("The frames of each video that the lite suite looks at. The default is 20.", _SAMPLING, "N")
     ] = None,

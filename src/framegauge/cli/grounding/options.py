@@ -29,11 +29,11 @@ VideoFps = Annotated[
 Mode = Annotated[str, option("The frame selector.", FRAMES, choices(MODES))]
 SampleFps = Annotated[float, option("The number of frames to choose for each second of video.", FRAMES, "RATE")]
 MaxFrames = Annotated[int, option("The most frames to choose from one video or window.", FRAMES, "N")]
-Smooth = Annotated[int, option("The width of SAFR's moving average, in frames.", FRAMES, "N")]
+Smooth = Annotated[int, option("The width of SAFR's moving average, in candidate frames.", FRAMES, "N")]
 Window = Annotated[
     float | None,
     option(
-        "Split each video into overlapping windows of this length. By default, only long videos of actions are.",
+        "Split each video into overlapping windows of this length. By default, long videos of your own actions are.",
         FRAMES,
         "SECONDS",
     ),
@@ -84,7 +84,10 @@ MaxRequests = Annotated[
     int | None, option("Stop asking after this many requests. The next run goes on from there.", SERVER, "N")
 ]
 FrameSize = Annotated[
-    int | None, option("The longest side of the frames that are sent. The default is about 640.", MODEL, "PIXELS")
+    int | None,
+    option(
+        "The longest side of the frames that are sent. By default, they have up to 262,144 pixels.", MODEL, "PIXELS"
+    ),
 ]
 RequestFields = Annotated[
     list[str] | None,
