@@ -2,6 +2,8 @@
 
 import csv
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -73,3 +75,13 @@ def test_columns_choose_the_figures_and_runs_are_drawn_with_their_baseline(resul
     assert [row["model"] for row in read(tmp_path / "f/grounding.csv")] == ["run/m.json", "blind baseline"]
     assert "semantic" in cli("report", results, "--figures", tmp_path / "f", "--columns", "sematic", code=2).stderr
     assert "is a file" in cli("report", results, "--figures", annotations, code=2).stderr
+
+
+def test_a_chinese_name_is_drawn_with_an_installed_font(tmp_path, recwarn):
+    if not shutil.which("fc-list") or not subprocess.run(["fc-list", ":lang=zh"], capture_output=True).stdout:
+        pytest.skip("No font with Chinese characters is installed.")
+    reference_folder(tmp_path / "results" / "万相", {"aesthetic": [0.5, 0.6]})
+    write_report(tmp_path / "results", figures=tmp_path / "figures")
+    embedded = set(re.findall(rb"/BaseFont /(?:\w+\+)?([\w-]+)", (tmp_path / "figures/comparison.pdf").read_bytes()))
+    assert {font for font in embedded if not font.startswith((b"DejaVu", b"LastResort"))}
+    assert not [warning for warning in recwarn if "missing from font" in str(warning.message)]
