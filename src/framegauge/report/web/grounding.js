@@ -103,6 +103,7 @@ function groundingSection(test, number) {
   }
   const answer = answerPart(id, test.answer, { onChoice });
   list = test.items.length > 0 && itemList(id, test, () => chosen);
-  const title = test.runs.length === 1 ? `${test.title}: ${test.runs[0].title}` : test.title;
+  const sharesTitle = page.grounding.some((other) => other !== test && other.title === test.title);
+  const title = sharesTitle && test.runs.length === 1 ? `${test.title}: ${test.runs[0].title}` : test.title;
   return [title, [answer, test.runs.map(runTables), notes(test.notes), list.element, test.tables.map(tableCard)]];
 }
