@@ -107,9 +107,9 @@ def _resamples(count: int) -> list[NDArray[Any]]:
         row_starts + random.randint(0, count, (_RESAMPLES_PER_CHUNK, count), np.int32)
         for _ in range(RESAMPLES // _RESAMPLES_PER_CHUNK)
     )
-    # Floats save a conversion in every matrix product, but take eight times the memory.
-    dtype = np.float64 if count <= _MAX_ROWS_AS_FLOATS else np.uint8
-    return [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(dtype) for drawn in draws]
+    chunks = [np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.uint8) for drawn in draws]
+    # One matrix of floats makes the products much faster, but takes eight times the memory.
+    return [np.concatenate(chunks, dtype=np.float64)] if count <= _MAX_ROWS_AS_FLOATS else chunks
 
 
 def mean_intervals(rows: Floats) -> list[Interval | None]:

@@ -26,8 +26,8 @@ class Curve:
         """Return the curve reduced to at most `points` points, by averaging bins of nearly equal size."""
         if len(self.values) <= points:
             return self
-        starts = np.arange(points) * len(self.values) // points
-        sizes = np.diff(starts, append=len(self.values))
+        edges = np.arange(points + 1) * len(self.values) // points
+        starts, sizes = edges[:-1], edges[1:] - edges[:-1]
         return Curve(np.add.reduceat(self.seconds, starts) / sizes, np.add.reduceat(self.values, starts) / sizes)
 
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from framegauge import files
 from framegauge.errors import FramegaugeError
+from framegauge.models.hardware import thread_pool
 from framegauge.quality import lifetimes
 from framegauge.quality.bands import mean_bands
 from framegauge.quality.common.curves import Curve
 from framegauge.quality.evaluation import ModelEvaluation
+from framegauge.quality.results import VideoResult
 from framegauge.quality.storage.layout import MERGED_FILE
 from framegauge.quality.storage.reading import read_curves
 from framegauge.report.page.data import Video
@@ -89,8 +91,12 @@ def _build_part(evaluation: ModelEvaluation, page_size: int, key: str) -> ModelP
             bands[title] = mean_bands(model, name, curves)
         for video_name in curves.keys() & curves_by_video.keys():
             curves_by_video[video_name][title] = curves[video_name]
-    declines, videos = model.declines, []
-    for video in model.by_video.values():
+    declines = model.declines
+
+    def describe_video(video: VideoResult) -> Video:
         onsets = {titles.get(name, name): onset for name, onset in declines.get(video.name, {}).items()}
-        videos.append(describe(model, video, curves_by_video[video.name], onsets, page_size))
+        return describe(model, video, curves_by_video[video.name], onsets, page_size)
+
+    with thread_pool() as pool:
+        videos = list(pool.map(describe_video, model.by_video.values()))
     return ModelPart(key, bands, videos, evaluation.detail_tables(), unreadable)
