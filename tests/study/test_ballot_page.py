@@ -119,3 +119,19 @@ def test_on_a_phone_everything_fits_and_prompts_and_questions_stay_text(page, lo
     first, second = (video.bounding_box() for video in page.locator("video").all())
     assert (first["width"], first["height"]) == (second["width"], second["height"])
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_long_prompt_says_that_there_is_more_and_shows_it(page, folder):
+    def with_long_prompts(route):
+        response = route.fetch()
+        sheet = response.json()
+        for trial in sheet.get("trials", ()):
+            trial["prompt"] = "A long description. " * 40
+        route.fulfill(response=response, json=sheet)
+
+    page.set_viewport_size({"width": 390, "height": 750})
+    page.route("**/sheet", with_long_prompts)
+    with served(folder) as (_, link):
+        start(page, link)
+        page.get_by_role("button", name="Read the whole description").click()
+    assert page.locator("#prompt").evaluate("prompt => prompt.scrollHeight === prompt.clientHeight")

@@ -49,6 +49,9 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_result(score, saved):
         (CLEAN.replace("rater", "winner"), "two columns named winner"),
         (CLEAN.partition("\n")[0], "no rows"),
         ("prompt,model,rating\n1,x,good\n1,y,nan\n", "lines 2, 3: rating is not a number"),
+        (CLEAN.replace("1,a cat", '1,"a cat').replace("2,a dog", '2,a dog"'), "line 2: a quote that opens here"),
+        ("prompt,model,rating,rater,dimension\n1,x,1,r,motion\n1,x,5,r,picture\n", "call it question"),
+        ("prompt,model,rating\n" + "1,x,good\n" * 50, "lines 2 to 51: rating"),
         ("prompt;model;rating\n1;x;4,5\n", "line 2: rating is not a number with a decimal point"),
     ],
 )
@@ -127,3 +130,26 @@ def test_a_study_of_two_prompts_cannot_tell_and_its_figures_say_so(tmp_path):
     assert "cannot tell: too few prompts" in result.stdout
     cli("report", tmp_path / "results", "--figures", tmp_path / "figures")
     assert "only 2 prompts" in (tmp_path / "figures/notes.txt").read_text()
+
+
+def test_a_prompt_of_several_lines_is_one_prompt(score):
+    assert score(CLEAN.replace("a cat", '"a cat,\nasleep"')).questions["overall"].votes == 4
+
+
+@pytest.mark.parametrize(
+    ("votes", "scores", "note"),
+    [
+        ("prompt,model,rating,rater\n1,x,1,r\n1,y,2,r\n1,x,3,r\n", None, "1 rating left out"),
+        ("prompt,model,rating,rater\n1,x,1,r\n1,y,2,r\n1,z,3,s\n", None, "The ranking lacks z"),
+        (CLEAN.replace("\n1,", "\nr,", 1).replace("\n1,", "\nR,"), None, "'r' and 'R' count as two people"),
+        (CLEAN.replace("rater", "aspect"), None, "call it question"),
+        (CLEAN, "prompt,model,m\na cat,x,1\na cat,é,2\na dog,x,1\n", "no scores for 1 video of é"),
+    ],
+)
+def test_whatever_is_left_out_or_may_be_meant_otherwise_is_named(score, votes, scores, note):
+    assert note in " ".join(score(votes, scores).notes)
+
+
+def test_a_prompt_that_was_guarded_against_spreadsheets_finds_its_scores(score):
+    result = score(CLEAN.replace("a cat", "'=a cat"), "prompt,model,m\n=a cat,x,1\n=a cat,é,2\n")
+    assert result.questions["overall"].metrics["m"].votes == 2

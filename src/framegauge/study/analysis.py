@@ -1,5 +1,6 @@
 """Turning votes into a study's results. This reads and writes no file."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from framegauge.study import agreement, ranking
 from framegauge.study.metric_scores import MetricScores
 from framegauge.study.results import PairResult, QuestionResult, StudyResult
 from framegauge.study.vote_table import VoteTable
-from framegauge.study.votes import LOSS, TIE, WIN, Judgements, Vote
+from framegauge.study.votes import LOSS, TIE, WIN, Judgements, Video, Vote
 
 ENOUGH_PROMPTS, _ENOUGH_RATERS = 10, 5
 # Fitting takes time with the cube of the number of models.
@@ -33,13 +34,21 @@ def analyse(judgements: Judgements, scores: MetricScores | None = None) -> Study
     if missed:
         notes.append(f"{counted(len(missed), 'rater')} left out for missing an attention check: {listed(missed)}.")
     questions_by_note: dict[str, list[str]] = {}
+    if scores:
+        notes += _notes_on_scores([vote for votes in votes_by_question.values() for vote in votes], scores)
     for question, votes in votes_by_question.items():
         result = _analyse_question(votes, scores)
+        question_notes = list(_notes(votes, result))
         if judgements.ratings is not None:
             ratings = [rating for rating in judgements.ratings if rating.question == question]
             result = replace(result, left=None, ratings=agreement.with_ratings(ratings, scores))
+            if votes and (unranked := sorted({rating.video.model for rating in ratings} - result.models.keys())):
+                question_notes.append(
+                    f"The ranking lacks {listed(unranked)}, since nobody rated both its video and another model's "
+                    "video of the same prompt."
+                )
         questions[question] = result
-        for note in _notes(votes, result):
+        for note in question_notes:
             questions_by_note.setdefault(note, []).append(question)
     for note, concerned in questions_by_note.items():
         notes.append(note if len(concerned) == len(questions) else f"{listed(concerned)}: {note}")
@@ -81,6 +90,14 @@ def _pairs(table: VoteTable) -> list[PairResult]:
     return [pair if pair.p is None else replace(pair, corrected_p=next(corrected)) for pair in pairs]
 
 
+def _notes_on_scores(votes: Sequence[Vote], scores: MetricScores) -> Iterator[str]:
+    """Yield a note if some of the videos that were voted on have no score at all."""
+    judged = {Video(vote.prompt, vote.seed, model) for vote in votes for model in (vote.left, vote.right)}
+    if unscored := Counter(video.model for video in sorted(judged.difference(*scores.values()))):
+        which = listed(f"{counted(count, 'video')} of {model}" for model, count in unscored.items())
+        yield f"There are no scores for {which}, so the metrics are not tested on their votes."
+
+
 def _notes(votes: Sequence[Vote], result: QuestionResult) -> Iterator[str]:
     """Yield the caveats on one question's results."""
     if not votes:
@@ -98,5 +115,3 @@ def _notes(votes: Sequence[Vote], result: QuestionResult) -> Iterator[str]:
         yield f"There are only {raters} raters, where reliable intervals need {_ENOUGH_RATERS}."
     if len({standing.group for standing in result.models.values()}) > 1:
         yield "Some groups of models never met, so a strength can be compared only within its group."
-    if len({model.casefold() for model in result.models}) < len(result.models):
-        yield "Some models' names differ only in letter case. They count as different models."

@@ -63,10 +63,13 @@ def evaluations_of(study: StudyResult) -> list[StudyEvaluation]:
     models = dict.fromkeys(model for result in study.questions.values() for model in tables.ranked_models(result))
     evaluations = []
     for model in models:
-        pairs = (pair for result in study.questions.values() for pair in result.pairs)
-        votes = sum(pair.wins + pair.ties + pair.losses for pair in pairs if model in (pair.model, pair.against))
+        votes = [
+            sum(pair.wins + pair.ties + pair.losses for pair in result.pairs if model in (pair.model, pair.against))
+            for result in study.questions.values()
+        ]
+        coverage = " + ".join(f"{count:,}" for count in votes)
         aggregates, notes = dict(_aggregates(study, model)), list(_notes(study, model))
-        evaluations.append(StudyEvaluation(model, STUDY, aggregates, f"{votes:,}", Provenance(), notes, study))
+        evaluations.append(StudyEvaluation(model, STUDY, aggregates, coverage, Provenance(), notes, study))
     return evaluations
 
 

@@ -94,8 +94,7 @@ def _by_name(models: Collection[ModelResult]) -> dict[Video, _Row]:
             names_by_prompt.setdefault(prompt, []).append(name)
         for prompt, names in names_by_prompt.items():
             for seed, name in seed_labels(names).items():
-                # A text that a spreadsheet would run as a formula has an apostrophe before it in our votes file.
-                for key in (str(model.by_video[name].id), prompt, f"'{prompt}"):
+                for key in (str(model.by_video[name].id), prompt):
                     rows[Video(key, seed, model.name)] = _row_of(model, name)
     return rows
 

@@ -82,7 +82,8 @@ def _metrics(result: QuestionResult) -> Table:
     table = table.sorted()
     table.notes = [
         "accuracy is the share of untied votes that go the metric's way, where chance gives 0.5. three_way counts ties "
-        "too. calibrated lets a difference up to epsilon mean a tie, and reaches tie_share by calling every vote one.",
+        "too. calibrated is three_way when differences up to epsilon count as ties. It means something only where it "
+        "is above tie_share, which is the share of tied votes.",
         INTERVAL_NOTE.format(_UNIT),
     ]
     if table.rows and (raters := result.raters):

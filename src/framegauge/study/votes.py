@@ -1,15 +1,16 @@
 """Votes and ratings, and reading them from CSV files, including those of other tools."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from framegauge import files, tabular
-from framegauge.errors import FramegaugeError, listed
+from framegauge.errors import FramegaugeError, counted, listed
 
 DEFAULT_QUESTION = "overall"
 WIN, TIE, LOSS = 1.0, 0.5, 0.0
@@ -21,8 +22,11 @@ OUTCOMES = {
 """For each word that names a winner, this gives the outcome for the model on the left."""
 _VOTE_COLUMNS, _RATING_COLUMNS = ("prompt", "model_a", "model_b", "winner"), ("prompt", "model", "rating")
 _OPTIONAL_COLUMNS = ("rater", "question", "seed", "check")
+_MOST_LINES_IN_A_RUN = 30
 # A column with one of these names probably holds the raters, and ignoring it would make the intervals too narrow.
 _OTHER_RATER_COLUMNS = ("rater_id", "raters", "annotator", "annotator_id", "judge", "user", "user_id", "worker_id")
+# A column with one of these names probably holds the questions, and ignoring it would mix their answers.
+_OTHER_QUESTION_COLUMNS = ("dimension", "aspect", "criterion", "axis", "question_id", "questions")
 
 
 class Video(NamedTuple):
@@ -95,11 +99,21 @@ class Sheet:
             raise FramegaugeError(f"{self._path}: there are two columns named {repeated[0]}.")
         empty = dict.fromkeys(used_columns, "")
         for line, row in tabular.rows(self._path, unicodedata.normalize("NFC", self._text), self._header):
-            cells = empty | dict(zip(self.columns, row, strict=False))
-            if blank := next((name for name in required if not cells[name]), None):
+            cells = empty | dict(zip(self.columns, map(files.unescape_formula, row), strict=False))
+            if self._has_swallowed_rows(row):
+                self.refuse(line, "a quote that opens here is closed only in a later row")
+            elif blank := next((name for name in required if not cells[name]), None):
                 self.refuse(line, f"{blank} is blank")
             else:
                 yield line, cells
+
+    def _has_swallowed_rows(self, row: list[str]) -> bool:
+        """Return whether a row of several lines would be as many whole rows without its quotes."""
+        if not any("\n" in cell for cell in row):
+            return False
+        delimiter = self._header.delimiter
+        lines = [line.split(delimiter) for line in delimiter.join(row).split("\n") if line.strip()]
+        return all(len(cells) == len(self.columns) and any(map(_is_an_answer, cells)) for cells in lines)
 
     def heading(self, column: str) -> str:
         """Return a column's heading as it was typed."""
@@ -125,11 +139,23 @@ class Sheet:
     def raise_problems(self) -> None:
         """Raise an error that names every line with a problem, if there are any."""
         sentences = [
-            f"{'lines' if len(lines) > 1 else 'line'} {listed(lines, len(lines))}: {problem}."
+            f"{'lines' if len(lines) > 1 else 'line'} {_as_ranges(lines)}: {problem}."
             for problem, lines in self._lines_by_problem.items()
         ]
         if sentences:
             raise FramegaugeError("\n  ".join([f"{self._path} has rows that cannot be used:", *sentences]))
+
+
+def _is_an_answer(cell: str) -> bool:
+    return cell.strip().lower() in OUTCOMES or bool(re.fullmatch(r"\s*-?[\d.]+\s*", cell))
+
+
+def _as_ranges(lines: Sequence[int]) -> str:
+    """Return the numbers of lines in words. A long run of them is given by its first and its last."""
+    runs = [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0])]
+    return ", ".join(
+        f"{run[0]} to {run[-1]}" if len(run) > _MOST_LINES_IN_A_RUN else listed(run, len(run)) for run in runs
+    )
 
 
 def _as_heading(cell: str) -> str:
@@ -142,29 +168,54 @@ def read_judgements(path: Path) -> Judgements:
     ratings = None if set(_VOTE_COLUMNS) <= set(sheet.columns) else _read_ratings(sheet)
     votes = _read_votes(sheet) if ratings is None else []
     sheet.raise_problems()
+    notes = list(_notes(sheet, (each.rater for each in ratings or votes)))
+    if ratings and (replaced := len(ratings) - len(ratings := _last_ratings(ratings))):
+        if column := _stand_in(sheet, "question", _OTHER_QUESTION_COLUMNS):
+            raise FramegaugeError(
+                f"{path}: some raters rate one video several times, and the column {column} may say why. If it says "
+                "what was asked, call it question. Otherwise delete it."
+            )
+        notes.append(f"{counted(replaced, 'rating')} left out, since the same rater rated that video again later.")
     _require_one_spelling(path, "question", (each.question for each in ratings or votes))
     voted_on = (model for vote in votes for model in (vote.left, vote.right))
     _require_one_spelling(path, "model", (rating.video.model for rating in ratings) if ratings else voted_on)
-    if "rater" not in sheet.columns and (others := [name for name in sheet.columns if name in _OTHER_RATER_COLUMNS]):
-        notes = [f"The column {others[0]} is ignored. If it says who answered, call it rater."]
-    else:
-        notes = []
     if not votes and not ratings:
         raise FramegaugeError(f"{path} has no rows below its header.")
     return Judgements(votes if ratings is None else votes_from_ratings(ratings), ratings, notes)
 
 
-def _require_one_spelling(path: Path, noun: str, names: Iterable[str]) -> None:
-    """Raise an error if two names differ only as typing makes them differ, since their votes would be split."""
+def _stand_in(sheet: Sheet, column: str, other_names: Collection[str]) -> str | None:
+    """Return the column that probably stands for this one under another name, if the sheet lacks this one."""
+    return None if column in sheet.columns else next((name for name in sheet.columns if name in other_names), None)
+
+
+def _notes(sheet: Sheet, raters: Iterable[str]) -> Iterator[str]:
+    """Yield a note on each part of a file that is read as it stands, but may have been meant otherwise."""
+    if column := _stand_in(sheet, "rater", _OTHER_RATER_COLUMNS):
+        yield f"The column {column} is ignored. If it says who answered, call it rater."
+    if column := _stand_in(sheet, "question", _OTHER_QUESTION_COLUMNS):
+        yield f"The column {column} is ignored, so answers are pooled. If it says what was asked, call it question."
+    if spellings := _two_spellings(raters):
+        yield "The raters {!r} and {!r} count as two people. If they are one, use one spelling.".format(*spellings)
+
+
+def _two_spellings(names: Iterable[str]) -> tuple[str, str] | None:
+    """Return the first two names that differ only as typing makes them differ, if there are any."""
     first_spellings: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        first = first_spellings.setdefault(
-            " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split()), name
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        if (first := first_spellings.setdefault(plain, name)) != name:
+            return first, name
+    return None
+
+
+def _require_one_spelling(path: Path, noun: str, names: Iterable[str]) -> None:
+    """Raise an error if a name has two spellings, since its votes would be split."""
+    if spellings := _two_spellings(names):
+        first, second = spellings
+        raise FramegaugeError(
+            f"{path}: the {noun} {first!r} is also spelt {second!r}. Use one spelling, or distinct names."
         )
-        if first != name:
-            raise FramegaugeError(
-                f"{path}: the {noun} {first!r} is also spelt {name!r}. Use one spelling, or distinct names."
-            )
 
 
 def _read_votes(sheet: Sheet) -> list[Vote]:
@@ -186,16 +237,19 @@ def _read_votes(sheet: Sheet) -> list[Vote]:
 
 
 def _read_ratings(sheet: Sheet) -> list[Rating]:
-    """Return the ratings. Of a named rater's ratings of one video, only the last is kept."""
-    ratings: dict[object, Rating] = {}
+    ratings = []
     for line, cells in sheet.rows((*_RATING_COLUMNS, *_OPTIONAL_COLUMNS), _RATING_COLUMNS):
         video, value = (
             Video(cells["prompt"], cells["seed"], cells["model"]),
             sheet.number(line, "rating", cells["rating"]),
         )
-        rating = Rating(cells["rater"], cells["question"] or DEFAULT_QUESTION, video, value)
-        ratings[rating[:3] if rating.rater else line] = rating
-    return list(ratings.values())
+        ratings.append(Rating(cells["rater"], cells["question"] or DEFAULT_QUESTION, video, value))
+    return ratings
+
+
+def _last_ratings(ratings: Sequence[Rating]) -> list[Rating]:
+    """Keep only the last of a named rater's ratings of each video."""
+    return list({rating[:3] if rating.rater else index: rating for index, rating in enumerate(ratings)}.values())
 
 
 def votes_from_ratings(ratings: Sequence[Rating]) -> list[Vote]:

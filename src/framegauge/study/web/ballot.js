@@ -114,6 +114,18 @@ function questionField(text, question) {
   return fieldset;
 }
 
+/** Show a prompt. A long one is cut short so that both videos stay in view, and a button shows the rest. */
+function showPrompt(text) {
+  const [prompt, more] = [byId("prompt"), byId("more")];
+  prompt.textContent = text;
+  prompt.classList.remove("whole");
+  more.hidden = prompt.scrollHeight <= prompt.clientHeight + 1;
+  more.onclick = () => {
+    prompt.classList.add("whole");
+    more.hidden = true;
+  };
+}
+
 async function showTrial() {
   const position = sheet.answered;
   if (position >= sheet.trials.length) return showEnd("Thank you", "All your answers are saved. You can close this page.");
@@ -122,8 +134,8 @@ async function showTrial() {
   player.clear();
   byId("count").textContent = `Pair ${position + 1} of ${sheet.trials.length}`;
   Object.assign(byId("progress"), { max: sheet.trials.length, value: position });
-  byId("prompt").textContent = sheet.trials[position].prompt;
   show("trial");
+  showPrompt(sheet.trials[position].prompt);
   scrollTo(0, 0);
   await player.load(await download(position));
   downloads.delete(position);
