@@ -9,6 +9,7 @@ from framegauge import files
 from framegauge.errors import FramegaugeError
 
 _TOKEN = re.compile(r"location:[0-9a-f]{32}")
+_LINKS_FOLDER = ".linked"
 
 
 def relative_path(path: Path, start: Path, own_parts: int = 1) -> str | None:
@@ -24,6 +25,24 @@ def relative_path(path: Path, start: Path, own_parts: int = 1) -> str | None:
     names = [part for part in relative.parts if part != ".."]
     is_revealing = len(names) < len(relative.parts) and (len(names) > own_parts or Path.home().name in names[:-1])
     return None if is_revealing else relative.as_posix()
+
+
+def route_to(folder: Path, start: Path) -> str | None:
+    """Return a relative path by which another program can get from the folder `start` to `folder`.
+
+    Where the direct path would name the user's folders, the route goes through a symbolic link that is created in
+    `start`. It is None if that link cannot be made.
+    """
+    if relative := relative_path(folder, start):
+        return relative
+    link = start / _LINKS_FOLDER / token_for(folder)[-16:]
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()), target_is_directory=True)
+    except (OSError, ValueError):
+        return None
+    return f"{_LINKS_FOLDER}/{link.name}"
 
 
 def reference_to(path: Path, start: Path, own_parts: int = 1) -> str:

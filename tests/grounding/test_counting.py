@@ -5,6 +5,7 @@ import json
 import re
 from base64 import b64decode
 from io import BytesIO
+from urllib.parse import unquote
 
 import numpy as np
 import pympi
@@ -13,9 +14,11 @@ from PIL import Image
 
 from framegauge import FramegaugeError, grounding
 from framegauge.grounding.data.segments import Segment
+from framegauge.grounding.data.task import from_labels
 from framegauge.grounding.evaluation.agreement import icc
 from framegauge.grounding.formats import elan, read_annotations
 from framegauge.grounding.frames import windows
+from framegauge.grounding.parsing import parse_reply
 from framegauge.models.chat.address import Address
 from framegauge.video.scan import VideoInfo
 
@@ -178,3 +181,80 @@ def test_coders_who_agree_perfectly_get_no_warning_and_are_told_that_two_videos_
     assert "does not beat" not in result.stderr
     assert "only 2 videos" in result.stdout
     assert "The ICC is n/a where" in result.stdout
+
+
+def refuse_bites(body):
+    answer = see_white_frames(body)
+    return answer if "[[" not in answer else "I'm sorry, I am not able to look for a bite in images of people."
+
+
+def test_a_video_with_an_unreadable_reply_gets_no_count(count, out, server):
+    server.answer = refuse_bites
+    count(code=1)
+    assert [row["count"] for row in rows_of(out / "per_video.csv")] == ["", "0"]
+
+
+def test_a_video_with_an_unreadable_reply_enters_no_agreement(count, out, server, tmp_path):
+    server.answer = refuse_bites
+    count(code=1)
+    (truth := tmp_path / "truth.csv").write_text("video,label,start,end\n=a,bite,2,3\nb,,,\n")
+    assert grounding.score(truth, out / "predictions.json").data["agreement"]["bite"]["bias"] == 0
+
+
+@pytest.mark.parametrize("reply", ["None", "<answer>nothing</answer>", "No bites are visible.", "There are no bites."])
+def test_a_plain_answer_that_nothing_happens_is_read(reply):
+    assert "unparsed" not in parse_reply(reply, from_labels(["bite"], "")).remarks
+
+
+def test_agreement_covers_the_videos_that_both_coders_did(tmp_path):
+    rows = ["a,bite,0,2", "a,bite,5,6", "b,bite,1,2"]
+    first, second = coder(tmp_path / "1.csv", *rows, "c,bite,1,2"), coder(tmp_path / "2.csv", *rows)
+    agreement = grounding.score(first, second).data["agreement"]
+    assert agreement == grounding.score(second, first).data["agreement"]
+    assert agreement["bite"]["icc"] == 1
+    result = cli("grounding", "score", "--annotations", first, "--predictions", second)
+    assert "2 of the 3 annotated videos" in result.stdout
+
+
+def test_a_label_that_the_model_was_not_asked_about_is_left_out(count, out, tmp_path):
+    count()
+    (truth := tmp_path / "truth.csv").write_text("video,label,start,end\n=a,bite,1.5,1.5\n=a,sip,5,6\n")
+    scores = grounding.score(truth, out / "predictions.json")
+    assert list(scores.true_counts) == ["bite"]
+    assert "'sip'" in scores.data["problems"][0]
+
+
+def test_a_runs_events_read_back_with_the_videos_in_which_nothing_happens(count, out):
+    count()
+    scores = grounding.score(out / "elan", out / "events.csv")
+    assert scores.coverage == "2 of 2"
+    assert read_annotations(out / "events.csv", None).items["b.mp4"].duration == 30
+
+
+def test_corrections_of_one_recording_are_not_kept_for_another_of_its_name(count, out, tmp_path):
+    count()
+    corrected = pympi.Eaf(str(out / "elan/b.mp4.eaf"))
+    corrected.add_annotation("bite", 4000, 5000, "")
+    corrected.to_file(str(out / "elan/b.mp4.eaf"))
+    write(tmp_path / "meals/b.mp4", [np.zeros((32, 64, 3), np.uint8)] * 20, fps=2)
+    count()
+    assert read_annotations(out / "elan", None).items["b.mp4"].true_segments == []
+    [set_aside] = out.glob("elan.edited-*")
+    assert read_annotations(set_aside, None).items["b.mp4"].true_segments == [Segment(4, 5)]
+
+
+def test_an_elan_file_finds_a_recording_in_a_subfolder_without_naming_its_folders(count, out, tmp_path):
+    (folder := tmp_path / "meals/day1").mkdir()
+    for name in ("=a.mp4", "b.mp4"):
+        (tmp_path / "meals" / name).rename(folder / name)
+    count()
+    url = pympi.Eaf(str(out / "elan/day1_b.mp4.eaf")).media_descriptors[0]["RELATIVE_MEDIA_URL"]
+    assert (out / "elan" / unquote(url)).samefile(folder / "b.mp4")
+    assert "meals" not in url
+
+
+def test_a_grids_notes_do_not_repeat_what_its_rows_names_say(count, tmp_path):
+    (truth := tmp_path / "truth.csv").write_text("video,label,start,end\n=a,bite,1.5,1.5\n")
+    output = count("--annotations", truth, "--model", "one,two", "--max-frames", "4,8", "--window", 4).stdout
+    assert "two, 8 frames" in output
+    assert re.findall(r"differ in (.*)\.", output) == ["max_frames, as their names say", "model, as their names say"]

@@ -87,4 +87,4 @@ def test_the_report_names_a_cut_off_metrics_file_and_says_how_runs_differ(run, o
     for name in ("page.html", "table.tex"):
         assert "b/metrics.json" in cli("report", out, "--out", out / name, code=1).stderr
         assert "b/metrics.json" in (out / name).read_text()
-    assert "These runs differ in model: a for a; c for c." in (out / "table.tex").read_text()
+    assert "These runs differ in model, as their names say." in (out / "table.tex").read_text()

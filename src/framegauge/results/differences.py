@@ -57,16 +57,24 @@ def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
     values_by_setting: dict[tuple[str, str | None], dict[str, str]] = {}
     reworded_ids: dict[str, None] = {}
     with_other_prompts: dict[str, None] = {}
+    unnamed_settings: set[str] = set()
     notes = []
     for a, b in combinations(evaluations, 2):
         obstacles = []
-        for difference in differences(a, b):
+        between = differences(a, b)
+        # A server's identity includes the model that it runs, so it adds nothing where the models differ.
+        implied = {"server"} if any(difference.setting == "model" for difference in between) else set()
+        for difference in between:
             if difference.setting == PROMPTS:
                 reworded_ids |= dict.fromkeys(difference.items)
                 with_other_prompts |= dict.fromkeys((a.name, b.name))
             elif difference.items:
                 obstacles.append(difference.obstacle)
-            elif difference.is_known and difference.effect != "incidental":
+            elif difference.is_known and difference.effect != "incidental" and difference.setting not in implied:
+                if not (
+                    a.is_named_by(difference.setting, difference.a) and b.is_named_by(difference.setting, difference.b)
+                ):
+                    unnamed_settings.add(difference.setting)
                 by_name = values_by_setting.setdefault((difference.setting, difference.score), {})
                 by_name[a.name] = a.describe_setting(difference.setting, difference.a)
                 by_name[b.name] = b.describe_setting(difference.setting, difference.b)
@@ -76,11 +84,12 @@ def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
     # Most settings differ in the same way for several scores, and get one sentence for all of them.
     scores_by_difference: dict[tuple[str, str], list[str | None]] = {}
     for (setting, score), by_name in values_by_setting.items():
-        scores_by_difference.setdefault((setting, _who_has_which(by_name)), []).append(score)
+        who_has_which = f": {_who_has_which(by_name)}" if setting in unnamed_settings else ", as their names say"
+        scores_by_difference.setdefault((setting, who_has_which), []).append(score)
     for (setting, who_has_which), affected_scores in scores_by_difference.items():
         names = list(filter(None, affected_scores))
         where = f" ({listed(names)})" if names else ""
-        notes.append(Note(f"These {evaluations[0].kind.subject}s differ in {setting}{where}: {who_has_which}.", names))
+        notes.append(Note(f"These {evaluations[0].kind.subject}s differ in {setting}{where}{who_has_which}.", names))
     if reworded_ids:
         notes.append(Note(f"The prompts of {listed(with_other_prompts, 20)} differ for id {listed(reworded_ids, 3)}."))
     return notes
@@ -89,5 +98,5 @@ def difference_notes(evaluations: Sequence[Evaluation]) -> list[Note]:
 def _who_has_which(values: dict[str, str]) -> str:
     names_by_value: dict[str, list[str]] = {}
     for name, value in values.items():
-        names_by_value.setdefault(value, []).append(name)
+        names_by_value.setdefault(value, []).append(f"'{name}'" if "," in name else name)
     return "; ".join(f"{value} for {listed(names, 20)}" for value, names in names_by_value.items())

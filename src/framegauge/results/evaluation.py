@@ -103,6 +103,7 @@ class Aggregate:
         combine: For a total, the function that computes it from an array with its parts on the last axis.
         hint: A sentence for a table's reader, which says how to read the score.
         column: How it is presented.
+        ceiling: The highest value that it could have had, if that depends on the evaluation's own videos.
     """
 
     meaning: str
@@ -118,6 +119,7 @@ class Aggregate:
     combine: Statistic | None = None
     hint: str | None = None
     column: Column = Column()
+    ceiling: float | None = None
 
     def shown_as(self, score_type: str) -> Number:
         """Return the value in this score type, or the raw value if it has no such form."""
@@ -273,6 +275,10 @@ class Evaluation:
     def describe_setting(self, setting: str, value: object) -> str:
         """Return the value of one of its settings as a table shows it."""
         return brief(value)
+
+    def is_named_by(self, setting: str, value: object) -> bool:
+        """Return whether its name already gives this value of a setting, so that a note need not repeat it."""
+        return False
 
     def headline(self) -> Table | None:
         """Return its protocol's own main table, which replaces the leaderboard when there is no other evaluation."""

@@ -10,6 +10,8 @@ from framegauge.errors import FramegaugeError, counted, listed, require_range
 from framegauge.video import images
 
 EXTENSIONS = frozenset(".mp4 .m4v .mov .mkv .webm .avi .gif .ts .mts .m2ts .mpg .mpeg .flv .wmv .ogv .y4m .3gp".split())
+NESTED = "are passed over"
+"""The warning about the videos in subfolders ends with these words."""
 _NEVER_VIDEOS = frozenset(
     ".txt .json .jsonl .csv .tsv .md .yaml .yml .toml .ini .cfg .log .out .err .py .sh .ipynb .html .pdf .xlsx "
     ".srt .vtt .wav .mp3 .flac .aac .sqlite .db .lock .partial".split()
@@ -59,7 +61,7 @@ def find_videos(
                 "Move the ones that are not to be scored, or give `subfolders=True` to score them all, or "
                 "`subfolders=False` to leave the subfolders out."
             )
-        warnings.append(f"the videos in {listed(nested, 3)} are passed over")
+        warnings.append(f"the videos in {listed(nested, 3)} {NESTED}")
     videos = {path.relative_to(folder).as_posix(): path for path in paths}
     if not videos and images.sequences(other_files):
         videos, other_files = {files.folder_name(folder): folder}, _without_frames(other_files)

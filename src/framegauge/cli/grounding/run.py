@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+from typer import Exit
+
 from framegauge import grounding
 from framegauge.cli import console, options, reference_flags
-from framegauge.cli.command import finish, finish_shard, still_to_do
+from framegauge.cli.command import SOME_FAILED, finish, finish_shard, still_to_do
 from framegauge.cli.grounding.options import (
     FRAMES,
     MODEL,
@@ -45,8 +47,9 @@ from framegauge.errors import FramegaugeError, require_choice
 from framegauge.grounding import Encoder, Model, Sampling
 from framegauge.grounding.eatbench import fetch_clips
 from framegauge.grounding.evaluation.scoring import TOLERANCE
+from framegauge.grounding.formats.spreadsheet import EVENTS_FILE, PER_VIDEO_FILE
 from framegauge.grounding.settings import DEFAULT_CHECKPOINT, MODES
-from framegauge.grounding.storage.events import ELAN_FOLDER, EVENTS_FILE, PER_VIDEO_FILE
+from framegauge.grounding.storage.events import ELAN_FOLDER
 from framegauge.report.contents import group_by_section, read_contents, scored
 from framegauge.report.leaderboard import leaderboard, stacked
 from framegauge.report.writing import write_contents
@@ -182,13 +185,17 @@ def run(
         "progress": True,
     }
     if len(models) * len(samplings) == 1:
-        _finish_run(
-            out, grounding.run(videos, out, model=models[0], sampling=samplings[0], shard=shard, **shared), shard
-        )
+        result = grounding.run(videos, out, model=models[0], sampling=samplings[0], shard=shard, **shared)
+        _finish_run(out, result, shard)
+        runs = [result]
     elif shard is None:
-        _finish_grid(out, grounding.run_grid(videos, out, models=models, samplings=samplings, **shared))
+        by_name = grounding.run_grid(videos, out, models=models, samplings=samplings, **shared)
+        _finish_grid(out, by_name)
+        runs = list(by_name.values())
     else:
         raise FramegaugeError("A shard takes one model, mode and budget. Run each combination's shards, then the grid.")
+    if label and any(each.predictions.log.unread for each in runs):
+        raise Exit(SOME_FAILED)
 
 
 def _finish_run(out: Path, result: grounding.Run, shard: str | None) -> None:
@@ -212,6 +219,8 @@ def _finish_grid(out: Path, runs: dict[str, grounding.Run]) -> None:
     report = write_contents(contents, run_warnings=console.warnings_so_far())
     for section in group_by_section(scored(contents.evaluations)):
         console.show(stacked(section, (each.paper_tables() for each in section)) or [leaderboard(section, "raw")])
+    if any((out / name / PER_VIDEO_FILE).is_file() for name in runs):
+        console.say(f"Counts and events: {PER_VIDEO_FILE} and {EVENTS_FILE} in each run's subfolder of {out}.")
     console.say(f"Report: {report}")
     finish({f"{name}/{item}": cause for name, run in runs.items() for item, cause in run.predictions.failed.items()})
 

@@ -9,7 +9,7 @@ from framegauge.errors import Failure, FramegaugeError, VideoError, by_cause, li
 from framegauge.grounding.data.items import Item, mismatches
 from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.units import require_truths_inside
-from framegauge.video.listing import EXTENSIONS, find_videos, require_rate
+from framegauge.video.listing import EXTENSIONS, NESTED, find_videos, require_rate
 from framegauge.video.scan import VARIABLE_RATE_WARNING
 from framegauge.video.sources import VideoFile, open_all
 
@@ -40,7 +40,8 @@ def locate(folder: Path, names: Iterable[str] | None, video_fps: float | None = 
     if names is None:
         listing = find_videos(folder, subfolders=False, fps=video_fps, fps_argument="video_fps")
         for warning in listing.warnings:
-            log.warning("%s: %s.", folder, warning)
+            cure = " To include them, move its own videos into a subfolder too." if warning.endswith(NESTED) else ""
+            log.warning("%s: %s.%s", folder, warning, cure)
         return listing.videos
     paths = {}
     for name in names:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from framegauge import uncertainty
@@ -39,6 +40,9 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
     ]
     matched = _match_all(items, predicted, levels, inputs.tolerance)
     tables, intervals = _tables(matched, task)
+    # A video that was not coded or not answered in full has no count, and a count of 0 would be a wrong one.
+    has_count = [item.id in inputs.predicted and item.id not in inputs.unread for item in items]
+    with_counts = list(compress(items, has_count)), list(compress(predicted, has_count))
     data: dict[str, Any] = {
         "summary": {"num_videos": len(items), "thresholds": list(levels.values())},
         "per_threshold": tables,
@@ -47,11 +51,13 @@ def evaluate(inputs: EvaluatorInput) -> EvaluatorOutput:
         "missing_as_misses": {name: tables[name] | {"interval": intervals[name]} for name in levels},
         "breakdowns": {name: breakdowns(items, matched[name], task) for name in levels},
         "mAP": None,
-        "counts": _counts(items, predicted, task),
-        "agreement": agreement(items, predicted, task),
+        "counts": _counts(*with_counts, task) if any(has_count) else {},
+        "agreement": agreement(*with_counts, task) if any(has_count) else {},
         "labels": {action.key: action.label for action in task.actions},
         "absent_labels_count": task.is_eatbench,
     }
+    if not all(has_count):
+        data["uncounted"] = [item.id for item, is_counted in zip(items, has_count, strict=True) if not is_counted]
     if task.is_eatbench and (inputs.missing or readable != predicted):
         # The reference implementation scores only the videos that are in the predictions file.
         data["summary"]["num_videos"] = count = len(inputs.items)
@@ -185,7 +191,8 @@ def _notes(data: dict[str, Any], instants: set[str], task: Task) -> list[str]:
             f"An instant of {listed(act.label for act in task.actions if act.key in instants)} is found, at every "
             f"threshold, by a prediction that comes within {data['tolerance']:g} s of it."
         )
-    if task.is_eatbench and (absent := [label for label, counts in data["counts"].items() if not counts["true"]]):
+    by_label = next(iter(data["missing_as_misses"].values()))["per_class"]
+    if task.is_eatbench and (absent := [label for label, row in by_label.items() if not row["GT"]]):
         notes.append(
             f"These videos' annotations have no {listed(absent, 3)}. As in the reference, such a label counts as an F1 "
             "of 0, so Macro-F1 cannot reach 1."

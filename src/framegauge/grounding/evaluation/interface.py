@@ -22,6 +22,7 @@ class EvaluatorInput:
         thresholds: The tIoU thresholds, or None for the protocol's own.
         tolerance: How near, in seconds, a prediction must come to an action that is marked as an instant.
         saliency: For QVHighlights, the predicted saliency of each clip, by item id.
+        unread: The ids of the items with a reply that could not be read.
     """
 
     annotations: Annotations
@@ -32,6 +33,7 @@ class EvaluatorInput:
     thresholds: Sequence[float] | None
     tolerance: float
     saliency: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    unread: frozenset[str] = frozenset()
 
     @property
     def all_items(self) -> list[Item]:

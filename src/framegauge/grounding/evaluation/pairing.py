@@ -20,7 +20,10 @@ def with_annotated_ids(file: PredictionFile, truth: Annotations, path: Path) -> 
     first_names: dict[str, str] = {}
     for name, id_ in ids.items():
         if first_names.setdefault(id_, name) != name:
-            raise FramegaugeError(f"{path}: {name} is {id_}, which appears twice. Keep one.")
+            raise FramegaugeError(
+                f"{path}: the annotated {id_} appears twice, as {first_names[id_]} and as {name}. If those are two "
+                "videos, write the whole name in the annotations. Otherwise keep one."
+            )
 
     def renamed(by_name: dict[str, Any]) -> dict[str, Any]:
         return {ids[name]: value for name, value in by_name.items()}

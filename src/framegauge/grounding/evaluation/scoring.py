@@ -14,7 +14,7 @@ from framegauge.grounding.data.items import Annotations, Item, PredictionFile, m
 from framegauge.grounding.data.names import Names
 from framegauge.grounding.data.scores import Scores
 from framegauge.grounding.data.segments import UNREADABLE, Segment, Segments
-from framegauge.grounding.data.task import MOMENT
+from framegauge.grounding.data.task import MOMENT, from_labels
 from framegauge.grounding.evaluation import EVALUATORS, raw_replies
 from framegauge.grounding.evaluation.interface import EvaluatorInput
 from framegauge.grounding.evaluation.pairing import with_annotated_ids
@@ -91,7 +91,10 @@ def score(
     path = Path(predictions)
     sha256, prediction_log = read_log(path)
     truth = read_annotations(annotations, task, video_fps)
-    prediction_file = with_annotated_ids(read_predictions(path, truth.task, video_fps), truth, path)
+    prediction_file = read_predictions(path, truth.task, video_fps)
+    if task is None and (asked_about := _labels_asked_about(truth, prediction_file, prediction_log)):
+        truth = read_annotations(annotations, from_labels(asked_about, str(annotations)), video_fps)
+    prediction_file = with_annotated_ids(prediction_file, truth, path)
     # If the annotations are a run's predictions, that run knows the videos' lengths.
     prediction_log = replace(prediction_log, videos=prediction_log.videos or read_log(Path(annotations))[1].videos)
     if read_failed_run(path):
@@ -103,6 +106,18 @@ def score(
     if out is not None:
         write_scores(Path(out), scores, path, sha256)
     return scores
+
+
+def _labels_asked_about(truth: Annotations, file: PredictionFile, run_log: PredictionLog) -> list[str]:
+    """Return the annotated labels that a run of ours asked its model about, or an empty list if it asked about all.
+
+    Such a run writes every label that it asked about, even one that it never found.
+    """
+    if not run_log.settings or truth.protocol != "actions" or truth.task.is_eatbench:
+        return []
+    keys = {truth.task.key_for(label) for label in {label for video in file.segments.values() for label in video}}
+    labels = [action.label for action in truth.task.actions if action.key in keys]
+    return labels if len(labels) < len(truth.task.actions) else []
 
 
 def evaluate(
@@ -249,6 +264,7 @@ def _pair_with_items(
         thresholds=None,
         tolerance=TOLERANCE,
         saliency=file.saliency,
+        unread=frozenset(truth.find(name) or name for name in prediction_log.unread),
     )
 
 

@@ -13,6 +13,9 @@ from framegauge.grounding.formats.sentences import Sentence, queries
 from framegauge.grounding.formats.sheet import Row
 from framegauge.tabular import Header
 
+EVENTS_FILE, PER_VIDEO_FILE = "events.csv", "per_video.csv"
+"""A run writes these two spreadsheets. Only the second lists the videos in which nothing happens."""
+
 _UNITS = ("", "s", "sec", "secs", "seconds", "time", "times")
 _INSTANT_HEADINGS = ("time", "times", "timestamp")
 
@@ -63,19 +66,35 @@ def _read(document: Document) -> Annotations:
         raise FramegaugeError(f"{document.path} has two columns called {repeated[0]}. Keep one.")
     if "start" in columns and "end" not in columns:
         _require_no_other_end(document, header, columns)
-    if not (rows := list(sheet.rows(document, header, columns))):
+    rows, counted_videos = list(sheet.rows(document, header, columns)), _counted_videos(document)
+    if not rows and not counted_videos:
         raise FramegaugeError(f"{document.path} has no rows under its header.")
     if "label" not in columns:
         return queries(document, [_sentence(document, *row) for row in rows])
-    videos: dict[str, LabelledVideo] = {}
+    videos = {name: LabelledVideo(duration=length) for name, length in counted_videos.items()}
     for line, row in rows:
         place = f"{document.path}, {line}"
         video = videos.setdefault(_video(document, row, place), LabelledVideo())
         video.duration = video.duration or duration(row.get("video length"), "video duration", place)
         video.category = video.category or row.get("category") or None
+        if row["label"] and not row["start"] and not row.get("end"):
+            raise FramegaugeError(f'{place}: "start" is missing. If nothing happens, give only the video in its row.')
         if row["label"] or row["start"]:  # A row with neither is a video in which nothing happens.
             video.annotations.append(Annotation(place, text_of(row["label"], "label", place), _segment(row, place)))
     return labels.actions(document, videos)
+
+
+def _counted_videos(document: Document) -> dict[str, float | None]:
+    """Return the length of each video that a run counted, if the document is that run's file of events."""
+    if document.path.name != EVENTS_FILE or not (path := document.path.with_name(PER_VIDEO_FILE)).is_file():
+        return {}
+    counts, needed = Document(path), ("video", "count", "duration")
+    if not (header := sheet.find_header(counts, set(needed).issubset)):
+        return {}
+    rows = sheet.rows(counts, header, {name: header.names.index(name) for name in needed})
+    return {
+        row["video"]: duration(row["duration"], "duration", f"{path}, {line}") for line, row in rows if row["count"]
+    }
 
 
 def _require_no_other_end(document: Document, header: Header, columns: dict[str, int]) -> None:

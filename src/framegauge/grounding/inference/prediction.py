@@ -265,7 +265,7 @@ class PredictionStage:
         files.write_json(out, segments)
         if not self.parsed_shard and self.out.name == archive.PREDICTIONS_FILE and predictor_input.task.actions:
             paths = predictor_input.paths(predictor_input.by_video) if self.video_dir is not None else {}
-            events.write_events(out.parent, predictor_input.items, output.segments, run_log.videos, paths)
+            events.write_events(out.parent, predictor_input.items, output.segments, run_log, paths)
         return Predictions(out, segments, run_log.remarks, failed, run_log)
 
 

@@ -14,6 +14,8 @@ _LABEL_FIELDS = ("label", "action", "name", "key", "event", "class", "type", "ca
 _SEGMENTS_FIELDS = ("segments", "times", "timestamps", "intervals", "spans", "time")
 _HEADING = re.compile(r"[\W0-9]{0,20}[^\W0-9][\w ]{0,60}\W{0,3}:(?![0-9]{2})")
 _NEGATION = re.compile(r"\b(none|no|not|never|n/a)\b")
+_REFUSAL = re.compile(r"\b(sorry|unable|not able|cannot|can.t|not possible)\b")
+_NOTHING = re.compile(r"\W*(none|nothing)\W*")
 
 # A sign or a point may be part of a label, so only these marks end a word.
 _WORD = re.compile(r"""[^\s,:;=*"`|\[\]{}<>\u2013\u2014\u2192]+""")
@@ -123,6 +125,8 @@ def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
 
     It reads lines such as "bite: 1.2 - 2.0", and a label as a heading with its spans on the lines below.
     """
+    if _NOTHING.fullmatch(text.lower()):
+        return {}
     segments: Segments = {}
     key = None
     for line in _clauses(text, task):
@@ -133,7 +137,7 @@ def from_lines(text: str, task: Task, remarks: set[str]) -> Segments | None:
             key = named[0]
         elif _HEADING.match(line) or (not spans and re.search(r"[^\W0-9]", line)):
             key = None  # This line starts a section about something else.
-        if key and (spans or _NEGATION.search(line.lower())):
+        if key and (spans or (_NEGATION.search(line.lower()) and not _REFUSAL.search(line.lower()))):
             segments.setdefault(key, []).extend(spans)
         elif spans or (named and re.search("[0-9]", line)):
             remarks.add("unreadable_part")
@@ -153,7 +157,8 @@ def _keys_named_in(line: str, task: Task) -> list[str]:
     while position < len(words):
         for count in range(8, 0, -1):
             phrase = " ".join(words[position : position + count])
-            if key := task.key_for(phrase) or task.key_for(phrase.strip(_PUNCTUATION_AROUND_LABEL)):
+            bare = phrase.strip(_PUNCTUATION_AROUND_LABEL)
+            if key := task.key_for(phrase) or task.key_for(bare) or task.key_for(bare.rstrip(".").removesuffix("s")):
                 keys.append(key)
                 break
         position += count

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from framegauge.errors import counted
+from framegauge.errors import counted, listed
 from framegauge.grounding.data.normalization import normalize_label
 from framegauge.grounding.data.scores import Scores, threshold_of
 from framegauge.grounding.data.task import EATBENCH
@@ -104,11 +104,13 @@ def summary_tables(scores: Scores) -> list[Table]:
 
 def count_pairs(scores: Scores) -> dict[str, list[tuple[str, int, int]]]:
     """Return, for each label of the user's own, every video's name with its true and its predicted count."""
-    labels = scores.data.get("labels", {}) if _has_own_labels(scores) else {}
+    labels = scores.data.get("labels", {}) if scores.data.get("counts") and _has_own_labels(scores) else {}
+    uncounted = set(scores.data.get("uncounted", ()))
     return {
         label: [
             (name, len(video["truth"].get(key, ())), len(video["prediction"].get(key, ())))
             for name, video in scores.videos.items()
+            if name not in uncounted
         ]
         for key, label in (labels.items() if len(labels) <= matching.FEW_ACTIONS else ())
     }
@@ -130,7 +132,8 @@ def _agreement(scores: Scores) -> list[Table]:
         "ICC(2,1) and Cohen's kappa are 1 for perfect agreement, and 0 for chance. The bias is the mean of a video's "
         "predicted count minus its annotated one. [low, high] is a 95% interval."
     )
-    if (videos := scores.data["summary"]["num_videos"]) < ENOUGH_ROWS:
+    table.notes += _uncounted_notes(scores)
+    if (videos := scores.annotated - len(scores.data.get("uncounted", ()))) < ENOUGH_ROWS:
         table.notes.append(f"These figures come from only {counted(videos, 'video')}. Reliable ones need ten or more.")
     if videos > 1 and any(row["icc"] is None for row in by_label.values()):
         table.notes.append("The ICC is n/a where the counts do not vary between videos.")
@@ -151,7 +154,17 @@ def _counts(scores: Scores) -> list[Table]:
         table.rows.append([label, Number(row["true"], digits=0), Number(row["predicted"], digits=0), *rates])
     if partly_coded := scores.data.get("coverage", {}).get("partly_coded"):
         table.notes.append(f"In {counted(partly_coded, 'video')}, only the part that was coded is counted and scored.")
+    table.notes += _uncounted_notes(scores)
     return [table]
+
+
+def _uncounted_notes(scores: Scores) -> list[str]:
+    if not (uncounted := scores.data.get("uncounted")):
+        return []
+    return [
+        f"This covers {scores.annotated - len(uncounted)} of the {scores.annotated} annotated videos, since the "
+        f"predictions have no whole count for {listed(uncounted, 3)}."
+    ]
 
 
 def breakdowns(scores: Scores) -> list[Table]:

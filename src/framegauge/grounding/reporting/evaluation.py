@@ -93,6 +93,10 @@ class RunEvaluation(Evaluation):
             return f"{used} at most, of the {value} allowed, as the sampling rate gave no more"
         return brief(value)
 
+    def is_named_by(self, setting: str, value: object) -> bool:
+        is_plain = self.describe_setting(setting, value) == brief(value)
+        return is_plain and run_names.name_part(setting, value) in self.name.split(", ")
+
     def headline(self) -> Table | None:
         if not (scores := self.run.scores):
             return None

@@ -1,5 +1,6 @@
 """The table that a paper on actions prints, with EatBench's published rows where the labels are EatBench's."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,8 @@ _PUBLISHED = {
     "VAPO-Thinker-7B, uniform": (18.8, 8.1, 24.8, 17.3),
 }
 _MAX_CLASS_COLUMNS = 8
+# A note gives these two scores as fractions, and the table already has both in percent.
+_FRACTIONS = re.compile(r" \([\d.]+ against [\d.]+\)")
 
 
 def obstacles(scores: Scores) -> list[str]:
@@ -73,7 +76,7 @@ def table(scores: Scores, name: str) -> Table:
 
     own = [replace(number, has_failures=bool(scores.missing)) for number in numbers(scores.by_threshold)]
     result.rows.append([name, *own, scores.coverage])
-    result.row_notes[name] = [note.rstrip(".") for note in scores.notes]
+    result.row_notes[name] = [_FRACTIONS.sub("", note).rstrip(".") for note in scores.notes]
     if baseline := scores.data.get("baseline"):
         unranked = (replace(number, cohort=UNRANKED) for number in numbers(baseline))
         result.rows.append(["blind baseline", *unranked, f"{scores.annotated} of {scores.annotated}"])

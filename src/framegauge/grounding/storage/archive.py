@@ -47,7 +47,8 @@ def archive_predictions(path: Path, segments: Mapping[str, Any], settings: Mappi
     _copy_predictions(path, folder)
     for metrics_path in metrics:
         _move_metrics(metrics_path, folder)
-    log.warning("The previous run differs in %s, and is now in %s.", listed(changed) or "its predictions", folder)
+    words = ["its labels or prompt" if name == "task_sha256" else name for name in changed]
+    log.warning("The previous run differs in %s, and is now in %s.", listed(words) or "its predictions", folder)
 
 
 def archive_metrics(path: Path, scores: Scores) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,38 +11,45 @@ from framegauge.errors import counted, listed
 from framegauge.grounding.data.items import Item
 from framegauge.grounding.data.segments import Segments, tidy
 from framegauge.grounding.formats import elan
-from framegauge.grounding.storage.prediction_log import VideoFacts
+from framegauge.grounding.formats.spreadsheet import EVENTS_FILE, PER_VIDEO_FILE
+from framegauge.grounding.storage.prediction_log import PredictionLog
 
 log = logging.getLogger(__name__)
 
-EVENTS_FILE, PER_VIDEO_FILE, ELAN_FOLDER = "events.csv", "per_video.csv", "elan"
+ELAN_FOLDER = "elan"
 # This file holds the hash of each export as it was written, by which a person's later edits are recognised.
 _HASHES_FILE = ".exported"
+# This file holds the hash of the recording that each ELAN file was made for.
+_RECORDINGS_FILE = ".recordings"
+_SLASHES = r"[\\/]"
 
 
 def write_events(
     folder: Path,
     items: Sequence[Item],
     predicted: Mapping[str, Segments],
-    videos: Mapping[str, VideoFacts],
+    run_log: PredictionLog,
     paths: Mapping[str, Path],
 ) -> None:
     """Write the spreadsheets and the ELAN files of a run. A file that a person has edited is never lost.
 
     Args:
         folder: The run's folder.
-        items: Every video that the run was asked about. One that failed has empty cells, and not a count of 0.
+        items: Every video that the run was asked about. If one failed, or any reply about it could not be read, its
+            count is left empty.
         predicted: The segments of each video that did not fail.
-        videos: The videos' lengths.
+        run_log: The run's log, which has the videos' lengths and hashes.
         paths: The videos' files, as far as they are known.
     """
     events: list[Sequence[object]] = [("video", "label", "start", "end")]
     counts: list[Sequence[object]] = [("video", "label", "count", "duration", "per_minute")]
-    exports = {}
+    exports, recordings, unread = {}, {}, set(run_log.unread)
+    routes = {parent: locations.route_to(parent, folder) for parent in {path.parent for path in paths.values()}}
     for item in items:
-        duration = round(videos[item.video].duration, 3) if item.video in videos else item.duration
-        if item.id not in predicted:
+        duration = round(run_log.videos[item.video].duration, 3) if item.video in run_log.videos else item.duration
+        if item.id not in predicted or item.id in unread:
             counts += [(item.video, action.label, None, duration, None) for action in item.task.actions]
+        if item.id not in predicted:
             continue
         by_label = {
             action.label: tidy(predicted[item.id].get(action.key, ()), keep_instants=not item.task.is_eatbench)
@@ -49,21 +57,50 @@ def write_events(
         }
         rows = [(item.video, label, start, end) for label, spans in by_label.items() for start, end, _ in spans]
         events += sorted(rows, key=lambda row: row[2:])
-        for label, spans in by_label.items():
+        for label, spans in () if item.id in unread else by_label.items():
             rate = round(60 * len(spans) / duration, 4) if duration else None
             counts.append((item.video, label, len(spans), duration, rate))
-        media = paths.get(item.video) and locations.relative_path(paths[item.video], folder / ELAN_FOLDER, own_parts=2)
-        name = item.video.replace("\\", "/").replace("/", "_")
-        exports[f"{ELAN_FOLDER}/{name}.eaf"] = elan.document(item.video, media or None, duration, by_label)
+        name = f"{ELAN_FOLDER}/{re.sub(_SLASHES, '_', item.video)}.eaf"
+        path = paths.get(item.video)
+        media = f"../{routes[path.parent]}/{path.name}" if path and routes[path.parent] else None
+        exports[name] = elan.document(item.video, media, duration, by_label)
+        if (hashes := (run_log.origins or {}).get(item.id)) and hashes.video:
+            recordings[name] = hashes.video
     for name, table in ((EVENTS_FILE, events), (PER_VIDEO_FILE, counts)):
         exports[name] = files.encoded(files.UTF8_BOM + files.csv_text(table))
+    if unread:
+        log.warning(
+            "%s has no count for %s, because some replies could not be read. The report shows those replies, and you "
+            "can complete the actions in ELAN.",
+            PER_VIDEO_FILE,
+            listed(run_log.unread, 3),
+        )
+    _set_aside_other_recordings(folder, recordings)
     _write_keeping_edits(folder, exports)
+
+
+def _read_hashes(path: Path) -> dict[str, str]:
+    return files.validate(path, files.read_json(path), dict[str, str]) if path.is_file() else {}
+
+
+def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str]) -> None:
+    """Move away each edited ELAN file that was made for an earlier recording of the same name."""
+    earlier, written = _read_hashes(folder / _RECORDINGS_FILE), _read_hashes(folder / _HASHES_FILE)
+    for name, recording in recordings.items():
+        path = folder / name
+        if earlier.get(name, recording) != recording and path.is_file() and files.sha256(path) != written.get(name):
+            moved = folder / f"{ELAN_FOLDER}.edited-{files.sha256(path)[:6]}" / path.name
+            files.write_bytes(moved, path.read_bytes())
+            with files.saving(path):
+                path.unlink()
+            log.warning("Your corrections in %s were made for another recording, and are now in %s.", path, moved)
+    files.write_json(folder / _RECORDINGS_FILE, earlier | dict(recordings))
 
 
 def _write_keeping_edits(folder: Path, exports: Mapping[str, bytes]) -> None:
     """Write the exports. An edited ELAN file stays where it is, and an edited spreadsheet is renamed first."""
     hashes_path, kept = folder / _HASHES_FILE, []
-    written = files.validate(hashes_path, files.read_json(hashes_path), dict[str, str]) if hashes_path.is_file() else {}
+    written = _read_hashes(hashes_path)
     for stale in (path for path in (folder / ELAN_FOLDER).glob("*.eaf") if f"{ELAN_FOLDER}/{path.name}" not in exports):
         if written.get(f"{ELAN_FOLDER}/{stale.name}") == files.sha256(stale):
             with files.saving(stale):

@@ -9,6 +9,7 @@ from typing import Any
 
 from framegauge import __version__, files
 from framegauge.grounding.formats.document import Document
+from framegauge.grounding.parsing import UNPARSED
 from framegauge.grounding.storage.manifest import ManifestEntry, SafrCurve
 
 SUFFIXES = (".details.json", ".failed.json")
@@ -86,6 +87,11 @@ class PredictionLog:
     origins: dict[str, InputHashes] | None = None
     videos: dict[str, VideoFacts] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def unread(self) -> list[str]:
+        """The items with a reply that could not be read. How often an action happens in them is not known."""
+        return [item for item, reply in self.replies.items() if UNPARSED in reply.remarks]
 
 
 def frames_digest(entry: ManifestEntry) -> str | None:

@@ -36,12 +36,17 @@ def is_in_grid_folder(folder_name: str, settings: Mapping[str, Any]) -> bool:
     return folder_name == grid_folder_name(model, settings.get("mode", ""), settings.get("max_frames", 0))
 
 
+def name_part(setting: str, value: object) -> str | None:
+    """Return the words by which a run's name gives this value of a setting, or None if names never do."""
+    return None if value is None or setting not in _TEMPLATES else _TEMPLATES[setting].format(brief(value))
+
+
 def by_what_differs(all_settings: Sequence[Mapping[str, Any]]) -> list[str]:
     """Return a name for each run, from the settings that tell it from the others. Equal runs get equal names."""
     runs = [{**settings, "model": settings.get("model") or settings.get("backend")} for settings in all_settings]
     parts: list[list[str]] = [[] for _ in runs]
-    for position, (setting, template) in enumerate(_TEMPLATES.items()):
-        values = [None if run.get(setting) is None else template.format(brief(run[setting])) for run in runs]
+    for position, setting in enumerate(_TEMPLATES):
+        values = [name_part(setting, run.get(setting)) for run in runs]
         names = list(map(tuple, parts))
         tells_more_apart = len(set(zip(names, values, strict=True))) > len(set(names))
         if tells_more_apart or (position < 3 and len(set(values)) > 1):

@@ -22,27 +22,14 @@ PREVIEW_SECONDS = 1800
 _PREVIEW_VIEW, _PREVIEW_CRF = Thumbnail(320), 30
 _PLAYABLE_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".ogv")
 
-_LINKS_FOLDER = ".linked"
-
 Located = tuple[VideoResult, Path | None]
 """This is a video, with the folder that it was in when it was scored."""
 
 
 def url_from(page: Path, folder: Path) -> str | None:
-    """Return the URL by which the page reaches a folder, or None if it cannot without naming the user's folders.
-
-    Where a relative path would name those, the page goes through a symbolic link that is created beside it.
-    """
-    if relative := locations.relative_path(folder, page.parent):
-        return "./" + quote(os.fsencode(relative))
-    link = page.parent / _LINKS_FOLDER / locations.token_for(folder)[-16:]
-    try:
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.unlink(missing_ok=True)
-        link.symlink_to(os.path.relpath(folder.resolve(), link.parent.resolve()), target_is_directory=True)
-    except (OSError, ValueError):
-        return None
-    return f"./{_LINKS_FOLDER}/{link.name}"
+    """Return the URL by which the page reaches a folder, or None if it cannot without naming the user's folders."""
+    route = locations.route_to(folder, page.parent)
+    return route and "./" + quote(os.fsencode(route))
 
 
 def links(videos: Sequence[Located], page: Path) -> list[str | None]:
