@@ -155,8 +155,8 @@ def test_a_sentence_is_judged_by_its_first_span(visit, tmp_path):
     assert rows(page) == [f"v: {MARKUP}"] and "IoU 0.40" in page.inner_text(".row")
     assert marks(page) == [
         "truth 10 to 20 s: missed",
-        "prediction 10 to 20 s (rank 2, confidence 0.5): later guess",
         "prediction 16 to 20 s (rank 1, confidence 0.9): badly placed",
+        "prediction 10 to 20 s (rank 2, confidence 0.5): later guess",
     ]
     assert "whose first span has an IoU of at least 0.5" in page.text_content('[data-score="R1@0.5"]')
 

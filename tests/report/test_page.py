@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from framegauge import quality
-from framegauge.report import compare, write_report
+from framegauge.report import compare, rank, write_report
 from framegauge.report.page import playback
 
 from support.commands import cli
@@ -84,12 +84,61 @@ def test_with_ten_models_the_first_screen_shows_who_leads_and_whether_that_is_re
         reference_folder(tmp_path / f"step_{step}", {"semantic": SPREAD + 0.05 * (step == 6) - 0.001 * step}, count=40)
     reference_folder(tmp_path / "a_few", {"semantic": SPREAD[:3] + 0.1}, count=3)
     page = visit(write_report(tmp_path))
-    assert page.inner_text(".lead") == "step_6 leads in total weighted rating, and its lead over every other is real."
+    assert (
+        page.inner_text(".lead")
+        == "step_6 leads in total weighted rating, and its lead over every other ranked one is real."
+    )
     assert page.get_by_label("Gaps from").locator(":checked").inner_text() == "step_6"
     names = page.locator(".leaderboard tbody th")
     assert names.last.text_content().endswith("a_few")
     assert names.last.bounding_box()["y"] < 720
     assert page.locator(".leaderboard .worse").count() >= 9
+    assert page.locator(".leaderboard tbody tr").last.locator(".verdict").count() == 0
+
+
+def test_a_tie_has_no_leader(tmp_path):
+    for name, step in (("a", 0), ("b", 0), ("c", 0.05)):
+        reference_folder(tmp_path / name, {"semantic": SPREAD - step}, count=40)
+    assert page_data(write_report(tmp_path))["quality"]["answer"]["lead"].startswith("a, b tie for the lead")
+    assert cli("compare", tmp_path).stdout.count("tied for the lead") == 2
+
+
+def test_the_page_and_compare_give_a_ranking_the_same_verdicts(tmp_path):
+    noise = np.random.RandomState(0).normal(0, 0.01, (6, 40))
+    for step in range(6):
+        reference_folder(tmp_path / f"step_{step}", {"semantic": SPREAD - 0.01 * step + noise[step]}, count=40)
+    ranking, answer = rank([tmp_path]), page_data(write_report(tmp_path))["quality"]["answer"]
+    rivals = answer["versus"][str(answer["names"].index(ranking.places[0].name))]
+    on_the_page = {
+        answer["names"][int(index)]: rival["gaps"][ranking.score]["verdict"] for index, rival in rivals.items()
+    }
+    assert on_the_page == {place.name: place.verdict.words for place in ranking.places[1:]}
+
+
+def test_a_link_leads_to_the_prompts_for_which_a_model_has_no_video(visit, scored):
+    page = visit(scored / "out/report.html")
+    page.locator(".flagged span", has_text="steady").get_by_role("link", name="no video").click()
+    expect(page.locator(".row .badge", has_text="no video: steady").first).to_be_visible()
+    assert len(rows(page)) == page.locator(".row > summary .badge", has_text="no video: steady").count()
+
+
+def test_a_click_on_a_low_curve_brings_the_video_into_view(visit, scored):
+    page = visit(scored / "out/report.html")
+    page.set_viewport_size({"width": 1280, "height": 400})
+    choose(page, "Show", "declines")
+    page.locator(".panel").first.locator(".plot").last.click()
+    expect(page.locator("video.ready").first).to_be_in_viewport()
+
+
+def test_a_time_before_failure_says_how_long_the_videos_are_if_models_differ_in_that(tmp_path, out):
+    for name, frames in (("short", 24), ("long", 48)):
+        write(tmp_path / name / "1.mp4", moving(frames), fps=8)
+    quality.Scorer(metrics=Contrast).score_folders([tmp_path / "short", tmp_path / "long"], out)
+    cards = {each["name"]: each for each in page_data(write_report(out))["quality"]["answer"]["cards"]}
+    assert {cell["small"][-1] for cell in cards["seconds_before_failure"]["cells"]} == {
+        "(at most 3.0)",
+        "(at most 6.0)",
+    }
 
 
 def test_a_warning_links_to_its_videos_and_a_reload_keeps_the_search_and_the_item(visit, scored):
@@ -109,7 +158,6 @@ def test_two_models_stand_together_on_a_phone_and_a_missing_video_has_a_badge(vi
     page = visit(scored / "out/report.html", 390)
     assert {"no video: steady", "no prompt"} <= set(page.locator(".badge").all_inner_texts())
     choose(page, "Show", "declines")
-    choose(page, "Beside", "steady")
     first, second = (panel.bounding_box() for panel in page.locator(".panel").all())
     assert first["y"] == second["y"]
     assert_nothing_is_cut(page)

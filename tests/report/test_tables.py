@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from framegauge import grounding, quality
+from framegauge import FramegaugeError, grounding, quality
 from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.inputs.prompts import read_prompts
 from framegauge.quality.suites.helios import paper
@@ -141,7 +141,7 @@ def test_any_number_of_models_are_ranked_and_tested_against_the_leader(tmp_path)
         ("top", 1, None),
         ("near", 2, "no clear gap"),
         ("low", 3, "worse"),
-        ("few", None, "not comparable"),
+        ("few", None, "not ranked"),
     ]
     assert "Ranked by total_weighted_rating" in cli("compare", *(tmp_path / n for n in ("low", "top", "near"))).stdout
 
@@ -161,3 +161,38 @@ def test_a_table_explains_its_bold_and_only_the_columns_that_it_keeps(tmp_path, 
     text = write_report(tmp_path, tmp_path / "table.tex", score_type="raw", columns=columns).read_text()
     assert "Bold marks the best value" in text
     assert ("A drifting score is" in text) == is_explained
+
+
+def quoted(tmp_path, text, out="t.tex"):
+    vbench_folder(tmp_path / "results/a", 0.9823)
+    (tmp_path / "others.csv").write_text(text)
+    return write_report(tmp_path / "results", tmp_path / out, quote=tmp_path / "others.csv").read_text()
+
+
+def test_a_quoted_number_keeps_its_column_wherever_the_name_stands(tmp_path):
+    assert "97.5" in quoted(tmp_path, "Temporal Flickering,Method\n97.5,Theirs\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "out", "message"),
+    [
+        ("model,Subject Consistency\nTheirs,99\n", "others.csv", "would overwrite"),
+        ("model,Subject Consistency\n,99\n", "t.tex", "line 2: a quoted row needs"),
+        ("model,Subject Consistency\nTheirs,99\n```\n", "t.tex", "line 3: a quoted row needs"),
+    ],
+)
+def test_quoted_rows_that_would_be_lost_or_misread_are_refused(tmp_path, text, out, message):
+    with pytest.raises(FramegaugeError, match=message):
+        quoted(tmp_path, text, out)
+
+
+def test_a_column_can_be_named_by_its_heading(tmp_path):
+    reference_folder(tmp_path / "a", {"semantic": [0.2, 0.3]})
+    assert "| model | total_weighted_rating ↑ |" in write_report(
+        tmp_path, tmp_path / "t.md", columns=["Total"]
+    ).read_text("utf-8")
+
+
+def test_a_name_that_pdflatex_cannot_set_gets_advice(tmp_path):
+    reference_folder(tmp_path / "万相", {"semantic": [0.2, 0.3]})
+    assert "XeLaTeX" in cli("report", tmp_path, "--out", tmp_path / "t.tex").stderr

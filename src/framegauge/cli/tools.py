@@ -173,7 +173,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page, or a paper's tables and figures, from stored results."""
     contents, trimming = read_contents(folder), options.trimming(columns, intervals)
-    trimming = replace(trimming, quoted=read_quoted_rows(quote) if quote else ())
+    trimming = replace(trimming, quoted=read_quoted_rows(quote, out) if quote else ())
     written = writing.write_contents(
         contents,
         out,

@@ -235,6 +235,7 @@ def _time_before_failure(times: Lifetimes) -> Aggregate:
         population=replace(population, identities=identities),
         hint=f"{lifetimes.SCORE} is the mean time until a video's first flag, or until the end if it gets none.",
         column=Column(_DIAGNOSTICS_GROUP),
+        ceiling=times.horizon,
     )
 
 

@@ -103,4 +103,6 @@ class Trimming:
 def render(tables: Sequence[Table], format_name: str) -> str:
     """Return the tables as text in one of `FORMATS`. A CSV file holds one table, so it gets only the first."""
     tables = [replace(table, warnings=list(map(without_folders, table.warnings))) for table in tables]
+    if format_name == "latex":
+        return "\n".join(to_latex(table, with_title=len(tables) > 1) for table in tables)
     return "\n".join(map(FORMATS[format_name], tables[:1] if format_name == "csv" else tables))

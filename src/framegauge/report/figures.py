@@ -4,6 +4,7 @@ import io
 import logging
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple
@@ -212,7 +213,14 @@ def _draw_standing(axes: "Axes", standing: Standing, names: Sequence[str], title
 
 def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> None:
     """Write a bar for each pair of models, divided into the first's wins, the ties and the second's wins."""
-    sizes = [len(tallies) + 1.5 for tallies in by_question.values()]
+    names = {
+        name: textwrap.fill(name, 18)
+        for tallies in by_question.values()
+        for tally in tallies
+        for name in (tally.first, tally.second)
+    }
+    row_height = max(1.0, 0.75 * max(label.count("\n") + 1 for label in names.values()))
+    sizes = [row_height * len(tallies) + 1.5 for tallies in by_question.values()]
     figure = _figure(0.3 + 0.19 * sum(sizes))
     panels = figure.subplots(len(sizes), squeeze=False, height_ratios=sizes)[:, 0]
     for axes, (question, tallies) in zip(panels, by_question.items(), strict=True):
@@ -220,10 +228,10 @@ def _write_tallies(stem: Path, by_question: Mapping[str, Sequence[Tally]]) -> No
         shares, rows = 100 * counts / counts.sum(1, keepdims=True), range(len(tallies))
         for column, colour in enumerate(_TALLY_SHADES):
             bars = axes.barh(rows, shares[:, column], 0.75, left=shares[:, :column].sum(1), color=colour)
-            labels = [f"{share:.0f}%" if share >= 10 else "" for share in shares[:, column]]
+            labels = [f"{share:.0f}%" if round(share) >= 10 else "" for share in shares[:, column]]
             axes.bar_label(bars, labels, label_type="center", fontsize=6, color="black" if column else "white")
-        axes.set_yticks(rows, [textwrap.fill(tally.first, 18) for tally in tallies])
-        axes.secondary_yaxis("right").set_yticks(rows, [textwrap.fill(tally.second, 18) for tally in tallies])
+        axes.set_yticks(rows, [names[tally.first] for tally in tallies])
+        axes.secondary_yaxis("right").set_yticks(rows, [names[tally.second] for tally in tallies])
         axes.set(xlim=(0, 100), ylim=(len(tallies) - 0.5, -0.5), xticks=[], title=textwrap.fill(question, 50))
         axes.spines[:].set_visible(False)
     labels = ["\N{LEFTWARDS ARROW} this model wins", "tie", "this model wins \N{RIGHTWARDS ARROW}"]
@@ -247,7 +255,10 @@ def _write_bland_altman(stem: Path, label: str, pairs: Sequence[tuple[str, int, 
     true, predicted = np.array([pair[1:] for pair in pairs]).T
     differences, figure = predicted - true, _figure(2.4)
     axes = figure.subplots()
-    axes.plot((true + predicted) / 2, differences, "o", color=_COLOURS[1], markersize=3.5, alpha=0.7)
+    for point, count in Counter(zip((true + predicted) / 2, differences, strict=True)).items():
+        axes.plot(*point, "o", color=_COLOURS[1], markersize=3.5)
+        if count > 1:
+            axes.annotate(f"\N{MULTIPLICATION SIGN}{count}", point, (2, 2), textcoords="offset points", fontsize=5)
     levels = {"bias": differences.mean()}
     if reach := 1.96 * differences.std(ddof=1) if len(pairs) > 1 else 0:
         levels |= {"+1.96 SD": levels["bias"] + reach, "\N{MINUS SIGN}1.96 SD": levels["bias"] - reach}

@@ -1,10 +1,13 @@
 """Tables as LaTeX that goes into a paper as it is, with the scale, headings and columns that such papers use."""
 
+import logging
 import re
 from collections import Counter
 from dataclasses import replace
 
 from framegauge.results.table import ARROWS, BOLD_NOTE, Cell, Number, Table
+
+log = logging.getLogger(__name__)
 
 _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -22,10 +25,17 @@ _ESCAPES = {char: "\\" + char for char in "&%$#_{}"} | {
     "*": "{*}",
 }
 _ACRONYM_OR_UNIT = re.compile(r".*[A-Z0-9].*|p|s")
+_BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2026]+")
+_MOST_NARROW_COLUMNS = 5
 
 
-def to_latex(table: Table) -> str:
-    """Return a table as a tabular with its notes. It shrinks to the line's width if it would be wider."""
+def to_latex(table: Table, with_title: bool = False) -> str:
+    """Return a table as a tabular with its notes. It shrinks to the line's width if it would be wider.
+
+    Args:
+        table: The table.
+        with_title: Whether to print its title, which tells it from the other tables of a file.
+    """
     table = _in_percent(table)
     best, columns = table.best(), range(len(table.columns))
     header = [_heading(table, column) for column in columns]
@@ -35,12 +45,24 @@ def to_latex(table: Table) -> str:
     notes = " ".join(map(_escape, [*_caveats(table), *table.notes, *([BOLD_NOTE] if best else [])]))
     lines = [
         rf"% {_escape(table.title)}. Needs \usepackage{{booktabs,graphicx}}.",
+        *(
+            ["% In a paper with two columns, put it in a table* environment."]
+            if len(columns) > _MOST_NARROW_COLUMNS
+            else []
+        ),
+        *([rf"\par\medskip\noindent\textbf{{{_escape(table.title)}}}\par\nopagebreak\smallskip"] if with_title else []),
         r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignments}}}",
         *(r"\toprule", header_line, r"\midrule", *row_lines, r"\bottomrule"),
         r"\end{tabular}}",
         *([rf"\par\smallskip{{\footnotesize\raggedright\noindent {notes}\par}}"] if notes else []),
     ]
+    if foreign := _BEYOND_PDFLATEX.search("".join(lines)):
+        advice = (
+            f"pdfLaTeX cannot set {foreign[0]}. Use XeLaTeX with a font that has it, such as that of the package ctex."
+        )
+        log.warning("%s", advice)
+        lines.insert(1, f"% {advice}")
     return "\n".join(lines) + "\n"
 
 

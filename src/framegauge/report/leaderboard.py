@@ -102,10 +102,21 @@ def _paper_headings(scores: Mapping[str, Aggregate]) -> dict[str, str]:
 
 
 def ranked_numbers(evaluations: Sequence[Evaluation], score_type: str) -> list[dict[str, Number]]:
-    """Return each evaluation's numbers by score, each marked with the cohort in which it may be ranked."""
+    """Return each evaluation's numbers by score, each marked with the cohort in which it may be ranked.
+
+    If the evaluations cannot all reach the same value, each number says how high it could have been.
+    """
+    ceilings: dict[str, set[int]] = {}
+    for name, aggregate in (pair for evaluation in evaluations for pair in evaluation.aggregates.items()):
+        if aggregate.ceiling is not None:
+            ceilings.setdefault(name, set()).add(round(aggregate.ceiling))
     return [
         {
-            name: replace(aggregate.shown_as(score_type), cohort=by_score[name])
+            name: replace(
+                aggregate.shown_as(score_type),
+                cohort=by_score[name],
+                remark=f"at most {aggregate.ceiling:.1f}" if len(ceilings.get(name, ())) > 1 else "",
+            )
             for name, aggregate in evaluation.aggregates.items()
         }
         for evaluation, by_score in zip(evaluations, cohorts(evaluations), strict=True)
@@ -196,13 +207,17 @@ def _in_cohort(cell: Cell, cohort: Cohort | None) -> Cell:
 
 
 def resolve_columns(evaluations: Sequence[Evaluation], columns: Sequence[str]) -> list[str]:
-    """Return the columns that the user named. A name that two suites share needs its suite's name before it."""
-    qualified = {}
-    for name, aggregate in all_scores(evaluations).items():
+    """Return the columns that the user named, by their names or by their headings in a paper.
+
+    A name that two suites share needs its suite's name before it.
+    """
+    scores, qualified = all_scores(evaluations), {}
+    by_heading = {heading: name for name, heading in _paper_headings(scores).items()}
+    for name, aggregate in scores.items():
         if suite := aggregate.provenance and aggregate.provenance.suite:
             prefix = f"{suite}_".replace("-", "_")
             qualified[prefix + name.removeprefix(prefix)] = name, name.removeprefix(prefix)
     for column in columns:
         if len(meanings := [name for name, (_, short_name) in qualified.items() if short_name == column]) > 1:
             raise FramegaugeError(f"Several suites here have a score called {column}. Name {' or '.join(meanings)}.")
-    return [qualified[column][0] if column in qualified else column for column in columns]
+    return [qualified[column][0] if column in qualified else by_heading.get(column, column) for column in columns]

@@ -7,9 +7,12 @@ from pathlib import Path
 
 from framegauge import files, tabular
 from framegauge.errors import FramegaugeError, listed
+from framegauge.files import StrPath
 from framegauge.results.table import UNRANKED, Cell, Number, Table
 
 _NOTE = "† These rows are quoted from other papers, and were not measured here."
+_NAME_COLUMNS = ("model", "run", "method")
+_NO_NUMBER = ("", "-", "n/a")
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,24 @@ def _plain(heading: str) -> str:
     return "".join(filter(str.isalnum, heading.casefold()))
 
 
-def read_quoted_rows(path: Path) -> list[QuotedRow]:
-    """Read a CSV file whose first column is called model, and whose others are scores."""
+def read_quoted_rows(path: Path, out: StrPath | None) -> list[QuotedRow]:
+    """Read a CSV file with a column called model and one for each score. It must not be the table `out` itself."""
+    if out is not None and Path(out).resolve() == path.resolve():
+        raise FramegaugeError(f"The table would overwrite {path}, which holds the quoted rows. Name another file.")
     text = files.read_text(path)
-    header = tabular.find_header(text, _plain, lambda names: len(names) > 1 and names[0] in ("model", "run"))
+    header = tabular.find_header(text, _plain, lambda names: len(names) > 1 and any(map(_NAME_COLUMNS.count, names)))
     if header is None or len(set(header.names)) < len(header.names):
-        raise FramegaugeError(f"{path} needs a header with a first column called model, and one column for each score.")
+        raise FramegaugeError(f"{path} needs a header with a column called model, and one column for each score.")
     rows = []
-    for line, (name, *cells) in tabular.rows(path, text, header):
-        numbers = {}
-        for heading, cell in zip(header.names[1:], cells, strict=False):
-            if cell not in ("", "-", "n/a"):
-                numbers[heading] = _number(cell.removesuffix("%"), f"{path}, line {line}")
+    name_column = next(filter(_NAME_COLUMNS.count, header.names))
+    for line, row in tabular.rows(path, text, header):
+        cells, place = dict(zip(header.names, row, strict=False)), f"{path}, line {line}"
+        name = cells.pop(name_column, "")
+        numbers = {
+            heading: _number(cell.removesuffix("%"), place) for heading, cell in cells.items() if cell not in _NO_NUMBER
+        }
+        if not name or not numbers:
+            raise FramegaugeError(f"{place}: a quoted row needs a model's name and at least one number.")
         rows.append(QuotedRow(name, numbers))
     return rows
 
@@ -66,4 +75,6 @@ def with_quoted_rows(table: Table, rows: Sequence[QuotedRow]) -> Table:
                 numbers[name], value=(numbers[name].value or 0) / 100, digits=numbers[name].digits + 2
             )
         added.append([f"{row.name} †", *(numbers.get(name, Number(None)) for name in table.columns[1:-1]), ""])
-    return replace(table, rows=table.rows + added, notes=[*table.notes, _NOTE])
+    quoted_columns = [columns[heading] for row in rows for heading in row.numbers]
+    usual = table.usual_columns and list(dict.fromkeys([*table.usual_columns, *quoted_columns]))
+    return replace(table, rows=table.rows + added, notes=[*table.notes, _NOTE], usual_columns=usual)

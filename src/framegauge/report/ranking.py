@@ -16,6 +16,8 @@ from framegauge.results.table import INTERVAL_NOTE, Better, Cell, Number, Table
 from framegauge.results.verdicts import NO_CLEAR_GAP, SIGNIFICANCE_LEVEL, TOO_FEW, TOO_FEW_NOTE, Verdict, verdicts_of
 from framegauge.uncertainty import Paired
 
+_NOT_RANKED = "not ranked"
+
 
 @dataclass(frozen=True)
 class Place:
@@ -71,6 +73,8 @@ def rank(paths: Sequence[StrPath], by: str | None = None) -> Ranking:
     scores = all_scores(evaluations)
     if by is not None:
         [by] = resolve_columns(evaluations, [by])
+        if by in scores and not scores[by].better:
+            raise FramegaugeError(f"Neither more nor less {by} is better, so it cannot rank. Choose another score.")
         require_choice("score", by, [name for name in scores if scores[name].better])
     if (score := by or lead_score(evaluations)) is None:
         raise FramegaugeError("None of these scores has a better direction, so there is nothing to rank by.")
@@ -80,7 +84,7 @@ def rank(paths: Sequence[StrPath], by: str | None = None) -> Ranking:
     leader, pairs = evaluations[order[0]], comb(sum(map(bool, ranks)), 2)
     places = [Place(leader.name, ranks[order[0]], numbers[order[0]])]
     for index in order[1:]:
-        place = Place(evaluations[index].name, ranks[index], numbers[index], verdict=Verdict("not comparable"))
+        place = Place(evaluations[index].name, ranks[index], numbers[index], verdict=Verdict(_NOT_RANKED))
         places.append(_tested(place, leader, evaluations[index], score, pairs) if place.rank else place)
     notes = [f"{each.name}: {'; '.join(each.caveats)}." for each in evaluations if each.caveats]
     return Ranking(score, places, leader.kind.unit, [*difference_notes(evaluations), *notes])
@@ -114,14 +118,21 @@ def ranks_of(numbers: Sequence[Number], better: Better) -> list[int | None]:
 
 
 def _tested(place: Place, leader: Evaluation, rival: Evaluation, score: str, pairs: int) -> Place:
-    """Return a place with its test against the leader. The p-value has Bonferroni's correction for all the pairs."""
+    """Return a place with its test against the leader."""
     if not leader.units or not rival.units or not (gap := compare_evaluations(leader, rival).differences.get(score)):
         return replace(place, verdict=Verdict("not tested"))
+    return replace(
+        place, gap=gap, verdict=verdict_in_ranking(gap, pairs, leader.aggregates[score].better, leader.kind.unit)
+    )
+
+
+def verdict_in_ranking(gap: Paired, pairs: int, better: Better, unit: str) -> Verdict:
+    """Return the verdict on a gap in the score that ranks, with Bonferroni's correction for all the ranked pairs."""
     corrected = replace(gap, p_value=gap.p_value and min(1, gap.p_value * pairs))
-    verdict = verdicts_of({score: corrected}, {score: leader.aggregates[score].better}, leader.kind.unit)[score]
+    verdict = verdicts_of({"": corrected}, {"": better}, unit)[""]
     if verdict.words == NO_CLEAR_GAP and gap.smallest_p * pairs >= SIGNIFICANCE_LEVEL:
-        verdict = replace(verdict, words=TOO_FEW.format(leader.kind.unit))
-    return replace(place, gap=gap, verdict=verdict)
+        return replace(verdict, words=TOO_FEW.format(unit))
+    return verdict
 
 
 def ranking_table(ranking: Ranking) -> Table:
@@ -130,10 +141,12 @@ def ranking_table(ranking: Ranking) -> Table:
     table = Table(f"Ranked by {ranking.score}", columns, warnings=ranking.notes, unit=f"{ranking.unit}s")
     verdicts = [place.verdict for place in ranking.places if place.rank and place.verdict]
     lead = "leads" if all(verdict.is_clear for verdict in verdicts) else "leads, but not clearly"
+    is_tied = sum(place.rank == 1 for place in ranking.places) > 1
     for place in ranking.places:
         gap: Cell = Number(place.gap.difference, place.gap.interval, place.score.digits, True) if place.gap else ""
         p_value: Cell = Number(place.verdict.corrected_p) if place.verdict and place.gap else ""
-        words = place.verdict.words if place.verdict else lead if place.rank else "not comparable"
+        words = place.verdict.words if place.verdict else lead if place.rank else _NOT_RANKED
+        words = "tied for the lead" if is_tied and place.rank == 1 else words
         table.rows.append([place.name, Number(place.rank, digits=0), place.score, gap, p_value, words])
     pairs = comb(sum(bool(place.rank) for place in ranking.places), 2)
     table.notes = [

@@ -83,8 +83,14 @@ def warnings_of(evaluations: Sequence[Evaluation], with_details: bool, without: 
     """
     names_by_note: dict[Note, dict[str, None]] = {}
     for evaluation in evaluations:
+        # One note may only count what another goes on to name, as in "2 prompts without a video: 4, 7".
+        repeated = {note.partition(": ")[0] for note in evaluation.notes if note.level == "warning" and ": " in note}
         for note in evaluation.notes:
-            if note not in without and (note.level != "detail" or (with_details and not note.scores)):
+            if (
+                note not in without
+                and note not in repeated
+                and (note.level != "detail" or (with_details and not note.scores))
+            ):
                 names_by_note.setdefault(note, {})[evaluation.name] = None
     sentences = {note: f"{', '.join(names)}: {note.removesuffix('.')}." for note, names in names_by_note.items()}
     critical = [sentence for note, sentence in sentences.items() if note.level == "critical"]

@@ -50,7 +50,7 @@ def write_report(
     """
     contents, trimming = (
         read_contents(Path(folder)),
-        Trimming(columns, intervals, read_quoted_rows(Path(quote)) if quote else ()),
+        Trimming(columns, intervals, read_quoted_rows(Path(quote), out) if quote else ()),
     )
     return write_contents(contents, out, score_type=score_type, figures=figures, trimming=trimming, previews=previews)
 

@@ -41,6 +41,7 @@ class Number:
         out_of: The number of videos that it should be the mean of.
         cohort: The numbers that it may be ranked against.
         has_failures: Whether some of its items failed or got no answer. Such a number is never marked as the best.
+        remark: A few words that are printed after its count, such as "of 5.0 s".
     """
 
     value: float | None
@@ -51,6 +52,7 @@ class Number:
     out_of: int | None = None
     cohort: Cohort = field(default=Cohort(), compare=False)
     has_failures: bool = False
+    remark: str = ""
 
     def _text(self, value: float) -> str:
         return f"{value:{'+' if self.signed else ''}z.{self.digits}f}"
@@ -70,8 +72,9 @@ class Number:
 
     @property
     def count_text(self) -> str:
-        """The count, as in "(140 of 240)", or an empty string if it is unknown or no video is missing."""
-        return "" if self.count in (None, self.out_of) else f"({self.count} of {self.out_of})"
+        """The count, as in "(140 of 240)", unless it is unknown or no video is missing. Any remark follows it."""
+        count = "" if self.count in (None, self.out_of) else f"{self.count} of {self.out_of}"
+        return " ".join(f"({text})" for text in (count, self.remark) if text)
 
     @property
     def in_percent(self) -> "Number":

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from math import comb
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from framegauge.redaction import without_folders
 from framegauge.report.contents import scored
 from framegauge.report.leaderboard import headline_scores
 from framegauge.report.page.data import Card, Cell, Gap, Grid, ScoreSummary, Versus
-from framegauge.report.ranking import lead_score, ranks_of
+from framegauge.report.ranking import lead_score, ranks_of, verdict_in_ranking
 from framegauge.report.standings import Standing, warnings_of
 from framegauge.report.standings import standings as standings_of
 from framegauge.results.compare import Comparison, compare_evaluations
@@ -28,6 +29,9 @@ _METHOD_NOTE = (
     "A number's [low, high] is its 95% interval. Intervals that overlap can hide a real gap, so go by the verdict: "
     f"a paired test on the shared {{}}s, with p under {SIGNIFICANCE_LEVEL} after Holm's correction for the "
     "number of scores"
+)
+_MANY_RIVALS_NOTE = (
+    ", and then for the number of comparisons. The score that ranks is corrected for the number of pairs instead."
 )
 
 
@@ -94,42 +98,43 @@ def score_summary(
                 comparisons[b, a] = comparison.reversed
             except FramegaugeError as error:
                 comparisons[a, b] = comparisons[b, a] = str(error)
-    versus = {
-        a: _versus_rivals({b: comparisons[a, b] for b in range(len(names)) if b != a}, standings) for a in choices
-    }
+    versus = {}
+    for a in choices:
+        rivals = {b: comparisons[a, b] for b in range(len(names)) if b != a}
+        in_ranking = (
+            _verdicts_in_ranking(ranked_by, rivals, order) if ranked_by and len(names) > 2 and a in order else {}
+        )
+        versus[a] = _versus_rivals(rivals, standings, in_ranking)
 
     notes = []
     if choices:
-        notes.append(
-            _METHOD_NOTE.format(unit) + (", and then for the number of comparisons." if len(names) > 2 else ".")
-        )
+        notes.append(_METHOD_NOTE.format(unit) + (_MANY_RIVALS_NOTE if len(names) > 2 else "."))
     if 0 < len(choices) < len(names):
         notes.append(f"Only {len(choices)} of the {len(names)} can be chosen here. `framegauge compare` takes any two.")
     headline = sorted(headline_scores(scored(evaluations)), key=lambda name: name != lead_name)
-    lead = (
-        _lead(ranked_by, [names[index] for index in order], versus.get(order[0], {}) if order else {}, order)
-        if ranked_by
-        else ""
-    )
+    lead = _lead(ranked_by, ranks, versus) if ranked_by else ""
     cards = list(map(_card, standings))
     return ScoreSummary(names, headline, ranks, lead, cards, versus, list(map(for_the_page, warnings)), notes)
 
 
-def _lead(standing: Standing, ranked_names: Sequence[str], rivals: Mapping[int, Versus], order: Sequence[int]) -> str:
+def _lead(standing: Standing, ranks: Sequence[int | None], versus: Mapping[int, Mapping[int, Versus]]) -> str:
     """Return a sentence that says who leads in a score, and whether that lead is real."""
+    names, score = list(standing.numbers), standing.name.replace("_", " ")
+    order = sorted((index for index, rank in enumerate(ranks) if rank), key=lambda index: ranks[index] or 0)
     if len(order) < 2:
         is_alone = len(standing.numbers) < 2
         return "" if is_alone else "No two of these were measured alike and without failures, so there is no ranking."
-    opening = f"{ranked_names[0]} leads in {standing.name.replace('_', ' ')}"
-    gaps = {
-        name: rivals[index].gaps.get(standing.name) for name, index in zip(ranked_names[1:], order[1:], strict=True)
-    }
+    if len(tied := [names[index] for index in order if ranks[index] == 1]) > 1:
+        return f"{listed(tied, 3)} tie for the lead in {score}."
+    opening = f"{names[order[0]]} leads in {score}"
+    gaps = {names[index]: versus[order[0]][index].gaps.get(standing.name) for index in order[1:]}
     if unclear := [name for name, gap in gaps.items() if not gap or gap.tone != WORSE]:
         gap = gaps[unclear[0]]
         reason = gap.verdict.partition("cannot tell: ")[2] if gap else ""
         outcome = f"there are {reason} to tell whether that is real" if reason else "that may be chance"
         return f"{opening}, but against {listed(unclear, 3)} {outcome}."
-    return f"{opening}, and its lead over {'every other' if len(gaps) > 1 else ranked_names[1]} is real."
+    others = "every other" if len(order) == len(names) else "every other ranked one"
+    return f"{opening}, and its lead over {others if len(gaps) > 1 else names[order[1]]} is real."
 
 
 def _card(standing: Standing) -> Card:
@@ -150,11 +155,27 @@ def _card(standing: Standing) -> Card:
     )
 
 
-def _versus_rivals(rivals: Mapping[int, Comparison | str], standings: Sequence[Standing]) -> dict[int, Versus]:
+def _verdicts_in_ranking(
+    standing: Standing, rivals: Mapping[int, Comparison | str], ranked: Collection[int]
+) -> dict[int, dict[str, Verdict]]:
+    """Return each ranked rival's verdict in the score that ranks, as `compare` gives it for several models."""
+    return {
+        rival: {standing.name: verdict_in_ranking(gap, comb(len(ranked), 2), standing.better, comparison.unit)}
+        for rival, comparison in rivals.items()
+        if rival in ranked and isinstance(comparison, Comparison) and (gap := comparison.differences.get(standing.name))
+    }
+
+
+def _versus_rivals(
+    rivals: Mapping[int, Comparison | str],
+    standings: Sequence[Standing],
+    in_ranking: Mapping[int, Mapping[str, Verdict]],
+) -> dict[int, Versus]:
     """Return how each rival compares with the chosen evaluation, by the rival's index.
 
     A pair gets the same verdict as `compare` gives it. If a clear verdict does not survive Holm's correction for all
     the comparisons shown, its words say so. A rival that could not be compared has the reason in place of a comparison.
+    The verdicts `in_ranking` replace those of their rivals and scores.
     """
     compared = {rival: comparison for rival, comparison in rivals.items() if isinstance(comparison, Comparison)}
     p_values = {
@@ -177,6 +198,7 @@ def _versus_rivals(rivals: Mapping[int, Comparison | str], standings: Sequence[S
                 verdict = replace(
                     verdict, words=f"{verdict.words}, but may be chance among {len(p_values)} comparisons"
                 )
+            verdict = in_ranking.get(rival, {}).get(standing.name, verdict)
             verdicts[standing.name], gaps[standing.name] = verdict, _gap(standing, comparison, verdict)
         versus[rival] = Versus(_summary(verdicts, comparison), _caveats(comparison), gaps)
     return versus

@@ -37,9 +37,12 @@ function leaderboard(answer, reference, width) {
   const cards = scoresThatFit(answer.headline.map((name) => answer.cards.find((card) => card.name === name)), width);
   const order = answer.names.map((_, place) => place).sort((a, b) => (answer.ranks[a] ?? 1e9) - (answer.ranks[b] ?? 1e9));
   const groups = unique(cards.map((card) => card.group));
+  // A gap from an unranked model rests on other videos or settings, so only the unfolded cards give it.
+  const gapsOf = (place) => (answer.ranks[place] && answer.ranks[reference] ? answer.versus[reference]?.[place]?.gaps : null);
+  const headingOf = (card) => spaced(card.name).replace(`${card.group.toLowerCase().replace("-", " ")} `, "");
   const modelRow = (place) => el("tr", {},
     el("th", { scope: "row" }, answer.names.length > 1 && el("span.rank", {}, answer.ranks[place] ?? "–"), answer.names[place]),
-    cards.map((card) => leaderboardCell(card.cells[place], card, answer.versus[reference]?.[place]?.gaps[card.name])),
+    cards.map((card) => leaderboardCell(card.cells[place], card, gapsOf(place)?.[card.name])),
   );
   const baselineRow = (title) => el("tr.baseline", {},
     el("th", { scope: "row" }, title),
@@ -50,7 +53,7 @@ function leaderboard(answer, reference, width) {
       groups.some(Boolean) && el("tr", {}, el("td"), groups.map((group) =>
         el("th.suite", { scope: "colgroup", colspan: cards.filter((card) => card.group === group).length }, group),
       )),
-      el("tr", {}, el("td"), cards.map((card) => el("th", { scope: "col" }, spaced(card.name), ARROWS[card.better]))),
+      el("tr", {}, el("td"), cards.map((card) => el("th", { scope: "col" }, headingOf(card), ARROWS[card.better]))),
     ),
     el("tbody", {}, order.map(modelRow), unique(cards.flatMap((card) => card.baselines.map(([title]) => title))).map(baselineRow)),
   );

@@ -106,6 +106,7 @@ function player(panels, holder) {
   holder.addEventListener("seek", (event) => {
     slider.value = event.detail;
     seek();
+    playable.find((panel) => panel.element.contains(event.target))?.screen.scrollIntoView({ block: "nearest" });
   });
   return bar;
 }

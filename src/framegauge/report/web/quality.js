@@ -1,6 +1,7 @@
 // This section lists generated videos by prompt, with every model's videos of a prompt side by side.
 
 const WORST_AND_BEST = ["worst first", "best first"];
+const NO_VIDEO = "no video";
 
 function videoPanel(entry, name, ranges) {
   const { video, model, source } = entry;
@@ -44,7 +45,7 @@ function promptRow({ prompt, entries, lead, remark }, names, isOpen, pair) {
     return names.length === 1 ? tag : `${tag}: ${models.length > 2 ? counted(models.length, "model") : models.join(", ")}`;
   });
   const lacking = names.filter((_, model) => (!pair || pair.includes(model)) && !prompt.entries.some((entry) => entry.model === model));
-  if (lacking.length) tags.push(`no video: ${lacking.length > 2 ? counted(lacking.length, "model") : lacking.join(", ")}`);
+  if (lacking.length) tags.push(`${NO_VIDEO}: ${lacking.length > 2 ? counted(lacking.length, "model") : lacking.join(", ")}`);
   if (!prompt.text) tags.push("no prompt");
   const shown = pair ? pair.flatMap((model) => prompt.entries.filter((entry) => entry.model === model)) : prompt.entries;
   const [strip] = lead.video.strips;
@@ -52,13 +53,15 @@ function promptRow({ prompt, entries, lead, remark }, names, isOpen, pair) {
     el("span.label", {}, el("b", {}, prompt.ids.join(", ")), " ", el("span.prompt", {}, prompt.text), el("span.remark", {}, remark, " ", badges(tags))),
     strip && el("img.thumbnail", { src: strip.sheet.url, alt: `Frames by ${names[lead.model]}` }),
   ];
-  return folded("details.row", summary, () => promptDetail(shown, names, Boolean(pair)), isOpen);
+  return folded("details.row", summary, () => promptDetail(shown, names, Boolean(pair) || shown.length === 2), isOpen);
 }
 
 function promptList(quality) {
   const { names, cards } = quality.answer;
   const videos = quality.prompts.flatMap((prompt) => prompt.entries.map((entry) => entry.video));
   const tags = unique(videos.flatMap((video) => video.tags)).sort();
+  const lacksAVideo = (prompt, models) => models.some((index) => !prompt.entries.some((entry) => entry.model === index));
+  if (quality.prompts.some((prompt) => lacksAVideo(prompt, [...names.keys()]))) tags.push(NO_VIDEO);
   const scores = cards.map((card) => card.name).filter((name) => videos.some((video) => Object.hasOwn(video.scores, name)));
   let model, rival, tag, order, way;
 
@@ -84,11 +87,14 @@ function promptList(quality) {
     way.rename(order.value === "#" ? ["ascending", "descending"] : isNeutral ? ["highest first", "lowest first"] : WORST_AND_BEST);
     const sign = Number(way.value) * (card?.better === "higher" ? 1 : -1);
     let rows = prompts.flatMap((prompt) => {
-      const entries = prompt.entries.filter(isWanted);
+      const chosen = model && model.value !== "" ? [Number(model.value)] : [...names.keys()];
+      const entries = tag.value === NO_VIDEO && lacksAVideo(prompt, chosen) ? prompt.entries : prompt.entries.filter(isWanted);
       if (!entries.length) return [];
       const [lead] = byValue(entries, value, sign);
       const remark = card ? `${spaced(card.name)} ${value(lead)?.toFixed(4) ?? "n/a"}` : "";
-      return [{ prompt, entries, lead, remark: [names.length > 1 && names[lead.model], remark].filter(Boolean).join(": ") }];
+      const extreme = isNeutral ? ["highest", "lowest"] : ["worst", "best"];
+      const leader = entries.length > 1 && order.value !== "#" ? `${extreme[way.value === "1" ? 0 : 1]}: ${names[lead.model]}` : "";
+      return [{ prompt, entries, lead, remark: [leader, remark].filter(Boolean).join(", ") }];
     });
     const title = (row) => row.prompt.ids[0] ?? row.prompt.text;
     if (order.value === "#") rows.sort((a, b) => way.value * naturally(title(a), title(b)));
@@ -118,6 +124,8 @@ function linksToFlagged(quality) {
     const links = unique(tags).sort().map((tag) =>
       linkTo({ "videos.Model": name, "videos.Show": tag }, `${tag} (${tags.filter((each) => each === tag).length})`),
     );
+    const lacking = quality.prompts.filter((prompt) => !prompt.entries.some((entry) => entry.model === model)).length;
+    if (lacking) links.push(linkTo({ "videos.Model": name, "videos.Show": NO_VIDEO }, `${NO_VIDEO} (${lacking})`));
     return links.length ? [el("span", {}, el("b", {}, name), links)] : [];
   });
   return lines.length > 0 && el("p.flagged", {}, "Videos to look at:", lines);

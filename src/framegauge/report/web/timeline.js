@@ -26,7 +26,8 @@ function lanes(attempt, test, level, reach) {
         const isRanked = test.noun === "sentence" && side === "prediction";
         const remark = isRanked ? ` (rank ${number + 1}${confidence == null ? "" : `, confidence ${+confidence.toPrecision(3)}`})` : "";
         const kind = test.kinds[marks[side].shift()];
-        return [segment[0], segmentRow(side, segment, kind, test.errors.includes(kind), attempt.duration, reach, remark)];
+        // A sentence's guesses follow its truth in the order of their ranks. Actions are in the order of time.
+        return [test.noun === "sentence" ? 0 : segment[0], segmentRow(side, segment, kind, test.errors.includes(kind), attempt.duration, reach, remark)];
       }),
     );
     return el("div.lane", {}, lane.label && el("h5", {}, lane.label), rows.sort(([a], [b]) => a - b).map(([, row]) => row));
