@@ -79,6 +79,34 @@ def test_kill_9_and_a_rerun_give_the_results_of_an_undisturbed_run(tmp_path, out
     assert live_kills
 
 
+@pytest.mark.parametrize("job", ["quality", "counting", "grid"])
+def test_a_run_deletes_the_partial_copy_of_every_file_that_it_may_have_been_killed_writing(
+    tmp_path, out, server, monkeypatch, job
+):
+    model = videos.model_folder(tmp_path / "model", count=1)
+    truth = tmp_path / "truth.csv"
+    truth.write_text(f"video,label,start,end\n{next(model.iterdir()).name},bite,0,0.2\n")
+    server.answer = lambda body: '<answer>{"bite": [[0, 0.1]]}</answer>'
+    grounding_run = "grounding", "run", model, "--mode", "uniform", "--url", server.url
+    command, change = {
+        "quality": (("quality", "score", model, "--metrics", "motion_amplitude", *SMALL), ("--width", 64)),
+        "counting": ((*grounding_run, "--label", "bite"), ("--model", "another")),
+        "grid": ((*grounding_run, "--annotations", truth, "--max-frames", 2, "--max-frames", 3), ("--frame-size", 64)),
+    }[job]
+    partial_copies, write_to_disk = [], files.write_to_disk
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            files, "write_to_disk", lambda path, data: (partial_copies.append(path), write_to_disk(path, data))
+        )
+        cli(*command, "--out", out)
+        cli(*command, *change, "--out", out)
+    for path in partial_copies:
+        if path.suffix == ".partial" and path.parent.is_dir():
+            path.touch()
+    cli(*command, *change, "--out", out)
+    assert not list(out.rglob("*.partial"))
+
+
 @pytest.fixture
 def stalled(server):
     """Make the server answer three requests and hold the rest until the event is set."""

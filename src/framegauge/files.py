@@ -219,6 +219,14 @@ def write_bytes(path: Path, data: bytes) -> None:
                 partial.unlink()
 
 
+def delete_partial_copies(folder: Path, patterns: Iterable[str]) -> None:
+    """Delete the temporary copies that a killed `write_bytes` left of the files that match these glob patterns."""
+    with saving(folder):
+        for pattern in map(Path, patterns):
+            for partial in folder.glob(str(pattern.with_name(f".{pattern.name}.????????.partial"))):
+                partial.unlink(missing_ok=True)
+
+
 def write_to_disk(path: Path, data: bytes) -> None:
     """Write a file in place, and wait until its data has reached the disk. This is not atomic."""
     with path.open("wb") as file:

@@ -52,9 +52,7 @@ def exclusive(folder: Path, writes: Sequence[str], stem: str = "") -> Iterator[N
                 raise LockedError(
                     f"Another framegauge run is writing to {folder / stem}. Wait for it, or choose another output."
                 ) from error
-            for pattern in map(Path, writes):
-                for stale_partial in folder.glob(str(pattern.with_name(f".{pattern.name}.????????.partial"))):
-                    stale_partial.unlink(missing_ok=True)
+        files.delete_partial_copies(folder, writes)
         yield
 
 

@@ -12,7 +12,8 @@ import pympi
 import pytest
 from PIL import Image
 
-from framegauge import FramegaugeError, grounding
+from framegauge import FramegaugeError, files, grounding
+from framegauge.errors import StorageError
 from framegauge.grounding.data.segments import Segment
 from framegauge.grounding.data.task import from_labels
 from framegauge.grounding.evaluation.agreement import icc
@@ -125,6 +126,22 @@ def test_corrections_survive_another_run_and_come_back_as_annotations(count, out
     scores = grounding.score(out / "elan", out / "predictions.json")
     assert (scores.data["counts"]["bite"]["true"], scores.data["counts"]["bite"]["predicted"]) == (16, 15)
     assert [path.read_text() for path in out.glob("events.edited-*.csv")] == ["my notes"]
+
+
+def test_an_interrupted_export_is_not_mistaken_for_a_correction(count, out, server, monkeypatch):
+    write_bytes = files.write_bytes
+
+    def stop_at_the_spreadsheet(path, data):
+        if path.name == "events.csv":
+            raise StorageError("The disk is full.")
+        write_bytes(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "write_bytes", stop_at_the_spreadsheet)
+        count(code=2)
+    server.answer = lambda body: '<answer>{"bite": []}</answer>'
+    count("--model", "another")
+    assert not pympi.Eaf(str(out / "elan/=a.mp4.eaf")).get_annotation_data_for_tier("bite")
 
 
 def test_overlapping_segments_go_into_further_tiers_of_an_elan_file(tmp_path):

@@ -1,5 +1,6 @@
 """`run` and `run_grid`, which do all three stages in one call. Each stage writes its files, and hands its result on."""
 
+import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -221,7 +222,8 @@ class _Job:
         for folder, stage in stages.items():
             by_kind_of_frames.setdefault(stage.chat is None, []).append(folder)
         results, last_chat = {}, None
-        with lock_shard(shard) if shard else locks.exclusive(self.out, ["metrics.*", REPORT_FILE]):
+        metrics_files = [f"{glob.escape(folder.relative_to(self.out).as_posix())}/metrics.*" for folder in cells]
+        with lock_shard(shard) if shard else locks.exclusive(self.out, [*metrics_files, REPORT_FILE]):
             for folders in by_kind_of_frames.values():
                 with_frames = [folder for folder in folders if cells[folder][0].backend != "prior"]
                 samplings = list(dict.fromkeys(cells[folder][1] for folder in with_frames))

@@ -190,7 +190,8 @@ class PredictionStage:
         if not predictor_input.items:
             return Predictions(self._output_path, {}, {}, {})
         backend = backends.backend_name(self.model)
-        with locks.exclusive(self._output_path.parent, [f"{glob.escape(self.out.stem)}.*"], self.out.stem):
+        own_files = f"{glob.escape(self.out.stem)}.*"
+        with locks.exclusive(self._output_path.parent, [own_files, f"{archive.PREFIX}*/{own_files}"], self.out.stem):
             output = PREDICTORS[backend](predictor_input)
             output.settings = {"backend": backend, "task_sha256": predictor_input.task.sha256} | output.settings
             if predictor_input.task.is_eatbench and backend != "prior":

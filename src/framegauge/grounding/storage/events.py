@@ -17,7 +17,7 @@ from framegauge.grounding.storage.prediction_log import PredictionLog
 log = logging.getLogger(__name__)
 
 ELAN_FOLDER = "elan"
-# This file holds the hash of each export as it was written, by which a person's later edits are recognised.
+# This file lists the hashes of the exports as they were written, by which a person's later edits are recognised.
 _HASHES_FILE = ".exported"
 # This file holds the hash of the recording that each ELAN file was made for.
 _RECORDINGS_FILE = ".recordings"
@@ -75,20 +75,23 @@ def write_events(
             PER_VIDEO_FILE,
             listed(run_log.unread, 3),
         )
-    _set_aside_other_recordings(folder, recordings)
-    _write_keeping_edits(folder, exports)
+    spreadsheets = (f"{Path(name).stem}.*" for name in (EVENTS_FILE, PER_VIDEO_FILE))
+    files.delete_partial_copies(folder, (*spreadsheets, f"{ELAN_FOLDER}*/*", _HASHES_FILE, _RECORDINGS_FILE))
+    unedited = _read_hidden_file(folder / _HASHES_FILE, set[str])
+    _set_aside_other_recordings(folder, recordings, unedited)
+    _write_keeping_edits(folder, exports, unedited)
 
 
-def _read_hashes(path: Path) -> dict[str, str]:
-    return files.validate(path, files.read_json(path), dict[str, str]) if path.is_file() else {}
+def _read_hidden_file(path: Path, shape: type[files.Shape]) -> files.Shape:
+    return files.validate(path, files.read_json(path), shape) if path.is_file() else shape()
 
 
-def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str]) -> None:
+def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str], unedited: set[str]) -> None:
     """Move away each edited ELAN file that was made for an earlier recording of the same name."""
-    earlier, written = _read_hashes(folder / _RECORDINGS_FILE), _read_hashes(folder / _HASHES_FILE)
+    earlier = _read_hidden_file(folder / _RECORDINGS_FILE, dict[str, str])
     for name, recording in recordings.items():
         path = folder / name
-        if earlier.get(name, recording) != recording and path.is_file() and files.sha256(path) != written.get(name):
+        if earlier.get(name, recording) != recording and path.is_file() and files.sha256(path) not in unedited:
             moved = folder / f"{ELAN_FOLDER}.edited-{files.sha256(path)[:6]}" / path.name
             files.write_bytes(moved, path.read_bytes())
             with files.saving(path):
@@ -97,27 +100,28 @@ def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str]) -> 
     files.write_json(folder / _RECORDINGS_FILE, earlier | dict(recordings))
 
 
-def _write_keeping_edits(folder: Path, exports: Mapping[str, bytes]) -> None:
+def _write_keeping_edits(folder: Path, exports: Mapping[str, bytes], unedited: set[str]) -> None:
     """Write the exports. An edited ELAN file stays where it is, and an edited spreadsheet is renamed first."""
-    hashes_path, kept = folder / _HASHES_FILE, []
-    written = _read_hashes(hashes_path)
     for stale in (path for path in (folder / ELAN_FOLDER).glob("*.eaf") if f"{ELAN_FOLDER}/{path.name}" not in exports):
-        if written.get(f"{ELAN_FOLDER}/{stale.name}") == files.sha256(stale):
+        if files.sha256(stale) in unedited:
             with files.saving(stale):
                 stale.unlink()
+    old_hashes = {name: files.sha256(folder / name) for name in exports if (folder / name).is_file()}
+    new_hashes = {name: hashlib.sha256(data).hexdigest() for name, data in exports.items()}
+    unedited = (unedited & set(old_hashes.values())) | set(new_hashes.values())
+    # The hashes go first, so that a run which is killed halfway leaves no export that looks like a person's edit.
+    files.write_json(folder / _HASHES_FILE, sorted(unedited))
+    kept = []
     for name, data in exports.items():
-        path, new_hash = folder / name, hashlib.sha256(data).hexdigest()
-        old_hash = files.sha256(path) if path.is_file() else None
-        if old_hash and old_hash not in (new_hash, written.get(name)):
+        path, old_hash = folder / name, old_hashes.get(name)
+        if old_hash and old_hash not in unedited:
             if name.startswith(ELAN_FOLDER):
                 kept.append(path.name)
                 continue
             renamed = path.with_stem(f"{path.stem}.edited-{old_hash[:6]}")
             files.write_bytes(renamed, path.read_bytes())
             log.warning("%s had been edited, and that version is now %s.", path, renamed.name)
-        if old_hash != new_hash:
+        if old_hash != new_hashes[name]:
             files.write_bytes(path, data)
-        written[name] = new_hash
-    files.write_json(hashes_path, written)
     if kept:
         log.info("Your corrections in %s are kept as they are: %s.", counted(len(kept), "ELAN file"), listed(kept, 3))
