@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from framegauge import FramegaugeError, grounding, locks, quality
+from framegauge import FramegaugeError, grounding, locks, quality, study
 from framegauge.quality.evaluation import ModelEvaluation
 from framegauge.quality.storage.merged import merged_file
 from framegauge.report import write_report
@@ -102,6 +102,30 @@ def test_no_missing_key_or_null_gives_a_traceback(tmp_path, out, server, prompts
     for name in ("m", "run"):
         for path in (out / name).rglob("*.json"):
             assert_read_or_named(path, out / name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("header", "text"),
+    [("video,label,start,end,video duration", "bite"), ("video,query,start,end,video duration", "A bite.")],
+)
+def test_no_missing_key_or_null_in_the_scores_of_own_annotations_gives_a_traceback(tmp_path, out, header, text):
+    annotations = tmp_path / "coder.csv"
+    annotations.write_text(f"{header}\na.mp4,{text},1,2,9\nb.mp4,{text},3,4,9\nc.mp4,{text},5,6,9\n")
+    grounding.predict(out=out / "predictions.json", annotations=annotations, model=grounding.Model(backend="prior"))
+    grounding.score(annotations, out / "predictions.json", out / "metrics.json", thresholds=[0.5])
+    for path in out.glob("*.json"):
+        assert_read_or_named(path, out)
+
+
+@pytest.mark.slow
+def test_no_missing_key_or_null_in_a_study_s_results_gives_a_traceback(tmp_path, out):
+    votes, scores = tmp_path / "votes.csv", tmp_path / "scores.csv"
+    rows = (f"{prompt},x,y,{'ab'[prompt * rater % 3 == 1]},{rater}\n" for prompt in range(6) for rater in range(3))
+    votes.write_text("prompt,model_a,model_b,winner,rater\n" + "".join(rows))
+    scores.write_text("prompt,model,metric\n" + "".join(f"{n},x,{n}\n{n},y,2\n" for n in range(6)))
+    study.score(votes, out=out / "study.json", scores=scores)
+    assert_read_or_named(out / "study.json", out)
 
 
 @pytest.mark.parametrize(

@@ -183,4 +183,11 @@ def is_result_file(path: Path) -> bool:
 
 def read_result(path: Path) -> StudyResult:
     """Read a file that `write_result` wrote."""
-    return files.validate(path, files.read_result(path), StudyResult)
+    study = files.validate(path, files.read_result(path), StudyResult)
+    for question in study.questions.values():
+        if (
+            unknown := {model for pair in question.pairs for model in (pair.model, pair.against)}
+            - question.models.keys()
+        ):
+            raise FramegaugeError(f"{path} is damaged: the model {min(unknown)!r} has votes, but no standing.")
+    return study

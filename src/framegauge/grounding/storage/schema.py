@@ -24,6 +24,9 @@ class _ClassScores:
     Recall: float
     F1: float
     mIoU: float
+    TP: int = 0
+    Pred: int = 0
+    GT: int = 0
 
 
 @dataclass
@@ -148,6 +151,7 @@ class _OptionalMetrics:
 
     counts: dict[str, _Count] = field(default_factory=dict)
     agreement: dict[str, _Agreement] = field(default_factory=dict)
+    uncounted: list[str] = field(default_factory=list)
     baseline_method: str = ""
     problems: list[str] = field(default_factory=list)
     remarks: dict[str, int] = field(default_factory=dict)
@@ -253,6 +257,8 @@ def require_metrics(path: Path, data: dict[str, Any]) -> None:
         for part in (metrics.baseline, metrics.missing_as_misses, metrics.breakdowns, metrics.mAP or thresholds):
             _require_all(path, part, thresholds)
         _require_all(path, thresholds, metrics.missing_as_misses)
+        for name, scores in metrics.missing_as_misses.items():
+            _require_all(path, metrics.baseline[name].per_class, scores.per_class)
         first = next(iter(metrics.breakdowns.values()), None)
         for breakdown in metrics.breakdowns.values():
             for rows in vars(breakdown):

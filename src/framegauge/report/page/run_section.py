@@ -104,9 +104,10 @@ def _run(evaluation: RunEvaluation) -> Run:
 def _precision_and_recall(scores: Scores | None) -> str:
     """Return a run's precision and recall over all of its actions, at its first threshold."""
     for threshold, entry in scores.by_threshold.items() if scores else ():
-        hits, predicted, true = (
-            sum(row.get(key, 0) for row in entry["per_class"].values()) for key in ("TP", "Pred", "GT")
-        )
+        rows, keys = entry["per_class"].values(), ("TP", "Pred", "GT")
+        if not all(key in row for row in rows for key in keys):
+            break
+        hits, predicted, true = (sum(row[key] for row in rows) for key in keys)
         if true:
             return f"precision {hits / (predicted or 1):.2f} and recall {hits / true:.2f} at {threshold}"
     return ""
