@@ -18,7 +18,6 @@ from framegauge.engine.chat_metric import ChatMetric
 from framegauge.engine.job import Job
 from framegauge.engine.measure import Measurer
 from framegauge.errors import Failure
-from framegauge.models import hardware
 from framegauge.models.runtime import Runtime
 from framegauge.quality import Checkpoints, suites
 from framegauge.quality.diagnostics.findings import Diagnostics
@@ -108,7 +107,7 @@ def main():
         return
     frames = sum(VideoFile.open(path).info.frames for path in list(find_videos(args.videos).videos.values()))
     runtime = Runtime(args.device, args.precision)
-    print(f"{frames} frames, {args.suite} suite, {runtime.precision}, {hardware.describe(runtime.target)}\n")
+    print(f"{frames} frames, {args.suite} suite, {runtime.precision}, {runtime.description}\n")
     print("| Stage | Seconds | Frames a second | Peak memory, GB | Peak GPU memory, GB |\n|---|---:|---:|---:|---:|")
     for stage in args.stages or [*stages(args.suite), "command"]:
         if stage == "command":
