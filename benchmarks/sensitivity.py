@@ -8,6 +8,7 @@ their names, every second video is for setting thresholds (--tuning), and the ot
 
 import argparse
 import logging
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -45,6 +46,8 @@ def real_clips(folder, tuning):
         frames = [frame.view(Thumbnail(LONG_SIDE)) for frame in decoded]
         for part in range(len(frames) // FRAMES):
             clips[f"video{number}_part{part}"] = frames[part * FRAMES : (part + 1) * FRAMES]
+    if not clips:
+        sys.exit(f"No video in this half of {folder} has the {FRAMES} frames that a clip needs.")
     return clips
 
 
