@@ -128,6 +128,13 @@ def test_corrections_survive_another_run_and_come_back_as_annotations(count, out
     assert [path.read_text() for path in out.glob("events.edited-*.csv")] == ["my notes"]
 
 
+def test_a_copy_that_a_person_made_of_an_export_is_kept(count, out):
+    count()
+    (copy := out / "elan/b before corrections.eaf").write_bytes((out / "elan/b.mp4.eaf").read_bytes())
+    count()
+    assert copy.is_file()
+
+
 def test_an_interrupted_export_is_not_mistaken_for_a_correction(count, out, server, monkeypatch):
     write_bytes = files.write_bytes
 

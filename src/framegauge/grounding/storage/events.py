@@ -17,7 +17,7 @@ from framegauge.grounding.storage.prediction_log import PredictionLog
 log = logging.getLogger(__name__)
 
 ELAN_FOLDER = "elan"
-# This file lists the hashes of the exports as they were written, by which a person's later edits are recognised.
+# This file lists the hashes that each export may have if no person has edited it.
 _HASHES_FILE = ".exported"
 # This file holds the hash of the recording that each ELAN file was made for.
 _RECORDINGS_FILE = ".recordings"
@@ -77,7 +77,7 @@ def write_events(
         )
     spreadsheets = (f"{Path(name).stem}.*" for name in (EVENTS_FILE, PER_VIDEO_FILE))
     files.delete_partial_copies(folder, (*spreadsheets, f"{ELAN_FOLDER}*/*", _HASHES_FILE, _RECORDINGS_FILE))
-    unedited = _read_hidden_file(folder / _HASHES_FILE, set[str])
+    unedited = _read_hidden_file(folder / _HASHES_FILE, dict[str, list[str]])
     _set_aside_other_recordings(folder, recordings, unedited)
     _write_keeping_edits(folder, exports, unedited)
 
@@ -86,12 +86,13 @@ def _read_hidden_file(path: Path, shape: type[files.Shape]) -> files.Shape:
     return files.validate(path, files.read_json(path), shape) if path.is_file() else shape()
 
 
-def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str], unedited: set[str]) -> None:
+def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str], unedited: Mapping[str, list[str]]) -> None:
     """Move away each edited ELAN file that was made for an earlier recording of the same name."""
     earlier = _read_hidden_file(folder / _RECORDINGS_FILE, dict[str, str])
     for name, recording in recordings.items():
         path = folder / name
-        if earlier.get(name, recording) != recording and path.is_file() and files.sha256(path) not in unedited:
+        is_replaced = earlier.get(name, recording) != recording
+        if is_replaced and path.is_file() and files.sha256(path) not in unedited.get(name, ()):
             moved = folder / f"{ELAN_FOLDER}.edited-{files.sha256(path)[:6]}" / path.name
             files.write_bytes(moved, path.read_bytes())
             with files.saving(path):
@@ -100,21 +101,24 @@ def _set_aside_other_recordings(folder: Path, recordings: Mapping[str, str], une
     files.write_json(folder / _RECORDINGS_FILE, earlier | dict(recordings))
 
 
-def _write_keeping_edits(folder: Path, exports: Mapping[str, bytes], unedited: set[str]) -> None:
+def _write_keeping_edits(folder: Path, exports: Mapping[str, bytes], unedited: Mapping[str, list[str]]) -> None:
     """Write the exports. An edited ELAN file stays where it is, and an edited spreadsheet is renamed first."""
     for stale in (path for path in (folder / ELAN_FOLDER).glob("*.eaf") if f"{ELAN_FOLDER}/{path.name}" not in exports):
-        if files.sha256(stale) in unedited:
+        if files.sha256(stale) in unedited.get(f"{ELAN_FOLDER}/{stale.name}", ()):
             with files.saving(stale):
                 stale.unlink()
     old_hashes = {name: files.sha256(folder / name) for name in exports if (folder / name).is_file()}
     new_hashes = {name: hashlib.sha256(data).hexdigest() for name, data in exports.items()}
-    unedited = (unedited & set(old_hashes.values())) | set(new_hashes.values())
+    own_hashes = {name: [new_hash] for name, new_hash in new_hashes.items()}
+    for name, hash_on_disk in old_hashes.items():
+        if hash_on_disk != new_hashes[name] and hash_on_disk in unedited.get(name, ()):
+            own_hashes[name].append(hash_on_disk)
     # The hashes go first, so that a run which is killed halfway leaves no export that looks like a person's edit.
-    files.write_json(folder / _HASHES_FILE, sorted(unedited))
+    files.write_json(folder / _HASHES_FILE, own_hashes)
     kept = []
     for name, data in exports.items():
         path, old_hash = folder / name, old_hashes.get(name)
-        if old_hash and old_hash not in unedited:
+        if old_hash and old_hash not in own_hashes[name]:
             if name.startswith(ELAN_FOLDER):
                 kept.append(path.name)
                 continue
