@@ -1,4 +1,4 @@
-"""The benchmarks that the manual tells users to run still work. Nothing here checks how long they take."""
+"""The benchmark that `make bench` and `make gpu-check` share still runs. Nothing here checks how long it takes."""
 
 import subprocess
 import sys

@@ -119,7 +119,7 @@ def test_no_missing_key_or_null_in_the_scores_of_own_annotations_gives_a_traceba
 
 
 @pytest.mark.slow
-def test_no_missing_key_or_null_in_a_study_s_results_gives_a_traceback(tmp_path, out):
+def test_no_missing_key_or_null_in_the_results_of_a_study_gives_a_traceback(tmp_path, out):
     votes, scores = tmp_path / "votes.csv", tmp_path / "scores.csv"
     rows = (f"{prompt},x,y,{'ab'[prompt * rater % 3 == 1]},{rater}\n" for prompt in range(6) for rater in range(3))
     votes.write_text("prompt,model_a,model_b,winner,rater\n" + "".join(rows))

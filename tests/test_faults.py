@@ -94,10 +94,13 @@ def test_a_run_deletes_the_partial_copy_of_every_file_that_it_may_have_been_kill
         "grid": ((*grounding_run, "--annotations", truth, "--max-frames", 2, "--max-frames", 3), ("--frame-size", 64)),
     }[job]
     partial_copies, write_to_disk = [], files.write_to_disk
+
+    def record_and_write(path, data):
+        partial_copies.append(path)
+        write_to_disk(path, data)
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            files, "write_to_disk", lambda path, data: (partial_copies.append(path), write_to_disk(path, data))
-        )
+        patch.setattr(files, "write_to_disk", record_and_write)
         cli(*command, "--out", out)
         cli(*command, *change, "--out", out)
     for path in partial_copies:

@@ -185,9 +185,7 @@ def read_result(path: Path) -> StudyResult:
     """Read a file that `write_result` wrote."""
     study = files.validate(path, files.read_result(path), StudyResult)
     for question in study.questions.values():
-        if (
-            unknown := {model for pair in question.pairs for model in (pair.model, pair.against)}
-            - question.models.keys()
-        ):
-            raise FramegaugeError(f"{path} is damaged: the model {min(unknown)!r} has votes, but no standing.")
+        with_votes = {model for pair in question.pairs for model in (pair.model, pair.against)}
+        if missing := with_votes - question.models.keys():
+            raise FramegaugeError(f"{path} is damaged: the model {min(missing)!r} has votes, but no standing.")
     return study

@@ -91,10 +91,10 @@ class FolderRun:
         self._groups(runs)  # This raises an error for missing weights before anything is written.
         top_level_files = (layout.TABLE_FILE, layout.MERGED_FILE, files.REPORT_FILE)
         with locks.exclusive(self.out, top_level_files), open_store(self.out) as store:
-            for run in runs:  # A model's other files are changed in a transaction, which cleans up after itself.
-                files.delete_partial_copies(
-                    run.folder.results, (".*", layout.MERGED_FILE, f"{layout.OUTDATED_FOLDER}/*")
-                )
+            # A transaction cleans up after itself, but the caches and these other files are written outside one.
+            written_directly = (".*", layout.MERGED_FILE, f"{layout.OUTDATED_FOLDER}/*")
+            for run in runs:
+                files.delete_partial_copies(run.folder.results, written_directly)
             by_name = {}
             for group in self._ready_groups(runs, store):
                 measurements = self._measure(group, store)
